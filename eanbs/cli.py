@@ -1,0 +1,171 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import importlib.util
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from eanbs.errors import EanbsError
+
+if TYPE_CHECKING:
+    from eanbs.config import Source
+    from eanbs.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+app = typer.Typer(
+    help="Learn to flag fake posts (text plus image), and score new ones.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The workspace.")]
+Format = Annotated[Literal["table", "mediaeval", "weibo"], typer.Option(help="A table, or a set as published.")]
+Images = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Where image paths start. [default: the table's folder]")
+]
+Columns = Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="The column that has a role.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table's encoding. [default: detected]")]
+Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bundle's folder.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA where it works.")]
+
+
+@app.command()
+def demo(folder: Folder = Path("demo")) -> None:
+    """Generate a small synthetic set, run every stage, and score new posts."""
+    _require_pipeline()
+    from eanbs.config import Source
+    from eanbs.scoring.batch import score_file
+    from eanbs_orchestration.workspaces import create_demo
+
+    log.info("The demo's posts and pictures are synthetic. Its metrics say nothing about real posts.")
+    workspace = create_demo(folder)
+    run(folder)
+    score_file(Source(path=str(workspace.demo_data / "new_posts.csv")), workspace.bundle, workspace.root / "scores.csv")
+    log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def init(
+    context: typer.Context,
+    folder: Folder,
+    data: Annotated[list[str], typer.Option(metavar="PATH...", help="Labelled posts. Of two labels, the later wins.")],
+    format: Format = "table",
+    recipe: Annotated[str, typer.Option(metavar="paper|small", help="The encoders and settings.")] = "small",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    fake: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="A label that means fake.")] = None,
+    real: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="A label that means real.")] = None,
+    settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A parameter.")] = None,
+) -> None:
+    """Make a workspace for labelled posts."""
+    _require_pipeline()
+    from eanbs.config import parse_setting
+    from eanbs_orchestration.workspaces import create
+
+    if context.args and len(data) > 1:
+        raise EanbsError("The order of the sources is unclear. Put all after one --data, or give each its own.")
+    labels = {"fake": fake or [], "real": real or []}
+    sources = [
+        _source(path, format, images, columns, encoding).model_copy(update=labels) for path in data + context.args
+    ]
+    values = {key: parse_setting(value) for key, value in _pairs(settings, "--set KEY=VALUE").items()}
+    workspace = create(folder, sources, recipe, values)
+    log.info("Wrote %s. Next: eanbs run %s", workspace.params, folder)
+
+
+@app.command()
+def run(
+    folder: Folder = Path(),
+    until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")] = None,
+) -> None:
+    """Run the stages that are stale, as `dvc repro` does."""
+    workspace = _workspace(folder)
+    from eanbs.config import Params
+    from eanbs_orchestration import runner, stages, workspaces
+
+    if until:
+        stages.find_stage(until, Params.load(workspace.params))
+    workspaces.refresh(workspace, read_sources=True)
+    if not runner.reproduce(workspace, until):
+        raise typer.Exit(1)
+
+
+@app.command()
+def ui(folder: Folder = Path(), port: int = 3000) -> None:
+    """Show the pipeline in Dagster, on loopback."""
+    workspace = _workspace(folder)
+    from eanbs_orchestration.ui import start
+
+    start(workspace, port)
+
+
+@app.command()
+def score(
+    posts: Annotated[str, typer.Argument(metavar="POSTS", help="A table, or a published set's folder.")],
+    model: Bundle,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    format: Format = "table",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    device: Device = "auto",
+) -> None:
+    """Score posts with a bundle: one row for each input row, in order."""
+    from eanbs.scoring.batch import score_file
+
+    score_file(_source(posts, format, images, columns, encoding), model, out, device)
+
+
+@app.command(hidden=True)
+def stage(name: str) -> None:
+    """Run one stage in the current workspace, stale or not. DVC calls this."""
+    workspace = _workspace(Path())
+    from eanbs_orchestration.runner import run_stage
+
+    run_stage(workspace, name)
+
+
+def _require_pipeline() -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "dvc", "dagster"))):
+        raise EanbsError('This command needs the pipeline extra. In the checkout, run: pip install ".[pipeline]"')
+
+
+def _workspace(folder: Path) -> "Workspace":
+    _require_pipeline()
+    from eanbs.workspace import Workspace
+
+    return Workspace(folder.resolve())
+
+
+def _source(path: str, format: str, images: str | None, columns: list[str] | None, encoding: str | None) -> "Source":
+    from eanbs.config import Source
+
+    named = _pairs(columns, "--column ROLE=NAME")
+    return Source.checked({"path": path, "format": format, "images": images, "columns": named, "encoding": encoding})
+
+
+def _pairs(options: list[str] | None, usage: str) -> dict[str, str]:
+    if bad := [option for option in options or [] if "=" not in option]:
+        raise EanbsError(f"Cannot read {bad[0]!r}. Write {usage}.")
+    return {key.strip(): value for key, _, value in (option.partition("=") for option in options or [])}
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    for package in ("eanbs", "eanbs_export", "eanbs_orchestration"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    try:
+        app()
+    except (EanbsError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,183 @@
+"""A workspace's parameters, and the recipes that fill them in."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from eanbs.errors import EanbsError
+
+SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+
+Format = Literal["table", "mediaeval", "weibo"]
+Role = Literal["id", "text", "image", "label", "event", "created_at", "split"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: object) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            raise EanbsError(f"Bad parameter {'; '.join(problems)}.") from error
+
+
+class Source(Section):
+    path: str
+    """A table, or the folder of a published set. Relative paths start at the workspace."""
+    format: Format = "table"
+    images: str | None = None
+    """The folder that image paths start at. By default, the table's."""
+    columns: dict[Role, str] = {}
+    """Column names by role. An empty name leaves the role unread."""
+    encoding: str | None = None
+    fake: list[str] = []
+    """Label values that mean fake, beside the usual words."""
+    real: list[str] = []
+
+
+class Quality(Section):
+    require_image: bool = False
+    """Drop a post without a usable image, instead of keeping its text."""
+    min_side: int = Field(32, ge=1)
+    """An image with a shorter side, in pixels, is tiny."""
+    placeholders: list[str] = []
+    """Files of pictures that stand in for a missing one, such as a host's "image removed"."""
+
+
+class Dedupe(Section):
+    max_per_image: int = Field(100, ge=1)
+    """The most posts kept for one picture and its copies."""
+    encoder: str = "facebook/dinov2-small"
+    """Proposes copies of pictures. Every recipe uses the same one, so that recipes share a split."""
+
+
+class Split(Section):
+    protocol: Literal["grouped", "event", "time", "given"] = "grouped"
+    seed: int = Field(0, ge=0)
+    file: str | None = None
+    """A table of id, split and event, in place of the sources' own columns."""
+
+
+class Text(Section):
+    encoder: str = "google-bert/bert-base-multilingual-cased"
+    """A hub name or a folder."""
+    cleaning: Literal["light", "paper"] = "light"
+    """`paper` also strips punctuation, digits and short words."""
+    max_tokens: int = Field(128, ge=8, le=512)
+
+
+class Image(Section):
+    encoder: Literal["vgg19", "resnet50", "resnet18"] = "resnet50"
+    weights: str | None = None
+    """A safetensors file with torchvision's keys, in place of the hub's."""
+
+
+class Model(Section):
+    embeddings: Literal["word2vec", "encoder"] = "encoder"
+    """Where the Text-CNN's table starts: Word2Vec on the training split, or the text encoder's table."""
+    filters: int = Field(64, ge=1)
+    """F, per convolution width."""
+    joint_size: int = Field(64, ge=1)
+    """c, the width shared by words and regions."""
+    similarity_size: int = Field(32, ge=1)
+    """q, the width of a similarity vector."""
+    reasoning_steps: int = Field(3, ge=1)
+    """N, the rounds of graph reasoning."""
+    dropout: float = Field(0.5, ge=0, lt=1)
+
+
+class Train(Section):
+    learning_rate: float = Field(0.001, gt=0)
+    batch_size: int = Field(32, ge=1)
+    epochs: int = Field(12, ge=1)
+    patience: int = Field(3, ge=1)
+    """Epochs without a better validation score before training stops."""
+    adversary: float = Field(0.1, ge=0)
+    """λ, the weight of the reversed gradient."""
+    hide_modality: float = Field(0.2, ge=0, lt=1)
+    """How often a training post loses its text or its image. At 0, such posts get the verdict `review`."""
+
+
+class Demo(Section):
+    posts: int = Field(400, ge=100)
+
+
+class Params(Section):
+    sources: list[Source] = Field(min_length=1)
+    """Where two sources label one post, the later wins."""
+    demo: Demo | None = None
+    """If set, the pipeline starts by generating synthetic posts."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds training. `split.seed` draws the split."""
+    quality: Quality = Quality()
+    dedupe: Dedupe = Dedupe()
+    split: Split = Split()
+    text: Text = Text()
+    image: Image = Image()
+    model: Model = Model()
+    train: Train = Train()
+
+    @classmethod
+    def load(cls, path: Path) -> "Params":
+        if not path.is_file():
+            raise EanbsError(f"{path.parent} is not a workspace: it has no {path.name}. Make one with `eanbs init`.")
+        try:
+            return cls.checked(yaml.safe_load(path.read_bytes()))
+        except yaml.YAMLError as error:
+            raise EanbsError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+
+    def save(self, path: Path) -> None:
+        path.write_text(yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True), encoding="utf-8")
+
+    def updated(self, settings: Mapping[str, object]) -> "Params":
+        """A copy with dotted keys, such as `split.seed`, replaced."""
+        values = self.model_dump()
+        for key, value in settings.items():
+            section: Any = values
+            parts = key.split(".")
+            for depth, part in enumerate(parts, 1):
+                if not isinstance(section, dict) or part not in section:
+                    choices = f" Choose from: {', '.join(section)}." if isinstance(section, dict) else ""
+                    raise EanbsError(f"There is no parameter {key!r}.{choices}")
+                if depth == len(parts):
+                    section[part] = value
+                section = section[part]
+        return self.checked(values)
+
+
+def parse_setting(value: str) -> object:
+    """The value of `--set KEY=VALUE`. Each field converts its own string; only lists and null need YAML."""
+    try:
+        return yaml.safe_load(value) if value.startswith("[") or value == "null" else value
+    except yaml.YAMLError as error:
+        raise EanbsError(f"Cannot read {value!r} as a list. Write it as [one, two].") from error
+
+
+RECIPES: dict[str, dict[str, object]] = {
+    "paper": {
+        "quality.require_image": True,
+        "text.encoder": "google-bert/bert-base-uncased",
+        "text.cleaning": "paper",
+        "image.encoder": "vgg19",
+        "model.embeddings": "word2vec",
+        "train.adversary": 1.0,
+        "train.hide_modality": 0.0,
+    },
+    "small": {
+        "text.encoder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "image.encoder": "resnet18",
+    },
+}
+
+# The paper cleans only tweets, and keeps one Weibo post per image.
+PAPER_ON_WEIBO: dict[str, object] = {
+    "text.encoder": "google-bert/bert-base-chinese",
+    "text.cleaning": "light",
+    "dedupe.max_per_image": 1,
+}

@@ -1,0 +1,1 @@
+"""The data stages, from a source's rows to a validated split."""

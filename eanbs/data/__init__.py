@@ -1,0 +1,1 @@
+"""Readers of posts, for training and scoring alike."""

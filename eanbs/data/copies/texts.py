@@ -1,0 +1,76 @@
+"""Near-copies of text, by MinHash over runs of UTF-8 bytes.
+
+Six bytes are six Latin letters or two Chinese characters, so one setting serves both without splitting words.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eanbs.preprocessing.text import MENTION, clean
+
+MIN_BYTES = 24
+"""About five words, or eight Chinese characters. People write shorter texts alike by chance."""
+MIN_SIMILARITY = 0.5
+"""The Jaccard similarity of two texts' runs."""
+
+_RUN = 6
+_HASHES = 128
+_CHUNK = 1024
+
+
+def wording(text: str) -> str:
+    """A text without what reposting changes. Empty if too little is left to be evidence of copying."""
+    text = MENTION.sub(" ", unicodedata.normalize("NFKC", clean(text)).casefold())
+    text = re.sub(r"\b(?:rt|mt|via)\b|转发微博|[\W_]+", "", text)
+    return text if len(text.encode()) >= MIN_BYTES else ""
+
+
+def signatures(wordings: Sequence[str]) -> NDArray[np.uint16]:
+    """(texts, 128). Two rows agree in about the share of runs that their texts have in common."""
+    multipliers = np.random.RandomState(0).randint(0, 2**32, _HASHES, dtype=np.uint32) | 1
+    result = np.empty((len(wordings), _HASHES), np.uint16)
+    for first in range(0, len(wordings), _CHUNK):
+        encoded = [text.encode() for text in wordings[first : first + _CHUNK]]
+        lengths = np.array([len(each) for each in encoded])
+        data = np.frombuffer(b"".join(encoded) + bytes(_RUN), np.uint8).astype(np.uint64)
+        runs = np.zeros(lengths.sum(), np.uint64)
+        for offset in range(_RUN):
+            runs = (runs ^ data[offset : offset + len(runs)]) * np.uint64(0x9E3779B97F4A7C15)
+        within_text = np.repeat(lengths.cumsum(), lengths) - np.arange(len(runs)) >= _RUN
+        hashed = (runs[within_text] >> np.uint64(32)).astype(np.uint32)
+        counts = lengths - _RUN + 1
+        starts = counts.cumsum() - counts
+        for column, multiplier in enumerate(multipliers):
+            # A minimum's high bits are mostly zero, so the low ones are kept.
+            result[first : first + _CHUNK, column] = np.minimum.reduceat(hashed * multiplier, starts)
+    return result
+
+
+def similar_pairs(signed: NDArray[np.uint16]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """Pairs of rows (pairs, 2) and their similarity, the most alike first.
+
+    Texts that agree in a band of four hashes are candidates. Each is compared only with the one before it and the
+    first in its bucket, which connects the bucket in linear time.
+    """
+    count = len(signed)
+    found = np.empty(0, np.int64)
+    for band in signed.view(np.uint64).T:
+        order = np.argsort(band, kind="stable")
+        values = band[order]
+        follows = np.flatnonzero(values[1:] == values[:-1]) + 1
+        earlier = np.concatenate([follows - 1, np.searchsorted(values, values[follows])])
+        codes = np.unique(order[earlier] * count + np.tile(order[follows], 2))
+        found = np.union1d(found, codes[_agreement(signed, codes) >= MIN_SIMILARITY])
+    similarity = _agreement(signed, found)
+    order = np.argsort(-similarity, kind="stable")
+    return np.stack(np.divmod(found[order], max(count, 1)), axis=1), similarity[order]
+
+
+def _agreement(signed: NDArray[np.uint16], codes: NDArray[np.int64]) -> NDArray[np.float64]:
+    parts = np.array_split(codes, len(codes) // 2**16 + 1)
+    count = max(len(signed), 1)
+    return np.concatenate([(signed[part // count] == signed[part % count]).mean(1) for part in parts])

@@ -1,0 +1,153 @@
+"""Posts from a user's table, or from MediaEval or Weibo as published."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from eanbs.config import Role, Source
+from eanbs.data.columns import Columns
+from eanbs.data.delimited import read_lines
+from eanbs.data.image_files import ImageRoot, Reference
+from eanbs.data.tables import Cells, read_table
+from eanbs.errors import EanbsError
+
+log = logging.getLogger(__name__)
+
+ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_TRAINING_ROLES: tuple[Role, ...] = ("event", "created_at", "split")
+_MEDIAEVAL_TABLES = re.compile(r"(tweets|posts)\w*\.txt", re.IGNORECASE)
+_WEIBO_TABLES = re.compile(r"(train|test)_(rumor|nonrumor)\.txt")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    id: str
+    cells: Cells
+    images: tuple[Reference, ...]
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: int
+    splits: bool
+    """Whether any row names its split."""
+    labels: Counter[str]
+    image_folders: frozenset[Path]
+
+
+class Reader:
+    """One source's rows. With `labelled` unset, no column beside id, text and image is read."""
+
+    def __init__(self, source: Source, base: Path, labelled: bool) -> None:
+        self.source = source
+        self.path = base / source.path
+        if not self.path.exists():
+            raise EanbsError(f"{self.path} does not exist.")
+        if source.format != "table" and not self.path.is_dir():
+            raise EanbsError(f"{self.path} is a file. For the format {source.format}, name the set's folder.")
+        default_root = self.path.parent if source.format == "table" else self.path
+        self.root = ImageRoot(base / source.images if source.images else default_root)
+        required: tuple[Role, ...] = ("text", "label") if labelled else ("text",)
+        image: tuple[Role, ...] = ("image",)
+        self._columns = Columns(
+            required + (image if source.images else ()),
+            ("id", *(() if source.images else image), *(_TRAINING_ROLES if labelled else ())),
+            source.columns,
+        )
+
+    def tables(self) -> list[Path]:
+        if self.source.format == "table":
+            return [self.path]
+        pattern = _MEDIAEVAL_TABLES if self.source.format == "mediaeval" else _WEIBO_TABLES
+        found = [path for path in self.path.rglob("*.txt") if pattern.fullmatch(path.name)]
+        # MediaEval 2016 ships the test posts twice: with and without their labels.
+        found = [path for path in found if path.with_stem(f"{path.stem}_groundtruth") not in found]
+        if not found:
+            example = "tweets.txt or posts.txt" if self.source.format == "mediaeval" else "train_rumor.txt"
+            raise EanbsError(f"{self.path} holds no file such as {example}. Name the set's folder as published.")
+        return sorted(found, key=lambda path: (self._is_test(path), path))
+
+    def __iter__(self) -> Iterator[Row]:
+        readers = {"table": self._table, "mediaeval": self._mediaeval, "weibo": self._weibo}
+        for number, (cells, images) in enumerate(readers[self.source.format](), 1):
+            yield Row(cells.get("id", str(number)), cells, images)
+
+    def survey(self) -> Survey:
+        """Read every row once, so that a fault in the table shows before any slow work starts."""
+        rows = named = lost = rounded = 0
+        splits = image_column = False
+        labels: Counter[str] = Counter()
+        folders: set[str] = set()
+        example = ""
+        for row in self:
+            rows += 1
+            splits = splits or bool(row.cells.get("split", "").strip())
+            image_column = "image" in row.cells
+            labels[row.cells.get("label", "")] += 1
+            rounded += bool(ROUNDED_ID.fullmatch(row.id))
+            named += bool(row.images)
+            files = [str(image) for image in row.images if isinstance(image, Path)]
+            folders.update(file.rpartition("/")[0] for file in files)
+            if row.images and not files:
+                lost += 1
+                example = example or f"{self.root.folder / row.cells['image'].strip()[:200]} ({row.images[0]})"
+        if rounded:
+            log.warning(
+                "%d ids in %s look like 1.23E+18: a spreadsheet rounded them. Every post is kept, but its id no "
+                "longer identifies it. Export the id column as text.",
+                *(rounded, self.path),
+            )
+        if not image_column and "image" not in self.source.columns:
+            log.warning("%s has no image column, so its posts are text alone. See --column image=NAME.", self.path)
+        if 2 * lost > named:
+            message = f"{lost:,} of {named:,} posts in {self.path} name an image that is not there, such as {example}."
+            # A root that the user named and that holds some of the images is not a slip, and a few rows prove little.
+            confirmed = self.source.format != "table" or (self.source.images and lost < named)
+            if not confirmed and lost >= 10:
+                raise EanbsError(
+                    f"{message} Name the folder that the paths start at with --images, "
+                    "or use text alone with --column image=."
+                )
+            log.warning("%s They have only their text. If the image root is wrong, set --images.", message)
+        return Survey(rows, splits, labels, frozenset(map(Path, folders)))
+
+    def _is_test(self, table: Path) -> bool:
+        return "test" in str(table.relative_to(self.path)).lower()
+
+    def _table(self) -> Iterator[tuple[Cells, tuple[Reference, ...]]]:
+        for cells in read_table(self.path, self._columns, self.source.encoding):
+            yield cells, self.root.references(cells.get("image", ""))
+
+    def _mediaeval(self) -> Iterator[tuple[Cells, tuple[Reference, ...]]]:
+        files = self.root.by_stem()
+        for table in self.tables():
+            split = "test" if self._is_test(table) else "train"
+            for cells in read_table(table, self._columns, self.source.encoding, quoting=False):
+                names = [name.strip().lower() for name in cells.get("image", "").split(",") if name.strip()]
+                event = re.sub(r"_(fake|real|video).*|_\d+$", "", names[0]) if names else ""
+                cells["event"] = "sandy" if event in ("sandya", "sandyb") else event
+                cells["text"] = cells["text"].replace("\\n", "\n")
+                cells["split"] = split
+                if cells.get("label", "").strip() == "humor":  # The official task counts it as fake.
+                    cells["label"] = "fake"
+                yield cells, tuple(files.get(name, "missing") for name in names)
+
+    def _weibo(self) -> Iterator[tuple[Cells, tuple[Reference, ...]]]:
+        files = self.root.by_stem()
+        for table in self.tables():
+            split, label = table.stem.split("_")
+            lines = (line.rstrip("\r\n") for line in read_lines(table, self.source.encoding))
+            for number, (details, links, text) in enumerate(zip_longest(lines, lines, lines, fillvalue="")):
+                fields = details.split("|")
+                if len(fields) < 15:
+                    if not details + links + text:
+                        continue
+                    raise EanbsError(f"Line {3 * number + 1} of {table} should start a post, with 15 fields.")
+                names = [link.rpartition("/")[2] for link in links.split("|") if link not in ("null", "")]
+                cells: Cells = {"id": fields[0], "text": text, "label": label, "split": split, "created_at": fields[4]}
+                cells["image"] = names[0] if names else ""
+                yield cells, tuple(files.get(name.partition(".")[0].lower(), "missing") for name in names)

@@ -1,0 +1,194 @@
+"""Read a table of any format as a stream of cells by role. Every cell is a string, exactly as it was saved."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from datetime import date
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eanbs.config import Role
+from eanbs.data import delimited
+from eanbs.data.columns import Columns, plain
+from eanbs.errors import EanbsError
+
+Cells = dict[Role, str]
+
+HEADER_SEARCH = 50
+"""The header is looked for in this many rows."""
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_table(path: Path, columns: Columns, encoding: str | None = None, quoting: bool = True) -> Iterator[Cells]:
+    """A role is in a row's cells if the table has its column."""
+    if not path.is_file():
+        problem = "is a folder. Name a table, or the set's --format" if path.is_dir() else "does not exist"
+        raise EanbsError(f"{path} {problem}.")
+    if not path.stat().st_size:
+        raise EanbsError(f"{path} is empty.")
+    suffix = path.suffix.lower()
+    if suffix in (".csv", ".tsv", ".tab", ".txt"):
+        rows = _delimited(path, columns, encoding, quoting)
+    elif suffix in (".jsonl", ".ndjson"):
+        rows = _jsonl(path, columns, encoding)
+    elif suffix in (".parquet", ".pq"):
+        rows = _parquet(path, columns)
+    elif suffix in (".xlsx", ".xlsm"):
+        rows = _xlsx(path, columns)
+    else:
+        raise EanbsError(f"Cannot read {path}. Save it as .csv, .tsv, .jsonl, .parquet or .xlsx.")
+    if (first := next(rows, None)) is None:
+        raise EanbsError(f"{path} has a header but no rows.")
+    return chain([first], rows)
+
+
+def _delimited(path: Path, columns: Columns, encoding: str | None, quoting: bool) -> Iterator[Cells]:
+    lines = delimited.read_lines(path, encoding)
+    top = list(islice(lines, HEADER_SEARCH))
+    delimiters = "\t,;|" if path.suffix.lower() != ".csv" else ",;\t|"
+    readings = [(at, mark, delimited.split_line(line, mark)) for at, line in enumerate(top) for mark in delimiters]
+    if not (readings := [reading for reading in readings if any(map(str.strip, reading[2]))]):
+        raise EanbsError(f"{path} is empty.")
+    at, delimiter, header = max(readings, key=lambda each: (columns.likeness(each[2]), -each[0], len(each[2])))
+    body, start = chain(top[at + 1 :], lines), at + 2
+    if not quoting:
+        rows = delimited.literal_rows(body, start)
+    elif delimiter == "\t":
+        rows = delimited.tsv_rows(body, len(header), start)
+    else:
+        rows = delimited.csv_rows(body, delimiter, start, path)
+    yield from _by_role(_within_header(rows, len(header), delimiter, path), header, columns, path)
+
+
+def _within_header(rows: delimited.Numbered, width: int, delimiter: str, path: Path) -> Iterator[list[str]]:
+    for number, cells in rows:
+        if any(map(str.strip, cells[width:])):
+            raise EanbsError(
+                f"Line {number} of {path} has {len(cells)} cells, but the header has {width}. "
+                f"Put quotes around a cell that holds {delimiter!r}."
+            )
+        if cells == ["```"]:
+            raise EanbsError(f"Line {number} of {path} is a Markdown code fence. Delete it.")
+        yield cells
+
+
+def _by_role(rows: Iterator[Sequence[str]], header: Sequence[str], columns: Columns, path: Path) -> Iterator[Cells]:
+    positions = columns.locate(header, str(path)).items()
+    for cells in rows:
+        # Joining two exports repeats the header. A lone column cannot tell that from a post.
+        if any(map(str.strip, cells)) and (cells != header or len(header) == 1):
+            yield {role: cells[position] if position < len(cells) else "" for role, position in positions}
+
+
+def _jsonl(path: Path, columns: Columns, encoding: str | None) -> Iterator[Cells]:
+    # Any record may bring a new key, so the header takes a pass of its own.
+    keys = dict.fromkeys(key for record in _records(path, encoding) for key in record)
+    if not keys:
+        raise EanbsError(f"{path} is empty.")
+    spellings: dict[str, list[str]] = {}
+    for key in keys:
+        spellings.setdefault(plain(key), []).append(key)
+    names = list(spellings.values())
+    positions = columns.locate([spelled[0] for spelled in names], str(path))
+    for record in _records(path, encoding):
+        yield {
+            role: _string(next((record[key] for key in names[position] if key in record), None), role, path)
+            for role, position in positions.items()
+        }
+
+
+def _records(path: Path, encoding: str | None) -> Iterator[dict[str, object]]:
+    # Numbers stay as they were written, and the NaN that Python writes for a missing value is one.
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+    for number, line in enumerate(delimited.read_lines(path, encoding), 1):
+        if line.strip():
+            try:
+                record = decoder.decode(line)
+            except (ValueError, RecursionError) as error:
+                raise EanbsError(f"Line {number} of {path} is not JSON ({error}). Write one object a line.") from error
+            if not isinstance(record, dict):
+                raise EanbsError(f"Line {number} of {path} is not a JSON object. Write one object a line.")
+            yield record
+
+
+def _parquet(path: Path, columns: Columns) -> Iterator[Cells]:
+    try:
+        with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False) as file:
+            header = file.schema_arrow.names
+            names = {role: header[position] for role, position in columns.locate(header, str(path)).items()}
+            for batch in file.iter_batches(batch_size=4096, columns=list(set(names.values()))):
+                for record in batch.to_pylist():
+                    yield {role: _string(record[name], role, path) for role, name in names.items()}
+    except (pa.ArrowException, OSError) as error:
+        raise EanbsError(f"{path} is not a readable Parquet file: {error}") from error
+
+
+def _xlsx(path: Path, columns: Columns) -> Iterator[Cells]:
+    import openpyxl  # Slow to import, and rarely needed.
+
+    try:
+        with ExitStack() as stack:
+            # A cell that no spreadsheet has calculated, such as a text that starts with "=", has only a formula.
+            values, formulas = (
+                stack.enter_context(closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)))
+                for data_only in (True, False)
+            )
+            tables = []
+            for sheet in values.worksheets:
+                rows = _sheet_rows(sheet, formulas[sheet.title], path)
+                top = list(islice(rows, HEADER_SEARCH))
+                if top := [row for row in top if any(row)]:
+                    at = max(range(len(top)), key=[columns.likeness(row) for row in top].__getitem__)
+                    tables.append((columns.likeness(top[at]), sheet.title, top[at], chain(top[at + 1 :], rows)))
+            if not tables:
+                raise EanbsError(f"{path} is empty.")
+            best, _, header, body = max(tables, key=lambda table: table[0])
+            if best[0] and len(rivals := [title for likeness, title, _, _ in tables if likeness == best]) > 1:
+                raise EanbsError(f"{path} has posts on several sheets ({', '.join(rivals)}). Save each as a file.")
+            yield from _by_role(body, header, columns, path)
+    except (BadZipFile, KeyError, SyntaxError, ValueError) as error:
+        raise EanbsError(f"{path} is not a readable workbook ({error}). Save it again as .xlsx.") from error
+
+
+def _sheet_rows(values: Any, formulas: Any, path: Path) -> Iterator[list[str]]:
+    from openpyxl.utils.escape import unescape
+
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
+    for row, written in zip(values.iter_rows(), formulas.iter_rows(values_only=True), strict=True):
+        cells = []
+        for cell, formula in zip(row, written, strict=True):
+            uncalculated = cell.value is None and cell.data_type != "str" and isinstance(formula, str)
+            text = unescape(_string(formula if uncalculated else cell.value, "text", path))
+            # The number 7 in the format "000" is what its owner sees as 007.
+            padded = text.isdigit() and re.fullmatch("0+", cell.number_format or "")
+            cells.append(text.zfill(len(cell.number_format)) if padded else text)
+        yield cells
+
+
+def _string(value: object, role: Role, path: Path) -> str:
+    match value:
+        case str():
+            return _SURROGATE.sub("\ufffd", value)
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case float():
+            if value != value:
+                return ""
+            # Past 2**53 a float has lost digits, which its exponent form shows.
+            return f"{value:.15E}" if abs(value) >= 2**53 else repr(value).removesuffix(".0")
+        case date():
+            return value.isoformat()
+        case list() if role == "image":
+            return "|".join(_string(each, role, path) for each in value)
+        case list() | dict() | bytes():
+            raise EanbsError(f"The {role} column of {path} holds a {type(value).__name__}. It must hold plain text.")
+    return str(value)

@@ -1,0 +1,2 @@
+class EanbsError(Exception):
+    """A problem that the user can mend. The command line prints it without a traceback."""

@@ -1,0 +1,1 @@
+"""The networks: frozen encoders, and the EANBS head that is trained on their outputs."""

@@ -1,0 +1,120 @@
+"""Decode an image as a viewer shows it, and decide whether it is worth reading."""
+
+import io
+import os
+import struct
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageOps
+
+from eanbs.errors import EanbsError
+
+MAX_PIXELS = 80_000_000
+MAX_BYTES = 64 * 2**20
+FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
+DECODERS = min(8, os.cpu_count() or 1)
+"""Threads that decode at once. Each may hold one picture of the largest size."""
+
+# In grey levels out of 255.
+_MIN_RANGE = 12
+_MIN_EDGE = 13
+_MAX_PLACEHOLDER_DISTANCE = 6
+
+# Our own, lower limit speaks first, and broken metadata beside good pixels is no concern of the user's.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+class UnusableImage(Exception):
+    """Its message is a reason code."""
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise UnusableImage("missing")
+        if path.stat().st_size > MAX_BYTES:
+            raise UnusableImage("too_large")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnusableImage("unreadable") from error
+
+
+def decode(content: bytes) -> Image.Image:
+    """The first frame: upright, in RGB, on white."""
+    try:
+        with Image.open(io.BytesIO(content), formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS or len(content) > MAX_BYTES:
+                raise UnusableImage("too_large")
+            image.load()
+            return as_viewed(image)
+    except Image.DecompressionBombError as error:
+        raise UnusableImage("too_large") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+        raise UnusableImage("unreadable") from error
+
+
+def as_viewed(image: Image.Image) -> Image.Image:
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):
+        # Pillow clips 16-bit values to 255 instead of scaling them.
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        try:
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+        except ImageCms.PyCMSError:
+            pass  # Viewers ignore a broken profile too.
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def thumbprint(image: Image.Image) -> bytes:
+    """24 × 24 grey levels: enough to know a placeholder again at another size or compression."""
+    return image.convert("L").resize((24, 24), Image.Resampling.BILINEAR).tobytes()
+
+
+@dataclass(frozen=True)
+class Screen:
+    """The quality filter. A bundle stores it, so that scoring rejects what training rejected."""
+
+    min_side: int
+    placeholders: Sequence[str] = ()
+    """Thumbprints, in hexadecimal."""
+
+    @classmethod
+    def from_files(cls, min_side: int, placeholders: Sequence[Path]) -> "Screen":
+        prints = []
+        for path in placeholders:
+            try:
+                prints.append(thumbprint(decode(read_file(path))).hex())
+            except UnusableImage as error:
+                raise EanbsError(f"The placeholder picture {path} is {error}. Check quality.placeholders.") from error
+        return cls(min_side, prints)
+
+    def check(self, image: Image.Image) -> Image.Image:
+        if min(image.size) < self.min_side:
+            raise UnusableImage("tiny")
+        # Judged near the size that a network sees, whatever the camera's resolution.
+        small = image.reduce(max(1, min(image.size) // 160))
+        pixels = np.asarray(small, dtype=np.int16)
+        if max(np.ptp(pixels[..., channel]) for channel in range(3)) < _MIN_RANGE:
+            raise UnusableImage("blank")
+        if self.placeholders:
+            own = np.frombuffer(thumbprint(small), np.uint8)
+            if any(_alike(own, np.frombuffer(bytes.fromhex(known), np.uint8)) for known in self.placeholders):
+                raise UnusableImage("placeholder")
+        if max(np.abs(np.diff(pixels, n=2, axis=axis)).max(initial=0) for axis in (0, 1)) < _MIN_EDGE:
+            raise UnusableImage("blurred")
+        return image
+
+
+def _alike(one: np.ndarray, other: np.ndarray) -> bool:
+    # The correlation keeps two different, mostly empty pictures apart.
+    distance = np.abs(one.astype(np.int16) - other).mean()
+    return distance < _MAX_PLACEHOLDER_DISTANCE and one.std() * other.std() > 0 and np.corrcoef(one, other)[0, 1] > 0.97

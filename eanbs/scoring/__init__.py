@@ -1,0 +1,1 @@
+"""Score posts with a bundle. This needs only the base install."""

@@ -1,0 +1,1 @@
+"""The model stages: features, train and evaluate."""

@@ -1,0 +1,106 @@
+"""Run the frozen encoders once per distinct text and image, and lay their outputs out for training."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+
+from eanbs.bundle import Origin
+from eanbs.cache import Features, cached_features, digest
+from eanbs.config import Params
+from eanbs.data.shards import Shards
+from eanbs.model.encoders import IMAGE_NETWORKS, TextEncoder, best_device, load_tokenizer
+from eanbs.model.towers import Tower, find_towers
+from eanbs.preprocessing import REVISION
+from eanbs.preprocessing.images import DECODERS
+from eanbs.preprocessing.inputs import Arrays, InputFormat, Preprocessor
+from eanbs.preprocessing.text import clean
+from eanbs.training.dataset import WORD_WIDTH, Description, load_posts
+from eanbs.workspace import Summary, Workspace
+
+_NOTHING = ""
+"""The key of the first row, which stands in for a missing text or image."""
+
+
+def run(workspace: Workspace, params: Params) -> Summary:
+    towers = find_towers(params, workspace.root, {})
+    folder = workspace.features
+    folder.mkdir(parents=True)
+    tokenizer = load_tokenizer(towers["text"].weights, params.text.max_tokens)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    format = InputFormat(params.text.cleaning, IMAGE_NETWORKS[params.image.encoder].pixels)
+    preprocessor = Preprocessor(folder, format)
+    posts = load_posts(workspace)
+    cleaned = [clean(text, format.cleaning) for text in posts["text"]]
+    device = best_device()
+    batch = 64 if device.type == "cuda" else 4
+
+    def extract(
+        tower: Tower, setting: str, keys: list[str], inputs: Callable[[Sequence[str]], Arrays], title: str, size: int
+    ) -> None:
+        identity = f"{tower.weights.revision} {setting} {REVISION}"
+        features = cached_features(
+            identity, keys, lambda some: tower.load().to(device).encode(inputs(some)), title, size
+        )
+        _store(features, len(keys), folder)
+
+    # In order of length, so that a batch holds little padding.
+    by_length = sorted(
+        {_NOTHING, *cleaned}, key=lambda text: (bool(text), len(preprocessor.tokenizer.encode(text)), text)
+    )
+    texts = {digest(text.encode()): text for text in by_length}
+    setting = f"text {digest(tokenizer.to_str().encode())}"
+    extract(
+        towers["text"],
+        setting,
+        list(texts),
+        lambda keys: preprocessor.text_inputs([texts[key] for key in keys]),
+        "Encoding texts",
+        4 * batch,
+    )
+
+    shards = Shards(workspace.images)
+    images = [_NOTHING, *posts["image"].drop_nulls().unique().sort()]
+    with ThreadPoolExecutor(DECODERS) as pool:
+
+        def pixels(keys: Sequence[str]) -> Arrays:
+            return preprocessor.image_inputs(list(pool.map(lambda key: shards.image(key) if key else None, keys)))
+
+        extract(towers["image"], f"{params.image.encoder} {format.pixels}", images, pixels, "Encoding images", batch)
+
+    text_rows, image_rows = ({each: row for row, each in enumerate(keys)} for keys in (by_length, images))
+    index = posts.select("key", cleaned=pl.Series(cleaned), text_row=pl.Series([text_rows[text] for text in cleaned]))
+    index = index.with_columns(image_row=pl.Series([image_rows[image or _NOTHING] for image in posts["image"]]))
+    index.write_parquet(folder / "index.parquet")
+    if params.model.embeddings == "encoder":
+        np.save(folder / "word_table.npy", _narrow_table(towers["text"]), allow_pickle=False)
+    origins = {name: Origin(name=tower.weights.name, revision=tower.weights.revision) for name, tower in towers.items()}
+    Description(format=format, encoders=origins).save(folder)
+    return {"texts": len(texts) - 1, "images": len(images) - 1, "device": device.type}
+
+
+def _store(features: Iterator[Features], count: int, folder: Path) -> None:
+    """One .npy file per feature. It is written as a stream: a mapped file would crash on a full disk."""
+    with ExitStack() as stack:
+        files = {}
+        for each in features:
+            for name, array in each.items():
+                if name not in files:
+                    files[name] = stack.enter_context((folder / f"{name}.npy").open("wb"))
+                    header = {"descr": array.dtype.str, "fortran_order": False, "shape": (count, *array.shape)}
+                    np.lib.format.write_array_header_1_0(files[name], header)
+                files[name].write(array.tobytes())
+
+
+def _narrow_table(tower: Tower) -> np.ndarray:
+    """The text encoder's word table on its leading principal components. No post has a say in it."""
+    encoder = tower.load()
+    assert isinstance(encoder, TextEncoder)
+    table = encoder.word_table().cpu()
+    table = table - table.mean(0)
+    narrow = table @ torch.linalg.eigh(table.T @ table).eigenvectors[:, -WORD_WIDTH:]
+    return (narrow / narrow.std()).half().numpy()

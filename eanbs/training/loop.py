@@ -1,0 +1,93 @@
+"""The training loop."""
+
+import copy
+import logging
+import math
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+
+from eanbs.config import Train
+from eanbs.errors import EanbsError
+from eanbs.model.network import Eanbs, Inputs
+from eanbs.training.dataset import Dataset
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    epoch: int
+    train_loss: float
+    val_loss: float
+    event_loss: float
+    learning_rate: float
+
+
+def make_repeatable(seed: int) -> None:
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this.
+    torch.use_deterministic_algorithms(torch.cuda.is_available(), warn_only=True)
+    torch.manual_seed(seed)
+
+
+def fit(network: Eanbs, training: Dataset, events: Tensor, validation: Dataset, settings: Train) -> list[Epoch]:
+    """Leaves `network` as it was at the epoch with the lowest validation loss."""
+    device = next(network.parameters()).device
+    labels = torch.tensor(training.labels, dtype=torch.float32)
+    steps = settings.epochs * math.ceil(len(training) / settings.batch_size)
+    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: (1 + 10 * step / steps) ** -0.75)
+    history: list[Epoch] = []
+    for number in range(1, settings.epochs + 1):
+        network.train()
+        totals = {"label": 0.0, "event": 0.0}
+        for rows in torch.randperm(len(training)).split(settings.batch_size):
+            inputs = hide_modalities(training.inputs(rows.numpy(), device), settings.hide_modality)
+            losses = network.losses(inputs, labels[rows].to(device), events[rows].to(device))
+            loss = torch.stack(list(losses.values())).sum()
+            _require_finite(loss.item(), number)
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            schedule.step()
+            for name in totals.keys() & losses.keys():
+                totals[name] += losses[name].item() * len(rows) / len(training)
+        held_out = torch.from_numpy(predict(network, validation)), torch.tensor(validation.labels).float()
+        val_loss = _require_finite(functional.binary_cross_entropy_with_logits(*held_out).item(), number)
+        history.append(Epoch(number, totals["label"], val_loss, totals["event"], optimiser.param_groups[0]["lr"]))
+        log.info("Epoch %d: training loss %.4f, validation loss %.4f", number, totals["label"], val_loss)
+        if (since_best := number - best_epoch(history).epoch) == 0:
+            best = copy.deepcopy(network.state_dict())
+        elif since_best >= settings.patience:
+            break
+    network.load_state_dict(best)
+    return history
+
+
+def best_epoch(history: list[Epoch]) -> Epoch:
+    return min(history, key=lambda epoch: epoch.val_loss)
+
+
+def hide_modalities(inputs: Inputs, rate: float) -> Inputs:
+    """Only a post that has both loses one."""
+    both = inputs["text_mask"] * inputs["image_mask"] > 0
+    draw = torch.rand(len(both)).to(both.device)
+    text, image = both & (draw < rate / 2), both & (draw > 1 - rate / 2)
+    return {**inputs, "text_mask": inputs["text_mask"] * ~text, "image_mask": inputs["image_mask"] * ~image}
+
+
+@torch.no_grad()
+def predict(network: nn.Module, dataset: Dataset) -> NDArray[np.float32]:
+    network.eval()
+    return torch.cat([network(inputs).cpu() for inputs in dataset.batches(next(network.parameters()).device)]).numpy()
+
+
+def _require_finite(loss: float, epoch: int) -> float:
+    if not math.isfinite(loss):
+        raise EanbsError(f"The loss is {loss} in epoch {epoch}. Lower train.learning_rate.")
+    return loss

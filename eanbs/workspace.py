@@ -1,0 +1,53 @@
+"""Where a workspace keeps each output."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Summary = dict[str, Any]
+"""A few figures about a stage's output, as JSON."""
+
+
+class _Output:
+    def __init__(self, relative: str) -> None:
+        self.relative = relative
+
+    def __get__(self, workspace: "Workspace", owner: type) -> Path:
+        return workspace.root / self.relative
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    params = _Output("params.yaml")
+    demo_data = _Output("data/demo")
+    rows = _Output("artifacts/rows.parquet")
+    images = _Output("artifacts/images")
+    screened = _Output("artifacts/screened.parquet")
+    grouped = _Output("artifacts/grouped.parquet")
+    ledger = _Output("artifacts/ledger.parquet")
+    splits = _Output("artifacts/splits.parquet")
+    features = _Output("artifacts/features")
+    model = _Output("artifacts/model")
+    validation = _Output("reports/validation.json")
+    data_report = _Output("reports/data.html")
+    loss = _Output("reports/loss.csv")
+    confusion = _Output("reports/confusion.csv")
+    predictions = _Output("reports/predictions.parquet")
+    metrics = _Output("reports/metrics.json")
+    report = _Output("reports/report.html")
+    bundle = _Output("bundle")
+
+    def summary(self, stage: str) -> Path:
+        return self.root / "reports/stages" / f"{stage}.json"
+
+
+CHECKS = {
+    "schema": "There are posts, and each has an id, a key, a group, a label of 0 or 1 and a known split.",
+    "unique_keys": "No two posts share a key.",
+    "both_labels": "Training, validation and test each hold fake and real posts.",
+    "shares": "A split that we drew is as near to 7:1:2 as its groups allow.",
+    "sides_apart": "In a split that we drew, no group (or event, or instant) lies on two sides.",
+}
+"""The checks in `Workspace.validation`."""

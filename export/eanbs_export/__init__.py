@@ -1,0 +1,1 @@
+"""From PyTorch to a bundle of ONNX graphs."""

@@ -1,0 +1,82 @@
+"""Write each part of the model as an ONNX graph, and compose the fused one."""
+
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import Tensor, nn
+
+from eanbs.model.network import Inputs
+from eanbs.model.predictor import Predictor
+
+OPSET = 20
+_BY_TOKEN = ("input_ids", "attention_mask")
+
+
+class Head(nn.Module):
+    """The predictor with the encoders' calling convention: tensors in the order of their names."""
+
+    outputs = ("p_fake",)
+
+    def __init__(self, predictor: Predictor, inputs: Sequence[str]) -> None:
+        super().__init__()
+        self.predictor = predictor
+        self.inputs = tuple(inputs)
+        self.eval()
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return (self.predictor(dict(zip(self.inputs, tensors, strict=True))),)
+
+
+def write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str], example: Inputs, path: Path) -> None:
+    """With any batch size and text length, and with the weights in a file of their own."""
+    tensors = tuple(example[name] for name in inputs)
+    axes = [{0: "batch", 1: "tokens"} if name in _BY_TOKEN else {0: "batch"} for name in inputs]
+    dynamic = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module,
+            tensors,
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_shapes=(dynamic,) if isinstance(module, Head) else dynamic,
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model
+    for value, names in zip(
+        [*model.graph.inputs, *model.graph.outputs], [*axes, *[{0: "batch"}] * len(outputs)], strict=True
+    ):
+        assert value.shape is not None
+        value.shape = ir.Shape([names.get(axis, size) for axis, size in enumerate(value.shape)])
+    # The exporter's notes hold stack traces, with the paths of the machine that trained.
+    ClearMetadataAndDocStringPass()(model)
+    ir.save(model, path, external_data=f"{path.stem}.weights")
+
+
+def fuse(parts: Sequence[Path], path: Path) -> None:
+    """One graph from the parts, joined where names match. It points at their weight files instead of copying them."""
+    models = [onnx.load(part, load_external_data=False) for part in parts]
+    graphs = [
+        onnx.compose.add_prefix_graph(model.graph, f"{part.stem}/", rename_inputs=False, rename_outputs=False)
+        for model, part in zip(models, parts, strict=True)
+    ]
+    produced = {output.name for graph in graphs for output in graph.output}
+    inputs = {each.name: each for graph in graphs for each in graph.input if each.name not in produced}
+    fused = onnx.helper.make_graph(
+        [node for graph in graphs for node in graph.node],
+        "eanbs",
+        list(inputs.values()),
+        list(graphs[-1].output),
+        [tensor for graph in graphs for tensor in graph.initializer],
+    )
+    opsets = {opset.domain: opset for model in models for opset in model.opset_import}
+    model = onnx.helper.make_model(fused, opset_imports=list(opsets.values()), ir_version=models[0].ir_version)
+    path.write_bytes(model.SerializeToString())

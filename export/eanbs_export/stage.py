@@ -1,0 +1,61 @@
+"""Export the trained model as a bundle."""
+
+import json
+import logging
+import shutil
+
+import torch
+
+from eanbs.bundle import Manifest, hash_file
+from eanbs.config import Params
+from eanbs.data.shards import Shards
+from eanbs.errors import EanbsError
+from eanbs.model.predictor import Predictor
+from eanbs.model.towers import find_towers
+from eanbs.preprocessing.images import Screen
+from eanbs.training.dataset import Dataset, Description
+from eanbs.workspace import Summary, Workspace
+from eanbs_export.graphs import Head, fuse, write_graph
+from eanbs_export.parity import check_parity, held_out_posts, prepare, run_encoders
+
+log = logging.getLogger(__name__)
+
+
+def run(workspace: Workspace, params: Params) -> Summary:
+    description = Description.load(workspace.features)
+    revisions = {name: origin.revision for name, origin in description.encoders.items()}
+    towers = find_towers(params, workspace.root, revisions)
+    if {name: tower.weights.revision for name, tower in towers.items()} != revisions:
+        raise EanbsError("An encoder has changed since the features were computed. Run the whole pipeline again.")
+    encoders = {name: tower.load() for name, tower in towers.items()}
+    dataset = Dataset.open(workspace)
+    posts = held_out_posts(dataset, Shards(workspace.images))
+    arrays = prepare(posts, dataset.preprocessor)
+    example = run_encoders(list(encoders.values()), arrays)
+    predictor = Predictor.load(workspace.model)
+    head = Head(predictor, [name for name in example if name != "pixel_values"])
+
+    bundle = workspace.bundle
+    bundle.mkdir()
+    parts = {**encoders, "head": head}
+    for name, part in parts.items():
+        log.info("Exporting the %s graph", name)
+        write_graph(part, part.inputs, part.outputs, example, bundle / f"{name}.onnx")
+    fuse([bundle / f"{name}.onnx" for name in parts], bundle / "model.onnx")
+    for tokenizer in workspace.features.glob("*tokenizer.json"):
+        shutil.copyfile(tokenizer, bundle / tokenizer.name)
+    Manifest(
+        inputs=description.format,
+        screen=Screen.from_files(
+            params.quality.min_side, [workspace.root / name for name in params.quality.placeholders]
+        ),
+        encoders=description.encoders,
+        data_revision=hash_file(workspace.splits),
+        trusted_alone=predictor.blueprint.modalities if params.train.hide_modality else [],
+        metrics=json.loads(workspace.metrics.read_bytes()),
+    ).seal(bundle)
+
+    with torch.no_grad():
+        difference = check_parity(bundle, posts, arrays, predictor(example).numpy())
+    size = sum(path.stat().st_size for path in bundle.iterdir())
+    return {"parity_posts": len(posts), "parity_difference": difference, "megabytes": round(size / 1e6)}

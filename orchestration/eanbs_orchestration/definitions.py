@@ -1,0 +1,33 @@
+"""Dagster's entry point, for the workspace in EANBS_WORKSPACE or else the current folder."""
+
+import os
+from pathlib import Path
+
+import dagster as dg
+
+from eanbs.config import Params
+from eanbs.workspace import Workspace
+from eanbs_orchestration.assets import stage_assets
+from eanbs_orchestration.jobs import scoring_job
+from eanbs_orchestration.stages import HERE, stages_of
+
+
+def definitions(workspace: Workspace) -> dg.Definitions:
+    params = Params.load(workspace.params)
+    assets = stage_assets(workspace, stages_of(params))
+    example = str(HERE.demo_data / "new_posts.csv") if params.demo else "new_posts.csv"
+    return dg.Definitions(
+        assets=assets,
+        jobs=[
+            dg.define_asset_job("pipeline", assets, description="Every stage, as `dvc repro` runs them."),
+            scoring_job(workspace, example),
+        ],
+        executor=dg.in_process_executor,
+        # The default manager would pickle what each step returns. Results here are files that the steps write.
+        resources={"io_manager": dg.mem_io_manager},
+    )
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    return definitions(Workspace(Path(os.environ.get("EANBS_WORKSPACE", ".")).resolve()))

@@ -1,0 +1,119 @@
+"""Run the pipeline through DVC, which alone decides what is stale, and run one stage for DVC."""
+
+import fcntl
+import importlib
+import json
+import logging
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+import psutil
+import yaml
+
+from eanbs.config import Params
+from eanbs.errors import EanbsError
+from eanbs.workspace import Workspace
+from eanbs_orchestration import workspaces
+from eanbs_orchestration.dvc_file import LINKS
+from eanbs_orchestration.stages import HERE, Stage, find_stage
+
+log = logging.getLogger(__name__)
+
+DVC = [sys.executable, "-m", "dvc", "--wait-for-lock"]
+
+
+def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None) -> bool:
+    """`dvc repro`, up to a stage or to the end. Its output goes to `on_line`, or else to ours."""
+    # DVC inherits the lock, so that one that outlives us still keeps the next run waiting.
+    with _locked(workspace, "run") as lock:
+        process = subprocess.Popen(
+            [*DVC, "repro", *([target] if target else [])],
+            cwd=workspace.root,
+            pass_fds=[lock.fileno()],
+            stdout=subprocess.PIPE if on_line else None,
+            stderr=subprocess.STDOUT if on_line else None,
+            encoding="utf-8",
+            errors="replace",
+        )
+        try:
+            if on_line and process.stdout:
+                for line in filter(str.strip, process.stdout):
+                    on_line(line.rstrip())
+            process.wait()
+        finally:
+            if process.poll() is None:
+                end_tree(process)
+            if process.returncode:
+                _restore_missing(workspace)
+    return process.returncode == 0
+
+
+def end_tree(process: subprocess.Popen[str]) -> None:
+    """DVC does not pass a signal on to its stage."""
+    for each in [parent := psutil.Process(process.pid), *parent.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
+    process.wait()
+
+
+def locked_outputs(workspace: Workspace) -> dict[str, str]:
+    """The hash of each output of the last successful runs, by path."""
+    path = workspace.root / "dvc.lock"
+    try:
+        stages = (yaml.safe_load(path.read_bytes()) or {}).get("stages", {})
+    except (FileNotFoundError, yaml.YAMLError):
+        return {}
+    return {out["path"]: out["md5"] for stage in stages.values() for out in stage.get("outs", [])}
+
+
+def _restore_missing(workspace: Workspace) -> None:
+    """DVC deletes a stage's outputs before it runs. After a failure the earlier ones come back, still stale."""
+    if missing := [path for path in locked_outputs(workspace) if not (workspace.root / path).exists()]:
+        subprocess.run(
+            [*DVC, "checkout", "--quiet", "--allow-missing", *missing], cwd=workspace.root, capture_output=True
+        )
+
+
+def run_stage(workspace: Workspace, name: str) -> None:
+    """What each command in dvc.yaml does."""
+    params = Params.load(workspace.params)
+    stage = find_stage(name, params)
+    # A plain `dvc repro` has not looked at params.yaml's sources and files, and would miss later changes in new ones.
+    if workspaces.refresh(workspace, read_sources=name == "ingest"):
+        raise EanbsError("dvc.yaml did not list the files that params.yaml names, and now does. Run this again.")
+    # A stage whose DVC was killed may still be writing.
+    with _locked(workspace, "stage"):
+        _clear(workspace, stage)
+        try:
+            summary = importlib.import_module(stage.module).run(workspace, params)
+            workspace.summary(name).write_text(json.dumps(summary, indent=1), encoding="utf-8")
+        except BaseException:
+            _clear(workspace, stage, keep=(HERE.validation, HERE.data_report))
+            raise
+    log.info("%s: %s", name, json.dumps(summary))
+
+
+def _clear(workspace: Workspace, stage: Stage, keep: tuple[object, ...] = ()) -> None:
+    for output in stage.all_outputs:
+        path = workspace.root / output
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif output not in keep:
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(workspace: Workspace, name: str) -> Iterator[IO[str]]:
+    (workspace.root / LINKS).mkdir(exist_ok=True)
+    with (workspace.root / LINKS / f"{name}.lock").open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("Waiting for another %s in this workspace to finish.", name)
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield file

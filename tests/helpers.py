@@ -1,0 +1,53 @@
+import csv
+import io
+import random
+
+from eanbs.config import Params, Source
+from eanbs.data.synthetic import draw_picture, invent_text
+from eanbs_orchestration import runner, stages, workspaces
+
+
+def write_table(path, rows, **dialect):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)), **dialect)
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def text_posts(count, seed=0):
+    rng = random.Random(seed)
+    return [
+        {"id": f"p{n}", "text": invent_text(rng, "flood", n % 2 == 1), "image": "", "label": ["real", "fake"][n % 2]}
+        for n in range(count)
+    ]
+
+
+def picture(seed):
+    return draw_picture(random.Random(seed), lurid=False)
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def build(folder, tables, settings, until="export", recipe="small"):
+    """A workspace whose stages have run in this process, without DVC."""
+    tables = tables if isinstance(tables, list) else [tables]
+    workspace = workspaces.create(folder, [Source(path=str(table)) for table in tables], recipe, settings)
+    run_stages(workspace, "ingest", until)
+    return workspace
+
+
+def run_stages(workspace, first, last):
+    names = [stage.name for stage in stages.STAGES]
+    for name in names[names.index(first) : names.index(last) + 1]:
+        runner.run_stage(workspace, name)
+
+
+def change(workspace, settings):
+    Params.load(workspace.params).updated(settings).save(workspace.params)
+    workspaces.refresh(workspace, read_sources=True)

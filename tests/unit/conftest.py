@@ -1,0 +1,30 @@
+import os
+import shutil
+
+import pytest
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+from eanbs import Detector
+from eanbs.workspace import Workspace
+from tests.helpers import build, change
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, posts, networks):
+    """A finished workspace. Tests only read it."""
+    return build(tmp_path_factory.mktemp("trained"), posts, networks)
+
+
+@pytest.fixture
+def scratch(trained, tmp_path_factory):
+    """A copy of it that a test may change."""
+    workspace = Workspace(tmp_path_factory.mktemp("scratch"))
+    shutil.copytree(trained.root, workspace.root, symlinks=True, dirs_exist_ok=True)
+    change(workspace, {})
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def detector(trained):
+    return Detector.load(trained.bundle, "cpu")

@@ -1,0 +1,77 @@
+import json
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+
+from eanbs import Detector, EanbsError
+from eanbs.data.shards import Shards
+from eanbs.training.dataset import Dataset
+from eanbs_export.parity import check_parity, held_out_posts, prepare
+
+
+def test_the_scorer_gives_the_evaluated_predictions(trained, posts, detector):
+    rows = pl.read_parquet(trained.predictions).join(pl.read_csv(posts), on="id")
+    scores = detector.predict_many(
+        (text, image and posts.parent / image) for text, image in rows["text", "image"].rows()
+    )
+    # Training reads features that were stored in half precision.
+    np.testing.assert_allclose([score.p_fake for score in scores], rows["p_fake"], atol=2e-3)
+
+
+def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(trained):
+    path = trained.bundle / "model.onnx"
+    onnx.checker.check_model(path)
+    assert path.stat().st_size < (trained.bundle / "image.weights").stat().st_size / 20
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    for batch, tokens in [(1, 1), (3, 100)]:
+        ones = np.ones((batch, tokens), np.int64)
+        inputs = {"input_ids": ones, "attention_mask": ones, "text_mask": ones[:, 0], "image_mask": ones[:, 0]}
+        (p_fake,) = session.run(["p_fake"], inputs | {"pixel_values": np.zeros((batch, 3, 224, 224), np.float32)})
+        assert p_fake.shape == (batch,)
+        assert ((p_fake > 0) & (p_fake < 1)).all()
+
+
+def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
+    dataset = Dataset.open(trained)
+    posts = held_out_posts(dataset, Shards(trained.images))
+    scores = list(detector.predict_many(posts))
+    assert {score.status for score in scores} == {"ok", "no_text", "no_image"}
+    slightly_off = np.array([score.p_fake for score in scores]) + 2e-4
+    with pytest.raises(EanbsError, match="differs from PyTorch"):
+        check_parity(trained.bundle, posts, prepare(posts, dataset.preprocessor), slightly_off)
+
+
+def test_a_bundle_names_no_path_of_its_machine(trained):
+    for path in trained.bundle.iterdir():
+        if path.suffix != ".weights":
+            assert b"site-packages" not in path.read_bytes()
+            assert str(trained.root.parent).encode() not in path.read_bytes()
+
+
+@pytest.fixture
+def bundle(trained, tmp_path):
+    return shutil.copytree(trained.bundle, tmp_path / "bundle")
+
+
+def test_a_damaged_file_is_refused_by_name(bundle):
+    with (bundle / "head.weights").open("r+b") as file:
+        file.seek(1000)
+        file.write(b"oops")
+    with pytest.raises(EanbsError, match=r"head\.weights is damaged"):
+        Detector.load(bundle)
+
+
+def test_a_missing_file_is_refused_by_name(bundle):
+    (bundle / "tokenizer.json").unlink()
+    with pytest.raises(EanbsError, match=r"tokenizer\.json is missing"):
+        Detector.load(bundle)
+
+
+def test_a_newer_format_is_refused(bundle):
+    (bundle / "manifest.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(EanbsError, match=r"format 99.*Upgrade"):
+        Detector.load(bundle)

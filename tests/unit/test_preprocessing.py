@@ -1,0 +1,111 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw, ImageFilter
+from torchvision.transforms import v2
+
+from eanbs.model.encoders import IMAGE_NETWORKS
+from eanbs.preprocessing.images import Screen, UnusableImage, decode, thumbprint
+from eanbs.preprocessing.text import clean
+from tests.helpers import encoded, picture
+
+PICTURE = picture(0)
+
+
+def distance(one, other):
+    return np.abs(np.asarray(one, float) - np.asarray(other, float)).mean()
+
+
+def reason(content, screen=None):
+    with pytest.raises(UnusableImage) as caught:
+        (screen or Screen(32)).check(decode(content))
+    return str(caught.value)
+
+
+def rotated():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    return encoded(PICTURE.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif, quality=95)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        encoded(PICTURE.convert("CMYK"), "JPEG", quality=95),
+        rotated(),
+        encoded(PICTURE, "GIF", save_all=True, append_images=[picture(1)]),
+        encoded(PICTURE, "WEBP", quality=95),
+        encoded(PICTURE, "AVIF", quality=95),
+    ],
+    ids=["cmyk", "exif", "animated", "webp", "avif"],
+)
+def test_an_image_is_read_as_a_viewer_shows_it(content):
+    assert distance(decode(content), PICTURE) < 4
+
+
+def test_sixteen_bit_grey_is_scaled():
+    grey = PICTURE.convert("L")
+    assert distance(decode(encoded(Image.fromarray(np.asarray(grey, np.uint16) * 257))), grey.convert("RGB")) == 0
+
+
+def test_a_transparent_palette_lies_on_white():
+    image = Image.new("P", (40, 40), 0)
+    image.putpalette([0, 0, 0, 200, 0, 0])
+    image.putpixel((1, 1), 1)
+    viewed = decode(encoded(image, transparency=0))
+    assert (viewed.getpixel((0, 0)), viewed.getpixel((1, 1))) == ((255, 255, 255), (200, 0, 0))
+
+
+def test_a_long_strip_and_a_sparse_screenshot_are_usable():
+    for size in [(440, 20_000), (1200, 800)]:
+        page = Image.new("RGB", size, "white")
+        ImageDraw.Draw(page).text((20, 300), "One line of text", "black", font_size=24)
+        assert Screen(32).check(decode(encoded(page))).size == size
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (b"", "unreadable"),
+        (b"<html>404</html>", "unreadable"),
+        (encoded(PICTURE, "JPEG")[:2000], "unreadable"),
+        (encoded(PICTURE.resize((200, 20))), "tiny"),
+        (encoded(Image.new("RGB", (99, 99), "teal"), "JPEG"), "blank"),
+        (encoded(PICTURE.filter(ImageFilter.GaussianBlur(10))), "blurred"),
+    ],
+    ids=["empty", "html", "truncated", "tiny", "blank", "blurred"],
+)
+def test_an_unusable_image_gets_its_reason(content, expected):
+    assert reason(content) == expected
+
+
+@pytest.mark.parametrize("side", [10_000, 60_000])
+def test_a_huge_image_is_refused_from_its_header(side):
+    content = bytearray(encoded(PICTURE))
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    assert reason(bytes(content)) == "too_large"
+
+
+def test_a_placeholder_is_known_at_another_size():
+    screen = Screen(32, [thumbprint(PICTURE).hex()])
+    assert reason(encoded(PICTURE.resize((130, 100)), "JPEG", quality=60), screen) == "placeholder"
+    assert screen.check(picture(1))
+
+
+def test_pixels_match_torchvision():
+    format = IMAGE_NETWORKS["vgg19"].pixels
+    steps = [v2.Resize((256, 256)), v2.CenterCrop(224), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+    expected = v2.Compose([*steps, v2.Normalize(format.mean, format.std)])(PICTURE)
+    np.testing.assert_allclose(format.pixels(PICTURE), expected, atol=1e-5)
+
+
+def test_light_cleaning_keeps_the_words():
+    assert clean("Cafe\u0301 &amp; this&nothing\x00 http://t.co/x1地震\n2 \ud83d") == "Café & this&nothing 地震 2"
+
+
+def test_the_papers_cleaning_spares_other_scripts():
+    assert clean("OMG!! 3 is a #shark, 地震 да हिन्दी", "paper") == "OMG shark 地震 да हिन्दी"

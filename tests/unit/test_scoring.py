@@ -1,0 +1,85 @@
+import csv
+import itertools
+import json
+import shutil
+
+import polars as pl
+import pytest
+from PIL import Image
+
+from eanbs import Detector, EanbsError
+from eanbs.config import Source
+from eanbs.scoring import runtime
+from eanbs.scoring.batch import score_file
+from tests.helpers import encoded, picture, write_table
+
+
+def test_each_kind_of_post_gets_its_status(detector, tmp_path):
+    good, blank = picture(0), Image.new("RGB", (99, 99))
+    cases = [
+        ("words", good, "ok", None),
+        ("half \ud83d " + "long " * 20_000, [b"<html>", good], "ok", None),
+        ("words", None, "no_image", None),
+        ("words", tmp_path / "gone.jpg", "bad_image", "missing"),
+        ("words", blank, "bad_image", "blank"),
+        (" ", good, "no_text", None),
+        (float("nan"), None, "unscorable", None),
+        (None, b"", "unscorable", "unreadable"),
+    ]
+    scores = list(detector.predict_many(case[:2] for case in cases))
+    assert [(score.status, score.image_problem) for score in scores] == [case[2:] for case in cases]
+    assert [score.p_fake is None for score in scores] == [case[2] == "unscorable" for case in cases]
+    assert scores[2].p_fake == pytest.approx(scores[3].p_fake)
+    assert scores[-1].verdict == "review"
+
+
+def test_an_image_scores_the_same_as_a_path_bytes_or_pixels(detector, tmp_path):
+    picture(3).save(tmp_path / "a.png")
+    forms = [tmp_path / "a.png", str(tmp_path / "a.png"), encoded(picture(3)), picture(3)]
+    assert len({round(detector.predict(text="words", image=form).p_fake, 5) for form in forms}) == 1
+
+
+def test_scoring_streams(detector):
+    endless = ((f"post {n}", None) for n in itertools.count())
+    assert next(detector.predict_many(endless)).status == "no_image"
+
+
+def test_a_model_that_never_saw_a_lone_modality_gives_it_review(trained, tmp_path):
+    bundle = shutil.copytree(trained.bundle, tmp_path / "bundle")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    assert manifest["trusted_alone"] == ["text", "image"]
+    (bundle / "manifest.json").write_text(json.dumps(manifest | {"trusted_alone": []}))
+    scores = Detector.load(bundle).predict_many([("OMG sharks", None), (None, picture(0))])
+    assert [score.verdict for score in scores] == ["review", "review"]
+
+
+def test_cuda_without_a_gpu_is_an_error_and_auto_says_cpu(trained, monkeypatch):
+    monkeypatch.setattr(runtime, "gpu_present", lambda: False)
+    with pytest.raises(EanbsError, match="CUDA is not usable"):
+        Detector.load(trained.bundle, "cuda")
+    assert Detector.load(trained.bundle).device == "cpu"
+
+
+IDS = ["007", "1234567890123456789", "=cmd|'x'!A0", "+1", "-1", "@a", "007", "地震"]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])
+def test_the_output_has_each_row_in_order(trained, tmp_path, suffix):
+    table = write_table(tmp_path / "new.csv", [{"id": id, "text": "a" * n} for n, id in enumerate(IDS)])
+    out = tmp_path / "deep" / f"scores.{suffix}"
+    assert score_file(Source(path=str(table)), trained.bundle, out) == {"unscorable": 1, "no_image": 7}
+    if suffix == "csv":
+        rows = list(csv.DictReader(out.read_text(encoding="utf-8").splitlines()))
+        assert [row["id"] for row in rows] == [f"'{id}" if id[0] in "=+-@" else id for id in IDS]
+    else:
+        rows = (pl.read_parquet if suffix == "parquet" else pl.read_ndjson)(out).to_dicts()
+        assert [row["id"] for row in rows] == IDS
+    assert list(rows[0])[:4] == ["id", "p_fake", "verdict", "status"]
+    assert [bool(row["p_fake"]) for row in rows] == [False] + [True] * 7
+    assert list(out.parent.iterdir()) == [out]
+
+
+def test_the_input_is_never_overwritten(trained, tmp_path):
+    table = write_table(tmp_path / "new.csv", [{"text": "a"}])
+    with pytest.raises(EanbsError, match="is the input"):
+        score_file(Source(path=str(table)), trained.bundle, table)

@@ -1,0 +1,142 @@
+import http.server
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import grimp
+import pytest
+import yaml
+
+from eanbs import EanbsError
+from eanbs.config import Params, Source
+from eanbs.workspace import CHECKS, Workspace
+from eanbs_orchestration import dvc_file, runner, workspaces
+from eanbs_orchestration.definitions import definitions
+from eanbs_orchestration.stages import COMMON_CODE, GENERATE, STAGES
+from tests.helpers import picture, text_posts, write_table
+
+ROOT = Path(__file__).parents[2]
+
+
+def eanbs(*arguments, cwd=None, **environment):
+    command = [Path(sys.executable).with_name("eanbs"), *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | environment, capture_output=True, text=True)
+
+
+def create(folder, table, settings=None, recipe="small"):
+    return workspaces.create(folder, [Source(path=str(table))], recipe, settings or {})
+
+
+def ingest_dependencies(workspace):
+    dependencies = yaml.safe_load((workspace.root / "dvc.yaml").read_text())["stages"]["ingest"]["deps"]
+    return [path for path in dependencies if not path.startswith(".eanbs")]
+
+
+def test_the_committed_pipeline_is_the_stage_tables():
+    root = Workspace(ROOT)
+    assert (ROOT / "dvc.yaml").read_text() == dvc_file.render(dvc_file.pipeline(root, Params.load(root.params), {}))
+
+
+def test_each_stage_depends_on_all_the_code_that_it_imports():
+    graph = grimp.build_graph("eanbs", "eanbs_export", exclude_type_checking_imports=True, cache_dir=None)
+    for stage in (GENERATE, *STAGES):
+        listed = [path.removesuffix(".py").replace("/", ".") for path in (*COMMON_CODE, *stage.code)]
+        imported = {stage.module, *graph.find_upstream_modules(stage.module)} - {"eanbs.errors"}
+        assert [name for name in imported if not any(f"{name}.".startswith(f"{each}.") for each in listed)] == []
+
+
+def test_dagster_has_the_same_stages_and_blocking_checks(trained):
+    graph = definitions(trained).resolve_asset_graph()
+    assert [key.path[0] for key in graph.toposorted_asset_keys] == [stage.name for stage in STAGES]
+    assert {key.name for key in graph.asset_check_keys if graph.get_check_spec(key).blocking} == set(CHECKS)
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "img/2024").mkdir(parents=True)
+    picture(0).save(tmp_path / "img/2024/a.png")
+    return write_table(tmp_path / "posts.csv", [row | {"image": "img/2024/a.png"} for row in text_posts(4)])
+
+
+@pytest.mark.parametrize(("folder", "prefix"), [("work", "../"), (".", "")])
+def test_a_workspace_sits_beside_its_data(table, folder, prefix):
+    assert ingest_dependencies(create(table.parent / folder, table)) == [f"{prefix}posts.csv", f"{prefix}img"]
+
+
+def test_a_workspace_inside_an_image_folder_is_refused(table):
+    with pytest.raises(EanbsError, match="inside the image folder"):
+        create(table.parent / "img/2024/work", table)
+    assert not (table.parent / "img/2024/work").exists()
+
+
+def test_init_overwrites_no_workspace(table):
+    create(table.parent / "work", table)
+    with pytest.raises(EanbsError, match=r"already has params\.yaml"):
+        create(table.parent / "work", table)
+
+
+def test_a_new_source_is_never_left_untracked(table):
+    workspace = create(table.parent / "work", table)
+    more = write_table(table.parent / "more.csv", text_posts(4, seed=1))
+    Params.load(workspace.params).updated({"sources": [{"path": str(table)}, {"path": str(more)}]}).save(
+        workspace.params
+    )
+    with pytest.raises(EanbsError, match="Run this again"):
+        runner.run_stage(workspace, "ingest")
+    assert "../more.csv" in ingest_dependencies(workspace)
+
+
+def test_init_takes_several_sources_and_typed_settings(table):
+    write_table(table.parent / "more.csv", [{"text": "a", "label": "1"}])
+    arguments = ["--data", "posts.csv", "more.csv", "--fake", "1", "--set", "train.learning_rate=1e-4"]
+    assert eanbs("init", "work", *arguments, "--recipe", "paper", cwd=table.parent).returncode == 0
+    params = Params.load(table.parent / "work/params.yaml")
+    assert [source.path for source in params.sources] == ["../posts.csv", "../more.csv"]
+    assert (params.train.learning_rate, params.image.encoder, params.quality.require_image) == (1e-4, "vgg19", True)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "advice"),
+    [
+        ("id,words,label\n1,a,fake\n", [], "--column text=NAME"),
+        ("text,image,label\na,,fake\nb,,satire\n", [], "'satire'"),
+        ("text,image,label\na,,fake\nb,,fake\n", [], "needs both classes"),
+        ("text,image,label\na,,fake\nb,,real\n", ["--set", "train.speed=1"], "Choose from: learning_rate"),
+        ("text,image,label\na,,fake\nb,,real\n", ["--set", "image.encoder=vgg"], "'vgg19'"),
+    ],
+)
+def test_a_mistake_gets_one_line_of_advice(tmp_path, content, options, advice):
+    (tmp_path / "posts.csv").write_text(content)
+    result = eanbs("init", "work", "--data", "posts.csv", *options, cwd=tmp_path)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert advice in result.stderr
+    assert not (tmp_path / "work").exists()
+
+
+def test_a_weight_that_cannot_be_downloaded_gets_two_lines(scratch, tmp_path):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(403)
+
+    Params.load(scratch.params).updated({"image.encoder": "vgg19", "image.weights": None}).save(scratch.params)
+    workspaces.refresh(scratch, read_sources=False)
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_CACHE": str(tmp_path),
+        }
+        result = eanbs("stage", "features", cwd=scratch.root, **hub)
+        server.shutdown()
+    assert (result.returncode, result.stderr.count("\n")) == (1, 2)
+    assert "timm/vgg19.tv_in1k" in result.stderr
+    assert "set image.weights" in result.stderr
+
+
+def test_help_imports_no_heavy_library():
+    imported = eanbs("--help", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "typer" in imported
+    assert not [name for name in ("numpy", "pyarrow", "onnxruntime", "torch", "dagster", "dvc") if name in imported]
