@@ -39,7 +39,7 @@ def survey_sources(workspace: Workspace, params: Params) -> dict[Reader, Survey]
 def pipeline(workspace: Workspace, params: Params, surveys: dict[Reader, Survey]) -> dict[str, Any]:
     def files(*names: str | None) -> list[str]:
         """Hub names are not files."""
-        return [name for name in names if name and (workspace.root / name).exists()]
+        return [name for name in names if name and (workspace.root / name).resolve().exists()]
 
     encoders = files(params.text.encoder, params.image.weights)
     placeholders = files(*params.quality.placeholders)

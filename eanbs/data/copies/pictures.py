@@ -22,9 +22,8 @@ MIN_COSINE = 0.6
 _SIDE = 360
 _MIN_INLIERS = 12
 _MIN_OVERLAP = 0.4
-_MIN_CORRELATION = 0.5
-_MIN_PLAIN_CORRELATION = 0.97
-_FEW_KEYPOINTS = 150
+_MIN_AGREEING_TILES = 0.5
+_MIN_PLAIN_CORRELATION = 0.995
 
 
 def nearest(known: NDArray[np.floating], queries: NDArray[np.floating], count: int) -> NDArray[np.int64]:
@@ -82,8 +81,7 @@ def is_copy(one: tuple[Sketch, Sketch], other: tuple[Sketch, Sketch]) -> bool:
 def _same_frame(one: Sketch, other: Sketch) -> bool:
     """A nearly featureless picture is known only uncropped, by its colours."""
     return (
-        min(len(one.points), len(other.points)) < _FEW_KEYPOINTS
-        and float(np.abs(one.colours - other.colours).mean()) < 4
+        float(np.abs(one.colours - other.colours).mean()) < 4
         and _correlation(_detail(one.colours, 4), _detail(other.colours, 4)) >= _MIN_PLAIN_CORRELATION
     )
 
@@ -106,7 +104,7 @@ def _aligns(one: Sketch, other: Sketch) -> bool:
     areas = (other.grey.size, one.grey.size * abs(np.linalg.det(transform[:, :2])))
     if shared.sum() < max(_MIN_OVERLAP * min(areas), 0.1 * max(areas)):
         return False
-    return _agreeing_share(_detail(moved, 6), _detail(other.grey, 6), shared) >= _MIN_CORRELATION
+    return _agreeing_share(_detail(moved, 6), _detail(other.grey, 6), shared) >= _MIN_AGREEING_TILES
 
 
 def _agreeing_share(one: NDArray[np.float32], other: NDArray[np.float32], shared: NDArray[np.bool_]) -> float:

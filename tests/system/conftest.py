@@ -1,0 +1,40 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from tests.helpers import text_posts, write_table
+from tests.system.commands import eanbs, init
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, posts, networks):
+    """A workspace after an unbroken `eanbs run`. Tests only read it."""
+    folder = init(tmp_path_factory.mktemp("finished") / "work", posts, networks)
+    eanbs("run", folder)
+    return folder
+
+
+@pytest.fixture
+def workspace(finished, tmp_path):
+    """A copy of it that a test may change."""
+    return shutil.copytree(finished, tmp_path / "work", symlinks=True)
+
+
+@pytest.fixture
+def page():
+    executable = shutil.which("chromium") or shutil.which("google-chrome")
+    assert executable, "Install chromium."
+    # No name resolves, so that the browser reaches nothing but loopback.
+    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=flags)
+        yield browser.new_page(viewport={"width": 1500, "height": 950})
+        browser.close()
+
+
+@pytest.fixture
+def one_sided(tmp_path):
+    """A table whose given test split has only real posts."""
+    rows = [row | {"split": "test" if n >= 60 and n % 2 == 0 else "train"} for n, row in enumerate(text_posts(80))]
+    return write_table(tmp_path / "posts.csv", rows)

@@ -1,0 +1,80 @@
+import signal
+import socket
+from contextlib import contextmanager, suppress
+
+import dagster as dg
+import polars as pl
+import psutil
+from playwright.sync_api import expect
+
+from eanbs.workspace import Workspace
+from eanbs_orchestration.definitions import definitions
+from eanbs_orchestration.stages import STAGES
+from tests.system.commands import BIN, background, free_port, init, set_params, stale, wait_for
+
+
+def execute(folder, job, **options):
+    return definitions(Workspace(folder)).resolve_job_def(job).execute_in_process(raise_on_error=False, **options)
+
+
+@contextmanager
+def ui(folder, log):
+    port = free_port()
+
+    def listening():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with background(BIN / "eanbs", "ui", folder, "--port", port, log=log) as server:
+        try:
+            wait_for(listening, pause=0.2)
+            yield f"http://127.0.0.1:{port}", psutil.Process(server.pid)
+        finally:
+            server.send_signal(signal.SIGINT)
+            server.wait(60)
+
+
+def test_materialize_all_in_a_browser_is_the_dvc_pipeline(tmp_path, posts, networks, page):
+    folder = init(tmp_path / "work", posts, networks)
+    with ui(folder, tmp_path / "log") as (address, server):
+        family = [server, *server.children(recursive=True)]
+        assert {each.laddr.ip for process in family for each in process.net_connections()} == {"127.0.0.1"}
+        page.goto(f"{address}/asset-groups?expanded=model,data")
+        page.get_by_role("button", name="Materialize all").click()
+        expect(page.get_by_text("Materialized", exact=True)).to_have_count(len(STAGES), timeout=400_000)
+        page.screenshot(path=tmp_path / "graph.png")
+    assert stale(folder) == []
+
+
+def test_after_dvc_dagster_recomputes_nothing_and_scores(workspace, posts):
+    result = execute(workspace, "pipeline")
+    assert result.success
+    metadata = {stage.name: result.asset_materializations_for_node(stage.name)[0].metadata for stage in STAGES}
+    assert not any(each["recomputed"].value for each in metadata.values())
+    assert metadata["ingest"]["rows"].value == 120
+    assert all(check.passed for check in result.get_asset_check_evaluations())
+
+    assert execute(workspace, "score_posts", run_config={"ops": {"score": {"config": {"posts": str(posts)}}}}).success
+    assert len(pl.read_parquet(workspace / "scores/scores.parquet")) == 120
+
+
+def test_a_failed_check_blocks_training(tmp_path, one_sided, networks):
+    folder = init(tmp_path / "work", one_sided, networks)
+    result = execute(folder, "pipeline")
+    assert not result.success
+    (failed,) = [check for check in result.get_asset_check_evaluations() if not check.passed]
+    assert (failed.check_name, failed.metadata["ids"].value[0]) == ("both_labels", "p60")
+    assert not execute(folder, "pipeline", asset_selection=[dg.AssetKey("train")]).success
+    assert not (folder / "artifacts/features").exists()
+
+
+def test_an_interrupt_ends_the_running_stage(workspace, tmp_path):
+    set_params(workspace, {"train.epochs": 9999, "train.patience": 9999})
+    command = [BIN / "dagster", "asset", "materialize", "-m", "eanbs_orchestration.definitions", "--select", "train"]
+    with background(*command, log=tmp_path / "log", cwd=workspace) as process:
+        wait_for(lambda: "Epoch 1" in (tmp_path / "log").read_text(), pause=0.1)
+        started = [each for each in psutil.Process(process.pid).children(recursive=True) if "train" in each.cmdline()]
+        process.send_signal(signal.SIGINT)
+        process.wait(60)
+        assert started
+        assert all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in started)

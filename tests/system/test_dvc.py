@@ -1,0 +1,81 @@
+import json
+import os
+import resource
+
+import polars as pl
+
+from eanbs import Detector
+from eanbs.workspace import Workspace
+from eanbs_orchestration.runner import locked_outputs
+from eanbs_orchestration.stages import STAGES
+from tests import tiny
+from tests.helpers import picture
+from tests.system.commands import BIN, background, dvc, eanbs, init, set_params, stages_run, stale, wait_for
+
+
+def test_the_papers_recipe_goes_through_dvc_with_the_real_vgg19(tmp_path, posts, networks):
+    weights = tiny.write_torchvision("vgg19", tmp_path / "vgg19.safetensors")
+    settings = networks | {"image.encoder": "vgg19", "image.weights": weights}
+    folder = init(tmp_path / "论文 recipe", posts, settings, recipe="paper")
+    dvc(folder, "repro")
+    assert json.loads((folder / "reports/stages/export.json").read_text())["parity_difference"] <= 1e-4
+    assert "no_image" in pl.read_parquet(folder / "artifacts/ledger.parquet")["reason"]
+    detector = Detector.load(folder / "bundle")
+    assert detector.predict(text="Council says", image=picture(0)).status == "ok"
+    assert detector.predict(text="Council says").verdict == "review"
+
+
+def test_a_new_learning_rate_reruns_training_and_what_follows(workspace):
+    assert stale(workspace) == []
+    set_params(workspace, {"train.learning_rate": 0.002})
+    assert stages_run(dvc(workspace, "repro")) == ["train", "evaluate", "export"]
+    assert (
+        json.loads(dvc(workspace, "metrics", "show", "--json"))[""]["data"]["reports/metrics.json"]["data"]["auc"] > 0.5
+    )
+    assert set(json.loads(dvc(workspace, "plots", "show", "--json"))["data"]) == {"loss", "confusion"}
+
+
+def test_a_failed_check_stops_training(tmp_path, one_sided, networks):
+    folder = init(tmp_path / "work", one_sided, networks)
+    output = dvc(folder, "repro", succeeds=False)
+    assert stages_run(output)[-1] == "validate"
+    assert "the test split has only one label (ids: p60" in output
+    assert "Traceback" not in output
+
+
+def test_a_failed_run_leaves_earlier_outputs_intact_and_stale(workspace, finished):
+    set_params(workspace, {"text.encoder": "/no/such/folder"})
+    output = eanbs("run", workspace, succeeds=False)
+    assert "Check text.encoder" in output
+    assert "Traceback" not in output
+    assert "features" in stale(workspace)
+    (workspace / "params.yaml").write_bytes((finished / "params.yaml").read_bytes())
+    assert stages_run(eanbs("run", workspace)) == []
+
+
+def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finished, posts, networks):
+    folder = init(tmp_path / "work", posts, networks)
+    environment = os.environ | {"EANBS_CACHE": str(tmp_path / "cache")}
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+
+    output = eanbs("run", folder, succeeds=False, preexec_fn=small_disk)
+    assert "Traceback" not in output
+    assert locked_outputs(Workspace(folder)) == {}
+    assert not (folder / "artifacts/images").exists()
+
+    log = tmp_path / "log"
+    signs = {
+        "dedupe": lambda: "Embedding pictures" in log.read_text(),
+        "features": (folder / "artifacts/features/text_vector.npy").exists,
+        "train": lambda: "Epoch 2" in log.read_text(),
+        "export": (folder / "bundle/text.onnx").exists,
+    }
+    for stage in STAGES:
+        first_output = min(stage.outputs, key=lambda path: path.suffix != "")
+        with background(BIN / "eanbs", "run", folder, log=log, env=environment):
+            wait_for(signs.get(stage.name, (folder / first_output).exists))
+        assert str(first_output) not in locked_outputs(Workspace(folder))
+    eanbs("run", folder, env=environment)
+    assert locked_outputs(Workspace(folder)) == locked_outputs(Workspace(finished))
