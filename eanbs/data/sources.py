@@ -37,6 +37,11 @@ class Survey:
     """Whether any row names its split."""
     labels: Counter[str]
     image_folders: frozenset[Path]
+    warnings: list[str]
+
+    def warn(self) -> None:
+        for warning in self.warnings:
+            log.warning("%s", warning)
 
 
 class Reader:
@@ -95,14 +100,14 @@ class Reader:
             if row.images and not files:
                 lost += 1
                 example = example or f"{self.root.folder / row.cells['image'].strip()[:200]} ({row.images[0]})"
+        warnings = []
         if rounded:
-            log.warning(
-                "%d ids in %s look like 1.23E+18: a spreadsheet rounded them. Every post is kept, but its id no "
-                "longer identifies it. Export the id column as text.",
-                *(rounded, self.path),
+            warnings.append(
+                f"{rounded:,} ids in {self.path} look like 1.23E+18: a spreadsheet rounded them. Every post is kept, "
+                "but its id no longer identifies it. Export the id column as text."
             )
         if not image_column and "image" not in self.source.columns:
-            log.warning("%s has no image column, so its posts are text alone. See --column image=NAME.", self.path)
+            warnings.append(f"{self.path} has no image column, so its posts are text alone. See --column image=NAME.")
         if 2 * lost > named:
             message = f"{lost:,} of {named:,} posts in {self.path} name an image that is not there, such as {example}."
             # A root that the user named and that holds some of the images is not a slip, and a few rows prove little.
@@ -112,8 +117,8 @@ class Reader:
                     f"{message} Name the folder that the paths start at with --images, "
                     "or use text alone with --column image=."
                 )
-            log.warning("%s They have only their text. If the image root is wrong, set --images.", message)
-        return Survey(rows, splits, labels, frozenset(map(Path, folders)))
+            warnings.append(f"{message} They have only their text. If the image root is wrong, set --images.")
+        return Survey(rows, splits, labels, frozenset(map(Path, folders)), warnings)
 
     def _is_test(self, table: Path) -> bool:
         return "test" in str(table.relative_to(self.path)).lower()

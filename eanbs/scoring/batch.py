@@ -27,7 +27,9 @@ def score_file(source: Source, bundle: Path, out: Path, device: str = "auto") ->
     reader = Reader(source, Path(), labelled=False)
     if out.resolve() in [table.resolve() for table in reader.tables()]:
         raise EanbsError(f"{out} is the input. Choose another --out.")
-    total = reader.survey().rows
+    survey = reader.survey()
+    survey.warn()
+    total = survey.rows
     detector = Detector.load(bundle, device)
     log.info("Scoring %s posts on %s", f"{total:,}", detector.device)
     statuses: Counter[str] = Counter()

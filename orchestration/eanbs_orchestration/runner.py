@@ -83,7 +83,7 @@ def run_stage(workspace: Workspace, name: str) -> None:
     params = Params.load(workspace.params)
     stage = find_stage(name, params)
     # A plain `dvc repro` has not looked at params.yaml's sources and files, and would miss later changes in new ones.
-    if workspaces.refresh(workspace, read_sources=name == "ingest"):
+    if workspaces.refresh(workspace, read_sources=name == "ingest", warn=True):
         raise EanbsError("dvc.yaml did not list the files that params.yaml names, and now does. Run this again.")
     # A stage whose DVC was killed may still be writing.
     with _locked(workspace, "stage"):

@@ -48,6 +48,8 @@ def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[s
         params = params.updated({"split.protocol": "given"})
     params = params.updated({key: _located(key, value, workspace) for key, value in settings.items()})
     _write(workspace, params, surveys)
+    for survey in surveys.values():
+        survey.warn()
     return workspace
 
 
@@ -66,7 +68,7 @@ def demo_params() -> Params:
     return Params(sources=[Source(path=str(HERE.demo_data / "posts.csv"))], demo=Demo()).updated(RECIPES["small"])
 
 
-def refresh(workspace: Workspace, read_sources: bool) -> bool:
+def refresh(workspace: Workspace, read_sources: bool, warn: bool = False) -> bool:
     """Bring dvc.yaml and the links up to date. Returns whether dvc.yaml changed.
 
     Only reading the sources tells which image folders they name. Without that, the ingest stage stays as it is.
@@ -74,6 +76,8 @@ def refresh(workspace: Workspace, read_sources: bool) -> bool:
     params = Params.load(workspace.params)
     path = workspace.root / "dvc.yaml"
     surveys = dvc_file.survey_sources(workspace, params) if read_sources else {}
+    for survey in surveys.values() if warn else ():
+        survey.warn()
     if surveys and not params.demo:
         _check_labels(surveys)
     pipeline = dvc_file.pipeline(workspace, params, surveys)

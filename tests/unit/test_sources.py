@@ -52,10 +52,11 @@ def test_rows_without_an_id_column_are_numbered(tmp_path):
     assert [row.id for row in reader(tmp_path / "a.csv")] == ["1", "2"]
 
 
-def test_rounded_ids_are_kept_and_named(tmp_path, caplog):
+def test_rounded_ids_are_kept_and_named(tmp_path):
     table = write_table(tmp_path / "a.csv", [{"id": "1.23E+18", "text": text} for text in "ab"])
-    assert reader(table).survey().rows == 2
-    assert "a spreadsheet rounded them" in caplog.text
+    survey = reader(table).survey()
+    assert survey.rows == 2
+    assert "a spreadsheet rounded them" in survey.warnings[0]
 
 
 def test_a_wrong_image_root_is_refused_with_the_path_tried(tmp_path):

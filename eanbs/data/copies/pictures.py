@@ -1,24 +1,28 @@
 """Copies of pictures: embeddings propose, and keypoints and pixels confirm."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 
 import cv2
 import faiss
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from tqdm import tqdm
+from tqdm import trange
 
 from eanbs.data.copies.clusters import Clusters
+from eanbs.preprocessing.images import DECODERS
 from eanbs.preprocessing.inputs import IMAGENET_MEAN, IMAGENET_STD, PixelFormat
 
 PIXELS = PixelFormat(112, 112, IMAGENET_MEAN, IMAGENET_STD)
 """What the copy encoder sees: the whole picture."""
-NEIGHBOURS = 8
+NEIGHBOURS = 16
 MIN_COSINE = 0.6
 
+_BLOCK = 16
 _SIDE = 360
 _MIN_INLIERS = 12
 _MIN_OVERLAP = 0.4
@@ -137,16 +141,19 @@ def cluster_pictures(vectors: NDArray[np.floating], load: Callable[[int], Image.
     tried: set[tuple[int, int]] = set()
     rows = np.arange(len(vectors))
     # A viral picture's neighbours may all be one edit of it, so the search repeats with one picture per cluster.
-    while len(rows) > 1:
-        found = nearest(vectors[rows], vectors[rows], NEIGHBOURS + 1)
-        for row, neighbours in zip(tqdm(rows.tolist(), desc="Confirming copies", mininterval=2), found, strict=True):
-            for other in rows[neighbours[neighbours >= 0]].tolist():
-                pair = (min(row, other), max(row, other))
-                if pair not in tried and clusters.find(row) != clusters.find(other):
-                    tried.add(pair)
-                    if is_copy(sketch(pair[0]), sketch(pair[1])):
-                        clusters.join(row, other)
-        if len(remaining := np.unique(clusters.names())) == len(rows):
-            break
-        rows = remaining
+    with ThreadPoolExecutor(DECODERS, initializer=faiss.omp_set_num_threads, initargs=(1,)) as pool:
+        while len(rows) > 1:
+            found = nearest(vectors[rows], vectors[rows], NEIGHBOURS + 1)
+            for start in trange(0, len(rows), _BLOCK, desc="Confirming copies", mininterval=2):
+                block = zip(rows[start : start + _BLOCK].tolist(), found[start : start + _BLOCK], strict=True)
+                proposed = {
+                    (min(row, each), max(row, each)) for row, near in block for each in rows[near[near >= 0]].tolist()
+                }
+                pairs = [(one, other) for one, other in proposed - tried if clusters.find(one) != clusters.find(other)]
+                tried.update(pairs)
+                for pair in compress(pairs, pool.map(lambda pair: is_copy(*map(sketch, pair)), pairs)):
+                    clusters.join(*pair)
+            if len(remaining := np.unique(clusters.names())) == len(rows):
+                break
+            rows = remaining
     return clusters.names()
