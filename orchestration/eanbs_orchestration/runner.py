@@ -4,6 +4,7 @@ import fcntl
 import importlib
 import json
 import logging
+import re
 import shutil
 import subprocess
 import sys
@@ -30,6 +31,7 @@ def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str],
     """`dvc repro`, up to a stage or to the end. Its output goes to `on_line`, or else to ours."""
     # DVC inherits the lock, so that one that outlives us still keeps the next run waiting.
     with _locked(workspace, "run") as lock:
+        _release_dead_claims(workspace)
         process = subprocess.Popen(
             [*DVC, "repro", *([target] if target else [])],
             cwd=workspace.root,
@@ -58,6 +60,18 @@ def end_tree(process: subprocess.Popen[str]) -> None:
         with suppress(psutil.NoSuchProcess):
             each.kill()
     process.wait()
+
+
+def _release_dead_claims(workspace: Workspace) -> None:
+    """DVC's claims on files outlive a kill if its process id does, as in a container that reaps no orphans."""
+    path = workspace.root / ".dvc/tmp/rwlock"
+    if path.exists():
+        for pid in set(re.findall(rb'"pid": (\d+)', path.read_bytes())):
+            with suppress(psutil.NoSuchProcess):
+                # A dead process has no command line, and another that took its id has another.
+                if "dvc" in " ".join(psutil.Process(int(pid)).cmdline()):
+                    return
+        path.unlink(missing_ok=True)
 
 
 def locked_outputs(workspace: Workspace) -> dict[str, str]:
