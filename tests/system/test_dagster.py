@@ -1,3 +1,4 @@
+import re
 import signal
 import socket
 from contextlib import contextmanager, suppress
@@ -39,10 +40,12 @@ def test_materialize_all_in_a_browser_is_the_dvc_pipeline(tmp_path, posts, netwo
     with ui(folder, tmp_path / "log") as (address, server):
         family = [server, *server.children(recursive=True)]
         assert {each.laddr.ip for process in family for each in process.net_connections()} == {"127.0.0.1"}
-        page.goto(f"{address}/asset-groups?expanded=model,data")
-        page.get_by_role("button", name="Materialize all").click()
-        expect(page.get_by_text("Materialized", exact=True)).to_have_count(len(STAGES), timeout=400_000)
-        page.screenshot(path=tmp_path / "graph.png")
+        page.goto(f"{address}/asset-groups")
+        page.get_by_role("button", name="Materialize all").click(timeout=60_000)
+        outcome = wait_for(lambda: re.search("RUN_(SUCCESS|FAILURE)", (tmp_path / "log").read_text()), 400, pause=1)
+        assert outcome[1] == "SUCCESS"
+        page.goto(f"{address}/assets")
+        expect(page.get_by_text("Materialized")).to_have_count(len(STAGES), timeout=60_000)
     assert stale(folder) == []
 
 
