@@ -128,6 +128,7 @@ stages:
     - eanbs/config.py
     - eanbs/workspace.py
     - eanbs/bundle.py
+    - eanbs/verdicts.py
     - eanbs/cache.py
     - eanbs/preprocessing
     - eanbs/data/shards.py
@@ -141,7 +142,7 @@ stages:
     - artifacts/features
     - reports/stages/features.json
   train:
-    desc: Trains EANBS on the stored features, and stops early on validation.
+    desc: Trains EANBS on the stored features, and calibrates it on held-out posts.
     cmd: PATH=".venv/bin:$PATH" eanbs stage train
     deps:
     - artifacts/grouped.parquet
@@ -150,6 +151,7 @@ stages:
     - eanbs/config.py
     - eanbs/workspace.py
     - eanbs/bundle.py
+    - eanbs/verdicts.py
     - eanbs/cache.py
     - eanbs/preprocessing
     - eanbs/data/shards.py
@@ -164,25 +166,33 @@ stages:
     - reports/loss.csv
     - reports/stages/train.json
   evaluate:
-    desc: Measures the model on the test split.
+    desc: Measures the model on the test split, beside its baselines, and writes the report.
     cmd: PATH=".venv/bin:$PATH" eanbs stage evaluate
     deps:
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
     - artifacts/features
+    - artifacts/images
     - artifacts/model
     - eanbs/config.py
     - eanbs/workspace.py
     - eanbs/bundle.py
+    - eanbs/verdicts.py
     - eanbs/cache.py
     - eanbs/preprocessing
     - eanbs/data/shards.py
     - eanbs/model
     - eanbs/training
+    - eanbs/reports
+    params:
+    - split.protocol
+    - train.folds
     outs:
     - reports/predictions.parquet
     - reports/metrics.json
     - reports/confusion.csv
+    - reports/report.html
+    - reports/model_card.html
     - reports/stages/evaluate.json
   export:
     desc: Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.
@@ -194,9 +204,11 @@ stages:
     - artifacts/images
     - artifacts/model
     - reports/metrics.json
+    - reports/model_card.html
     - eanbs/config.py
     - eanbs/workspace.py
     - eanbs/bundle.py
+    - eanbs/verdicts.py
     - eanbs/cache.py
     - eanbs/preprocessing
     - eanbs/data/shards.py
@@ -208,7 +220,6 @@ stages:
     - text
     - image
     - quality
-    - train.hide_modality
     outs:
     - bundle
     - reports/stages/export.json
@@ -216,7 +227,8 @@ metrics:
 - reports/metrics.json
 plots:
 - loss:
-    x: epoch
+    x: step
+    x_label: epochs, network after network
     y:
       reports/loss.csv:
       - train_loss

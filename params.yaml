@@ -34,10 +34,13 @@ model:
   similarity_size: 32
   reasoning_steps: 3
   dropout: 0.5
+  blend: true
 train:
   learning_rate: 0.001
   batch_size: 32
   epochs: 12
   patience: 3
+  folds: 3
+  precision: 0.85
   adversary: 0.1
   hide_modality: 0.2

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from eanbs.errors import EanbsError
 from eanbs.preprocessing.images import Screen
 from eanbs.preprocessing.inputs import InputFormat
+from eanbs.verdicts import Case, Policy, Thresholds
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -30,8 +31,9 @@ class Manifest(BaseModel):
     encoders: dict[str, Origin]
     """By the name of each one's graph."""
     data_revision: str
-    trusted_alone: list[str]
-    """The modalities that earn a verdict without the other one."""
+    policy: Policy
+    thresholds: dict[Case, Thresholds]
+    """What `policy` gives for the held-out share of fakes, for those who run model.onnx themselves."""
     metrics: dict[str, Any]
     files: dict[str, str] = {}
     """The XXH3-128 hash of every other file."""
@@ -68,4 +70,4 @@ class Manifest(BaseModel):
 def hash_file(path: Path) -> str:
     """Guards against damage, not forgery. It is many times faster than SHA-256, and every start pays for it."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -57,7 +57,7 @@ def init(
     folder: Folder,
     data: Annotated[list[str], typer.Option(metavar="PATH...", help="Labelled posts. Of two labels, the later wins.")],
     format: Format = "table",
-    recipe: Annotated[str, typer.Option(metavar="paper|small", help="The encoders and settings.")] = "small",
+    recipe: Annotated[str, typer.Option(metavar="aligned|paper|small", help="The encoders and settings.")] = "aligned",
     images: Images = None,
     columns: Columns = None,
     encoding: Encoding = None,
@@ -117,11 +117,14 @@ def score(
     columns: Columns = None,
     encoding: Encoding = None,
     device: Device = "auto",
+    fake_share: Annotated[
+        float | None, typer.Option(help="The share of fakes that you expect, such as 0.02. It moves the verdicts.")
+    ] = None,
 ) -> None:
     """Score posts with a bundle: one row for each input row, in order."""
     from eanbs.scoring.batch import score_file
 
-    score_file(_source(posts, format, images, columns, encoding), model, out, device)
+    score_file(_source(posts, format, images, columns, encoding), model, out, device, fake_share)
 
 
 @app.command(hidden=True)

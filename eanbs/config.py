@@ -44,14 +44,14 @@ class Source(Section):
 class Quality(Section):
     require_image: bool = False
     """Drop a post without a usable image, instead of keeping its text."""
-    min_side: int = Field(32, ge=1)
+    min_side: int = Field(default=32, ge=1)
     """An image with a shorter side, in pixels, is tiny."""
     placeholders: list[str] = []
     """Files of pictures that stand in for a missing one, such as a host's "image removed"."""
 
 
 class Dedupe(Section):
-    max_per_image: int = Field(100, ge=1)
+    max_per_image: int = Field(default=100, ge=1)
     """The most posts kept for one picture and its copies."""
     encoder: str = "facebook/dinov2-small"
     """Proposes copies of pictures. Every recipe uses the same one, so that recipes share a split."""
@@ -59,7 +59,7 @@ class Dedupe(Section):
 
 class Split(Section):
     protocol: Literal["grouped", "event", "time", "given"] = "grouped"
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     file: str | None = None
     """A table of id, split and event, in place of the sources' own columns."""
 
@@ -69,43 +69,51 @@ class Text(Section):
     """A hub name or a folder."""
     cleaning: Literal["light", "paper"] = "light"
     """`paper` also strips punctuation, digits and short words."""
-    max_tokens: int = Field(128, ge=8, le=512)
+    max_tokens: int = Field(default=128, ge=8, le=512)
 
 
 class Image(Section):
-    encoder: Literal["vgg19", "resnet50", "resnet18"] = "resnet50"
+    encoder: Literal["siglip2", "vgg19", "resnet50", "resnet18"] = "siglip2"
+    """`siglip2` brings its text tower too."""
     weights: str | None = None
-    """A safetensors file with torchvision's keys, in place of the hub's."""
+    """In place of the hub's: a safetensors file with torchvision's keys, or for `siglip2` a model's folder."""
 
 
 class Model(Section):
     embeddings: Literal["word2vec", "encoder"] = "encoder"
     """Where the Text-CNN's table starts: Word2Vec on the training split, or the text encoder's table."""
-    filters: int = Field(64, ge=1)
+    filters: int = Field(default=64, ge=1)
     """F, per convolution width."""
-    joint_size: int = Field(64, ge=1)
+    joint_size: int = Field(default=64, ge=1)
     """c, the width shared by words and regions."""
-    similarity_size: int = Field(32, ge=1)
+    similarity_size: int = Field(default=32, ge=1)
     """q, the width of a similarity vector."""
-    reasoning_steps: int = Field(3, ge=1)
+    reasoning_steps: int = Field(default=3, ge=1)
     """N, the rounds of graph reasoning."""
-    dropout: float = Field(0.5, ge=0, lt=1)
+    dropout: float = Field(default=0.5, ge=0, lt=1)
+    blend: bool = True
+    """Blend EANBS with linear models of n-grams and of the encoders' vectors, which also calibrates it."""
 
 
 class Train(Section):
-    learning_rate: float = Field(0.001, gt=0)
-    batch_size: int = Field(32, ge=1)
-    epochs: int = Field(12, ge=1)
-    patience: int = Field(3, ge=1)
+    learning_rate: float = Field(default=0.001, gt=0)
+    batch_size: int = Field(default=32, ge=1)
+    epochs: int = Field(default=12, ge=1)
+    patience: int = Field(default=3, ge=1)
     """Epochs without a better validation score before training stops."""
-    adversary: float = Field(0.1, ge=0)
+    folds: int = Field(default=3, ge=1, le=10)
+    """Train this many networks, each holding out a fold of the training and validation groups. At 1, train one
+    on the training split."""
+    precision: float = Field(default=0.85, gt=0.5, lt=1)
+    """What held-out predictions must support before a post gets the verdict `fake` or `real`."""
+    adversary: float = Field(default=0.1, ge=0)
     """λ, the weight of the reversed gradient."""
-    hide_modality: float = Field(0.2, ge=0, lt=1)
+    hide_modality: float = Field(default=0.2, ge=0, lt=1)
     """How often a training post loses its text or its image. At 0, such posts get the verdict `review`."""
 
 
 class Demo(Section):
-    posts: int = Field(400, ge=100)
+    posts: int = Field(default=400, ge=100)
 
 
 class Params(Section):
@@ -113,7 +121,7 @@ class Params(Section):
     """Where two sources label one post, the later wins."""
     demo: Demo | None = None
     """If set, the pipeline starts by generating synthetic posts."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds training. `split.seed` draws the split."""
     quality: Quality = Quality()
     dedupe: Dedupe = Dedupe()
@@ -160,12 +168,15 @@ def parse_setting(value: str) -> object:
 
 
 RECIPES: dict[str, dict[str, object]] = {
+    "aligned": {},
     "paper": {
         "quality.require_image": True,
         "text.encoder": "google-bert/bert-base-uncased",
         "text.cleaning": "paper",
         "image.encoder": "vgg19",
         "model.embeddings": "word2vec",
+        "model.blend": False,
+        "train.folds": 1,
         "train.adversary": 1.0,
         "train.hide_modality": 0.0,
     },

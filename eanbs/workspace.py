@@ -37,6 +37,7 @@ class Workspace:
     predictions = _Output("reports/predictions.parquet")
     metrics = _Output("reports/metrics.json")
     report = _Output("reports/report.html")
+    model_card = _Output("reports/model_card.html")
     bundle = _Output("bundle")
 
     def summary(self, stage: str) -> Path:

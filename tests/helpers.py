@@ -34,7 +34,7 @@ def encoded(image, format="PNG", **options):
     return buffer.getvalue()
 
 
-def build(folder, tables, settings, until="export", recipe="small"):
+def build(folder, tables, settings, until="export", recipe="aligned"):
     """A workspace whose stages have run in this process, without DVC."""
     tables = tables if isinstance(tables, list) else [tables]
     workspace = workspaces.create(folder, [Source(path=str(table)) for table in tables], recipe, settings)

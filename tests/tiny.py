@@ -14,7 +14,7 @@ WORDS = "shocking leaked omg share unbelievable sharks secretly update council c
 SMALL = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
 
 
-def write_bert(folder):
+def write_tokenizer(folder):
     letters = string.ascii_lowercase + string.digits
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *WORDS.split(), *letters, *"!#:,", *(f"##{c}" for c in letters)]
     tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="[UNK]"))
@@ -23,8 +23,19 @@ def write_bert(folder):
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="[PAD]", unk_token="[UNK]")
     wrapped.save_pretrained(folder)
+    return len(pieces)
+
+
+def write_bert(folder):
     torch.manual_seed(0)
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(pieces), **SMALL)).save_pretrained(folder)
+    transformers.BertModel(transformers.BertConfig(vocab_size=write_tokenizer(folder), **SMALL)).save_pretrained(folder)
+    return str(folder)
+
+
+def write_siglip(folder):
+    torch.manual_seed(0)
+    text = {"vocab_size": write_tokenizer(folder), "bos_token_id": 2, "eos_token_id": 3, "pad_token_id": 0, **SMALL}
+    transformers.SiglipModel(transformers.SiglipConfig(text_config=text, vision_config=SMALL)).save_pretrained(folder)
     return str(folder)
 
 
@@ -46,6 +57,7 @@ def write_networks(folder):
     return {
         "text.encoder": write_bert(folder / "bert"),
         "dedupe.encoder": write_dinov2(folder / "dinov2"),
-        "image.encoder": "resnet18",
-        "image.weights": write_torchvision("resnet18", folder / "resnet18.safetensors"),
+        "image.encoder": "siglip2",
+        "image.weights": write_siglip(folder / "siglip"),
+        "train.folds": 2,
     }

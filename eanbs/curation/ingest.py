@@ -26,7 +26,11 @@ from eanbs.workspace import Summary, Workspace
 log = logging.getLogger(__name__)
 
 _CELLS: tuple[Role, ...] = ("text", "label", "event", "created_at", "split")
-_SCHEMA = {"id": pl.String(), **dict.fromkeys(_CELLS, pl.String()), "candidates": pl.List(pl.String)}
+_SCHEMA: dict[str, pl.DataType] = {
+    "id": pl.String(),
+    **{str(role): pl.String() for role in _CELLS},
+    "candidates": pl.List(pl.String),
+}
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
@@ -56,7 +60,7 @@ def _read(source: Source, base: Path, pack: Callable[[Reference], str]) -> pl.Da
     stream = iter(tqdm(Reader(source, base, labelled=True), desc="Reading", unit=" rows", mininterval=2))
     chunks = [pl.DataFrame(schema=_SCHEMA)]
     while chunk := list(islice(stream, 50_000)):
-        columns = {role: [row.cells.get(role, "") for row in chunk] for role in _CELLS}
+        columns = {str(role): [row.cells.get(role, "") for row in chunk] for role in _CELLS}
         candidates = [[pack(image) for image in row.images] for row in chunk]
         chunks.append(pl.DataFrame({"id": [row.id for row in chunk], **columns, "candidates": candidates}, _SCHEMA))
     rows = pl.concat(chunks)

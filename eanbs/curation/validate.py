@@ -102,7 +102,7 @@ def _shares(posts: pl.DataFrame, unit: str | None) -> Iterator[Rule]:
     if unit is None:
         return
     # A whole unit may have to fall on the wrong side of each of the two cuts.
-    slack = TOLERANCE + posts[unit].value_counts()["count"].top_k(2).sum() / len(posts)
+    slack = TOLERANCE + int(posts[unit].value_counts()["count"].top_k(2).sum()) / len(posts)
     for name, share in SHARES.items():
         marked = posts.with_columns(inside=(pl.col("split") == name).cast(pl.Int8)).sort("inside", descending=True)
         within = expect.ExpectColumnMeanToBeBetween(column="inside", min_value=share - slack, max_value=share + slack)

@@ -14,7 +14,8 @@ _HIDDEN = -1e4
 
 
 def unit(x: Tensor, dim: int = -1) -> Tensor:
-    return x / (x.square().sum(dim, keepdim=True) + 1e-12).sqrt()
+    # Not `+ 1e-12`: the ONNX optimiser takes that for `+ 0` and removes it.
+    return x / x.square().sum(dim, keepdim=True).clamp(min=1e-12).sqrt()
 
 
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:  # (B, m, d), (B, m) → (B, d)

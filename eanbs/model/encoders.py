@@ -1,5 +1,6 @@
 """The frozen encoders. Each takes and returns named tensors; the names are those of its ONNX graph."""
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ class ImageNetwork:
 
 _CROPPED = PixelFormat(256, 224, IMAGENET_MEAN, IMAGENET_STD)
 IMAGE_NETWORKS = {
+    "siglip2": ImageNetwork("google/siglip2-base-patch16-224", PixelFormat(224, 224, (0.5, 0.5, 0.5), (0.5, 0.5, 0.5))),
     "vgg19": ImageNetwork("timm/vgg19.tv_in1k", _CROPPED),
     "resnet50": ImageNetwork("timm/resnet50.a1_in1k", _CROPPED),
     "resnet18": ImageNetwork("timm/resnet18.a1_in1k", _CROPPED),
@@ -40,9 +42,18 @@ IMAGE_NETWORKS = {
 class _OneDnnLinear(TorchFunctionMode):
     """Sends linear layers through oneDNN. PyTorch's default, MKL, runs at half the speed on AMD processors."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._usable = platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
+        self._packed: dict[Tensor, Tensor] = {}
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is nn.functional.linear and args[0].is_cpu and torch.backends.mkldnn.is_available():
-            return func(args[0].to_mkldnn(), *args[1:], **(kwargs or {})).to_dense()
+        if self._usable and func is nn.functional.linear and len(args) == 3 and args[0].is_cpu:
+            x, weight, bias = args
+            if isinstance(weight, nn.Parameter):
+                if weight not in self._packed:
+                    self._packed[weight] = torch.ops.mkldnn._reorder_linear_weight(weight, 1024)
+                return torch.ops.mkldnn._linear_pointwise(x, self._packed[weight], bias, "none", [], "")
         return func(*args, **(kwargs or {}))
 
 
@@ -52,6 +63,7 @@ class Encoder(nn.Module):
 
     def freeze(self) -> None:
         self.requires_grad_(False).eval()
+        self._fast_linear = _OneDnnLinear()
 
     def train(self, mode: bool = True) -> Self:
         """Dropout and batch statistics stay off, whatever holds this module."""
@@ -60,7 +72,7 @@ class Encoder(nn.Module):
     @torch.inference_mode()
     def encode(self, arrays: Arrays) -> Features:
         device = next(self.parameters()).device
-        with _OneDnnLinear():
+        with self._fast_linear:
             results = self(*(torch.from_numpy(arrays[name]).to(device) for name in self.inputs))
         features = {name: result.half().cpu().numpy() for name, result in zip(self.outputs, results, strict=True)}
         if not all(np.isfinite(array).all() for array in features.values()):
@@ -77,13 +89,13 @@ def loading(weights: Weights) -> Iterator[None]:
         raise EanbsError(f"Cannot load {weights.path} as this encoder: {cause}") from error
 
 
-def load_transformer(weights: Weights) -> nn.Module:
+def load_transformer(weights: Weights, architecture: str = "AutoModel") -> nn.Module:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with loading(weights):
-        model, report = transformers.AutoModel.from_pretrained(
+        model, report = getattr(transformers, architecture).from_pretrained(
             weights.path, use_safetensors=True, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
         # transformers would fill these with random numbers. BERT's pooler is never used.
@@ -93,20 +105,32 @@ def load_transformer(weights: Weights) -> nn.Module:
 
 
 def load_tokenizer(weights: Weights, max_tokens: int) -> Tokenizer:
-    """The encoder's tokenizer, set to truncate and to pad a batch on the right."""
+    """The text encoder's, set to truncate and to pad a batch on the right."""
+    tokenizer, config, padding = _load_tokenizer(weights)
+    # RoBERTa keeps two positions for itself.
+    tokenizer.enable_truncation(min(max_tokens, getattr(config, "max_position_embeddings", max_tokens + 2) - 2))
+    tokenizer.enable_padding(**padding)
+    return tokenizer
+
+
+def load_caption_tokenizer(weights: Weights) -> Tokenizer:
+    """SigLIP 2 was trained on text padded to its full length, and reads the last position."""
+    tokenizer, config, padding = _load_tokenizer(weights)
+    tokenizer.enable_truncation(config.text_config.max_position_embeddings)
+    tokenizer.enable_padding(length=config.text_config.max_position_embeddings, **padding)
+    return tokenizer
+
+
+def _load_tokenizer(weights: Weights) -> tuple[Tokenizer, Any, dict[str, Any]]:
     import transformers
 
+    transformers.logging.set_verbosity_error()
     with loading(weights):
         loaded = transformers.AutoTokenizer.from_pretrained(weights.path, trust_remote_code=False)
         if len(loaded) <= len(loaded.all_special_ids) or loaded.pad_token is None:
             raise ValueError("it has no tokenizer with a vocabulary and a padding token")
-        positions = transformers.AutoConfig.from_pretrained(weights.path, trust_remote_code=False)
-    # RoBERTa keeps two positions for itself.
-    limit = getattr(positions, "max_position_embeddings", max_tokens + 2) - 2
-    tokenizer: Tokenizer = loaded.backend_tokenizer
-    tokenizer.enable_truncation(min(max_tokens, limit))
-    tokenizer.enable_padding(pad_id=loaded.pad_token_id, pad_token=loaded.pad_token)
-    return tokenizer
+        config = transformers.AutoConfig.from_pretrained(weights.path, trust_remote_code=False)
+    return loaded.backend_tokenizer, config, {"pad_id": loaded.pad_token_id, "pad_token": loaded.pad_token}
 
 
 class TextEncoder(Encoder):
@@ -149,11 +173,40 @@ class ConvolutionalEncoder(Encoder):
             lacking = self.layers.load_state_dict(tensors, strict=False).missing_keys
             if lacking := [key for key in lacking if not key.endswith("num_batches_tracked")]:
                 raise ValueError(f"it lacks {len(lacking)} of {network}'s tensors, such as {lacking[0]}")
-        self.layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.layers.to(memory_format=torch.channels_last)
         self.freeze()
 
     def forward(self, pixel_values: Tensor) -> tuple[Tensor]:  # (B, 3, 224, 224) → (B, 49, channels)
         return (self.layers(pixel_values).flatten(2).transpose(1, 2),)
+
+
+class SiglipImageEncoder(Encoder):
+    inputs = ("pixel_values",)
+    outputs = ("regions", "image_embedding")
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        self.tower = load_transformer(weights, "SiglipVisionModel")
+        self.freeze()
+
+    def forward(self, pixel_values: Tensor) -> tuple[Tensor, Tensor]:  # (B, 3, 224, 224) → (B, 49, d), unit (B, d)
+        result = self.tower(pixel_values=pixel_values)
+        # Each region is the mean of 2 × 2 of the 14 × 14 patches.
+        regions = result.last_hidden_state.unflatten(1, (7, 2, 7, 2)).mean((2, 4)).flatten(1, 2)
+        return regions, nn.functional.normalize(result.pooler_output, dim=-1)
+
+
+class SiglipCaptionEncoder(Encoder):
+    inputs = ("caption_ids",)
+    outputs = ("caption_embedding",)
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        self.tower = load_transformer(weights, "SiglipTextModel")
+        self.freeze()
+
+    def forward(self, caption_ids: Tensor) -> tuple[Tensor]:  # (B, 64) → unit (B, d), in the image embedding's space
+        return (nn.functional.normalize(self.tower(input_ids=caption_ids).pooler_output, dim=-1),)
 
 
 class CopyEncoder(Encoder):

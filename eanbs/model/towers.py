@@ -6,7 +6,14 @@ from functools import cache, partial
 from pathlib import Path
 
 from eanbs.config import Params
-from eanbs.model.encoders import IMAGE_NETWORKS, ConvolutionalEncoder, Encoder, TextEncoder
+from eanbs.model.encoders import (
+    IMAGE_NETWORKS,
+    ConvolutionalEncoder,
+    Encoder,
+    SiglipCaptionEncoder,
+    SiglipImageEncoder,
+    TextEncoder,
+)
 from eanbs.model.weights import Weights, find_weights
 
 
@@ -23,7 +30,10 @@ def find_towers(params: Params, base: Path, revisions: Mapping[str, str]) -> dic
     network = params.image.encoder
     source = params.image.weights or IMAGE_NETWORKS[network].repository
     image = find_weights(source, base, "image.weights", revisions.get("image"))
-    return {
-        "text": Tower(text, cache(partial(TextEncoder, text))),
-        "image": Tower(image, cache(partial(ConvolutionalEncoder, network, image))),
+    towers = {"text": Tower(text, cache(partial(TextEncoder, text)))}
+    if network != "siglip2":
+        return towers | {"image": Tower(image, cache(partial(ConvolutionalEncoder, network, image)))}
+    return towers | {
+        "caption": Tower(image, cache(partial(SiglipCaptionEncoder, image))),
+        "image": Tower(image, cache(partial(SiglipImageEncoder, image))),
     }

@@ -1,7 +1,8 @@
 """The arrays that the networks take."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from tokenizers import Tokenizer
+
+from eanbs.preprocessing.ngrams import ngram_ids
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -30,7 +33,7 @@ class PixelFormat:
         resized = np.asarray(image.resize((self.resize, self.resize), Image.Resampling.BILINEAR))
         cropped = resized[margin : margin + self.crop, margin : margin + self.crop].transpose(2, 0, 1)
         mean, std = (np.array(values, np.float32)[:, None, None] for values in (self.mean, self.std))
-        return (np.ascontiguousarray(cropped, np.float32) / 255 - mean) / std
+        return ((np.ascontiguousarray(cropped, np.float32) / 255 - mean) / std).astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,16 @@ class Preprocessor:
     def __init__(self, folder: Path, format: InputFormat) -> None:
         self.format = format
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._folder = folder
+
+    @cached_property
+    def _caption_tokenizer(self) -> Tokenizer:
+        return Tokenizer.from_file(str(self._folder / "caption_tokenizer.json"))
+
+    def caption_inputs(self, texts: Sequence[str]) -> Arrays:
+        """Of cleaned texts, for SigLIP 2's text tower, which was trained on lower case."""
+        encodings = self._caption_tokenizer.encode_batch_fast([text.lower() for text in texts])
+        return {"caption_ids": np.array([each.ids for each in encodings], np.int64)}
 
     def text_inputs(self, texts: Sequence[str]) -> Arrays:
         """Of cleaned texts, padded to the longest."""
@@ -53,6 +66,14 @@ class Preprocessor:
             "input_ids": np.array([each.ids for each in encodings], np.int64),
             "attention_mask": np.array([each.attention_mask for each in encodings], np.int64),
             "text_mask": np.array([bool(text) for text in texts], np.int64),
+        }
+
+    def inputs_for(self, names: Collection[str], texts: Sequence[str]) -> Arrays:
+        """At least those of `names` that are made from cleaned texts."""
+        return {
+            **(self.text_inputs(texts) if "input_ids" in names else {}),
+            **(self.caption_inputs(texts) if "caption_ids" in names else {}),
+            **({"ngram_ids": ngram_ids(texts)} if "ngram_ids" in names else {}),
         }
 
     def image_inputs(self, images: Sequence[Image.Image | None]) -> Arrays:

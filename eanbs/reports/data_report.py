@@ -63,7 +63,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
     write_page(workspace.data_report, "data.html", values)
 
 
-def shortcuts(posts: pl.DataFrame) -> list[tuple[str, float | None, float]]:
+def shortcuts(posts: pl.DataFrame) -> list[tuple[Any, ...]]:
     """Each look-up's accuracy from training to test, and with each post left out in turn."""
     clues = {
         "nothing (the majority class)": pl.lit(0),
@@ -87,8 +87,8 @@ def shortcuts(posts: pl.DataFrame) -> list[tuple[str, float | None, float]]:
 
 def _balance(posts: pl.DataFrame, column: str) -> list[dict[str, Any]]:
     sides = {name: (pl.col("side") == name).sum() for name in SHARES}
-    table = posts.select("label", "image", name=column, side="split").group_by("name")
-    table = table.agg(posts=pl.len(), fake=pl.mean("label"), imaged=pl.col("image").is_not_null().mean(), **sides)
+    groups = posts.select("label", "image", name=column, side="split").group_by("name")
+    table = groups.agg(posts=pl.len(), fake=pl.mean("label"), imaged=pl.col("image").is_not_null().mean(), **sides)
     return table.sort("posts", "name", descending=True).head(30).to_dicts()
 
 
@@ -98,7 +98,7 @@ class _Gallery:
 
     def picture(self, key: str | None) -> str | None:
         try:
-            return thumbnail(self._shards.image(key)) if key in self._shards else None
+            return thumbnail(self._shards.image(key)) if key and key in self._shards else None
         except UnusableImage:
             return None
 

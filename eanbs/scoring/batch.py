@@ -21,7 +21,9 @@ from eanbs.scoring.outputs import SCHEMA, writer_for
 log = logging.getLogger(__name__)
 
 
-def score_file(source: Source, bundle: Path, out: Path, device: str = "auto") -> Counter[str]:
+def score_file(
+    source: Source, bundle: Path, out: Path, device: str = "auto", fake_share: float | None = None
+) -> Counter[str]:
     """One row for each input row, in order. Returns the count of each status."""
     write = writer_for(out.name)
     reader = Reader(source, Path(), labelled=False)
@@ -30,7 +32,7 @@ def score_file(source: Source, bundle: Path, out: Path, device: str = "auto") ->
     survey = reader.survey()
     survey.warn()
     total = survey.rows
-    detector = Detector.load(bundle, device)
+    detector = Detector.load(bundle, device, fake_share)
     log.info("Scoring %s posts on %s", f"{total:,}", detector.device)
     statuses: Counter[str] = Counter()
 

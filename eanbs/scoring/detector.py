@@ -12,13 +12,13 @@ from eanbs.bundle import Manifest
 from eanbs.errors import EanbsError
 from eanbs.scoring.engine import Engine, Outcome, Picture
 from eanbs.scoring.runtime import Device, NoCuda, gpu_present
+from eanbs.verdicts import Verdict, case_of
 
 log = logging.getLogger(__name__)
 
 ImageLike = str | os.PathLike[str] | Picture
 Images = ImageLike | Sequence[ImageLike] | None
 Status = Literal["ok", "no_image", "bad_image", "no_text", "unscorable"]
-Verdict = Literal["fake", "real", "review"]
 
 _WINDOW = 256
 """Posts that are sorted into batches together."""
@@ -29,19 +29,25 @@ class Score:
     p_fake: float | None
     verdict: Verdict
     status: Status
+    agreement: float | None
+    """The cosine of the image and the text in SigLIP 2's space. None without both, or without SigLIP 2."""
     image_problem: str | None
     """Why a named image was not used."""
 
 
 class Detector:
-    def __init__(self, folder: Path, manifest: Manifest, device: Device) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, device: Device, fake_share: float | None) -> None:
+        self.thresholds = manifest.policy.thresholds(fake_share)
         self.manifest = manifest
         self.device = device
         self._engine = Engine(folder, manifest, device)
 
     @classmethod
-    def load(cls, bundle: str | os.PathLike[str], device: str = "auto") -> "Detector":
-        """`device` is `cpu`, `cuda`, or `auto` for CUDA where it works."""
+    def load(cls, bundle: str | os.PathLike[str], device: str = "auto", fake_share: float | None = None) -> "Detector":
+        """`device` is `cpu`, `cuda`, or `auto` for CUDA where it works.
+
+        `fake_share` is the share of fakes expected among the posts to score. It moves the verdicts, not `p_fake`.
+        """
         if device not in ("auto", "cpu", "cuda"):
             raise EanbsError(f"There is no device {device!r}. Choose from: auto, cpu, cuda.")
         folder = Path(bundle).resolve()
@@ -49,12 +55,12 @@ class Detector:
         manifest.verify(folder)
         if device == "cuda" or (device == "auto" and gpu_present()):
             try:
-                return cls(folder, manifest, "cuda")
+                return cls(folder, manifest, "cuda", fake_share)
             except NoCuda as error:
                 if device == "cuda":
                     raise
                 log.warning("There is a GPU, but %s. Scoring on the CPU.", error.cause)
-        return cls(folder, manifest, "cpu")
+        return cls(folder, manifest, "cpu", fake_share)
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
         """`image` is a path, a file's bytes or a Pillow image, or a list of them of which the first usable counts."""
@@ -68,17 +74,16 @@ class Detector:
 
     def _score(self, outcome: Outcome) -> Score:
         if not outcome.outputs:
-            return Score(None, "review", "unscorable", outcome.image_problem)
+            return Score(None, "review", "unscorable", None, outcome.image_problem)
         status: Status = "ok"
         if not outcome.has_text:
             status = "no_text"
         elif not outcome.has_image:
             status = "bad_image" if outcome.image_problem else "no_image"
         p_fake = outcome.outputs["p_fake"]
-        trusted = status == "ok" or ("text" if outcome.has_text else "image") in self.manifest.trusted_alone
-        return Score(
-            p_fake, "review" if not trusted else "fake" if p_fake >= 0.5 else "real", status, outcome.image_problem
-        )
+        verdict = self.thresholds[case_of(outcome.has_text, outcome.has_image)].verdict(p_fake)
+        agreement = outcome.outputs.get("agreement") if status == "ok" else None
+        return Score(p_fake, verdict, status, agreement, outcome.image_problem)
 
 
 def _absent(value: object) -> bool:

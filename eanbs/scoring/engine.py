@@ -79,7 +79,7 @@ class Engine:
         outputs: dict[int, dict[str, float]] = {}
         scorable = [at for at, text in enumerate(texts) if text or image_features[at]]
         for batch in _batches(sorted(scorable, key=lambda at: len(texts[at])), 32):
-            arrays = self._preprocessor.text_inputs([texts[at] for at in batch])
+            arrays = self._preprocessor.inputs_for(self._head.inputs, [texts[at] for at in batch])
             arrays |= _stack([text_features.get(texts[at], self._no_text) for at in batch])
             arrays |= _stack([image_features[at] or self._no_image for at in batch])
             arrays["image_mask"] = np.array([image_features[at] is not None for at in batch], np.int64)
@@ -94,8 +94,9 @@ class Engine:
         features = {text: self._texts[text] for text in texts if text in self._texts}
         new = [text for text in dict.fromkeys(texts) if text and text not in features]
         for batch in _batches(sorted(new, key=lambda text: len(self._preprocessor.tokenizer.encode(text))), 16):
-            arrays = self._preprocessor.text_inputs(batch)
-            results = {name: each for graph in self._text_graphs for name, each in graph.run(arrays).items()}
+            results: Arrays = {}
+            for graph in self._text_graphs:
+                results |= graph.run(self._preprocessor.inputs_for(graph.inputs, batch))
             for text, each in zip(batch, _unstack(results), strict=True):
                 features[text] = self._texts[text] = each
         return features

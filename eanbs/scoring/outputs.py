@@ -18,6 +18,7 @@ SCHEMA = pa.schema(
         "p_fake": pa.float64(),
         "verdict": pa.string(),
         "status": pa.string(),
+        "agreement": pa.float64(),
         "image_problem": pa.string(),
     }
 )

@@ -13,10 +13,18 @@ from pydantic import BaseModel
 from eanbs.bundle import Origin
 from eanbs.model.network import Inputs
 from eanbs.preprocessing.inputs import InputFormat, Preprocessor
+from eanbs.verdicts import Case
 from eanbs.workspace import Workspace
 
 WORD_WIDTH = 128
-FEATURE_ROWS = {"text_vector": "text_row", "regions": "image_row"}
+LINEAR_SAMPLE = 100_000
+"""The most posts that a linear model is fitted on, since it needs them in memory. Keys are hashes: any run is fair."""
+FEATURE_ROWS = {
+    "text_vector": "text_row",
+    "caption_embedding": "text_row",
+    "regions": "image_row",
+    "image_embedding": "image_row",
+}
 """Each stored feature, and the column that says which of its rows is a post's. Row 0 means none."""
 
 
@@ -41,6 +49,10 @@ def load_posts(workspace: Workspace) -> pl.DataFrame:
     return pl.scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
 
 
+def has(case: Case) -> pl.Expr:
+    return pl.all_horizontal(pl.col(f"{name}_row") > 0 for name in ("text", "image") if case in (name, "both"))
+
+
 @dataclass(frozen=True)
 class Dataset:
     posts: pl.DataFrame
@@ -52,7 +64,10 @@ class Dataset:
     def open(cls, workspace: Workspace) -> "Dataset":
         folder = workspace.features
         posts = load_posts(workspace).join(pl.read_parquet(folder / "index.parquet"), on="key", maintain_order="left")
-        features = {name: np.load(folder / f"{name}.npy", mmap_mode="r", allow_pickle=False) for name in FEATURE_ROWS}
+        files = {name: folder / f"{name}.npy" for name in FEATURE_ROWS}
+        features = {
+            name: np.load(file, mmap_mode="r", allow_pickle=False) for name, file in files.items() if file.exists()
+        }
         return cls(posts, features, Preprocessor(folder, Description.load(folder).format), folder)
 
     def __len__(self) -> int:
@@ -64,19 +79,26 @@ class Dataset:
     def side(self, split: str) -> "Dataset":
         return self.where(pl.col("split") == split)
 
+    def only(self, case: Case) -> "Dataset":
+        """The posts that have what `case` names, with any other modality hidden."""
+        hidden = {"text": {"image_row": 0}, "image": {"text_row": 0, "cleaned": pl.lit("")}}.get(case, {})
+        return replace(self, posts=self.posts.filter(has(case)).with_columns(**hidden))
+
     @property
     def labels(self) -> NDArray[np.int8]:
         return self.posts["label"].to_numpy()
 
-    def inputs(self, rows: NDArray[np.integer], device: torch.device) -> Inputs:
+    def inputs(self, rows: NDArray[np.integer], device: torch.device, ngrams: bool = False) -> Inputs:
         posts = self.posts.select("cleaned", "text_row", "image_row")[rows]
-        arrays = self.preprocessor.text_inputs(posts["cleaned"].to_list())
+        names = ["input_ids", "ngram_ids"] if ngrams else ["input_ids"]
+        arrays = self.preprocessor.inputs_for(names, posts["cleaned"].to_list())
         arrays["image_mask"] = (posts["image_row"].to_numpy() > 0).astype(np.int64)
         tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
         for name, stored in self.features.items():
-            tensors[name] = torch.from_numpy(stored[posts[FEATURE_ROWS[name]].to_numpy()]).to(device).float()
-        return tensors
+            tensors[name] = torch.from_numpy(stored[posts[FEATURE_ROWS[name]].to_numpy()]).to(device)
+        # Regions are large, so the network widens only those that it reads.
+        return tensors | {name: tensors[name].float() for name in self.features if name != "regions"}
 
     def batches(self, device: torch.device) -> Iterator[Inputs]:
         for start in range(0, len(self), 64):
-            yield self.inputs(np.arange(start, min(start + 64, len(self))), device)
+            yield self.inputs(np.arange(start, min(start + 64, len(self))), device, ngrams=True)

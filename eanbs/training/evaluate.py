@@ -1,15 +1,22 @@
-"""Measure the trained model on the test split."""
+"""Measure the trained model on the test split, beside its baselines."""
 
 import json
+from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_curve
 
 from eanbs.config import Params
 from eanbs.model.encoders import best_device
 from eanbs.model.predictor import Predictor
-from eanbs.training.dataset import Dataset
+from eanbs.reports.model_report import Curves, write_model_reports
+from eanbs.training import baselines
+from eanbs.training.dataset import Dataset, Description
 from eanbs.training.loop import predict
-from eanbs.training.metrics import measure
+from eanbs.training.metrics import HEADLINE, calibration_error, interval, measure, reliability, resample
+from eanbs.verdicts import CASES, Policy, case_of
 from eanbs.workspace import Summary, Workspace
 
 TEXT_ONLY = 0.05
@@ -18,20 +25,96 @@ TEXT_ONLY = 0.05
 
 def run(workspace: Workspace, params: Params) -> Summary:
     dataset = Dataset.open(workspace)
+    predictor = Predictor.load(workspace.model).to(best_device())
     test = dataset.side("test")
-    p_fake = predict(Predictor.load(workspace.model).to(best_device()), test)
-    posts = test.posts.with_columns(p_fake=p_fake)
-    unseen = ~posts["seen"].to_numpy()
+    cases = [case_of(text > 0, image > 0) for text, image in test.posts.select("text_row", "image_row").iter_rows()]
+    posts = test.posts.with_columns(p_fake=predict(predictor, test), case=pl.Series(cases))
+    # The baselines learn from the same posts as the model.
+    learnt = dataset.posts.filter(pl.col("split").is_in(["train", "val"] if params.train.folds > 1 else ["train"]))
+    rivals = {"majority": baselines.majority(learnt, posts), "tfidf": baselines.tfidf(learnt, posts)}
+    whole = test.only("both")
     metrics = {
-        **measure(test.labels, p_fake),
-        "without_copies": measure(test.labels[unseen], p_fake[unseen]),
+        **_measure(posts),
+        "calibration_error": calibration_error(test.labels, posts["p_fake"].to_numpy()),
+        **_comparison(posts, rivals),
+        "verdicts": _verdicts(posts, predictor.policy),
+        "without_copies": _measure(posts.filter(~pl.col("seen"))),
+        "each_image_once": each_image_once(posts, posts["p_fake"].to_numpy()),
+        "cases": {case: _measure(posts.filter(case=case)) for case in CASES},
         "text_only": dataset.posts["image"].count() < TEXT_ONLY * len(dataset),
     }
+    events = posts.drop_nulls("event").partition_by("event", as_dict=True)
+    slices = {
+        "events": sorted(
+            ((name, _measure(each)) for (name,), each in events.items()), key=lambda each: (-each[1]["posts"], each[0])
+        )[:30],
+        "hidden": {
+            case: measure(whole.labels, predict(predictor, whole.only(case))) for case in (CASES if len(whole) else ())
+        },
+    }
+
+    workspace.metrics.write_text(json.dumps(metrics, indent=1), encoding="utf-8")
     posts.select("id", "label", "p_fake").write_parquet(workspace.predictions)
     names = {1: "fake", 0: "real"}
-    guess = (pl.col("p_fake") >= 0.5).cast(pl.Int8)
-    posts.select(actual=pl.col("label").replace_strict(names), predicted=guess.replace_strict(names)).write_csv(
-        workspace.confusion
+    guess = (pl.col("p_fake") >= 0.5).cast(pl.Int8).replace_strict(names)
+    posts.select(actual=pl.col("label").replace_strict(names), predicted=guess).write_csv(workspace.confusion)
+    scores = {"This model": posts["p_fake"].to_numpy(), "TF-IDF": rivals["tfidf"]}
+    curves = Curves(
+        precision_recall={name: precision_recall_curve(test.labels, each)[:2] for name, each in scores.items()},
+        reliability=reliability(test.labels, scores["This model"]),
     )
-    workspace.metrics.write_text(json.dumps(metrics, indent=1), encoding="utf-8")
-    return {name: metrics[name] for name in ("posts", "accuracy", "macro_f1", "auc", "text_only")}
+    facts = {
+        "encoders": Description.load(workspace.features).encoders,
+        "protocol": params.split.protocol,
+        "learnt": len(learnt),
+        "thresholds": predictor.policy.thresholds(),
+    }
+    write_model_reports(workspace, posts, curves, {"metrics": metrics, **slices, **facts})
+    return {name: metrics[name] for name in ("posts", *HEADLINE, "calibration_error", "conclusion", "text_only")}
+
+
+def _measure(posts: pl.DataFrame) -> dict[str, Any]:
+    return measure(posts["label"].to_numpy(), posts["p_fake"].to_numpy())
+
+
+def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> dict[str, Any]:
+    """Over the posts with an image, where those that share an image file weigh one together."""
+    shown = posts.with_columns(p_fake=p_fake).drop_nulls("image").with_columns(weight=1 / pl.len().over("image"))
+    return measure(*(shown[name].to_numpy() for name in ("label", "p_fake", "weight")))
+
+
+def _comparison(posts: pl.DataFrame, rivals: dict[str, NDArray[np.float64]]) -> dict[str, Any]:
+    labels, groups = posts["label"].to_numpy(), posts["group"].rank("dense").to_numpy().astype(np.int64) - 1
+    own = resample(labels, posts["p_fake"].to_numpy(), groups)
+    results = {}
+    for name, p_fake in rivals.items():
+        theirs = resample(labels, p_fake, groups)
+        results[name] = {
+            **measure(labels, p_fake),
+            "each_image_once": each_image_once(posts, p_fake),
+            "lead": {metric: interval(own[metric] - theirs[metric]) for metric in HEADLINE},
+        }
+    return {
+        "intervals": {metric: interval(own[metric]) for metric in HEADLINE},
+        "baselines": results,
+        "conclusion": conclude(results["majority"]["lead"], results["tfidf"]["lead"]),
+    }
+
+
+def conclude(over_majority: dict[str, dict[str, float]], over_tfidf: dict[str, dict[str, float]]) -> str:
+    """To be useful, a model must rank better than chance and its answers must be better than a constant one."""
+    if min(over_majority["auc"]["low"], over_majority["macro_f1"]["low"]) <= 0:
+        return "not_useful"
+    lead = over_tfidf["auc"]
+    return "beats_tfidf" if lead["low"] > 0 else "below_tfidf" if lead["high"] < 0 else "level_with_tfidf"
+
+
+def _verdicts(posts: pl.DataFrame, policy: Policy) -> dict[str, Any]:
+    thresholds = policy.thresholds()
+    given = np.array([thresholds[case].verdict(p_fake) for case, p_fake in posts.select("case", "p_fake").iter_rows()])
+    labels = posts["label"].to_numpy()
+    result: dict[str, Any] = {"stated_precision": policy.precision, "review_share": float((given == "review").mean())}
+    for name, label in (("fake", 1), ("real", 0)):
+        right = labels[given == name] == label
+        result[name] = {"posts": len(right), "precision": float(right.mean()) if len(right) else None}
+    return result

@@ -13,7 +13,7 @@ from eanbs.bundle import Origin
 from eanbs.cache import Features, cached_features, digest
 from eanbs.config import Params
 from eanbs.data.shards import Shards
-from eanbs.model.encoders import IMAGE_NETWORKS, TextEncoder, best_device, load_tokenizer
+from eanbs.model.encoders import IMAGE_NETWORKS, TextEncoder, best_device, load_caption_tokenizer, load_tokenizer
 from eanbs.model.towers import Tower, find_towers
 from eanbs.preprocessing import REVISION
 from eanbs.preprocessing.images import DECODERS
@@ -62,6 +62,17 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "Encoding texts",
         4 * batch,
     )
+
+    if "caption" in towers:
+        load_caption_tokenizer(towers["caption"].weights).save(str(folder / "caption_tokenizer.json"))
+        extract(
+            towers["caption"],
+            "caption",
+            list(texts),
+            lambda keys: preprocessor.caption_inputs([texts[key] for key in keys]),
+            "Encoding captions",
+            4 * batch,
+        )
 
     shards = Shards(workspace.images)
     images = [_NOTHING, *posts["image"].drop_nulls().unique().sort()]

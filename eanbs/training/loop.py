@@ -84,7 +84,8 @@ def hide_modalities(inputs: Inputs, rate: float) -> Inputs:
 @torch.no_grad()
 def predict(network: nn.Module, dataset: Dataset) -> NDArray[np.float32]:
     network.eval()
-    return torch.cat([network(inputs).cpu() for inputs in dataset.batches(next(network.parameters()).device)]).numpy()
+    device = next(network.buffers()).device
+    return torch.cat([network(inputs).cpu() for inputs in dataset.batches(device)]).numpy()
 
 
 def _require_finite(loss: float, epoch: int) -> float:

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
+HEADLINE = ("accuracy", "macro_f1", "auc")
+
 
 def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | None = None) -> dict[str, Any]:
     """At a threshold of 0.5. What the posts cannot define, such as the AUC of one class, is None."""
@@ -26,3 +28,39 @@ def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | 
             for name, label in (("fake", 1), ("real", 0))
         },
     }
+
+
+def reliability(labels: NDArray[Any], p_fake: NDArray[Any]) -> list[tuple[float, float, int]]:
+    """For each tenth of the scale that holds posts: their mean probability, their share of fakes and their number."""
+    bins = np.minimum(p_fake * 10, 9).astype(int)
+    members = (bins == each for each in np.unique(bins))
+    return [(float(p_fake[inside].mean()), float(labels[inside].mean()), int(inside.sum())) for inside in members]
+
+
+def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float:
+    return sum(abs(said - seen) * count for said, seen, count in reliability(labels, p_fake)) / len(labels)
+
+
+def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[np.int64]) -> dict[str, NDArray[np.float64]]:
+    """Each headline metric on 1,000 redraws of the groups, since copies are not separate evidence.
+
+    The draws depend on the posts alone, so two models' results can be subtracted draw by draw.
+    """
+    rng = np.random.default_rng(0)
+    count = groups.max() + 1
+    ranks = np.unique(p_fake, return_inverse=True)[1]
+    cells = 2 * labels.astype(int) + (p_fake >= 0.5)
+    draws = []
+    for _ in range(1000):
+        weights = np.bincount(rng.integers(count, size=count), minlength=count)[groups]
+        real, fake = (np.bincount(ranks, weights * (labels == label)) for label in (0, 1))
+        if real.any() and fake.any():
+            tn, fp, fn, tp = np.bincount(cells, weights, minlength=4)
+            auc = fake @ (real.cumsum() - real / 2) / (real.sum() * fake.sum())
+            draws.append(((tp + tn) / weights.sum(), tp / (2 * tp + fp + fn) + tn / (2 * tn + fp + fn), auc))
+    return dict(zip(HEADLINE, np.array(draws).T, strict=True))
+
+
+def interval(draws: NDArray[np.float64]) -> dict[str, float]:
+    """The central 95%."""
+    return {"low": float(np.quantile(draws, 0.025)), "high": float(np.quantile(draws, 0.975))}

@@ -45,9 +45,10 @@ class Start:
             word_width=vectors.shape[1],
             text_width=widths["text_vector"],
             image_width=widths["regions"],
+            embedding_width=widths.get("image_embedding", 0),
             events=max(1, int(events.max()) + 1),
         )
-        moments = {name: _moments(training, name) for name in training.features}
+        moments = {name: moments_of(training, name) for name in training.features}
         return cls(sizes, torch.from_numpy(tokens), torch.from_numpy(vectors).float(), moments, torch.tensor(events))
 
     @torch.no_grad()
@@ -87,7 +88,7 @@ def _spread(rows: NDArray[np.integer]) -> NDArray[np.integer]:
     return rows[:: len(rows) // _SAMPLE + 1]
 
 
-def _moments(training: Dataset, name: str) -> tuple[Tensor, Tensor]:
+def moments_of(training: Dataset, name: str) -> tuple[Tensor, Tensor]:
     stored = training.features[name]
     rows = np.setdiff1d(training.posts[FEATURE_ROWS[name]].to_numpy(), [0])
     width = stored.shape[-1]

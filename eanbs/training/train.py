@@ -1,30 +1,92 @@
-"""Train EANBS on the stored features."""
+"""Train the networks, then calibrate them and set the verdicts on posts that each had held out."""
 
+import logging
+from dataclasses import asdict
+
+import numpy as np
 import polars as pl
+import torch
+from numpy.typing import NDArray
+from scipy.special import expit
+from torch import nn
 
 from eanbs.config import Params
+from eanbs.errors import EanbsError
 from eanbs.model.encoders import best_device
 from eanbs.model.network import Eanbs
 from eanbs.model.predictor import Blueprint, Predictor
-from eanbs.training.dataset import Dataset
-from eanbs.training.loop import best_epoch, fit, make_repeatable
+from eanbs.training.blend import fit_blend, fit_linear
+from eanbs.training.dataset import Dataset, has
+from eanbs.training.loop import fit, make_repeatable, predict
+from eanbs.training.metrics import measure
 from eanbs.training.start import Start
+from eanbs.verdicts import CASES, Case, Policy, Tally
 from eanbs.workspace import Summary, Workspace
+
+log = logging.getLogger(__name__)
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    dataset = Dataset.open(workspace)
-    training, validation = dataset.side("train"), dataset.side("val")
+    dataset = Dataset.open(workspace).where(pl.col("split") != "test")
+    folds = assign_folds(dataset.posts, params.train.folds, params.seed)
+    learnt = dataset if params.train.folds > 1 else dataset.side("train")
+    modalities = [name for name in CASES[1:] if learnt.posts.select(has(name).any()).item()]
+    cases = [case for case in CASES if case in modalities or (case == "both" and len(modalities) == 2)]
+    if not params.train.hide_modality and len(modalities) == 2:
+        cases = ["both"]
     make_repeatable(params.seed)
-    start = Start.learn(training, params)
-    network = Eanbs(start.sizes, params.model, params.train.adversary)
-    start.apply(network)
     device = best_device()
-    history = fit(network.to(device), training, start.events, validation, params.train)
 
-    modalities = [name for name in ("text", "image") if (training.posts[f"{name}_row"] > 0).any()]
-    blueprint = Blueprint(sizes=start.sizes, model=params.model, modalities=modalities)
-    Predictor(blueprint, network.cpu()).save(workspace.model)
-    pl.DataFrame(history).write_csv(workspace.loss)
-    best = best_epoch(history)
-    return {"posts": len(training), "best_epoch": best.epoch, "val_loss": best.val_loss, "device": device.type}
+    networks, sizes, history = [], [], []
+    held_out: dict[Case, list[pl.DataFrame]] = {case: [] for case in cases}
+    for fold in range(params.train.folds):
+        log.info("Network %d of %d", fold + 1, params.train.folds)
+        training, validation = dataset.where(pl.lit(folds != fold)), dataset.where(pl.lit(folds == fold))
+        start = Start.learn(training, params)
+        network = Eanbs(start.sizes, params.model, params.train.adversary)
+        start.apply(network)
+        epochs = fit(network.to(device), training, start.events, validation, params.train)
+        models = [network, *(fit_linear(training, start.sizes).to(device) if params.model.blend else ())]
+        for case in cases:
+            if len(shown := validation.only(case)):
+                held_out[case].append(shown.posts.select("label", "group", opinions=_opinions(models, shown)))
+        networks.append(network.cpu())
+        sizes.append(start.sizes)
+        history += [{"network": fold + 1, **asdict(epoch)} for epoch in epochs]
+
+    policy = Policy(precision=params.train.precision, held_out={})
+    predictor = Predictor(Blueprint(model=params.model, networks=sizes, modalities=modalities, policy=policy))
+    predictor.networks = nn.ModuleList(networks)
+    if params.model.blend:
+        predictor.linear = fit_linear(learnt, sizes[0])
+    aucs = {case: _calibrate(predictor, case, pl.concat(parts)) for case, parts in held_out.items() if parts}
+    predictor.save(workspace.model)
+    pl.DataFrame(history).with_row_index("step", 1).write_csv(workspace.loss)
+    return {"posts": len(learnt), "networks": len(networks), "held_out_auc": aucs, "device": device.type}
+
+
+def assign_folds(posts: pl.DataFrame, count: int, seed: int) -> pl.Series:
+    """The fold that holds each post out, or -1. Groups stay whole, and each fold gets its part of each label."""
+    if count == 1:
+        return (posts["split"] == "val").cast(pl.Int64) - 1
+    groups = posts.group_by("group").agg(pl.len(), fake=pl.mean("label") > 0.5).sort("group")
+    if len(groups) < 2 * count:
+        raise EanbsError(f"The posts form only {len(groups)} groups. Add posts, or set train.folds to 1.")
+    # Dealt like cards, in the order of label and size.
+    groups = groups.sample(fraction=1, shuffle=True, seed=seed).sort("fake", "len", maintain_order=True)
+    return posts["group"].replace_strict(groups["group"], np.arange(len(groups)) % count)
+
+
+def _opinions(models: list[nn.Module], posts: Dataset) -> NDArray[np.float32]:
+    return np.stack([predict(model, posts) for model in models], 1)
+
+
+def _calibrate(predictor: Predictor, case: Case, posts: pl.DataFrame) -> float | None:
+    """Set one case's weights and tally from its held-out opinions. Returns their AUC."""
+    number, opinions, labels = CASES.index(case), posts["opinions"].to_numpy(), posts["label"].to_numpy()
+    if predictor.blueprint.model.blend:
+        fitted = torch.from_numpy(fit_blend(opinions, posts))
+        predictor.weights[number], predictor.bias[number] = fitted[:-1], fitted[-1]
+    p_fake = expit(opinions @ predictor.weights[number].numpy() + predictor.bias[number].item())
+    predictor.policy.held_out[case] = Tally.count(labels, p_fake)
+    return measure(labels, p_fake)["auc"]

@@ -11,32 +11,32 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from eanbs.model.network import Inputs
+from eanbs.model.network import Inputs, agreement
 from eanbs.model.predictor import Predictor
 
 OPSET = 20
-_BY_TOKEN = ("input_ids", "attention_mask")
+_SECOND_AXIS = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}, "ngram_ids": {1: "ngrams"}}
 
 
 class Head(nn.Module):
     """The predictor with the encoders' calling convention: tensors in the order of their names."""
 
-    outputs = ("p_fake",)
-
     def __init__(self, predictor: Predictor, inputs: Sequence[str]) -> None:
         super().__init__()
         self.predictor = predictor
         self.inputs = tuple(inputs)
+        self.outputs = ("p_fake", "agreement") if "image_embedding" in inputs else ("p_fake",)
         self.eval()
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return (self.predictor(dict(zip(self.inputs, tensors, strict=True))),)
+        inputs = dict(zip(self.inputs, tensors, strict=True))
+        return self.predictor(inputs), *([agreement(inputs)] if "agreement" in self.outputs else [])
 
 
 def write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str], example: Inputs, path: Path) -> None:
     """With any batch size and text length, and with the weights in a file of their own."""
     tensors = tuple(example[name] for name in inputs)
-    axes = [{0: "batch", 1: "tokens"} if name in _BY_TOKEN else {0: "batch"} for name in inputs]
+    axes = [{0: "batch", **_SECOND_AXIS.get(name, {})} for name in inputs]
     dynamic = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -1,6 +1,6 @@
 """Hold onnxruntime to PyTorch, both from the raw post."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -35,8 +35,8 @@ def held_out_posts(dataset: Dataset, shards: Shards) -> list[RawPost]:
     return [*whole, *text_alone, *[("", image) for _, image in whole if image][:2]]
 
 
-def prepare(posts: Sequence[RawPost], preprocessor: Preprocessor) -> Arrays:
-    texts = preprocessor.text_inputs([clean(text, preprocessor.format.cleaning) for text, _ in posts])
+def prepare(posts: Sequence[RawPost], preprocessor: Preprocessor, names: Collection[str]) -> Arrays:
+    texts = preprocessor.inputs_for(names, [clean(text, preprocessor.format.cleaning) for text, _ in posts])
     return texts | preprocessor.image_inputs([decode(image) if image else None for _, image in posts])
 
 

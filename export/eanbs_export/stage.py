@@ -10,6 +10,7 @@ from eanbs.bundle import Manifest, hash_file
 from eanbs.config import Params
 from eanbs.data.shards import Shards
 from eanbs.errors import EanbsError
+from eanbs.model.encoders import Encoder
 from eanbs.model.predictor import Predictor
 from eanbs.model.towers import find_towers
 from eanbs.preprocessing.images import Screen
@@ -30,20 +31,22 @@ def run(workspace: Workspace, params: Params) -> Summary:
     encoders = {name: tower.load() for name, tower in towers.items()}
     dataset = Dataset.open(workspace)
     posts = held_out_posts(dataset, Shards(workspace.images))
-    arrays = prepare(posts, dataset.preprocessor)
-    example = run_encoders(list(encoders.values()), arrays)
     predictor = Predictor.load(workspace.model)
-    head = Head(predictor, [name for name in example if name != "pixel_values"])
+    names = [name for encoder in encoders.values() for name in encoder.inputs]
+    arrays = prepare(posts, dataset.preprocessor, [*names, "ngram_ids"] if predictor.linear else names)
+    example = run_encoders(list(encoders.values()), arrays)
+    head = Head(predictor, [name for name in example if name not in ("pixel_values", "caption_ids")])
 
     bundle = workspace.bundle
     bundle.mkdir()
-    parts = {**encoders, "head": head}
+    parts: dict[str, Encoder | Head] = {**encoders, "head": head}
     for name, part in parts.items():
         log.info("Exporting the %s graph", name)
         write_graph(part, part.inputs, part.outputs, example, bundle / f"{name}.onnx")
     fuse([bundle / f"{name}.onnx" for name in parts], bundle / "model.onnx")
     for tokenizer in workspace.features.glob("*tokenizer.json"):
         shutil.copyfile(tokenizer, bundle / tokenizer.name)
+    shutil.copyfile(workspace.model_card, bundle / workspace.model_card.name)
     Manifest(
         inputs=description.format,
         screen=Screen.from_files(
@@ -51,7 +54,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
         ),
         encoders=description.encoders,
         data_revision=hash_file(workspace.splits),
-        trusted_alone=predictor.blueprint.modalities if params.train.hide_modality else [],
+        policy=predictor.policy,
+        thresholds=predictor.policy.thresholds(),
         metrics=json.loads(workspace.metrics.read_bytes()),
     ).seal(bundle)
 

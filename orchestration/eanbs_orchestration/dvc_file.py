@@ -19,7 +19,14 @@ LINKS = ".eanbs"
 _HEADER = "# Written by eanbs from its stage table. Edit params.yaml instead.\n"
 
 _PLOTS = [
-    {"loss": {"x": "epoch", "y": {str(HERE.loss): ["train_loss", "val_loss"]}, "y_label": "cross-entropy"}},
+    {
+        "loss": {
+            "x": "step",
+            "x_label": "epochs, network after network",
+            "y": {str(HERE.loss): ["train_loss", "val_loss"]},
+            "y_label": "cross-entropy",
+        }
+    },
     {"confusion": {"template": "confusion", "x": "actual", "y": {str(HERE.confusion): "predicted"}}},
 ]
 

@@ -31,7 +31,7 @@ HERE = Workspace(Path())
 COMMON_CODE = ("eanbs/config.py", "eanbs/workspace.py")
 _READING = ("eanbs/cache.py", "eanbs/preprocessing", "eanbs/data/shards.py")
 _ENCODING = (*_READING, "eanbs/model/encoders.py", "eanbs/model/weights.py")
-_MODELLING = ("eanbs/bundle.py", *_READING, "eanbs/model", "eanbs/training")
+_MODELLING = ("eanbs/bundle.py", "eanbs/verdicts.py", *_READING, "eanbs/model", "eanbs/training")
 _DATASET = (HERE.grouped, HERE.splits, HERE.features)
 
 GENERATE = Stage(
@@ -127,7 +127,7 @@ STAGES = (
     Stage(
         "train",
         "model",
-        "Trains EANBS on the stored features, and stops early on validation.",
+        "Trains EANBS on the stored features, and calibrates it on held-out posts.",
         "eanbs.training.train",
         code=_MODELLING,
         params=("seed", "model", "train"),
@@ -137,12 +137,12 @@ STAGES = (
     Stage(
         "evaluate",
         "model",
-        "Measures the model on the test split.",
+        "Measures the model on the test split, beside its baselines, and writes the report.",
         "eanbs.training.evaluate",
-        code=_MODELLING,
-        params=(),
-        inputs=(*_DATASET, HERE.model),
-        outputs=(HERE.predictions, HERE.metrics, HERE.confusion),
+        code=(*_MODELLING, "eanbs/reports"),
+        params=("split.protocol", "train.folds"),
+        inputs=(*_DATASET, HERE.images, HERE.model),
+        outputs=(HERE.predictions, HERE.metrics, HERE.confusion, HERE.report, HERE.model_card),
     ),
     Stage(
         "export",
@@ -150,8 +150,8 @@ STAGES = (
         "Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.",
         "eanbs_export.stage",
         code=(*_MODELLING, "eanbs/scoring", "eanbs_export"),
-        params=("text", "image", "quality", "train.hide_modality"),
-        inputs=(*_DATASET, HERE.images, HERE.model, HERE.metrics),
+        params=("text", "image", "quality"),
+        inputs=(*_DATASET, HERE.images, HERE.model, HERE.metrics, HERE.model_card),
         outputs=(HERE.bundle,),
     ),
 )

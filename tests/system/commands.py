@@ -31,7 +31,7 @@ def dvc(folder, *arguments, **options):
     return run(BIN / "dvc", *arguments, cwd=folder, **options)
 
 
-def init(folder, table, settings, recipe="small"):
+def init(folder, table, settings, recipe="aligned"):
     options = [f"--set={key}={value}" for key, value in settings.items()]
     eanbs("init", folder, "--data", table, "--recipe", recipe, *options)
     return folder

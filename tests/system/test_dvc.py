@@ -15,7 +15,7 @@ from tests.system.commands import BIN, background, dvc, eanbs, init, set_params,
 
 def test_the_papers_recipe_goes_through_dvc_with_the_real_vgg19(tmp_path, posts, networks):
     weights = tiny.write_torchvision("vgg19", tmp_path / "vgg19.safetensors")
-    settings = networks | {"image.encoder": "vgg19", "image.weights": weights}
+    settings = networks | {"image.encoder": "vgg19", "image.weights": weights, "train.folds": 1}
     folder = init(tmp_path / "论文 recipe", posts, settings, recipe="paper")
     dvc(folder, "repro")
     assert json.loads((folder / "reports/stages/export.json").read_text())["parity_difference"] <= 1e-4

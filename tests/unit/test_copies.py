@@ -23,13 +23,13 @@ def test_a_shared_caption_makes_no_copy():
 
 
 def test_a_nearly_featureless_picture_is_known_by_its_colours():
-    def moon(x):
+    def moon(width):
         sky = Image.new("RGB", (300, 200), (10, 10, 40))
-        ImageDraw.Draw(sky).ellipse((x, 60, x + 50, 110), "ivory")
+        ImageDraw.Draw(sky).ellipse((40, 60, 40 + width, 110), "ivory")
         return sky
 
-    assert is_copy(moon(40), decode(encoded(ImageOps.mirror(moon(40)).resize((150, 100)), "JPEG", quality=50)))
-    assert not is_copy(moon(40), moon(120))
+    assert is_copy(moon(50), decode(encoded(ImageOps.mirror(moon(50)).resize((150, 100)), "JPEG", quality=50)))
+    assert not is_copy(moon(50), ImageOps.flip(moon(8)))
 
 
 def test_two_crowds_of_one_picture_are_joined():

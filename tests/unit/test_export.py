@@ -6,11 +6,14 @@ import onnx
 import onnxruntime
 import polars as pl
 import pytest
+import torch
+import transformers
 
 from eanbs import Detector, EanbsError
 from eanbs.data.shards import Shards
 from eanbs.training.dataset import Dataset
 from eanbs_export.parity import check_parity, held_out_posts, prepare
+from tests.helpers import picture
 
 
 def test_the_scorer_gives_the_evaluated_predictions(trained, posts, detector):
@@ -25,11 +28,12 @@ def test_the_scorer_gives_the_evaluated_predictions(trained, posts, detector):
 def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(trained):
     path = trained.bundle / "model.onnx"
     onnx.checker.check_model(path)
-    assert path.stat().st_size < (trained.bundle / "image.weights").stat().st_size / 20
+    assert path.stat().st_size < sum(each.stat().st_size for each in trained.bundle.glob("*.weights")) / 5
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     for batch, tokens in [(1, 1), (3, 100)]:
         ones = np.ones((batch, tokens), np.int64)
         inputs = {"input_ids": ones, "attention_mask": ones, "text_mask": ones[:, 0], "image_mask": ones[:, 0]}
+        inputs |= {"caption_ids": np.ones((batch, 64), np.int64), "ngram_ids": np.ones((batch, 2 * tokens), np.int64)}
         (p_fake,) = session.run(["p_fake"], inputs | {"pixel_values": np.zeros((batch, 3, 224, 224), np.float32)})
         assert p_fake.shape == (batch,)
         assert ((p_fake > 0) & (p_fake < 1)).all()
@@ -42,7 +46,31 @@ def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
     assert {score.status for score in scores} == {"ok", "no_text", "no_image"}
     slightly_off = np.array([score.p_fake for score in scores]) + 2e-4
     with pytest.raises(EanbsError, match="differs from PyTorch"):
-        check_parity(trained.bundle, posts, prepare(posts, dataset.preprocessor), slightly_off)
+        check_parity(
+            trained.bundle,
+            posts,
+            prepare(posts, dataset.preprocessor, ["input_ids", "caption_ids", "ngram_ids"]),
+            slightly_off,
+        )
+
+
+def test_agreement_is_the_cosine_of_the_transformers_pipeline(detector, networks):
+    folder, text = networks["image.weights"], "SHOCKING! Sharks at the station"
+    ids = transformers.AutoTokenizer.from_pretrained(folder)(
+        text.lower(), padding="max_length", max_length=64
+    ).input_ids
+    pixels = transformers.SiglipImageProcessorPil(resample=2)(picture(0), return_tensors="pt").pixel_values
+    result = transformers.SiglipModel.from_pretrained(folder)(torch.tensor([ids]), pixels)
+    expected = (result.text_embeds @ result.image_embeds.T).item()
+    assert detector.predict(text=text, image=picture(0)).agreement == pytest.approx(expected, abs=1e-5)
+    assert detector.predict(text=text).agreement is None
+
+
+def test_the_model_card_is_the_report_without_posts(trained):
+    card = (trained.bundle / "model_card.html").read_text()
+    assert "It proves nothing false" in card
+    assert "synthetic-0" not in card
+    assert "synthetic-0" in trained.report.read_text()
 
 
 def test_a_bundle_names_no_path_of_its_machine(trained):

@@ -7,7 +7,7 @@ from eanbs.model.blocks import Adversary, SimilarityReasoning, Words, unit
 from eanbs.model.network import Eanbs, Sizes
 from eanbs.training.loop import hide_modalities
 
-SIZES = Sizes(vocabulary=20, known_words=19, word_width=16, text_width=12, image_width=10, events=3)
+SIZES = Sizes(vocabulary=20, known_words=19, word_width=16, text_width=12, image_width=10, embedding_width=8, events=3)
 
 
 @pytest.fixture
@@ -28,6 +28,8 @@ def inputs():
         "attention_mask": torch.ones(4, 6, dtype=torch.int64),
         "text_vector": torch.randn(4, 12),
         "regions": torch.randn(4, 49, 10),
+        "caption_embedding": unit(torch.randn(4, 8)),
+        "image_embedding": unit(torch.randn(4, 8)),
         "text_mask": torch.ones(4, dtype=torch.int64),
         "image_mask": torch.ones(4, dtype=torch.int64),
     }
@@ -77,13 +79,19 @@ def test_padding_changes_no_output(network, inputs):
 
 
 @pytest.mark.parametrize(
-    ("mask", "ignored"), [("text_mask", ["input_ids", "text_vector"]), ("image_mask", ["regions"])]
+    ("mask", "ignored"),
+    [("text_mask", ["input_ids", "text_vector", "caption_embedding"]), ("image_mask", ["regions", "image_embedding"])],
 )
 def test_a_missing_modality_has_no_say(network, inputs, mask, ignored):
     other = inputs | {name: inputs[name].flip(0) for name in ignored}
     assert not torch.allclose(network(inputs), network(other))
     hidden = {mask: torch.zeros(4, dtype=torch.int64)}
     torch.testing.assert_close(network(inputs | hidden), network(other | hidden))
+
+
+def test_skipping_absent_images_changes_no_other_post(network, inputs):
+    mixed = network(inputs | {"image_mask": torch.tensor([1, 0, 0, 1])})
+    torch.testing.assert_close(mixed[[0, 3]], network(inputs)[[0, 3]])
 
 
 def test_every_parameter_gets_a_gradient(network, inputs):

@@ -1,7 +1,5 @@
 import csv
 import itertools
-import json
-import shutil
 
 import polars as pl
 import pytest
@@ -44,13 +42,13 @@ def test_scoring_streams(detector):
     assert next(detector.predict_many(endless)).status == "no_image"
 
 
-def test_a_model_that_never_saw_a_lone_modality_gives_it_review(trained, tmp_path):
-    bundle = shutil.copytree(trained.bundle, tmp_path / "bundle")
-    manifest = json.loads((bundle / "manifest.json").read_text())
-    assert manifest["trusted_alone"] == ["text", "image"]
-    (bundle / "manifest.json").write_text(json.dumps(manifest | {"trusted_alone": []}))
-    scores = Detector.load(bundle).predict_many([("OMG sharks", None), (None, picture(0))])
-    assert [score.verdict for score in scores] == ["review", "review"]
+def test_a_rare_fake_share_moves_verdicts_but_no_probability(trained, posts, detector):
+    texts = [(text, None) for text in pl.read_csv(posts)["text"].drop_nulls()]
+    usual = list(detector.predict_many(texts))
+    rare = list(Detector.load(trained.bundle, "cpu", fake_share=0.001).predict_many(texts))
+    assert [score.p_fake for score in rare] == pytest.approx([score.p_fake for score in usual])
+    assert "fake" not in [score.verdict for score in rare]
+    assert [score.verdict for score in rare].count("real") > [score.verdict for score in usual].count("real")
 
 
 def test_cuda_without_a_gpu_is_an_error_and_auto_says_cpu(trained, monkeypatch):

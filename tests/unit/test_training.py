@@ -16,10 +16,13 @@ from eanbs.config import Params
 from eanbs.model.encoders import ConvolutionalEncoder, TextEncoder
 from eanbs.model.predictor import Predictor
 from eanbs.model.weights import find_weights
+from eanbs.training.blend import fit_blend
 from eanbs.training.dataset import Dataset
 from eanbs.training.loop import predict
 from eanbs.training.metrics import measure
 from eanbs.training.start import Start, find_events
+from eanbs.training.train import assign_folds
+from tests import tiny
 from tests.helpers import build, change, run_stages, text_posts, write_table
 
 
@@ -56,14 +59,47 @@ def test_the_optimiser_follows_the_papers_schedule(trained):
     np.testing.assert_allclose(history["learning_rate"], expected)
 
 
-def test_training_stops_early_and_keeps_the_best_validation_epoch(scratch):
-    change(scratch, {"train.learning_rate": 0.01, "train.epochs": 50, "train.patience": 2})
+def test_the_papers_training_keeps_the_best_validation_epoch(scratch):
+    paper = {"train.folds": 1, "model.blend": False, "train.hide_modality": 0}
+    change(scratch, paper | {"train.learning_rate": 0.01, "train.epochs": 50, "train.patience": 2})
     run_stages(scratch, "train", "train")
     losses = pl.read_csv(scratch.loss)["val_loss"]
-    validation = Dataset.open(scratch).side("val")
+    validation, predictor = Dataset.open(scratch).side("val"), Predictor.load(scratch.model)
     assert len(losses) == losses.arg_min() + 3
-    kept = log_loss(validation.labels, predict(Predictor.load(scratch.model), validation))
-    assert kept == pytest.approx(losses.min(), abs=1e-4)
+    assert log_loss(validation.labels, predict(predictor, validation)) == pytest.approx(losses.min(), abs=1e-4)
+    assert list(predictor.policy.held_out) == ["both"]
+
+
+def test_each_post_is_held_out_once_with_its_group(trained):
+    posts = Dataset.open(trained).posts.filter(pl.col("split") != "test")
+    folded = posts.with_columns(fold=assign_folds(posts, 3, seed=0))
+    assert folded.group_by("group").agg(pl.col("fold").n_unique())["fold"].max() == 1
+    assert folded.group_by("fold").agg(pl.mean("label"))["label"].to_list() == pytest.approx(
+        [posts["label"].mean()] * 3, abs=0.1
+    )
+    tally = Predictor.load(trained.model).policy.held_out["text"]
+    assert sum(tally.real + tally.fake) == (posts["text_row"] > 0).sum()
+
+
+def test_the_blend_calibrates_and_ignores_noise():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=20_000)
+    posts = pl.DataFrame({"label": rng.random(20_000) < 1 / (1 + np.exp(1 - logits)), "group": range(20_000)})
+    opinions = np.column_stack([2 * logits, rng.normal(size=20_000), -logits + rng.normal(size=20_000)])
+    np.testing.assert_allclose(fit_blend(opinions, posts), [0.5, 0, 0, -1], atol=0.05)
+
+
+def test_each_linear_model_learns_by_itself(trained):
+    test = Dataset.open(trained).side("test").only("both")
+    for model in Predictor.load(trained.model).linear:
+        assert roc_auc_score(test.labels, predict(model, test)) > 0.7
+
+
+def test_with_shuffled_labels_the_page_says_that_the_model_is_not_useful(scratch):
+    splits = pl.read_parquet(scratch.splits)
+    splits.with_columns(pl.col("label").shuffle(0).over("split")).write_parquet(scratch.splits)
+    run_stages(scratch, "train", "evaluate")
+    assert "This model is not useful" in scratch.report.read_text()
 
 
 def test_a_loss_that_is_not_finite_stops_training(scratch):
@@ -104,21 +140,26 @@ def test_a_frozen_encoder_keeps_dropout_off(networks):
     assert not any(parameter.requires_grad for parameter in encoder.parameters())
 
 
-def test_regions_are_torchvisions_last_map(networks):
+@pytest.fixture
+def resnet(tmp_path_factory):
+    return tiny.write_torchvision("resnet18", tmp_path_factory.mktemp("resnet") / "resnet18.safetensors")
+
+
+def test_regions_are_torchvisions_last_map(resnet):
     reference = torchvision.models.resnet18().eval()
-    reference.load_state_dict(load_file(networks["image.weights"]))
+    reference.load_state_dict(load_file(resnet))
     reference.fc = torch.nn.Identity()
     pixels = torch.randn(1, 3, 224, 224)
-    (regions,) = ConvolutionalEncoder("resnet18", find_weights(networks["image.weights"], Path(), ""))(pixels)
+    (regions,) = ConvolutionalEncoder("resnet18", find_weights(resnet, Path(), ""))(pixels)
     assert regions.shape == (1, 49, 512)
     torch.testing.assert_close(regions.mean(1), reference(pixels), atol=1e-4, rtol=1e-4)
 
 
-def test_weights_of_another_network_are_refused(networks, tmp_path):
+def test_weights_of_another_network_are_refused(networks, resnet, tmp_path):
     with pytest.raises(EanbsError, match="vgg19's tensors"):
-        ConvolutionalEncoder("vgg19", find_weights(networks["image.weights"], Path(), ""))
+        ConvolutionalEncoder("vgg19", find_weights(resnet, Path(), ""))
     shutil.copytree(networks["text.encoder"], tmp_path, dirs_exist_ok=True)
-    shutil.copy(networks["image.weights"], tmp_path / "model.safetensors")
+    shutil.copy(resnet, tmp_path / "model.safetensors")
     with pytest.raises(EanbsError, match="it lacks"):
         TextEncoder(find_weights(str(tmp_path), Path(), ""))
 

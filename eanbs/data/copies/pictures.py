@@ -33,7 +33,7 @@ _MIN_PLAIN_CORRELATION = 0.995
 def nearest(known: NDArray[np.floating], queries: NDArray[np.floating], count: int) -> NDArray[np.int64]:
     """For each query, the rows of the `count` nearest unit vectors, or -1 where they are too far."""
     index = faiss.index_factory(known.shape[1], "HNSW32,SQfp16", faiss.METRIC_INNER_PRODUCT)
-    index.hnsw.efSearch = 64
+    faiss.ParameterSpace().set_index_parameter(index, "efSearch", 64)
     threads = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)  # A graph built by several threads differs from run to run.
     try:
@@ -124,7 +124,7 @@ def _agreeing_share(one: NDArray[np.float32], other: NDArray[np.float32], shared
     return float((agree & shown).sum() / max(shown.sum(), 4))
 
 
-def _detail(pixels: NDArray[np.uint8] | NDArray[np.float32], scale: float) -> NDArray[np.float32]:
+def _detail(pixels: NDArray[np.number], scale: float) -> NDArray[np.float32]:
     """Without compression noise, and without the broad light and shade that unrelated pictures share."""
     values = pixels.astype(np.float32)
     return np.subtract(cv2.GaussianBlur(values, (0, 0), scale / 6), cv2.GaussianBlur(values, (0, 0), scale), dtype="f")

@@ -1,0 +1,134 @@
+"""`aligned` beside `paper` and TF-IDF, on the same splits of PHEME, Weibo and MediaEval 2015.
+
+python -m benchmarks.accuracy DATA DIR [STUDY...]
+
+DATA holds pheme/posts.csv, weibo/ with eann_split_events.tsv, and mediaeval2015/. Finished runs in DIR are kept.
+"""
+
+import json
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import roc_auc_score
+
+from eanbs.config import Params, Source, Split
+from eanbs.curation.split import assign, mark_seen
+from eanbs.training.dataset import Dataset, load_posts
+from eanbs.workspace import Workspace
+from eanbs_orchestration import workspaces
+from tests.helpers import change, run_stages
+
+RECIPES = ("aligned", "paper")
+
+
+@dataclass
+class Bench:
+    data: Path
+    folder: Path
+
+    def prepared(self, name, recipe):
+        """A workspace with its features. `paper` keeps the same posts as `aligned`, so that the two share a split."""
+        workspace = Workspace(self.folder / f"{name}-{recipe}")
+        if not workspace.summary("features").exists():
+            shutil.rmtree(workspace.root, ignore_errors=True)
+            settings = {"quality.require_image": False, "dedupe.max_per_image": 100}
+            settings |= {"image.encoder": "resnet50"} if recipe == "paper" else {}
+            source = Source(path=str(self.data / "pheme/posts.csv"))
+            if name == "weibo":
+                source = Source(path=str(self.data / "weibo"), format="weibo")
+                settings["split.file"] = str(self.data / "weibo/eann_split_events.tsv")
+                settings["text.encoder"] = "google-bert/bert-base-chinese"
+            elif name == "mediaeval":
+                source = Source(path=str(self.data / "mediaeval2015"), format="mediaeval")
+            run_stages(workspaces.create(workspace.root, [source], recipe, settings), "ingest", "features")
+        return workspace
+
+    def run(self, name, recipe, study, seed=0, resplit=None):
+        """Train and evaluate in a workspace that links to the prepared one's features."""
+        source = self.prepared(name, recipe)
+        workspace = Workspace(self.folder / f"{name}-{recipe}-{study}-{seed}")
+        if not workspace.summary("evaluate").exists():
+            shutil.rmtree(workspace.root, ignore_errors=True)
+            workspace.splits.parent.mkdir(parents=True)
+            for output in ("images", "grouped", "features"):
+                getattr(workspace, output).symlink_to(getattr(source, output))
+            splits = pl.read_parquet(source.splits)
+            (resplit(load_posts(source)).select(splits.columns) if resplit else splits).write_parquet(workspace.splits)
+            Params.load(source.params).save(workspace.params)
+            change(workspace, {"seed": seed})
+            run_stages(workspace, "train", "evaluate")
+        return json.loads(workspace.metrics.read_text())
+
+
+def report(title, runs, section=lambda metrics: metrics):
+    """Means over the runs of each recipe."""
+    models = {**runs, "tfidf": [each["baselines"]["tfidf"] for each in runs["aligned"]]}
+    print(f"\n{title}")
+    for model, results in models.items():
+        parts = [section(each) for each in results]
+        names = [name for name in ("accuracy", "macro_f1", "auc", "calibration_error") if name in parts[0]]
+        means = ", ".join(f"{name} {np.mean([each[name] for each in parts]):.3f}" for name in names)
+        print(f"  {model:8} {parts[0]['posts']} posts: {means}; each AUC", *(f"{each['auc']:.3f}" for each in parts))
+
+
+def grouped(bench):
+    runs = {recipe: [bench.run("pheme", recipe, "grouped", seed) for seed in range(3)] for recipe in RECIPES}
+    report("PHEME, grouped", runs)
+    for metrics in runs["aligned"]:
+        print(" ", metrics["conclusion"], metrics["verdicts"])
+
+
+def events(bench):
+    def leaving_out(event):
+        side = pl.when(pl.col("event") == event).then(pl.lit("test")).otherwise(pl.lit("train"))
+        return lambda posts: mark_seen(
+            assign(posts.with_columns(split=side).with_row_index("row"), Split(protocol="given"))
+        )
+
+    names = pl.read_parquet(bench.prepared("pheme", "aligned").splits)["event"].unique().sort().to_list()
+    runs = {
+        recipe: [bench.run("pheme", recipe, name, resplit=leaving_out(name)) for name in names] for recipe in RECIPES
+    }
+    report(f"PHEME, each event left out: {', '.join(names)}", runs)
+
+
+def weibo(bench):
+    runs = {recipe: [bench.run("weibo", recipe, "given")] for recipe in RECIPES}
+    report("Weibo, EANN's split, text-only", runs)
+    print("  aligned without copies of training posts:", runs["aligned"][0]["without_copies"]["accuracy"])
+
+
+def mediaeval(bench):
+    runs = {recipe: [bench.run("mediaeval", recipe, "given")] for recipe in RECIPES}
+    report("MediaEval 2015, all test posts", runs)
+    report("MediaEval 2015, each image weighing one", runs, lambda metrics: metrics["each_image_once"])
+    print("\nMediaEval 2015, posts with an image")
+    for recipe, (metrics,) in runs.items():
+        print(f"  {recipe:8}", {name: metrics["cases"]["both"][name] for name in ("posts", "accuracy", "auc")})
+
+
+def agreement(bench):
+    test = Dataset.open(bench.prepared("pheme", "aligned")).side("test").only("both")
+    captions = test.features["caption_embedding"][test.posts["text_row"].to_numpy()].astype(np.float32)
+    images = test.features["image_embedding"][test.posts["image_row"].to_numpy()].astype(np.float32)
+    cosines, groups = captions @ images.T, test.posts["group"].to_numpy()
+    own, swapped = np.diag(cosines), cosines[groups[:, None] != groups]
+    auc = roc_auc_score([1] * len(own) + [0] * len(swapped), [*own, *swapped])
+    print(f"\nPHEME, own image against every other group's: AUC {auc:.3f}")
+    print(f"  median agreement {np.median(own):.3f} and {np.median(swapped):.3f}")
+
+
+def shuffled(bench):
+    label = pl.when(pl.col("split") == "test").then("label").otherwise(pl.col("label").shuffle(0).over("split"))
+    metrics = bench.run("pheme", "aligned", "shuffled", resplit=lambda posts: posts.with_columns(label))
+    print(f"\nPHEME, shuffled training labels: AUC {metrics['auc']:.3f}, {metrics['conclusion']}")
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (grouped, events, weibo, mediaeval, agreement, shuffled)}
+    for chosen in sys.argv[3:] or studies:
+        studies[chosen](Bench(*(Path(each).resolve() for each in sys.argv[1:3])))

@@ -1,0 +1,31 @@
+"""What a model must beat to be worth its cost."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, MENTION
+from eanbs.training.dataset import LINEAR_SAMPLE
+
+
+def majority(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:
+    return np.full(len(test), training["label"].to_numpy().mean())
+
+
+def tfidf(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:
+    """Character TF-IDF with logistic regression."""
+    training = training.head(LINEAR_SAMPLE)
+    vectoriser = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), min_df=2, sublinear_tf=True)
+    try:
+        features = vectoriser.fit_transform(_texts(training))
+    except ValueError:  # No two texts share an n-gram, as in a set of images alone.
+        return majority(training, test)
+    model = LogisticRegression(C=3, class_weight="balanced", max_iter=1000).fit(features, training["label"])
+    parts = (vectoriser.transform(_texts(part)) for part in test.iter_slices())
+    return np.concatenate([model.predict_proba(part)[:, 1] for part in parts])
+
+
+def _texts(posts: pl.DataFrame) -> list[str]:
+    return [MENTION.sub("", LINK.sub("", text[:MAX_CHARACTERS])) for text in posts["text"]]

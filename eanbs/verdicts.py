@@ -1,0 +1,84 @@
+"""From a probability to `fake`, `real` or `review`, by what held-out predictions support."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from eanbs.errors import EanbsError
+
+Verdict = Literal["fake", "real", "review"]
+Case = Literal["both", "text", "image"]
+"""What a post gives the model to go on."""
+
+CASES: tuple[Case, ...] = ("both", "text", "image")
+
+BINS = 200
+_Z = 1.0
+"""A precision counts as supported if it holds one standard error below what was seen."""
+
+
+class Tally(BaseModel):
+    """The held-out posts in each of `BINS` equal steps of `p_fake`. It says nothing about any one post."""
+
+    real: list[int]
+    fake: list[int]
+
+    @classmethod
+    def count(cls, labels: NDArray[Any], p_fake: NDArray[Any]) -> "Tally":
+        real, fake = (np.histogram(p_fake[labels == label], BINS, (0, 1))[0].tolist() for label in (0, 1))
+        return cls(real=real, fake=fake)
+
+
+class Thresholds(BaseModel):
+    """None where no threshold reaches the precision."""
+
+    real_below: float | None = None
+    fake_from: float | None = None
+
+    def verdict(self, p_fake: float) -> Verdict:
+        if self.fake_from is not None and p_fake >= self.fake_from:
+            return "fake"
+        return "real" if self.real_below is not None and p_fake < self.real_below else "review"
+
+
+class Policy(BaseModel):
+    precision: float
+    held_out: dict[Case, Tally]
+    """A case that the model was not trained for is absent, and always goes to review."""
+
+    def thresholds(self, fake_share: float | None = None) -> dict[Case, Thresholds]:
+        """For a feed with this share of fakes, by default the held-out posts' own."""
+        if fake_share is not None and not 0 < fake_share < 1:
+            raise EanbsError(f"The share of fakes must lie between 0 and 1, as in 0.02, not {fake_share}.")
+        return {case: self._fit(self.held_out.get(case), fake_share) for case in CASES}
+
+    def _fit(self, tally: Tally | None, fake_share: float | None) -> Thresholds:
+        if tally is None or not sum(tally.fake) or not sum(tally.real):
+            return Thresholds()
+        real, fake = np.array(tally.real), np.array(tally.fake)
+        shift = 1.0 if fake_share is None else fake_share / (1 - fake_share) * real.sum() / fake.sum()
+        from_top = _reach(fake[::-1], real[::-1], shift, self.precision)
+        from_bottom = _reach(real, fake, 1 / shift, self.precision)
+        return Thresholds(
+            real_below=from_bottom / BINS if from_bottom else None, fake_from=1 - from_top / BINS if from_top else None
+        )
+
+
+def _reach(right: NDArray[np.int64], wrong: NDArray[np.int64], shift: float, precision: float) -> int:
+    """How many bins, from the surest on, a verdict can cover. `shift` multiplies the odds that it is right."""
+    count = np.maximum((right + wrong).cumsum(), 1)
+    seen = right.cumsum() / count
+    # The lower end of Wilson's interval.
+    margin = _Z * np.sqrt(seen * (1 - seen) / count + _Z**2 / (4 * count**2))
+    low = (seen + _Z**2 / (2 * count) - margin) / (1 + _Z**2 / count)
+    supported = low * shift >= precision * (low * shift + 1 - low)
+    # Sure posts must not carry along others that are more likely wrong than right.
+    edge = 1 - np.arange(1, BINS + 1) / BINS
+    supported &= edge * shift >= 1 - edge
+    return int(np.flatnonzero(supported).max(initial=-1)) + 1
+
+
+def case_of(has_text: bool, has_image: bool) -> Case:
+    return "both" if has_text and has_image else "image" if has_image else "text"
