@@ -4,7 +4,7 @@ import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import xxhash
 from pydantic import BaseModel, ValidationError
@@ -16,6 +16,23 @@ from eanbs.verdicts import Case, Policy, Thresholds
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+PROBES = "probes.npz"
+"""A few generated inputs, with the encoders' outputs in full precision."""
+
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+def graph_path(folder: Path, name: str, precision: Precision = "fp32") -> Path:
+    return folder / (f"{name}.onnx" if precision == "fp32" else f"{name}.{precision}.onnx")
+
+
+class Variant(BaseModel):
+    """How the encoders at a lower precision did on validation posts."""
+
+    shipped: bool
+    mean_difference: float
+    auc_loss: float
+    probe_error: float
 
 
 class Origin(BaseModel):
@@ -35,6 +52,7 @@ class Manifest(BaseModel):
     thresholds: dict[Case, Thresholds]
     """What `policy` gives for the held-out share of fakes, for those who run model.onnx themselves."""
     metrics: dict[str, Any]
+    variants: dict[Precision, Variant] = {}
     files: dict[str, str] = {}
     """The XXH3-128 hash of every other file."""
 

@@ -42,12 +42,17 @@ def demo(folder: Folder = Path("demo")) -> None:
     _require_pipeline()
     from eanbs.config import Source
     from eanbs.scoring.batch import score_file
+    from eanbs.scoring.chunks import Scorer
     from eanbs_orchestration.workspaces import create_demo
 
     log.info("The demo's posts and pictures are synthetic. Its metrics say nothing about real posts.")
     workspace = create_demo(folder)
     run(folder)
-    score_file(Source(path=str(workspace.demo_data / "new_posts.csv")), workspace.bundle, workspace.root / "scores.csv")
+    score_file(
+        Source(path=str(workspace.demo_data / "new_posts.csv")),
+        Scorer.of(workspace.bundle),
+        str(workspace.root / "scores.csv"),
+    )
     log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
 
 
@@ -109,22 +114,34 @@ def ui(folder: Folder = Path(), port: int = 3000) -> None:
 
 @app.command()
 def score(
-    posts: Annotated[str, typer.Argument(metavar="POSTS", help="A table, or a published set's folder.")],
+    posts: Annotated[str, typer.Argument(metavar="POSTS", help="A table, a folder of tables or a published set.")],
     model: Bundle,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
     format: Format = "table",
     images: Images = None,
     columns: Columns = None,
     encoding: Encoding = None,
     device: Device = "auto",
+    precision: Annotated[
+        Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto takes the fastest that passed its checks.")
+    ] = "auto",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Spread the job over this Dask cluster.")
+    ] = None,
     fake_share: Annotated[
         float | None, typer.Option(help="The share of fakes that you expect, such as 0.02. It moves the verdicts.")
     ] = None,
 ) -> None:
-    """Score posts with a bundle: one row for each input row, in order."""
+    """Score posts with a bundle: one row for each input row, in order. After a kill, the same command resumes."""
     from eanbs.scoring.batch import score_file
+    from eanbs.scoring.chunks import Scorer
 
-    score_file(_source(posts, format, images, columns, encoding), model, out, device, fake_share)
+    score_file(
+        _source(posts, format, images, columns, encoding),
+        Scorer.of(model, device, precision, fake_share),
+        out,
+        scheduler,
+    )
 
 
 @app.command(hidden=True)

@@ -12,7 +12,8 @@ from eanbs.config import Role, Source
 from eanbs.data.columns import Columns
 from eanbs.data.delimited import read_lines
 from eanbs.data.image_files import ImageRoot, Reference
-from eanbs.data.tables import Cells, read_table
+from eanbs.data.locations import is_remote, locate
+from eanbs.data.tables import TABLE_SUFFIXES, Cells, read_table
 from eanbs.errors import EanbsError
 
 log = logging.getLogger(__name__)
@@ -44,18 +45,23 @@ class Survey:
             log.warning("%s", warning)
 
 
+def _is_table(path: Path) -> bool:
+    """Not a hidden file, nor the lock file of an open workbook."""
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith((".", "~$")) and path.is_file()
+
+
 class Reader:
     """One source's rows. With `labelled` unset, no column beside id, text and image is read."""
 
     def __init__(self, source: Source, base: Path, labelled: bool) -> None:
         self.source = source
-        self.path = base / source.path
+        self.path = locate(source.path, base)
         if not self.path.exists():
             raise EanbsError(f"{self.path} does not exist.")
         if source.format != "table" and not self.path.is_dir():
             raise EanbsError(f"{self.path} is a file. For the format {source.format}, name the set's folder.")
-        default_root = self.path.parent if source.format == "table" else self.path
-        self.root = ImageRoot(base / source.images if source.images else default_root)
+        default_root = self.path if self.path.is_dir() else self.path.parent
+        self.root = ImageRoot(locate(source.images, base) if source.images else default_root)
         required: tuple[Role, ...] = ("text", "label") if labelled else ("text",)
         image: tuple[Role, ...] = ("image",)
         self._columns = Columns(
@@ -65,8 +71,12 @@ class Reader:
         )
 
     def tables(self) -> list[Path]:
-        if self.source.format == "table":
+        if not self.path.is_dir():
             return [self.path]
+        if self.source.format == "table":
+            if not (found := sorted(filter(_is_table, self.path.iterdir()), key=str)):
+                raise EanbsError(f"{self.path} holds no table. Name one, or give the set's --format.")
+            return found
         pattern = _MEDIAEVAL_TABLES if self.source.format == "mediaeval" else _WEIBO_TABLES
         found = [path for path in self.path.rglob("*.txt") if pattern.fullmatch(path.name)]
         # MediaEval 2016 ships the test posts twice: with and without their labels.
@@ -75,6 +85,11 @@ class Reader:
             example = "tweets.txt or posts.txt" if self.source.format == "mediaeval" else "train_rumor.txt"
             raise EanbsError(f"{self.path} holds no file such as {example}. Name the set's folder as published.")
         return sorted(found, key=lambda path: (self._is_test(path), path))
+
+    def would_read(self, path: Path) -> bool:
+        """Whether a table written to `path` would be, or join, this source."""
+        own, other = (str(each if is_remote(each) else each.resolve()).rstrip("/") for each in (self.path, path))
+        return other == own or (self.source.format == "table" and other.rpartition("/")[0] == own)
 
     def __iter__(self) -> Iterator[Row]:
         readers = {"table": self._table, "mediaeval": self._mediaeval, "weibo": self._weibo}
@@ -91,11 +106,11 @@ class Reader:
         for row in self:
             rows += 1
             splits = splits or bool(row.cells.get("split", "").strip())
-            image_column = "image" in row.cells
+            image_column = image_column or "image" in row.cells
             labels[row.cells.get("label", "")] += 1
             rounded += bool(ROUNDED_ID.fullmatch(row.id))
             named += bool(row.images)
-            files = [str(image) for image in row.images if isinstance(image, Path)]
+            files = [str(image) for image in row.images if not isinstance(image, str)]
             folders.update(file.rpartition("/")[0] for file in files)
             if row.images and not files:
                 lost += 1
@@ -124,8 +139,9 @@ class Reader:
         return "test" in str(table.relative_to(self.path)).lower()
 
     def _table(self) -> Iterator[tuple[Cells, tuple[Reference, ...]]]:
-        for cells in read_table(self.path, self._columns, self.source.encoding):
-            yield cells, self.root.references(cells.get("image", ""))
+        for table in self.tables():
+            for cells in read_table(table, self._columns, self.source.encoding):
+                yield cells, self.root.references(cells.get("image", ""))
 
     def _mediaeval(self) -> Iterator[tuple[Cells, tuple[Reference, ...]]]:
         files = self.root.by_stem()

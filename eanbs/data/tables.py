@@ -20,6 +20,10 @@ from eanbs.errors import EanbsError
 
 Cells = dict[Role, str]
 
+_DELIMITED, _JSONL = (".csv", ".tsv", ".tab"), (".jsonl", ".ndjson")
+_PARQUET, _XLSX = (".parquet", ".pq"), (".xlsx", ".xlsm")
+TABLE_SUFFIXES = _DELIMITED + _JSONL + _PARQUET + _XLSX
+"""What counts as a table in a folder. A .txt file is read only by name, since it is as often a note."""
 HEADER_SEARCH = 50
 """The header is looked for in this many rows."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -28,18 +32,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def read_table(path: Path, columns: Columns, encoding: str | None = None, quoting: bool = True) -> Iterator[Cells]:
     """A role is in a row's cells if the table has its column."""
     if not path.is_file():
-        problem = "is a folder. Name a table, or the set's --format" if path.is_dir() else "does not exist"
-        raise EanbsError(f"{path} {problem}.")
+        raise EanbsError(f"{path} is not a file.")
     if not path.stat().st_size:
         raise EanbsError(f"{path} is empty.")
     suffix = path.suffix.lower()
-    if suffix in (".csv", ".tsv", ".tab", ".txt"):
+    if suffix in (*_DELIMITED, ".txt"):
         rows = _delimited(path, columns, encoding, quoting)
-    elif suffix in (".jsonl", ".ndjson"):
+    elif suffix in _JSONL:
         rows = _jsonl(path, columns, encoding)
-    elif suffix in (".parquet", ".pq"):
+    elif suffix in _PARQUET:
         rows = _parquet(path, columns)
-    elif suffix in (".xlsx", ".xlsm"):
+    elif suffix in _XLSX:
         rows = _xlsx(path, columns)
     else:
         raise EanbsError(f"Cannot read {path}. Save it as .csv, .tsv, .jsonl, .parquet or .xlsx.")
@@ -136,7 +139,13 @@ def _xlsx(path: Path, columns: Columns) -> Iterator[Cells]:
         with ExitStack() as stack:
             # A cell that no spreadsheet has calculated, such as a text that starts with "=", has only a formula.
             values, formulas = (
-                stack.enter_context(closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)))
+                stack.enter_context(
+                    closing(
+                        openpyxl.load_workbook(
+                            stack.enter_context(path.open("rb")), read_only=True, data_only=data_only
+                        )
+                    )
+                )
                 for data_only in (True, False)
             )
             tables = []

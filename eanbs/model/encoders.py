@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -72,7 +72,7 @@ class Encoder(nn.Module):
     @torch.inference_mode()
     def encode(self, arrays: Arrays) -> Features:
         device = next(self.parameters()).device
-        with self._fast_linear:
+        with self._fast_linear, torch.autocast("cuda", torch.float16) if device.type == "cuda" else nullcontext():
             results = self(*(torch.from_numpy(arrays[name]).to(device) for name in self.inputs))
         features = {name: result.half().cpu().numpy() for name, result in zip(self.outputs, results, strict=True)}
         if not all(np.isfinite(array).all() for array in features.values()):
@@ -144,8 +144,9 @@ class TextEncoder(Encoder):
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor]:  # (B, m) twice → (B, d)
         states = self.bert(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        mask = attention_mask.unsqueeze(-1).to(states.dtype)
-        return ((states * mask).sum(1) / mask.sum(1).clamp(min=1),)
+        # As a product, because onnxruntime sums a batch of one in another order than a larger batch.
+        weights = attention_mask / attention_mask.sum(1, keepdim=True).clamp(min=1)
+        return ((weights.unsqueeze(1).to(states.dtype) @ states).squeeze(1),)
 
     def word_table(self) -> Tensor:  # (vocabulary, d)
         return self.bert.get_input_embeddings().weight  # type: ignore[operator]

@@ -16,7 +16,8 @@ from eanbs.errors import EanbsError
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 64 * 2**20
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
-DECODERS = min(8, os.cpu_count() or 1)
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+DECODERS = min(8, CORES)
 """Threads that decode at once. Each may hold one picture of the largest size."""
 
 # In grey levels out of 255.
@@ -40,6 +41,8 @@ def read_file(path: Path) -> bytes:
             raise UnusableImage("too_large")
         return path.read_bytes()
     except OSError as error:
+        if not isinstance(path, os.PathLike):
+            raise  # A remote store that fails is no fault of the image's.
         raise UnusableImage("unreadable") from error
 
 

@@ -59,6 +59,10 @@ class Preprocessor:
         encodings = self._caption_tokenizer.encode_batch_fast([text.lower() for text in texts])
         return {"caption_ids": np.array([each.ids for each in encodings], np.int64)}
 
+    def lengths(self, texts: Sequence[str]) -> list[int]:
+        """In tokens."""
+        return [len(self.tokenizer.encode(text)) for text in texts]
+
     def text_inputs(self, texts: Sequence[str]) -> Arrays:
         """Of cleaned texts, padded to the longest."""
         encodings = self.tokenizer.encode_batch_fast(list(texts))

@@ -4,13 +4,13 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 
-from eanbs.bundle import Manifest
+from eanbs.bundle import Manifest, Precision
 from eanbs.errors import EanbsError
-from eanbs.scoring.engine import Engine, Outcome, Picture
+from eanbs.scoring.engine import Engine, Outcome, batched
+from eanbs.scoring.images import Picture
 from eanbs.scoring.runtime import Device, NoCuda, gpu_present
 from eanbs.verdicts import Verdict, case_of
 
@@ -36,31 +36,57 @@ class Score:
 
 
 class Detector:
-    def __init__(self, folder: Path, manifest: Manifest, device: Device, fake_share: float | None) -> None:
-        self.thresholds = manifest.policy.thresholds(fake_share)
+    def __init__(
+        self, folder: Path, manifest: Manifest, device: Device, precision: str, fake_share: float | None
+    ) -> None:
         self.manifest = manifest
+        self.thresholds = manifest.policy.thresholds(fake_share)
         self.device = device
-        self._engine = Engine(folder, manifest, device)
+        self.precision: Precision = "fp32"
+        wanted: Precision = "fp16" if precision == "fp16" or (precision == "auto" and device == "cuda") else "int8"
+        if precision == "int8" and device == "cuda":
+            raise EanbsError("int8 runs on the CPU. Use --device cpu, or --precision fp16.")
+        variant = manifest.variants.get(wanted)
+        if precision != "fp32" and variant and variant.shipped:
+            engine = Engine(folder, manifest, device, wanted)
+            # int8 kernels differ between processors, and fp16 can overflow.
+            if engine.probe_error() <= 2 * variant.probe_error + 0.02:
+                self._engine, self.precision = engine, wanted
+                return
+            problem = f"{wanted} fails the bundle's probes on this machine."
+            if precision != "auto":
+                raise EanbsError(f"{problem} Use --precision fp32.")
+            log.warning("%s Scoring at fp32.", problem)
+        elif precision == wanted:
+            raise EanbsError(f"{folder} has no {wanted}: it strayed too far on validation. Use --precision fp32.")
+        self._engine = Engine(folder, manifest, device, "fp32")
 
     @classmethod
-    def load(cls, bundle: str | os.PathLike[str], device: str = "auto", fake_share: float | None = None) -> "Detector":
-        """`device` is `cpu`, `cuda`, or `auto` for CUDA where it works.
+    def load(
+        cls,
+        bundle: str | os.PathLike[str],
+        device: str = "auto",
+        precision: str = "auto",
+        fake_share: float | None = None,
+    ) -> "Detector":
+        """`auto` is CUDA where it works, and the fastest precision that passed its checks.
 
         `fake_share` is the share of fakes expected among the posts to score. It moves the verdicts, not `p_fake`.
         """
-        if device not in ("auto", "cpu", "cuda"):
-            raise EanbsError(f"There is no device {device!r}. Choose from: auto, cpu, cuda.")
+        for value, choices in ((device, get_args(Device)), (precision, get_args(Precision))):
+            if value not in ("auto", *choices):
+                raise EanbsError(f"There is no {value!r}. Choose from: auto, {', '.join(choices)}.")
         folder = Path(bundle).resolve()
         manifest = Manifest.load(folder)
         manifest.verify(folder)
-        if device == "cuda" or (device == "auto" and gpu_present()):
+        if device == "cuda" or (device == "auto" and precision != "int8" and gpu_present()):
             try:
-                return cls(folder, manifest, "cuda", fake_share)
+                return cls(folder, manifest, "cuda", precision, fake_share)
             except NoCuda as error:
                 if device == "cuda":
                     raise
                 log.warning("There is a GPU, but %s. Scoring on the CPU.", error.cause)
-        return cls(folder, manifest, "cpu", fake_share)
+        return cls(folder, manifest, "cpu", precision, fake_share)
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
         """`image` is a path, a file's bytes or a Pillow image, or a list of them of which the first usable counts."""
@@ -68,8 +94,7 @@ class Detector:
 
     def predict_many(self, posts: Iterable[tuple[str | None, Images]]) -> Iterator[Score]:
         """Score (text, image) pairs in order, holding only a few hundred at a time."""
-        stream = iter(posts)
-        while window := list(islice(stream, _WINDOW)):
+        for window in batched(posts, _WINDOW):
             yield from map(self._score, self._engine.run([(_text(text), _pictures(image)) for text, image in window]))
 
     def _score(self, outcome: Outcome) -> Score:
@@ -104,6 +129,6 @@ def _pictures(image: Images) -> tuple[Picture, ...]:
         return (Path(image),)
     if isinstance(image, list | tuple):
         return tuple(picture for each in image for picture in _pictures(each))
-    if not isinstance(image, Picture):
+    if not isinstance(image, Picture) and not hasattr(image, "read_bytes"):  # The latter is a remote file.
         raise EanbsError(f"An image must be a path, bytes, a Pillow image or None, not {type(image).__name__}.")
-    return (image,)
+    return (cast(Picture, image),)

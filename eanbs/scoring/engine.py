@@ -1,31 +1,30 @@
 """Run a bundle's graphs over posts, encoding each distinct text and image once."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
-from PIL import Image
 
-from eanbs.bundle import Manifest
-from eanbs.cache import digest
-from eanbs.preprocessing.images import DECODERS, UnusableImage, as_viewed, decode, read_file
+from eanbs.bundle import PROBES, Manifest, Precision, graph_path
+from eanbs.preprocessing.images import CORES, DECODERS
 from eanbs.preprocessing.inputs import Arrays, Preprocessor
 from eanbs.preprocessing.text import clean
+from eanbs.scoring.images import Decoded, Decoder, Picture
 from eanbs.scoring.runtime import Device, Graph
 
-Picture = Path | bytes | Image.Image | UnusableImage
+T = TypeVar("T")
 Post = tuple[str, tuple[Picture, ...]]
 """A text, and the images to try in order."""
 
-T = TypeVar("T")
-
 _TEXT_CACHE_BYTES = 64 * 2**20
 _IMAGE_CACHE_BYTES = 256 * 2**20
+_MAX_CACHED = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,118 +36,110 @@ class Outcome:
     image_problem: str | None
 
 
-@dataclass
-class _Decoded:
-    """An image on its way through the encoder: first a problem or pixels, then features."""
-
-    lock: threading.Lock
-    problem: str | None = None
-    pixels: np.ndarray | None = None
-    features: Arrays | None = None
-
-
 class Engine:
-    def __init__(self, folder: Path, manifest: Manifest, device: Device) -> None:
-        self._screen = manifest.screen
+    """On a CPU each core runs small batches of its own, so that none waits for another. A GPU gets large ones."""
+
+    def __init__(self, folder: Path, manifest: Manifest, device: Device, precision: Precision) -> None:
+        self._folder, self._screen, self._device = folder, manifest.screen, device
+        self._text_batch, self._image_batch, self._runners = (128, 64, 1) if device == "cuda" else (8, 1, CORES)
         self._preprocessor = Preprocessor(folder, manifest.inputs)
-        graphs = {name: Graph(folder / f"{name}.onnx", device) for name in manifest.encoders}
-        self._image_graph = graphs.pop("image")
-        self._text_graphs = list(graphs.values())
-        self._head = Graph(folder / "head.onnx", device)
-        self._no_text, self._no_image = (
-            {name: np.zeros(shape, np.float32) for graph in some for name, shape in graph.shapes.items()}
-            for some in (self._text_graphs, [self._image_graph])
-        )
+        self._encoders = {name: Graph(graph_path(folder, name, precision), device) for name in manifest.encoders}
+        self._head = Graph(graph_path(folder, "head"), device)
+        self._text_graphs = [graph for name, graph in self._encoders.items() if name != "image"]
+        self._no_text, self._no_image = _zeros(self._text_graphs), _zeros([self._encoders["image"]])
         self._texts = _cache(_TEXT_CACHE_BYTES, self._no_text)
         self._images = _cache(_IMAGE_CACHE_BYTES, self._no_image)
-        self._image_batch = 64 if device == "cuda" else 4
         self._lock = threading.Lock()
 
-    def run(self, posts: Sequence[Post]) -> list[Outcome]:
-        with self._lock, ThreadPoolExecutor(DECODERS) as pool:
-            # Images are decoded while the text encoders run.
-            found: dict[str, _Decoded] = {}
-            guard = threading.Lock()
-            pending = [pool.submit(self._first_usable, images, found, guard) if images else None for _, images in posts]
-            texts = [clean(text, self._preprocessor.format.cleaning) for text, _ in posts]
-            text_features = self._encode_texts(texts)
-            images = [each.result() if each else None for each in pending]
-            self._encode_images(found)
+    def probe_error(self) -> float:
+        """How far the encoders are from full precision on the bundle's probes, relative to the outputs' size."""
+        with np.load(self._folder / PROBES, allow_pickle=False) as file, ThreadPoolExecutor(self._runners) as pool:
+            probes = dict(file)
+            results = list(pool.map(lambda graph: graph.run(probes), self._encoders.values()))
+        outputs = {name: values for each in results for name, values in each.items()}
+        return float(
+            np.max([np.linalg.norm(outputs[name] - probes[name]) / np.linalg.norm(probes[name]) for name in outputs])
+        )
 
-        image_features = [image.features if image else None for image in images]
-        outputs: dict[int, dict[str, float]] = {}
-        scorable = [at for at, text in enumerate(texts) if text or image_features[at]]
-        for batch in _batches(sorted(scorable, key=lambda at: len(texts[at])), 32):
-            arrays = self._preprocessor.inputs_for(self._head.inputs, [texts[at] for at in batch])
-            arrays |= _stack([text_features.get(texts[at], self._no_text) for at in batch])
-            arrays |= _stack([image_features[at] or self._no_image for at in batch])
-            arrays["image_mask"] = np.array([image_features[at] is not None for at in batch], np.int64)
-            results = {name: values.tolist() for name, values in self._head.run(arrays).items()}
-            outputs |= {at: {name: values[row] for name, values in results.items()} for row, at in enumerate(batch)}
+    def run(self, posts: Sequence[Post]) -> list[Outcome]:
+        decoder = Decoder(self._screen, self._preprocessor.format.pixels, self._images.get)
+        with self._lock, ThreadPoolExecutor(DECODERS) as decoders, ThreadPoolExecutor(self._runners) as runners:
+            decoding = [decoders.submit(decoder.first_usable, images) if images else None for _, images in posts]
+            texts = [clean(text, self._preprocessor.format.cleaning) for text, _ in posts]
+            features = {text: self._texts[text] for text in texts if text in self._texts}
+            new_texts = [text for text in dict.fromkeys(texts) if text and text not in features]
+            text_runs = [runners.submit(self._encode_texts, batch) for batch in self._by_length(new_texts)]
+            image_runs = [
+                runners.submit(self._encode_images, each) for each in batched(_new(decoding), self._image_batch)
+            ]
+            for text_run in text_runs:
+                features |= text_run.result()
+                self._texts.update(text_run.result())
+            for image_run in image_runs:
+                self._images.update(image_run.result())
+
+            images = [each.result() if each else Decoded() for each in decoding]
+            scorable = sorted(
+                (at for at, text in enumerate(texts) if text or images[at].features), key=lambda at: len(texts[at])
+            )
+
+            def finish(batch: list[int]) -> dict[int, dict[str, float]]:
+                arrays = self._preprocessor.inputs_for(self._head.inputs, [texts[at] for at in batch])
+                arrays |= _stack([features.get(texts[at], self._no_text) for at in batch])
+                arrays |= _stack([images[at].features or self._no_image for at in batch])
+                arrays["image_mask"] = np.array([images[at].features is not None for at in batch], np.int64)
+                results = {name: values.tolist() for name, values in self._head.run(arrays).items()}
+                return {at: {name: values[row] for name, values in results.items()} for row, at in enumerate(batch)}
+
+            finished = runners.map(finish, batched(scorable, max(32, self._text_batch)))
+            outputs = {at: values for each in finished for at, values in each.items()}
         return [
-            Outcome(outputs.get(at, {}), bool(texts[at]), bool(image_features[at]), image.problem if image else None)
+            Outcome(outputs.get(at, {}), bool(texts[at]), image.features is not None, image.problem)
             for at, image in enumerate(images)
         ]
 
-    def _encode_texts(self, texts: Sequence[str]) -> dict[str, Arrays]:
-        features = {text: self._texts[text] for text in texts if text in self._texts}
-        new = [text for text in dict.fromkeys(texts) if text and text not in features]
-        for batch in _batches(sorted(new, key=lambda text: len(self._preprocessor.tokenizer.encode(text))), 16):
-            results: Arrays = {}
-            for graph in self._text_graphs:
-                results |= graph.run(self._preprocessor.inputs_for(graph.inputs, batch))
-            for text, each in zip(batch, _unstack(results), strict=True):
-                features[text] = self._texts[text] = each
-        return features
+    def _by_length(self, texts: list[str]) -> Iterator[list[str]]:
+        """On a CPU a batch has one length. Padding would shift the last bits, and int8 rounding would magnify that."""
+        lengths = dict(zip(texts, self._preprocessor.lengths(texts), strict=True))
+        ordered = sorted(texts, key=lengths.__getitem__, reverse=True)
+        for _, alike in groupby(ordered, lambda text: self._device == "cpu" and lengths[text]):
+            yield from batched(alike, self._text_batch)
 
-    def _first_usable(self, images: Sequence[Picture], found: dict[str, _Decoded], guard: threading.Lock) -> _Decoded:
-        """Or else the first one, with its problem."""
-        tried = []
-        for image in images:
-            tried.append(self._decode(image, found, guard))
-            if not tried[-1].problem:
-                return tried[-1]
-        return tried[0]
+    def _encode_texts(self, texts: list[str]) -> dict[str, Arrays]:
+        results: Arrays = {}
+        for graph in self._text_graphs:
+            results |= graph.run(self._preprocessor.inputs_for(graph.inputs, texts))
+        return dict(zip(texts, _unstack(results), strict=True))
 
-    def _decode(self, image: Picture, found: dict[str, _Decoded], guard: threading.Lock) -> _Decoded:
-        decoded = _Decoded(threading.Lock())
-        try:
-            if isinstance(image, UnusableImage):
-                raise UnusableImage(str(image))
-            source = (
-                as_viewed(image)
-                if isinstance(image, Image.Image)
-                else read_file(image)
-                if isinstance(image, Path)
-                else image
-            )
-            key = digest(source) if isinstance(source, bytes) else f"{source.size} {digest(source.tobytes())}"
-            with guard:
-                decoded.features = self._images.get(key)
-                decoded = found.setdefault(key, decoded)
-            with decoded.lock:
-                if decoded.features is None and decoded.pixels is None and not decoded.problem:
-                    viewed = self._screen.check(decode(source) if isinstance(source, bytes) else source)
-                    decoded.pixels = self._preprocessor.format.pixels.pixels(viewed)
-        except UnusableImage as error:
-            decoded.problem = str(error)
-        return decoded
+    def _encode_images(self, images: list[Decoded]) -> dict[str, Arrays]:
+        pixels = np.stack([image.pixels for image in images if image.pixels is not None])
+        rows = _unstack(self._encoders["image"].run({"pixel_values": pixels}))
+        for image, features in zip(images, rows, strict=True):
+            with image.lock:
+                image.features, image.pixels = features, None
+        return {image.key: features for image, features in zip(images, rows, strict=True)}
 
-    def _encode_images(self, found: dict[str, _Decoded]) -> None:
-        new = [(key, each.pixels) for key, each in found.items() if each.pixels is not None]
-        for batch in _batches(new, self._image_batch):
-            results = self._image_graph.run({"pixel_values": np.stack([pixels for _, pixels in batch])})
-            for (key, _), each in zip(batch, _unstack(results), strict=True):
-                found[key].features = self._images[key] = each
+
+def _new(decoding: Iterable[Future[Decoded] | None]) -> Iterator[Decoded]:
+    """Each image that needs encoding, as soon as it is decoded."""
+    seen = set()
+    for image in (each.result() for each in decoding if each):
+        if image.pixels is not None and image not in seen:
+            seen.add(image)
+            yield image
+
+
+def _zeros(graphs: Sequence[Graph]) -> Arrays:
+    return {name: np.zeros(shape, np.float32) for graph in graphs for name, shape in graph.shapes.items()}
 
 
 def _cache(size: int, example: Arrays) -> "LRUCache[str, Arrays]":
-    # The 2 KiB are the key and Python's own objects.
-    return LRUCache(size // (2048 + sum(array.nbytes for array in example.values())))
+    return LRUCache(min(_MAX_CACHED, size // sum(array.nbytes for array in example.values())))
 
 
-def _batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
-    return (items[start : start + size] for start in range(0, len(items), size))
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    stream = iter(items)
+    return iter(lambda: list(islice(stream, size)), [])
 
 
 def _stack(rows: Sequence[Arrays]) -> Arrays:
@@ -157,7 +148,5 @@ def _stack(rows: Sequence[Arrays]) -> Arrays:
 
 def _unstack(arrays: Arrays) -> list[Arrays]:
     """Copies, so that one cached row does not keep its whole batch alive."""
-    return [
-        {name: row.copy() for name, row in zip(arrays, rows, strict=True)}
-        for rows in zip(*arrays.values(), strict=True)
-    ]
+    rows = zip(*arrays.values(), strict=True)
+    return [{name: values.copy() for name, values in zip(arrays, row, strict=True)} for row in rows]

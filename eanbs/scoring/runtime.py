@@ -1,7 +1,6 @@
 """Run ONNX graphs on a device that really works."""
 
 import ctypes
-import logging
 from pathlib import Path
 from typing import Literal
 
@@ -9,8 +8,6 @@ import onnxruntime as ort
 
 from eanbs.errors import EanbsError
 from eanbs.preprocessing.inputs import Arrays
-
-log = logging.getLogger(__name__)
 
 Device = Literal["cpu", "cuda"]
 _CUDA = "CUDAExecutionProvider"
@@ -34,8 +31,9 @@ class Graph:
     def __init__(self, path: Path, device: Device) -> None:
         options = ort.SessionOptions()
         options.log_severity_level = 3
-        # Each graph has its own threads, and those of an idle graph would spin on the cores that the next one needs.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.intra_op_num_threads = 1  # The engine runs one batch on each core.
+        # Without VNNI, products of unsigned and signed bytes can overflow. This takes the exact way there.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         providers = ["CPUExecutionProvider"]
         if device == "cuda":
             if not gpu_present() or _CUDA not in ort.get_available_providers():

@@ -49,9 +49,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
         _store(features, len(keys), folder)
 
     # In order of length, so that a batch holds little padding.
-    by_length = sorted(
-        {_NOTHING, *cleaned}, key=lambda text: (bool(text), len(preprocessor.tokenizer.encode(text)), text)
-    )
+    distinct = sorted({*cleaned} - {_NOTHING})
+    by_length = [_NOTHING, *(text for _, text in sorted(zip(preprocessor.lengths(distinct), distinct, strict=True)))]
     texts = {digest(text.encode()): text for text in by_length}
     setting = f"text {digest(tokenizer.to_str().encode())}"
     extract(

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from eanbs.model.network import Inputs, agreement
 from eanbs.model.predictor import Predictor
 
-OPSET = 20
+OPSET = 23
+"""The first with a fused Attention operator."""
 _SECOND_AXIS = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}, "ngram_ids": {1: "ngrams"}}
 
 

@@ -24,13 +24,17 @@ TOLERANCE = 1e-4
 RawPost = tuple[str, bytes | None]
 
 
+def raw_posts(posts: pl.DataFrame, shards: Shards) -> list[RawPost]:
+    return [(text, shards.content(image) if image else None) for text, image in posts.select("text", "image").rows()]
+
+
 def held_out_posts(dataset: Dataset, shards: Shards) -> list[RawPost]:
     """The shortest and longest test posts and some between, whole and with each modality missing."""
     posts = dataset.side("test").posts.filter(pl.col("text_row") + pl.col("image_row") > 0)
     posts = posts.sort(pl.col("cleaned").str.len_bytes(), "key")
     spread = posts[np.unique(np.linspace(0, len(posts) - 1, 6).astype(int))]
     chosen = pl.concat([spread, posts.drop_nulls("image").head(2)])
-    whole = [(text, shards.content(image) if image else None) for text, image in chosen.select("text", "image").rows()]
+    whole = raw_posts(chosen, shards)
     text_alone = [(text, None) for text in chosen.filter(pl.col("text_row") > 0)["text"].tail(2)]
     return [*whole, *text_alone, *[("", image) for _, image in whole if image][:2]]
 
@@ -52,7 +56,7 @@ def run_encoders(encoders: Sequence[Encoder], arrays: Arrays) -> Inputs:
 def check_parity(bundle: Path, posts: Sequence[RawPost], arrays: Arrays, expected: NDArray[np.float32]) -> float:
     """The largest difference in `p_fake`, through the scorer and through the fused graph."""
     results = {
-        "the scorer": [score.p_fake for score in Detector.load(bundle, "cpu").predict_many(posts)],
+        "the scorer": [score.p_fake for score in Detector.load(bundle, "cpu", "fp32").predict_many(posts)],
         "model.onnx": Graph(bundle / "model.onnx", "cpu").run(arrays)["p_fake"],
     }
     differences = {name: float(np.abs(np.array(each, float) - expected).max()) for name, each in results.items()}

@@ -4,9 +4,10 @@ import json
 import logging
 import shutil
 
+import numpy as np
 import torch
 
-from eanbs.bundle import Manifest, hash_file
+from eanbs.bundle import PROBES, Manifest, graph_path, hash_file
 from eanbs.config import Params
 from eanbs.data.shards import Shards
 from eanbs.errors import EanbsError
@@ -18,6 +19,7 @@ from eanbs.training.dataset import Dataset, Description
 from eanbs.workspace import Summary, Workspace
 from eanbs_export.graphs import Head, fuse, write_graph
 from eanbs_export.parity import check_parity, held_out_posts, prepare, run_encoders
+from eanbs_export.variants import probe_inputs, write_variants
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +32,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
         raise EanbsError("An encoder has changed since the features were computed. Run the whole pipeline again.")
     encoders = {name: tower.load() for name, tower in towers.items()}
     dataset = Dataset.open(workspace)
-    posts = held_out_posts(dataset, Shards(workspace.images))
+    shards = Shards(workspace.images)
+    posts = held_out_posts(dataset, shards)
     predictor = Predictor.load(workspace.model)
     names = [name for encoder in encoders.values() for name in encoder.inputs]
     arrays = prepare(posts, dataset.preprocessor, [*names, "ngram_ids"] if predictor.linear else names)
@@ -42,12 +45,14 @@ def run(workspace: Workspace, params: Params) -> Summary:
     parts: dict[str, Encoder | Head] = {**encoders, "head": head}
     for name, part in parts.items():
         log.info("Exporting the %s graph", name)
-        write_graph(part, part.inputs, part.outputs, example, bundle / f"{name}.onnx")
-    fuse([bundle / f"{name}.onnx" for name in parts], bundle / "model.onnx")
+        write_graph(part, part.inputs, part.outputs, example, graph_path(bundle, name))
+    fuse([graph_path(bundle, name) for name in parts], bundle / "model.onnx")
     for tokenizer in workspace.features.glob("*tokenizer.json"):
         shutil.copyfile(tokenizer, bundle / tokenizer.name)
     shutil.copyfile(workspace.model_card, bundle / workspace.model_card.name)
-    Manifest(
+    probes = run_encoders(list(encoders.values()), probe_inputs(dataset.preprocessor, names))
+    np.savez(bundle / PROBES, allow_pickle=False, **{name: tensor.numpy() for name, tensor in probes.items()})
+    manifest = Manifest(
         inputs=description.format,
         screen=Screen.from_files(
             params.quality.min_side, [workspace.root / name for name in params.quality.placeholders]
@@ -57,9 +62,17 @@ def run(workspace: Workspace, params: Params) -> Summary:
         policy=predictor.policy,
         thresholds=predictor.policy.thresholds(),
         metrics=json.loads(workspace.metrics.read_bytes()),
-    ).seal(bundle)
+    )
+    manifest.variants = write_variants(bundle, manifest, dataset, shards, predictor, names)
+    manifest.seal(bundle)
 
     with torch.no_grad():
         difference = check_parity(bundle, posts, arrays, predictor(example).numpy())
+    variants = {precision: variant.model_dump() for precision, variant in manifest.variants.items()}
     size = sum(path.stat().st_size for path in bundle.iterdir())
-    return {"parity_posts": len(posts), "parity_difference": difference, "megabytes": round(size / 1e6)}
+    return {
+        "parity_posts": len(posts),
+        "parity_difference": difference,
+        "variants": variants,
+        "megabytes": round(size / 1e6),
+    }

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from eanbs.config import Params
+from eanbs.data.locations import is_remote
 from eanbs.data.sources import Reader, Survey
 from eanbs.errors import EanbsError
 from eanbs.workspace import Workspace
@@ -87,6 +88,8 @@ def _entry(stage: Stage, outside: list[str], checkout: bool) -> dict[str, Any]:
 
 def _data(reader: Reader, survey: Survey, workspace: Workspace) -> Iterable[Path]:
     """The tables, and the fewest folders that hold their images but not the workspace."""
+    if is_remote(reader.path) or is_remote(reader.root.folder):
+        raise EanbsError("Training reads local files. Copy the posts and their images here first.")
     folders = set()
     for folder in survey.image_folders:
         if workspace.root.is_relative_to(folder):

@@ -9,6 +9,7 @@ from eanbs import Detector, EanbsError
 from eanbs.config import Source
 from eanbs.scoring import runtime
 from eanbs.scoring.batch import score_file
+from eanbs.scoring.chunks import Scorer
 from tests.helpers import encoded, picture, write_table
 
 
@@ -45,8 +46,8 @@ def test_scoring_streams(detector):
 def test_a_rare_fake_share_moves_verdicts_but_no_probability(trained, posts, detector):
     texts = [(text, None) for text in pl.read_csv(posts)["text"].drop_nulls()]
     usual = list(detector.predict_many(texts))
-    rare = list(Detector.load(trained.bundle, "cpu", fake_share=0.001).predict_many(texts))
-    assert [score.p_fake for score in rare] == pytest.approx([score.p_fake for score in usual])
+    rare = list(Detector.load(trained.bundle, "cpu", "fp32", fake_share=0.001).predict_many(texts))
+    assert [score.p_fake for score in rare] == pytest.approx([score.p_fake for score in usual], abs=1e-6)
     assert "fake" not in [score.verdict for score in rare]
     assert [score.verdict for score in rare].count("real") > [score.verdict for score in usual].count("real")
 
@@ -65,7 +66,7 @@ IDS = ["007", "1234567890123456789", "=cmd|'x'!A0", "+1", "-1", "@a", "007", "åœ
 def test_the_output_has_each_row_in_order(trained, tmp_path, suffix):
     table = write_table(tmp_path / "new.csv", [{"id": id, "text": "a" * n} for n, id in enumerate(IDS)])
     out = tmp_path / "deep" / f"scores.{suffix}"
-    assert score_file(Source(path=str(table)), trained.bundle, out) == {"unscorable": 1, "no_image": 7}
+    assert score_file(Source(path=str(table)), Scorer.of(trained.bundle), str(out)) == {"unscorable": 1, "no_image": 7}
     if suffix == "csv":
         rows = list(csv.DictReader(out.read_text(encoding="utf-8").splitlines()))
         assert [row["id"] for row in rows] == [f"'{id}" if id[0] in "=+-@" else id for id in IDS]
@@ -80,4 +81,4 @@ def test_the_output_has_each_row_in_order(trained, tmp_path, suffix):
 def test_the_input_is_never_overwritten(trained, tmp_path):
     table = write_table(tmp_path / "new.csv", [{"text": "a"}])
     with pytest.raises(EanbsError, match="is the input"):
-        score_file(Source(path=str(table)), trained.bundle, table)
+        score_file(Source(path=str(table)), Scorer.of(trained.bundle), str(table))

@@ -1,0 +1,58 @@
+"""Edit a graph without loading its weights, so that a variant shares every tensor that it leaves alone."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import external_data_helper, numpy_helper
+
+_ALIGNMENT = 4096
+"""Lets onnxruntime map a tensor from its file."""
+
+
+class Rewrite:
+    def __init__(self, source: Path) -> None:
+        self._folder = source.parent
+        self.model = onnx.load(source, load_external_data=False)
+        self.graph = self.model.graph
+        self.tensors = {tensor.name: tensor for tensor in self.graph.initializer}
+        self._new: dict[str, NDArray[Any]] = {}
+        self._nodes: list[onnx.NodeProto] = []
+
+    def read(self, name: str) -> NDArray[Any]:
+        tensor = onnx.TensorProto()
+        tensor.CopyFrom(self.tensors[name])  # Reading fills the tensor in, and the original must stay a reference.
+        return numpy_helper.to_array(tensor, str(self._folder))
+
+    def constant(self, name: str, value: NDArray[Any]) -> str:
+        self._new[name] = value
+        return name
+
+    def keep(self, node: onnx.NodeProto) -> None:
+        self._nodes.append(node)
+
+    def add(self, operator: str, inputs: list[str], output: str, **attributes: Any) -> str:
+        self._nodes.append(onnx.helper.make_node(operator, inputs, [output], **attributes))
+        return output
+
+    def save(self, path: Path) -> None:
+        """The graph becomes the nodes that were kept or added, in that order."""
+        used = {name for node in self._nodes for name in node.input}
+        tensors = [tensor for name, tensor in self.tensors.items() if name in used and name not in self._new]
+        weights = path.with_suffix(".weights")
+        with weights.open("wb") as file:
+            for name, value in self._new.items():
+                tensors.append(tensor := numpy_helper.from_array(np.asarray(value), name))
+                if value.nbytes >= _ALIGNMENT:
+                    file.write(bytes(-file.tell() % _ALIGNMENT))
+                    external_data_helper.set_external_data(tensor, weights.name, file.tell(), value.nbytes)
+                    file.write(tensor.raw_data)
+                    tensor.ClearField("raw_data")
+        graph = onnx.helper.make_graph(self._nodes, self.graph.name, self.graph.input, self.graph.output, tensors)
+        opsets = {opset.domain: opset.version for opset in self.model.opset_import}
+        opsets |= {node.domain: 1 for node in self._nodes if node.domain}
+        imports = [onnx.helper.make_opsetid(*opset) for opset in opsets.items()]
+        model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=self.model.ir_version)
+        path.write_bytes(model.SerializeToString())

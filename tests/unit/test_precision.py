@@ -1,0 +1,97 @@
+import json
+import shutil
+
+import numpy as np
+import onnx
+import polars as pl
+import pytest
+
+from eanbs import Detector, EanbsError
+from eanbs.bundle import PROBES, Manifest
+from eanbs.scoring import runtime
+from eanbs_export.variants import judge
+
+
+@pytest.fixture(scope="module")
+def some_posts(posts):
+    return [(text, image and posts.parent / image) for text, image in pl.read_csv(posts)["text", "image"].rows()[:40]]
+
+
+def p_fake(detector, posts):
+    return np.array([score.p_fake for score in detector.predict_many(posts)])
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("int8", 1e-3)])
+def test_a_score_is_the_same_alone_in_any_batch_and_from_the_cache(trained, some_posts, precision, tolerance):
+    one, two, three = (Detector.load(trained.bundle, "cpu", precision) for _ in range(3))
+    together = p_fake(one, some_posts)
+    np.testing.assert_allclose([two.predict(*post).p_fake for post in some_posts], together, atol=tolerance)
+    np.testing.assert_allclose(p_fake(three, some_posts[::-3]), together[::-3], atol=tolerance)
+    np.testing.assert_array_equal(p_fake(one, some_posts), together)
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp16"])
+def test_a_variant_is_close_to_full_precision_but_is_not_it(trained, detector, some_posts, precision):
+    lower = Detector.load(trained.bundle, "cpu", precision)
+    assert lower.precision == precision
+    assert 1e-6 < np.abs(p_fake(lower, some_posts) - p_fake(detector, some_posts)).mean() < 0.02
+
+
+def test_variants_share_the_word_table_and_fp16_has_fused_attention(trained):
+    for precision in ("int8", "fp16"):
+        graph = onnx.load(trained.bundle / f"text.{precision}.onnx", load_external_data=False).graph
+        assert "text.weights" in {entry.value for tensor in graph.initializer for entry in tensor.external_data}
+        assert "Attention" in {node.op_type for node in graph.node}
+
+
+def test_repeats_and_missing_modalities_reach_no_encoder(trained, some_posts, monkeypatch):
+    detector, seen, run = Detector.load(trained.bundle, "cpu"), [], runtime.Graph.run
+
+    def counting(graph, arrays):
+        seen.extend([next(iter(graph.shapes))] * len(arrays[graph.inputs[0]]))
+        return run(graph, arrays)
+
+    monkeypatch.setattr(runtime.Graph, "run", counting)
+    text, image = some_posts[0]
+    p_fake(detector, [(text, image), (text, None), (None, image.read_bytes())] * 200)
+    assert [seen.count(name) for name in ("text_vector", "regions", "p_fake")] == [1, 1, 600]
+
+
+def test_only_a_close_variant_ships():
+    labels, expected = np.array([0, 0, 1, 1]), np.array([0.1, 0.5, 0.51, 0.9])
+    assert judge(labels, expected, expected + 0.01, 0).shipped
+    assert not judge(labels, expected, expected + 0.03, 0).shipped
+    assert not judge(labels, expected, expected[[0, 2, 1, 3]], 0).shipped
+    assert not judge(labels, expected, expected * np.nan, 0).shipped
+
+
+@pytest.fixture
+def bundle(trained, tmp_path):
+    return shutil.copytree(trained.bundle, tmp_path / "bundle")
+
+
+def test_a_variant_that_fails_its_probes_here_is_not_used(bundle, caplog):
+    assert Detector.load(bundle, "cpu").precision == "int8"
+    probes = dict(np.load(bundle / PROBES))
+    np.savez(bundle / PROBES, **probes | {"regions": probes["regions"] * 1.5})
+    Manifest.load(bundle).seal(bundle)
+    assert Detector.load(bundle, "cpu").precision == "fp32"
+    assert "int8 fails the bundle's probes" in caplog.text
+    with pytest.raises(EanbsError, match="fails the bundle's probes"):
+        Detector.load(bundle, "cpu", "int8")
+
+
+def test_a_variant_that_did_not_ship_is_refused_by_name(bundle):
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["variants"]["int8"]["shipped"] = False
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    assert Detector.load(bundle, "cpu").precision == "fp32"
+    with pytest.raises(EanbsError, match="has no int8"):
+        Detector.load(bundle, "cpu", "int8")
+
+
+@pytest.mark.skipif(not runtime.gpu_present(), reason="needs an NVIDIA GPU")
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 2e-3), ("fp16", 0.02)])
+def test_cuda_agrees_with_the_cpu(trained, detector, some_posts, precision, tolerance):
+    on_gpu = Detector.load(trained.bundle, "cuda", precision)
+    np.testing.assert_allclose(p_fake(on_gpu, some_posts), p_fake(detector, some_posts), atol=tolerance)
