@@ -105,9 +105,8 @@ def main(data, workspace, folder, baseline_posts):
     start, torch_start = (each.seconds for each in both(unique.head(1)))
     began = time.perf_counter()
     Manifest.load(bundle).verify(bundle)
-    print(
-        f"One post: {start:.1f} s against {torch_start:.1f} s; checking the files takes {time.perf_counter() - began:.2f} s"
-    )
+    print(f"Checking the bundle's files: {time.perf_counter() - began:.2f} s")
+    print(f"One post from a cold start: {start:.1f} s against {torch_start:.1f} s")
     for title, posts in (("No repeats", unique), ("MediaEval", repeating)):
         ours, theirs = both(posts)
         expected = pl.read_parquet(folder / "theirs.parquet")["p_fake"]

@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from eanbs.config import Model
 from eanbs.model.linear import case_numbers, linear_models
 from eanbs.model.network import Eanbs, Inputs, Sizes
-from eanbs.verdicts import CASES, Policy
+from eanbs.verdicts import CASES, Case, Policy
 
 
 class Blueprint(BaseModel):
     model: Model
     networks: list[Sizes]
-    modalities: list[str]
+    modalities: list[Case]
     """Those that the training posts had. Weights for another were never trained, so it is ignored."""
     policy: Policy
 

@@ -23,7 +23,7 @@ def score_on_cluster(
     except (OSError, ValueError) as error:
         raise EanbsError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
     with client:
-        names = {}
+        names: dict[object, str] = {}
         running = as_completed(loop=client.loop)
         while True:
             # Two for each worker keep it busy, and keep memory flat here.

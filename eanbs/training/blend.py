@@ -68,7 +68,7 @@ def _fit_vectors(model: VectorModel, training: Dataset) -> None:
     training = replace(training, features={name: training.features[name] for name in model.scales})
     modalities = []
     for name, scale in model.scales.items():
-        scale.mean[:], scale.deviation[:] = moments_of(training, name)  # type: ignore[index, operator]
+        scale.mean[:], scale.deviation[:] = moments_of(training, name)  # type: ignore[operator]
         modalities += [MODALITY[name]] * training.features[name].shape[-1]
     weights = torch.tensor(post_weights(training.posts), dtype=torch.float32)
     labels = torch.tensor(training.labels, dtype=torch.float32)

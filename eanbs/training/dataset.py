@@ -81,8 +81,12 @@ class Dataset:
 
     def only(self, case: Case) -> "Dataset":
         """The posts that have what `case` names, with any other modality hidden."""
-        hidden = {"text": {"image_row": 0}, "image": {"text_row": 0, "cleaned": pl.lit("")}}.get(case, {})
-        return replace(self, posts=self.posts.filter(has(case)).with_columns(**hidden))
+        posts = self.posts.filter(has(case))
+        if case == "text":
+            posts = posts.with_columns(image_row=0)
+        elif case == "image":
+            posts = posts.with_columns(text_row=0, cleaned=pl.lit(""))
+        return replace(self, posts=posts)
 
     @property
     def labels(self) -> NDArray[np.int8]:
