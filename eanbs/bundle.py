@@ -48,6 +48,8 @@ class Manifest(BaseModel):
     encoders: dict[str, Origin]
     """By the name of each one's graph."""
     data_revision: str
+    modalities: list[Case]
+    """Those that the model learnt. It ignores another."""
     policy: Policy
     thresholds: dict[Case, Thresholds]
     """What `policy` gives for the held-out share of fakes, for those who run model.onnx themselves."""

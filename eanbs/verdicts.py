@@ -1,5 +1,6 @@
 """From a probability to `fake`, `real` or `review`, by what held-out predictions support."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 import numpy as np
@@ -20,14 +21,15 @@ _Z = 1.0
 
 
 class Tally(BaseModel):
-    """The held-out posts in each of `BINS` equal steps of `p_fake`. It says nothing about any one post."""
+    """The weight of the held-out posts in each of `BINS` equal steps of `p_fake`. It names no post."""
 
-    real: list[int]
-    fake: list[int]
+    real: list[float]
+    fake: list[float]
 
     @classmethod
-    def count(cls, labels: NDArray[Any], p_fake: NDArray[Any]) -> "Tally":
-        real, fake = (np.histogram(p_fake[labels == label], BINS, (0, 1))[0].tolist() for label in (0, 1))
+    def count(cls, labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any]) -> "Tally":
+        sums = (np.histogram(p_fake, BINS, (0, 1), weights=weights * (labels == label))[0] for label in (0, 1))
+        real, fake = (each.round(3).tolist() for each in sums)
         return cls(real=real, fake=fake)
 
 
@@ -66,7 +68,7 @@ class Policy(BaseModel):
         )
 
 
-def _reach(right: NDArray[np.int64], wrong: NDArray[np.int64], shift: float, precision: float) -> int:
+def _reach(right: NDArray[np.float64], wrong: NDArray[np.float64], shift: float, precision: float) -> int:
     """How many bins, from the surest on, a verdict can cover. `shift` multiplies the odds that it is right."""
     count = np.maximum((right + wrong).cumsum(), 1)
     seen = right.cumsum() / count
@@ -80,5 +82,7 @@ def _reach(right: NDArray[np.int64], wrong: NDArray[np.int64], shift: float, pre
     return int(np.flatnonzero(supported).max(initial=-1)) + 1
 
 
-def case_of(has_text: bool, has_image: bool) -> Case:
-    return "both" if has_text and has_image else "image" if has_image else "text"
+def case_of(has_text: bool, has_image: bool, modalities: Collection[Case]) -> Case | None:
+    """What a model that learnt `modalities` reads of a post, if anything."""
+    text, image = has_text and "text" in modalities, has_image and "image" in modalities
+    return "both" if text and image else "image" if image else "text" if text else None

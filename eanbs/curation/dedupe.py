@@ -27,6 +27,9 @@ def run(workspace: Workspace, params: Params) -> Summary:
     if given:
         if rows["split"].is_null().all():
             raise EanbsError("split.protocol is `given`, but the data has no split. Add a column, or set split.file.")
+        # A source that names no split at all, such as newly reviewed posts, adds to training.
+        unplaced = pl.col("split").is_null().all().over("source")
+        rows = rows.with_columns(split=pl.when(unplaced).then(pl.lit("train")).otherwise("split"))
         rows = drop(rows, pl.col("split").is_null(), "no_split")
     rows = drop_repeats(rows.with_columns(protected=(pl.col("split") == "test").fill_null(False) & given))
     images = rows.filter(KEPT)["image"].drop_nulls().unique().sort().to_list()

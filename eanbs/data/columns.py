@@ -35,10 +35,18 @@ class Columns:
     optional: tuple[Role, ...]
     named: Mapping[Role, str] = field(default_factory=dict)
 
-    def likeness(self, names: Sequence[str]) -> tuple[int, bool]:
-        """How much a row looks like the header. A title may name one role, so two count for more."""
-        found = {role for role in SYNONYMS if self._candidates(role, names)}
-        return len(found.intersection(self.required)), len(found) > 1
+    def roles(self, names: Sequence[str]) -> set[Role]:
+        return {role for role in SYNONYMS if self._candidates(role, names)}
+
+    def find_header(self, rows: Sequence[Sequence[str]]) -> int:
+        """The first row that names our columns. A title may name one by chance, and so may a post further down."""
+        named = [self.roles(row) for row in rows]
+        for at, (row, roles) in enumerate(zip(rows, named, strict=True)):
+            if len(roles) > 1 or (roles - {"created_at"} and sum(map(bool, row)) > 2):
+                # A row of group names stands directly above a fuller one, and has gaps.
+                grouping = not all(row) and at + 1 < len(rows) and len(named[at + 1]) > len(roles)
+                return at + grouping
+        return next((at for at, roles in enumerate(named) if roles.intersection(self.required)), 0)
 
     def locate(self, names: Sequence[str], table: str) -> dict[Role, int]:
         positions: dict[Role, int] = {}
@@ -51,7 +59,7 @@ class Columns:
                 )
             if candidates:
                 positions[role] = candidates[0]
-            elif role in self.required or self.named.get(role):
+            elif self.named.get(role, role in self.required):
                 seen = ", ".join(repr(name[:30]) for name in names[:20] if name) or "none"
                 raise EanbsError(
                     f"{table} has no {self.named.get(role) or role!r} column (its columns: {seen}). "

@@ -25,9 +25,14 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
     if encoding is None:
         with path.open("rb") as raw:
             # ASCII says nothing about the encoding, and the first other letter may come late.
-            telling = (line for line in iter(lambda: raw.readline(2**20), b"") if not line.isascii())
-            sample = b"".join(islice(telling, 200))
-        encoding = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=2**20)["encoding"] or "utf-8"
+            lines = enumerate(iter(lambda: raw.readline(2**20), b""))
+            sample = list(islice((line for at, line in lines if not line.isascii() or (not at and b"\0" in line)), 200))
+        # One cut-off character must be an error, not a reason to read good UTF-8 as something else.
+        whole = sum(line.decode(errors="ignore").encode() == line and not line.isascii() for line in sample)
+        choices = _ENCODINGS[:1] if 2 * whole > len(sample) else _ENCODINGS
+        detected = chardet.detect(b"".join(sample), include_encodings=choices, no_match_encoding=None, max_bytes=2**20)
+        encoding = detected["encoding"] or "utf-8"
+    number = 0
     try:
         with path.open(encoding=encoding, newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
@@ -35,7 +40,9 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
                     raise EanbsError(f"Line {number} of {path} is over the limit of {MAX_LINE:,} characters.")
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError as error:
-        raise EanbsError(f"{path} is not {encoding} text. Save it as UTF-8, or name its --encoding.") from error
+        raise EanbsError(
+            f"{path} has bytes that are not {encoding}, after line {number}. Save it as UTF-8, or name its --encoding."
+        ) from error
     except LookupError as error:
         raise EanbsError(f"There is no encoding {encoding!r}. Try utf-8, utf-16, cp1252 or gbk.") from error
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ class ImageRoot:
         self.folder = folder if is_remote(folder) else folder.resolve()
         self.references = lru_cache(maxsize=2**13)(self._references)
         # One request lists a thousand remote files.
-        self._listing = lru_cache(maxsize=32)(self._list)
+        self._listing = cache(self._list)
 
     def version(self, image: Reference) -> object:
         """Changes when the file does."""

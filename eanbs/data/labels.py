@@ -12,7 +12,7 @@ from eanbs.errors import EanbsError
 _WORDS = {"fake": 1, "rumour": 1, "rumor": 1, "real": 0, "nonrumour": 0, "nonrumor": 0}
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validate", "validation"), "val"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
 
@@ -41,7 +41,9 @@ def require_both_labels(labels: Iterable[int | None], posts: str) -> None:
 
 def split_name(value: str, table: str) -> str | None:
     if value.strip() and plain(value) not in _SPLITS:
-        raise EanbsError(f"Unknown split {value[:30]!r} in {table}. Use train, val or test.")
+        raise EanbsError(
+            f"Unknown split {value[:30]!r} in {table}. Use train, val or test, or ignore it with --column split=."
+        )
     return _SPLITS.get(plain(value))
 
 

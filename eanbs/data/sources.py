@@ -111,7 +111,8 @@ class Reader:
             rounded += bool(ROUNDED_ID.fullmatch(row.id))
             named += bool(row.images)
             files = [str(image) for image in row.images if not isinstance(image, str)]
-            folders.update(file.rpartition("/")[0] for file in files)
+            if "label" in row.cells:  # Only training tracks them, and there may be one for each post.
+                folders.update(file.rpartition("/")[0] for file in files)
             if row.images and not files:
                 lost += 1
                 example = example or f"{self.root.folder / row.cells['image'].strip()[:200]} ({row.images[0]})"
@@ -136,7 +137,7 @@ class Reader:
         return Survey(rows, splits, labels, frozenset(map(Path, folders)), warnings)
 
     def _is_test(self, table: Path) -> bool:
-        return "test" in str(table.relative_to(self.path)).lower()
+        return "test" in str(table.relative_to(self.path.parent if table.parent == self.path else self.path)).lower()
 
     def _table(self) -> Iterator[tuple[Cells, tuple[Reference, ...]]]:
         for table in self.tables():
@@ -151,7 +152,7 @@ class Reader:
                 names = [name.strip().lower() for name in cells.get("image", "").split(",") if name.strip()]
                 event = re.sub(r"_(fake|real|video).*|_\d+$", "", names[0]) if names else ""
                 cells["event"] = "sandy" if event in ("sandya", "sandyb") else event
-                cells["text"] = cells["text"].replace("\\n", "\n")
+                cells["text"] = cells.get("text", "").replace("\\n", "\n")
                 cells["split"] = split
                 if cells.get("label", "").strip() == "humor":  # The official task counts it as fake.
                     cells["label"] = "fake"

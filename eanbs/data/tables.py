@@ -1,10 +1,12 @@
 """Read a table of any format as a stream of cells by role. Every cell is a string, exactly as it was saved."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from datetime import date
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,9 @@ from eanbs.config import Role
 from eanbs.data import delimited
 from eanbs.data.columns import Columns, plain
 from eanbs.errors import EanbsError
+
+# A table is read more than once.
+_warn_once = lru_cache(logging.getLogger(__name__).warning)
 
 Cells = dict[Role, str]
 
@@ -55,10 +60,15 @@ def _delimited(path: Path, columns: Columns, encoding: str | None, quoting: bool
     lines = delimited.read_lines(path, encoding)
     top = list(islice(lines, HEADER_SEARCH))
     delimiters = "\t,;|" if path.suffix.lower() != ".csv" else ",;\t|"
-    readings = [(at, mark, delimited.split_line(line, mark)) for at, line in enumerate(top) for mark in delimiters]
-    if not (readings := [reading for reading in readings if any(map(str.strip, reading[2]))]):
+    readings = []
+    for at, line in enumerate(top):
+        splits = [(mark, delimited.split_line(line, mark)) for mark in delimiters]
+        mark, cells = max(splits, key=lambda each: (len(columns.roles(each[1])), len(each[1])))
+        if any(map(str.strip, cells)):
+            readings.append((at, mark, cells))
+    if not readings:
         raise EanbsError(f"{path} is empty.")
-    at, delimiter, header = max(readings, key=lambda each: (columns.likeness(each[2]), -each[0], len(each[2])))
+    at, delimiter, header = readings[columns.find_header([cells for _, _, cells in readings])]
     body, start = chain(top[at + 1 :], lines), at + 2
     if not quoting:
         rows = delimited.literal_rows(body, start)
@@ -70,6 +80,7 @@ def _delimited(path: Path, columns: Columns, encoding: str | None, quoting: bool
 
 
 def _within_header(rows: delimited.Numbered, width: int, delimiter: str, path: Path) -> Iterator[list[str]]:
+    warned = False
     for number, cells in rows:
         if any(map(str.strip, cells[width:])):
             raise EanbsError(
@@ -78,6 +89,12 @@ def _within_header(rows: delimited.Numbered, width: int, delimiter: str, path: P
             )
         if cells == ["```"]:
             raise EanbsError(f"Line {number} of {path} is a Markdown code fence. Delete it.")
+        if len(cells) < width and not warned and any(map(str.strip, cells)):
+            warned = True
+            _warn_once(
+                f"Line {number} of {path} has only {len(cells)} of {width} cells, and is read as a post whose others "
+                "are empty. If a text's line break cut it in two, put quotes around that text."
+            )
         yield cells
 
 
@@ -137,7 +154,7 @@ def _xlsx(path: Path, columns: Columns) -> Iterator[Cells]:
 
     try:
         with ExitStack() as stack:
-            # A cell that no spreadsheet has calculated, such as a text that starts with "=", has only a formula.
+            # A text that starts with "=" is saved as a formula, with no value or with an error.
             values, formulas = (
                 stack.enter_context(
                     closing(
@@ -153,8 +170,10 @@ def _xlsx(path: Path, columns: Columns) -> Iterator[Cells]:
                 rows = _sheet_rows(sheet, formulas[sheet.title], path)
                 top = list(islice(rows, HEADER_SEARCH))
                 if top := [row for row in top if any(row)]:
-                    at = max(range(len(top)), key=[columns.likeness(row) for row in top].__getitem__)
-                    tables.append((columns.likeness(top[at]), sheet.title, top[at], chain(top[at + 1 :], rows)))
+                    at = columns.find_header(top)
+                    roles = columns.roles(top[at])
+                    likeness = len(roles.intersection(columns.required)), len(roles) > 1
+                    tables.append((likeness, sheet.title, top[at], chain(top[at + 1 :], rows)))
             if not tables:
                 raise EanbsError(f"{path} is empty.")
             best, _, header, body = max(tables, key=lambda table: table[0])
@@ -173,7 +192,8 @@ def _sheet_rows(values: Any, formulas: Any, path: Path) -> Iterator[list[str]]:
     for row, written in zip(values.iter_rows(), formulas.iter_rows(values_only=True), strict=True):
         cells = []
         for cell, formula in zip(row, written, strict=True):
-            uncalculated = cell.value is None and cell.data_type != "str" and isinstance(formula, str)
+            failed = cell.data_type == "e" or (cell.value is None and cell.data_type != "str")
+            uncalculated = failed and isinstance(formula, str)
             text = unescape(_string(formula if uncalculated else cell.value, "text", path))
             # The number 7 in the format "000" is what its owner sees as 007.
             padded = text.isdigit() and re.fullmatch("0+", cell.number_format or "")

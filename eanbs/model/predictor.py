@@ -17,7 +17,7 @@ class Blueprint(BaseModel):
     model: Model
     networks: list[Sizes]
     modalities: list[Case]
-    """Those that the training posts had. Weights for another were never trained, so it is ignored."""
+    """Those that enough training posts had. Another is ignored."""
     policy: Policy
 
 
@@ -35,7 +35,7 @@ class Predictor(nn.Module):
         self.blueprint = blueprint
         self.networks = nn.ModuleList(Eanbs(sizes, blueprint.model, adversary=0) for sizes in blueprint.networks)
         self.linear = nn.ModuleList(linear_models(blueprint.networks[0]) if blueprint.model.blend else ())
-        self.register_buffer("weights", torch.ones(len(CASES), 1 + len(self.linear)))
+        self.register_buffer("weights", torch.ones(len(CASES), 1 + len(self.linear)) / (1 + len(self.linear)))
         self.register_buffer("bias", torch.zeros(len(CASES)))
 
     @property

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx2
 import huggingface_hub as hub
 from huggingface_hub.errors import HFValidationError
 
@@ -40,8 +41,8 @@ def find_weights(name: str, base: Path, key: str, revision: str | None = None) -
             folder = hub.snapshot_download(name, revision=revision, allow_patterns=_BESIDE_WEIGHTS)
             # The weights come last, so that they mark a finished download.
             file = hub.hf_hub_download(name, WEIGHTS, revision=Path(folder).name)
-    except (OSError, HFValidationError, hub.errors.EntryNotFoundError) as error:
-        cause = str(error).strip().splitlines()[0][:120]
+    except (OSError, HFValidationError, hub.errors.EntryNotFoundError, httpx2.HTTPError) as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:120]
         raise EanbsError(
             f"Cannot download {name} from the Hugging Face hub ({cause})\n"
             f"Check the name and the connection, or set {key} to a local copy."

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms
 
 from eanbs.errors import EanbsError
 
@@ -24,6 +24,16 @@ DECODERS = min(8, CORES)
 _MIN_RANGE = 12
 _MIN_EDGE = 13
 _MAX_PLACEHOLDER_DISTANCE = 6
+
+_UPRIGHT: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # Our own, lower limit speaks first, and broken metadata beside good pixels is no concern of the user's.
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -46,23 +56,26 @@ def read_file(path: Path) -> bytes:
         raise UnusableImage("unreadable") from error
 
 
-def decode(content: bytes) -> Image.Image:
+def decode(content: bytes | Image.Image) -> Image.Image:
     """The first frame: upright, in RGB, on white."""
     try:
-        with Image.open(io.BytesIO(content), formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS or len(content) > MAX_BYTES:
-                raise UnusableImage("too_large")
-            image.load()
-            return as_viewed(image)
+        if isinstance(content, bytes) and len(content) > MAX_BYTES:
+            raise UnusableImage("too_large")
+        image = Image.open(io.BytesIO(content), formats=FORMATS) if isinstance(content, bytes) else content
+        if image.width * image.height > MAX_PIXELS:
+            raise UnusableImage("too_large")
+        image.load()
+        return _as_viewed(image)
     except Image.DecompressionBombError as error:
         raise UnusableImage("too_large") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
+    except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         raise UnusableImage("unreadable") from error
 
 
-def as_viewed(image: Image.Image) -> Image.Image:
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
+def _as_viewed(image: Image.Image) -> Image.Image:
+    # Not ImageOps.exif_transpose, which also rewrites the metadata and fails on any odd tag.
+    if (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation))) is not None:
+        image = image.transpose(turn)
     if image.mode.startswith("I"):
         # Pillow clips 16-bit values to 255 instead of scaling them.
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))

@@ -47,7 +47,7 @@ def score_file(source: Source, scorer: Scorer, destination: str, scheduler: str 
 
         def unfinished() -> Iterator[tuple[str, Chunk]]:
             for rows in batched(reader, CHUNK):
-                chunk = [(row.id, row.cells["text"], row.images) for row in rows]
+                chunk = [(row.id, row.cells.get("text", ""), row.images) for row in rows]
                 # A part is named by all that went into it, so a changed table, image, model or option never reuses one.
                 versions = [reader.root.version(image) for row in rows for image in row.images]
                 names.append(name := f"{digest(ascii((scorer, chunk, versions)).encode())}.part")

@@ -98,7 +98,7 @@ class Detector:
             yield from map(self._score, self._engine.run([(_text(text), _pictures(image)) for text, image in window]))
 
     def _score(self, outcome: Outcome) -> Score:
-        if not outcome.outputs:
+        if not (case := case_of(outcome.has_text, outcome.has_image, self.manifest.modalities)):
             return Score(None, "review", "unscorable", None, outcome.image_problem)
         status: Status = "ok"
         if not outcome.has_text:
@@ -106,7 +106,7 @@ class Detector:
         elif not outcome.has_image:
             status = "bad_image" if outcome.image_problem else "no_image"
         p_fake = outcome.outputs["p_fake"]
-        verdict = self.thresholds[case_of(outcome.has_text, outcome.has_image)].verdict(p_fake)
+        verdict = self.thresholds[case].verdict(p_fake)
         agreement = outcome.outputs.get("agreement") if status == "ok" else None
         return Score(p_fake, verdict, status, agreement, outcome.image_problem)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from eanbs.cache import digest
-from eanbs.preprocessing.images import Screen, UnusableImage, as_viewed, decode, read_file
+from eanbs.preprocessing.images import Screen, UnusableImage, decode, read_file
 from eanbs.preprocessing.inputs import Arrays, PixelFormat
 
 Picture = Path | bytes | Image.Image | UnusableImage
@@ -49,7 +49,7 @@ class Decoder:
         try:
             source: bytes | Image.Image
             if isinstance(image, Image.Image):
-                source = as_viewed(image)
+                source = decode(image)
                 key = f"{source.size} {digest(source.tobytes())}"
             else:
                 source = image if isinstance(image, bytes) else read_file(image)

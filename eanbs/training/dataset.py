@@ -45,7 +45,7 @@ class Description(BaseModel):
 def load_posts(workspace: Workspace) -> pl.DataFrame:
     """The split's posts with their content, in the order of their keys, so that the sources' order changes nothing."""
     content = pl.scan_parquet(workspace.grouped).filter(pl.col("reason").is_null())
-    content = content.select("key", "text", "image", "picture", "wording")
+    content = content.select("key", "text", "image", "picture", "wording", "created_at")
     return pl.scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
 
 
@@ -81,12 +81,14 @@ class Dataset:
 
     def only(self, case: Case) -> "Dataset":
         """The posts that have what `case` names, with any other modality hidden."""
-        posts = self.posts.filter(has(case))
+        return self.where(has(case)).hiding_all_but(case)
+
+    def hiding_all_but(self, case: Case) -> "Dataset":
         if case == "text":
-            posts = posts.with_columns(image_row=0)
-        elif case == "image":
-            posts = posts.with_columns(text_row=0, cleaned=pl.lit(""))
-        return replace(self, posts=posts)
+            return replace(self, posts=self.posts.with_columns(image_row=0))
+        if case == "image":
+            return replace(self, posts=self.posts.with_columns(text_row=0, cleaned=pl.lit("")))
+        return self
 
     @property
     def labels(self) -> NDArray[np.int8]:

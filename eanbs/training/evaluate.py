@@ -13,10 +13,10 @@ from eanbs.model.encoders import best_device
 from eanbs.model.predictor import Predictor
 from eanbs.reports.model_report import Curves, write_model_reports
 from eanbs.training import baselines
-from eanbs.training.dataset import Dataset, Description
+from eanbs.training.dataset import Dataset, Description, has
 from eanbs.training.loop import predict
 from eanbs.training.metrics import HEADLINE, calibration_error, interval, measure, reliability, resample
-from eanbs.verdicts import CASES, Policy, case_of
+from eanbs.verdicts import CASES, case_of
 from eanbs.workspace import Summary, Workspace
 
 TEXT_ONLY = 0.05
@@ -27,8 +27,14 @@ def run(workspace: Workspace, params: Params) -> Summary:
     dataset = Dataset.open(workspace)
     predictor = Predictor.load(workspace.model).to(best_device())
     test = dataset.side("test")
-    cases = [case_of(text > 0, image > 0) for text, image in test.posts.select("text_row", "image_row").iter_rows()]
-    posts = test.posts.with_columns(p_fake=predict(predictor, test), case=pl.Series(cases))
+    present = test.posts.select(text=has("text"), image=has("image")).rows()
+    cases = pl.Series([case_of(*each, CASES) for each in present], dtype=pl.String)
+    posts = test.posts.with_columns(p_fake=predict(predictor, test), case=cases)
+    thresholds = predictor.policy.thresholds()
+    read = [case_of(*each, predictor.blueprint.modalities) for each in present]
+    verdicts = [
+        thresholds[case].verdict(p) if case else "review" for case, p in zip(read, posts["p_fake"], strict=True)
+    ]
     # The baselines learn from the same posts as the model.
     learnt = dataset.posts.filter(pl.col("split").is_in(["train", "val"] if params.train.folds > 1 else ["train"]))
     rivals = {"majority": baselines.majority(learnt, posts), "tfidf": baselines.tfidf(learnt, posts)}
@@ -37,17 +43,16 @@ def run(workspace: Workspace, params: Params) -> Summary:
         **_measure(posts),
         "calibration_error": calibration_error(test.labels, posts["p_fake"].to_numpy()),
         **_comparison(posts, rivals),
-        "verdicts": _verdicts(posts, predictor.policy),
+        "verdicts": _verdicts(test.labels, np.array(verdicts), predictor.policy.precision),
         "without_copies": _measure(posts.filter(~pl.col("seen"))),
         "each_image_once": each_image_once(posts, posts["p_fake"].to_numpy()),
         "cases": {case: _measure(posts.filter(case=case)) for case in CASES},
-        "text_only": dataset.posts["image"].count() < TEXT_ONLY * len(dataset),
+        "text_only": dataset.posts["image"].count() < TEXT_ONLY * len(dataset)
+        or "image" not in predictor.blueprint.modalities,
     }
-    events = posts.drop_nulls("event").partition_by("event", as_dict=True)
+    events = posts["event"].drop_nulls().value_counts().sort("count", "event", descending=True).head(30)["event"]
     slices = {
-        "events": sorted(
-            ((name, _measure(each)) for (name,), each in events.items()), key=lambda each: (-each[1]["posts"], each[0])
-        )[:30],
+        "events": [(name, _measure(posts.filter(event=name))) for name in events],
         "hidden": {
             case: measure(whole.labels, predict(predictor, whole.only(case))) for case in (CASES if len(whole) else ())
         },
@@ -67,7 +72,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "encoders": Description.load(workspace.features).encoders,
         "protocol": params.split.protocol,
         "learnt": len(learnt),
-        "thresholds": predictor.policy.thresholds(),
+        "thresholds": thresholds,
     }
     write_model_reports(workspace, posts, curves, {"metrics": metrics, **slices, **facts})
     return {name: metrics[name] for name in ("posts", *HEADLINE, "calibration_error", "conclusion", "text_only")}
@@ -86,6 +91,7 @@ def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> dict[str, Any]
 def _comparison(posts: pl.DataFrame, rivals: dict[str, NDArray[np.float64]]) -> dict[str, Any]:
     labels, groups = posts["label"].to_numpy(), posts["group"].rank("dense").to_numpy().astype(np.int64) - 1
     own = resample(labels, posts["p_fake"].to_numpy(), groups)
+    fewest = min(len(np.unique(groups[labels == label])) for label in (0, 1))
     results = {}
     for name, p_fake in rivals.items():
         theirs = resample(labels, p_fake, groups)
@@ -97,23 +103,24 @@ def _comparison(posts: pl.DataFrame, rivals: dict[str, NDArray[np.float64]]) -> 
     return {
         "intervals": {metric: interval(own[metric]) for metric in HEADLINE},
         "baselines": results,
-        "conclusion": conclude(results["majority"]["lead"], results["tfidf"]["lead"]),
+        "conclusion": conclude(results["majority"]["lead"], results["tfidf"]["lead"], fewest),
     }
 
 
-def conclude(over_majority: dict[str, dict[str, float]], over_tfidf: dict[str, dict[str, float]]) -> str:
+def conclude(
+    over_majority: dict[str, dict[str, float]], over_tfidf: dict[str, dict[str, float]], fewest_groups: int
+) -> str:
     """To be useful, a model must rank better than chance and its answers must be better than a constant one."""
     if min(over_majority["auc"]["low"], over_majority["macro_f1"]["low"]) <= 0:
         return "not_useful"
+    if fewest_groups < 5:  # Luck ranks so few perfectly, and resampling then shows no noise at all.
+        return "too_few"
     lead = over_tfidf["auc"]
     return "beats_tfidf" if lead["low"] > 0 else "below_tfidf" if lead["high"] < 0 else "level_with_tfidf"
 
 
-def _verdicts(posts: pl.DataFrame, policy: Policy) -> dict[str, Any]:
-    thresholds = policy.thresholds()
-    given = np.array([thresholds[case].verdict(p_fake) for case, p_fake in posts.select("case", "p_fake").iter_rows()])
-    labels = posts["label"].to_numpy()
-    result: dict[str, Any] = {"stated_precision": policy.precision, "review_share": float((given == "review").mean())}
+def _verdicts(labels: NDArray[Any], given: NDArray[Any], precision: float) -> dict[str, Any]:
+    result: dict[str, Any] = {"stated_precision": precision, "review_share": float((given == "review").mean())}
     for name, label in (("fake", 1), ("real", 0)):
         right = labels[given == name] == label
         result[name] = {"posts": len(right), "precision": float(right.mean()) if len(right) else None}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 import torch
 from numpy.typing import NDArray
 from sklearn.cluster import MiniBatchKMeans
@@ -15,6 +16,8 @@ from eanbs.training.dataset import FEATURE_ROWS, WORD_WIDTH, Dataset
 
 CLUSTERS = 10
 """The number of events to find where the data names none."""
+MAX_EVENTS = 100
+"""The adversary knows only the largest, or a column with a value for each story would make it huge."""
 _SAMPLE = 4096
 
 
@@ -65,7 +68,8 @@ class Start:
 def find_events(training: Dataset, seed: int) -> NDArray[np.int64]:
     named = training.posts["event"]
     if named.drop_nulls().n_unique() > 1:
-        return (named.rank("dense").cast(int) - 1).fill_null(-1).to_numpy()
+        largest = named.drop_nulls().value_counts().sort("count", "event", descending=True).head(MAX_EVENTS)["event"]
+        return named.replace_strict(largest.sort(), range(len(largest)), default=-1, return_dtype=pl.Int64).to_numpy()
     rows = training.posts["text_row"].to_numpy()
     vectors = training.features["text_vector"]
     sample = vectors[_spread(np.unique(rows))].astype(np.float32)

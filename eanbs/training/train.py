@@ -15,7 +15,7 @@ from eanbs.errors import EanbsError
 from eanbs.model.encoders import best_device
 from eanbs.model.network import Eanbs
 from eanbs.model.predictor import Blueprint, Predictor
-from eanbs.training.blend import fit_blend, fit_linear
+from eanbs.training.blend import fit_blend, fit_linear, post_weights
 from eanbs.training.dataset import Dataset, has
 from eanbs.training.loop import fit, make_repeatable, predict
 from eanbs.training.metrics import measure
@@ -25,13 +25,20 @@ from eanbs.workspace import Summary, Workspace
 
 log = logging.getLogger(__name__)
 
+MIN_GROUPS = 30
+"""Of each label, for a modality that most posts lack to be learnt."""
+
 
 def run(workspace: Workspace, params: Params) -> Summary:
     dataset = Dataset.open(workspace).where(pl.col("split") != "test")
-    folds = assign_folds(dataset.posts, params.train.folds, params.seed)
+    folds = assign_folds(dataset.posts, params)
     learnt = dataset if params.train.folds > 1 else dataset.side("train")
-    modalities = [name for name in CASES[1:] if learnt.posts.select(has(name).any()).item()]
-    cases = [case for case in CASES if case in modalities or (case == "both" and len(modalities) == 2)]
+    modalities = [name for name in CASES[1:] if _enough(learnt.posts, name)]
+    cases = list(CASES if len(modalities) == 2 else modalities)
+    if len(modalities) == 1:
+        log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
+        dataset = dataset.hiding_all_but(modalities[0])
+        learnt = learnt.hiding_all_but(modalities[0])
     if not params.train.hide_modality and len(modalities) == 2:
         cases = ["both"]
     make_repeatable(params.seed)
@@ -65,16 +72,29 @@ def run(workspace: Workspace, params: Params) -> Summary:
     return {"posts": len(learnt), "networks": len(networks), "held_out_auc": aucs, "device": device.type}
 
 
-def assign_folds(posts: pl.DataFrame, count: int, seed: int) -> pl.Series:
-    """The fold that holds each post out, or -1. Groups stay whole, and each fold gets its part of each label."""
+def _enough(posts: pl.DataFrame, modality: Case) -> bool:
+    """A calibration from a handful of posts would spoil the score of every later post with this modality."""
+    having = posts.filter(has(modality))
+    groups = [having.filter(label=label)["group"].n_unique() for label in (0, 1)]
+    return 2 * len(having) >= len(posts) or min(groups) >= MIN_GROUPS
+
+
+def assign_folds(posts: pl.DataFrame, params: Params) -> pl.Series:
+    """The fold that holds each post out, or -1. Held-out posts are as unlike the rest as the protocol's test posts."""
+    count = params.train.folds
     if count == 1:
         return (posts["split"] == "val").cast(pl.Int64) - 1
-    groups = posts.group_by("group").agg(pl.len(), fake=pl.mean("label") > 0.5).sort("group")
-    if len(groups) < 2 * count:
-        raise EanbsError(f"The posts form only {len(groups)} groups. Add posts, or set train.folds to 1.")
-    # Dealt like cards, in the order of label and size.
-    groups = groups.sample(fraction=1, shuffle=True, seed=seed).sort("fake", "len", maintain_order=True)
-    return posts["group"].replace_strict(groups["group"], np.arange(len(groups)) % count)
+    if posts["group"].n_unique() < 2 * count:
+        raise EanbsError(f"The posts form only {posts['group'].n_unique()} groups. Add posts, or set train.folds to 1.")
+    by_event = params.split.protocol == "event" and posts["event"].n_unique() >= count
+    unit = "event" if by_event else "group"
+    units = posts.group_by(unit).agg(pl.len(), pl.min("created_at"), fake=pl.mean("label") > 0.5).sort(unit)
+    places = np.arange(len(units))
+    if params.split.protocol == "time":
+        return posts[unit].replace_strict(units.sort("created_at", unit)[unit], places * count // len(units))
+    # Dealt like cards, in the order of label and size, so that each fold gets its part of each label.
+    units = units.sample(fraction=1, shuffle=True, seed=params.seed).sort("fake", "len", maintain_order=True)
+    return posts[unit].replace_strict(units[unit], places % count)
 
 
 def _opinions(models: list[nn.Module], posts: Dataset) -> NDArray[np.float32]:
@@ -88,5 +108,5 @@ def _calibrate(predictor: Predictor, case: Case, posts: pl.DataFrame) -> float |
         fitted = torch.from_numpy(fit_blend(opinions, posts))
         predictor.weights[number], predictor.bias[number] = fitted[:-1], fitted[-1]
     p_fake = expit(opinions @ predictor.weights[number].numpy() + predictor.bias[number].item())
-    predictor.policy.held_out[case] = Tally.count(labels, p_fake)
+    predictor.policy.held_out[case] = Tally.count(labels, p_fake, post_weights(posts))
     return measure(labels, p_fake)["auc"]

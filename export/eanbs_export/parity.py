@@ -17,7 +17,8 @@ from eanbs.preprocessing.inputs import Arrays, Preprocessor
 from eanbs.preprocessing.text import clean
 from eanbs.scoring.detector import Detector
 from eanbs.scoring.runtime import Graph
-from eanbs.training.dataset import Dataset
+from eanbs.training.dataset import Dataset, has
+from eanbs.verdicts import Case
 
 TOLERANCE = 1e-4
 
@@ -28,13 +29,15 @@ def raw_posts(posts: pl.DataFrame, shards: Shards) -> list[RawPost]:
     return [(text, shards.content(image) if image else None) for text, image in posts.select("text", "image").rows()]
 
 
-def held_out_posts(dataset: Dataset, shards: Shards) -> list[RawPost]:
-    """The shortest and longest test posts and some between, whole and with each modality missing."""
-    posts = dataset.side("test").posts.filter(pl.col("text_row") + pl.col("image_row") > 0)
+def held_out_posts(dataset: Dataset, shards: Shards, modalities: Collection[Case]) -> list[RawPost]:
+    """The shortest and longest held-out posts and some between, whole and with each modality missing."""
+    posts = dataset.posts.filter(pl.col("split") == "test", pl.any_horizontal(map(has, modalities)))
     posts = posts.sort(pl.col("cleaned").str.len_bytes(), "key")
     spread = posts[np.unique(np.linspace(0, len(posts) - 1, 6).astype(int))]
     chosen = pl.concat([spread, posts.drop_nulls("image").head(2)])
     whole = raw_posts(chosen, shards)
+    if len(modalities) == 1:
+        return whole
     text_alone = [(text, None) for text in chosen.filter(pl.col("text_row") > 0)["text"].tail(2)]
     return [*whole, *text_alone, *[("", image) for _, image in whole if image][:2]]
 

@@ -33,8 +33,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
     encoders = {name: tower.load() for name, tower in towers.items()}
     dataset = Dataset.open(workspace)
     shards = Shards(workspace.images)
-    posts = held_out_posts(dataset, shards)
     predictor = Predictor.load(workspace.model)
+    posts = held_out_posts(dataset, shards, predictor.blueprint.modalities)
     names = [name for encoder in encoders.values() for name in encoder.inputs]
     arrays = prepare(posts, dataset.preprocessor, [*names, "ngram_ids"] if predictor.linear else names)
     example = run_encoders(list(encoders.values()), arrays)
@@ -59,6 +59,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         ),
         encoders=description.encoders,
         data_revision=hash_file(workspace.splits),
+        modalities=predictor.blueprint.modalities,
         policy=predictor.policy,
         thresholds=predictor.policy.thresholds(),
         metrics=json.loads(workspace.metrics.read_bytes()),

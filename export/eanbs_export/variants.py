@@ -52,7 +52,10 @@ def write_variants(
         write_fp16(graph_path(bundle, name), graph_path(bundle, name, "fp16"))
 
     validation = dataset.side("val").where(has("text") | has("image"))
-    validation = replace(validation, posts=validation.posts.head(VALIDATION_POSTS))
+    validation = replace(
+        validation,
+        posts=validation.posts.sort(has("both"), descending=True, maintain_order=True).head(VALIDATION_POSTS),
+    )
     expected = predict(predictor, validation)
     posts = [(text, (image,) if image else ()) for text, image in raw_posts(validation.posts, shards)]
     variants: dict[Precision, Variant] = {}

@@ -42,7 +42,7 @@ def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[s
     if recipe == "paper" and any(source.format == "weibo" for source in sources):
         params = params.updated(PAPER_ON_WEIBO)
     # Weibo's files are named train and test, but the paper draws its own split.
-    if "split.file" in settings or all(
+    if "split.file" in settings or any(
         each.splits and reader.source.format != "weibo" for reader, each in surveys.items()
     ):
         params = params.updated({"split.protocol": "given"})

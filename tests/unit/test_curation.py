@@ -92,6 +92,13 @@ def test_the_later_source_wins(curate):
     assert by_id(workspace, "label")["x"] == 0
 
 
+def test_a_source_without_splits_corrects_and_extends_a_given_one(curate):
+    ordinary = [row | {"split": "train" if n < 30 else "test"} for n, row in enumerate(text_posts(40))]
+    workspace = curate([], later=[post("fix", ordinary[30]["text"]), post("new")], ordinary=ordinary)
+    assert (by_id(workspace, "label")["p30"], by_id(workspace, "split")["p30"]) == (1, "test")
+    assert by_id(workspace, "split")["new"] in ("train", "val")
+
+
 def test_a_given_test_split_is_never_thinned_and_its_copies_are_marked(curate):
     ordinary = [row | {"split": "Train"} for row in text_posts(40)]
     rows = [post(f"t{n}", image="a.png", label=["real", "fake"][n % 2], split="test") for n in range(3)]

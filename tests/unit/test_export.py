@@ -41,7 +41,7 @@ def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(train
 
 def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
     dataset = Dataset.open(trained)
-    posts = held_out_posts(dataset, Shards(trained.images))
+    posts = held_out_posts(dataset, Shards(trained.images), ["text", "image"])
     scores = list(detector.predict_many(posts))
     assert {score.status for score in scores} == {"ok", "no_text", "no_image"}
     slightly_off = np.array([score.p_fake for score in scores]) + 2e-4

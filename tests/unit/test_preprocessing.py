@@ -1,10 +1,11 @@
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from torchvision.transforms import v2
 
 from eanbs.model.encoders import IMAGE_NETWORKS
@@ -26,9 +27,18 @@ def reason(content, screen=None):
 
 
 def rotated():
-    exif = Image.Exif()
-    exif[0x0112] = 6
+    """Its resolution tag has the wrong type, as some editors write it."""
+    entries = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + entries + bytes(4)
     return encoded(PICTURE.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif, quality=95)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_pillows(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encoded(PICTURE, exif=exif)
+    assert distance(decode(content), ImageOps.exif_transpose(Image.open(io.BytesIO(content)))) == 0
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 import csv
+import io
 import itertools
+import json
+import shutil
 
 import polars as pl
 import pytest
@@ -10,7 +13,7 @@ from eanbs.config import Source
 from eanbs.scoring import runtime
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.chunks import Scorer
-from tests.helpers import encoded, picture, write_table
+from tests.helpers import build, encoded, picture, text_posts, write_table
 
 
 def test_each_kind_of_post_gets_its_status(detector, tmp_path):
@@ -20,6 +23,7 @@ def test_each_kind_of_post_gets_its_status(detector, tmp_path):
         ("half \ud83d " + "long " * 20_000, [b"<html>", good], "ok", None),
         ("words", None, "no_image", None),
         ("words", tmp_path / "gone.jpg", "bad_image", "missing"),
+        ("words", Image.open(io.BytesIO(encoded(good)[:2000])), "bad_image", "unreadable"),
         ("words", blank, "bad_image", "blank"),
         (" ", good, "no_text", None),
         (float("nan"), None, "unscorable", None),
@@ -50,6 +54,21 @@ def test_a_rare_fake_share_moves_verdicts_but_no_probability(trained, posts, det
     assert [score.p_fake for score in rare] == pytest.approx([score.p_fake for score in usual], abs=1e-6)
     assert "fake" not in [score.verdict for score in rare]
     assert [score.verdict for score in rare].count("real") > [score.verdict for score in usual].count("real")
+
+
+def test_a_model_that_learnt_no_images_scores_the_text_alone(tmp_path, networks, posts):
+    """Three images are too few to learn from."""
+    images = sorted(path.name for path in (posts.parent / "images").iterdir())[:3]
+    shutil.copytree(posts.parent / "images", tmp_path / "img")
+    rows = [row | {"image": f"img/{images[n]}" if n < 3 else ""} for n, row in enumerate(text_posts(120))]
+    workspace = build(tmp_path / "w", write_table(tmp_path / "posts.csv", rows), networks | {"train.epochs": 2})
+    text = rows[1]["text"]
+    alone, whole, image = Detector.load(workspace.bundle).predict_many(
+        [(text, None), (text, picture(0)), ("", picture(0))]
+    )
+    assert (whole.p_fake, whole.verdict) == (pytest.approx(alone.p_fake, abs=1e-6), "fake")
+    assert (image.p_fake, image.status) == (None, "unscorable")
+    assert json.loads(workspace.metrics.read_text())["text_only"]
 
 
 def test_cuda_without_a_gpu_is_an_error_and_auto_says_cpu(trained, monkeypatch):

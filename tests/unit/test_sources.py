@@ -32,6 +32,7 @@ def test_mediaeval_is_read_as_published(tmp_path):
         ("2", '"quoted"', "real", "test", (test,)),
     ]
     assert rows[1].cells["event"] == "nepal"
+    assert [row.cells["split"] for row in reader(tmp_path / "testset", format="mediaeval")] == ["test"]
 
 
 def test_weibo_is_read_as_published(tmp_path):
@@ -64,7 +65,7 @@ def test_a_wrong_image_root_is_refused_with_the_path_tried(tmp_path):
     with pytest.raises(EanbsError, match=f"{tmp_path}/0.jpg.*--images"):
         reader(table).survey()
     touch(tmp_path / "pictures/0.jpg")
-    assert reader(table, images=str(tmp_path / "pictures")).survey().image_folders == {tmp_path / "pictures"}
+    assert "11 of 12 posts" in reader(table, images=str(tmp_path / "pictures")).survey().warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,8 @@ def test_a_number_formatted_with_zeros_reads_as_it_is_shown(tmp_path):
         as_text().encode("utf-8-sig"),
         as_text(delimiter="\t").encode("utf-16"),
         as_text().encode("cp1252"),
+        as_text().encode("utf-16-le"),
+        "ID,Content,\n" + as_text(),
         "Text\n\nExported,2024-01-01\n" + as_text(),
         "sep=;\n" + as_text(delimiter=";"),
         as_text().replace("007", ",,\r\n   \r\n007") + "\n,,\n",
@@ -128,6 +130,26 @@ def test_jsonl_takes_half_an_emoji_and_keys_that_come_late(tmp_path):
     ]
 
 
+def test_a_post_is_never_taken_for_the_header(tmp_path):
+    body = "1,first,reply,none\n2,second,tweet,photo\n3,third,text,none\n"
+    assert [row["text"] for row in read_bytes(tmp_path, f"uid,content,type,media\n{body}")] == [
+        "first",
+        "second",
+        "third",
+    ]
+    with pytest.raises(EanbsError, match="no 'text' column"):
+        read_bytes(tmp_path, f"id,words,type,media\n{body}")
+
+
+def test_a_short_row_is_kept_and_named(tmp_path, caplog):
+    assert read_bytes(tmp_path, "id,text,label\n1,a\n") == [{"id": "1", "text": "a", "label": ""}]
+    assert "Line 2" in caplog.text
+
+
+def test_a_table_of_images_alone_needs_no_text_column(tmp_path):
+    assert read_bytes(tmp_path, "id,label\n1,fake\n", text="") == [{"id": "1", "label": "fake"}]
+
+
 def test_a_named_column_beats_the_usual_one(tmp_path):
     assert read_bytes(tmp_path, "text,正文\na,b\n", text="正文") == [{"text": "b"}]
 
@@ -136,6 +158,7 @@ def test_a_named_column_beats_the_usual_one(tmp_path):
     ("name", "content", "cause"),
     [
         ("a.csv", "", "is empty"),
+        ("a.csv", "text\ncafé\nit’s\n".encode() + b"cut \xf0\x9f\n", "bytes that are not utf-8"),
         ("a.csv", "id,text\n", "a header but no rows"),
         ("a.csv", "id,words\n1,a\n", "no 'text' column.*'words'.*--column text="),
         ("a.csv", "id,body,content\n1,a,b\n", "'body' and 'content' could each be the text"),

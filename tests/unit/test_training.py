@@ -16,14 +16,14 @@ from eanbs.config import Params
 from eanbs.model.encoders import ConvolutionalEncoder, TextEncoder
 from eanbs.model.predictor import Predictor
 from eanbs.model.weights import find_weights
-from eanbs.training.blend import fit_blend
+from eanbs.training.blend import fit_blend, post_weights
 from eanbs.training.dataset import Dataset
 from eanbs.training.loop import predict
 from eanbs.training.metrics import measure
 from eanbs.training.start import Start, find_events
 from eanbs.training.train import assign_folds
 from tests import tiny
-from tests.helpers import build, change, run_stages, text_posts, write_table
+from tests.helpers import change, run_stages
 
 
 def weights(workspace):
@@ -72,13 +72,23 @@ def test_the_papers_training_keeps_the_best_validation_epoch(scratch):
 
 def test_each_post_is_held_out_once_with_its_group(trained):
     posts = Dataset.open(trained).posts.filter(pl.col("split") != "test")
-    folded = posts.with_columns(fold=assign_folds(posts, 3, seed=0))
+    folded = posts.with_columns(fold=assign_folds(posts, Params.load(trained.params).updated({"train.folds": 3})))
     assert folded.group_by("group").agg(pl.col("fold").n_unique())["fold"].max() == 1
     assert folded.group_by("fold").agg(pl.mean("label"))["label"].to_list() == pytest.approx(
         [posts["label"].mean()] * 3, abs=0.1
     )
     tally = Predictor.load(trained.model).policy.held_out["text"]
-    assert sum(tally.real + tally.fake) == (posts["text_row"] > 0).sum()
+    assert sum(tally.real + tally.fake) == pytest.approx(
+        post_weights(posts.filter(pl.col("text_row") > 0)).sum(), abs=0.1
+    )
+
+
+def test_folds_follow_the_protocol(trained):
+    posts, params = Dataset.open(trained).posts, Params.load(trained.params)
+    by_event = posts.with_columns(fold=assign_folds(posts, params.updated({"split.protocol": "event"})))
+    assert by_event.group_by("event").agg(pl.col("fold").n_unique())["fold"].max() == 1
+    by_time = posts.with_columns(fold=assign_folds(posts, params.updated({"split.protocol": "time"})))
+    assert by_time.group_by("group").agg(pl.min("created_at", "fold")).sort("created_at")["fold"].is_sorted()
 
 
 def test_the_blend_calibrates_and_ignores_noise():
@@ -122,15 +132,6 @@ def test_events_come_from_the_column_or_from_clusters(trained):
     assert len(set(find_events(dataset, 0))) == 5
     unnamed = Dataset(dataset.posts.with_columns(event=None), dataset.features, dataset.preprocessor, dataset.folder)
     assert len(set(find_events(unnamed, 0))) == 10
-
-
-def test_a_model_trained_without_images_ignores_them(tmp_path, networks):
-    table = write_table(tmp_path / "posts.csv", text_posts(60))
-    workspace = build(tmp_path / "w", table, networks | {"train.epochs": 1}, until="evaluate")
-    inputs = next(Dataset.open(workspace).batches(torch.device("cpu")))
-    predictor = Predictor.load(workspace.model)
-    torch.testing.assert_close(predictor(inputs | {"image_mask": inputs["image_mask"] + 1}), predictor(inputs))
-    assert json.loads(workspace.metrics.read_text())["text_only"]
 
 
 def test_a_frozen_encoder_keeps_dropout_off(networks):

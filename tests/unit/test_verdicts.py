@@ -18,7 +18,7 @@ def feed(count, share, seed, distance=3.0):
 
 
 def policy(labels, p_fake, precision=0.95):
-    return Policy(precision=precision, held_out={"both": Tally.count(labels, p_fake)})
+    return Policy(precision=precision, held_out={"both": Tally.count(labels, p_fake, np.ones(len(labels)))})
 
 
 def precision_of(thresholds, verdict, labels, p_fake):
@@ -80,7 +80,9 @@ def test_the_conclusion_needs_a_lead_beyond_the_noise(over_majority, over_tfidf,
         {metric: {"low": low, "high": low + 0.05} for metric in ("auc", "macro_f1")}
         for low in (over_majority, over_tfidf)
     )
-    assert conclude(*leads) == expected
+    leads = list(leads)
+    assert conclude(*leads, fewest_groups=30) == expected
+    assert conclude(*leads, fewest_groups=2) in ("too_few", "not_useful")
 
 
 def test_ngram_buckets_are_pinned_and_ignore_the_batch():
