@@ -32,7 +32,7 @@ class Variant(BaseModel):
     shipped: bool
     mean_difference: float
     auc_loss: float
-    probe_error: float
+    probe_errors: dict[str, float]
 
 
 class Origin(BaseModel):

@@ -50,7 +50,7 @@ class Detector:
         if precision != "fp32" and variant and variant.shipped:
             engine = Engine(folder, manifest, device, wanted)
             # int8 kernels differ between processors, and fp16 can overflow.
-            if engine.probe_error() <= 2 * variant.probe_error + 0.02:
+            if all(error <= 1.5 * variant.probe_errors[name] + 0.02 for name, error in engine.probe_errors().items()):
                 self._engine, self.precision = engine, wanted
                 return
             problem = f"{wanted} fails the bundle's probes on this machine."

@@ -51,15 +51,16 @@ class Engine:
         self._images = _cache(_IMAGE_CACHE_BYTES, self._no_image)
         self._lock = threading.Lock()
 
-    def probe_error(self) -> float:
-        """How far the encoders are from full precision on the bundle's probes, relative to the outputs' size."""
+    def probe_errors(self) -> dict[str, float]:
+        """How far each encoder output is from full precision on the bundle's probes, relative to its size."""
         with np.load(self._folder / PROBES, allow_pickle=False) as file, ThreadPoolExecutor(self._runners) as pool:
             probes = dict(file)
             results = list(pool.map(lambda graph: graph.run(probes), self._encoders.values()))
         outputs = {name: values for each in results for name, values in each.items()}
-        return float(
-            np.max([np.linalg.norm(outputs[name] - probes[name]) / np.linalg.norm(probes[name]) for name in outputs])
-        )
+        return {
+            name: float(np.linalg.norm(each - probes[name]) / np.linalg.norm(probes[name]))
+            for name, each in outputs.items()
+        }
 
     def run(self, posts: Sequence[Post]) -> list[Outcome]:
         decoder = Decoder(self._screen, self._preprocessor.format.pixels, self._images.get)

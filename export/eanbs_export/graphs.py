@@ -39,7 +39,8 @@ def write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str]
     tensors = tuple(example[name] for name in inputs)
     axes = [{0: "batch", **_SECOND_AXIS.get(name, {})} for name in inputs]
     dynamic = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             module,

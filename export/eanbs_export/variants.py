@@ -64,7 +64,7 @@ def write_variants(
         log.info("Checking %s on %d validation posts", precision, len(posts))
         engine = Engine(bundle, manifest, "cuda" if precision == "fp16" and gpu_present() else "cpu", precision)
         p_fake = np.array([outcome.outputs["p_fake"] for outcome in engine.run(posts)])
-        variants[precision] = judge(validation.labels, expected, p_fake, engine.probe_error())
+        variants[precision] = judge(validation.labels, expected, p_fake, engine.probe_errors())
         if not variants[precision].shipped:
             log.warning("%s strays too far from full precision, and is left out: %s", precision, variants[precision])
             for path in bundle.glob(f"*.{precision}.*"):
@@ -72,10 +72,10 @@ def write_variants(
     return variants
 
 
-def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray, probe_error: float) -> Variant:
-    if not np.isfinite([*p_fake, probe_error]).all():
-        return Variant(shipped=False, mean_difference=1, auc_loss=1, probe_error=1)
+def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray, probe_errors: dict[str, float]) -> Variant:
+    if not np.isfinite([*p_fake, *probe_errors.values()]).all():
+        return Variant(shipped=False, mean_difference=1, auc_loss=1, probe_errors={})
     difference = float(np.abs(p_fake - expected).mean())
     loss = (measure(labels, expected)["auc"] or 0) - (measure(labels, p_fake)["auc"] or 0)
     shipped = difference <= MAX_MEAN_DIFFERENCE and loss <= MAX_AUC_LOSS
-    return Variant(shipped=shipped, mean_difference=difference, auc_loss=loss, probe_error=probe_error)
+    return Variant(shipped=shipped, mean_difference=difference, auc_loss=loss, probe_errors=probe_errors)

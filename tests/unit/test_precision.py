@@ -59,10 +59,10 @@ def test_repeats_and_missing_modalities_reach_no_encoder(trained, some_posts, mo
 
 def test_only_a_close_variant_ships():
     labels, expected = np.array([0, 0, 1, 1]), np.array([0.1, 0.5, 0.51, 0.9])
-    assert judge(labels, expected, expected + 0.01, 0).shipped
-    assert not judge(labels, expected, expected + 0.03, 0).shipped
-    assert not judge(labels, expected, expected[[0, 2, 1, 3]], 0).shipped
-    assert not judge(labels, expected, expected * np.nan, 0).shipped
+    assert judge(labels, expected, expected + 0.01, {}).shipped
+    assert not judge(labels, expected, expected + 0.03, {}).shipped
+    assert not judge(labels, expected, expected[[0, 2, 1, 3]], {}).shipped
+    assert not judge(labels, expected, expected * np.nan, {}).shipped
 
 
 @pytest.fixture
