@@ -42,9 +42,14 @@ class Engine:
     def __init__(self, folder: Path, manifest: Manifest, device: Device, precision: Precision) -> None:
         self._folder, self._screen, self._device = folder, manifest.screen, device
         self._text_batch, self._image_batch, self._runners = (128, 64, 1) if device == "cuda" else (8, 1, CORES)
-        self._preprocessor = Preprocessor(folder, manifest.inputs)
-        self._encoders = {name: Graph(graph_path(folder, name, precision), device) for name in manifest.encoders}
-        self._head = Graph(graph_path(folder, "head"), device)
+        with ThreadPoolExecutor(len(manifest.encoders)) as pool:
+            # Sessions load in threads while this one parses the tokenizers, which takes as long.
+            graphs = pool.map(lambda name: Graph(graph_path(folder, name, precision), device), manifest.encoders)
+            self._head = Graph(graph_path(folder, "head"), device)
+            self._preprocessor = Preprocessor(folder, manifest.inputs)
+            if "caption" in manifest.encoders:
+                self._preprocessor.caption_inputs([""])
+            self._encoders = dict(zip(manifest.encoders, graphs, strict=True))
         self._text_graphs = [graph for name, graph in self._encoders.items() if name != "image"]
         self._no_text, self._no_image = _zeros(self._text_graphs), _zeros([self._encoders["image"]])
         self._texts = _cache(_TEXT_CACHE_BYTES, self._no_text)

@@ -32,8 +32,6 @@ class Graph:
         options = ort.SessionOptions()
         options.log_severity_level = 3
         options.intra_op_num_threads = 1  # The engine runs one batch on each core.
-        # Without VNNI, products of unsigned and signed bytes can overflow. This takes the exact way there.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         providers = ["CPUExecutionProvider"]
         if device == "cuda":
             if not gpu_present() or _CUDA not in ort.get_available_providers():

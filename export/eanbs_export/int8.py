@@ -14,6 +14,9 @@ from eanbs.preprocessing.inputs import Arrays
 from eanbs.scoring.runtime import Graph
 from eanbs_export.rewriting import Rewrite
 
+_LARGEST_WEIGHT = 63
+"""Processors without VNNI add pairs of products in 16 bits, which weights up to 127 would overflow."""
+
 
 def write_int8(source: Path, path: Path, samples: Sequence[Arrays]) -> None:
     """`samples` are training posts, which show how large the activations get."""
@@ -86,7 +89,7 @@ def _per_token(rewrite: Rewrite, peaks: Arrays) -> None:
             rewrite.add("QuantizeLinear", [scaled, step, zero], f"{x}/int8")
         y = node.output[0]
         weight = rewrite.read(node.input[1]) * smoothing[x][:, None]
-        scale = np.maximum(np.abs(weight).max(0), 1e-12) / 127
+        scale = np.maximum(np.abs(weight).max(0), 1e-12) / _LARGEST_WEIGHT
         rounded = rewrite.constant(f"{y}/weight", np.round(weight / scale).astype(np.int8))
         inputs = [f"{x}/int8", rounded, step, rewrite.constant(f"{y}/weight_scale", scale), zero]
         rewrite.add(
@@ -120,6 +123,7 @@ def _static(source: Path, path: Path, samples: Sequence[Arrays]) -> None:
                 Samples(),
                 quantization.QuantFormat.QOperator,
                 per_channel=True,
+                reduce_range=True,  # As for _LARGEST_WEIGHT.
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
             )
