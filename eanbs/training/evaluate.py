@@ -28,10 +28,10 @@ def run(workspace: Workspace, params: Params) -> Summary:
     predictor = Predictor.load(workspace.model).to(best_device())
     test = dataset.side("test")
     present = test.posts.select(text=has("text"), image=has("image")).rows()
-    cases = pl.Series([case_of(*each, CASES) for each in present], dtype=pl.String)
+    cases = pl.Series([case_of(text, image, CASES) for text, image in present], dtype=pl.String)
     posts = test.posts.with_columns(p_fake=predict(predictor, test), case=cases)
     thresholds = predictor.policy.thresholds()
-    read = [case_of(*each, predictor.blueprint.modalities) for each in present]
+    read = [case_of(text, image, predictor.blueprint.modalities) for text, image in present]
     verdicts = [
         thresholds[case].verdict(p) if case else "review" for case, p in zip(read, posts["p_fake"], strict=True)
     ]
