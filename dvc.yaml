@@ -161,6 +161,7 @@ stages:
     - seed
     - model
     - train
+    - split.protocol
     outs:
     - artifacts/model
     - reports/loss.csv

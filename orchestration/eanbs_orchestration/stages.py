@@ -130,7 +130,7 @@ STAGES = (
         "Trains EANBS on the stored features, and calibrates it on held-out posts.",
         "eanbs.training.train",
         code=_MODELLING,
-        params=("seed", "model", "train"),
+        params=("seed", "model", "train", "split.protocol"),
         inputs=_DATASET,
         outputs=(HERE.model, HERE.loss),
     ),
