@@ -20,8 +20,8 @@ lint: install
 	$(BIN)/lint-imports
 
 test: install
-	$(BIN)/pytest tests/unit
+	OMP_NUM_THREADS=1 $(BIN)/pytest tests/unit -n 2
 
-# Needs chromium, git and strace, and downloads the demo's weights.
+# Needs chromium, git, strace, PostgreSQL and SeaweedFS, and downloads the demo's weights.
 test-system: install
-	UV=$(abspath $(UV)) $(BIN)/pytest tests/system --durations=10
+	OMP_NUM_THREADS=1 UV=$(abspath $(UV)) $(BIN)/pytest tests/system -n 2 --dist worksteal --durations=10

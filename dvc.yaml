@@ -63,6 +63,7 @@ stages:
     - eanbs/model/encoders.py
     - eanbs/model/weights.py
     - eanbs/data/copies
+    - eanbs/data/labelled.py
     - eanbs/curation/dedupe.py
     - eanbs/curation/ledger.py
     params:
@@ -70,6 +71,7 @@ stages:
     - split.protocol
     outs:
     - artifacts/grouped.parquet
+    - artifacts/labelled
     - reports/stages/dedupe.json
   split:
     desc: Splits the posts 7:1:2, or as the data gives, and writes the ledger of every row.
@@ -203,6 +205,7 @@ stages:
     - artifacts/splits.parquet
     - artifacts/features
     - artifacts/images
+    - artifacts/labelled
     - artifacts/model
     - reports/metrics.json
     - reports/model_card.html
@@ -215,12 +218,16 @@ stages:
     - eanbs/data/shards.py
     - eanbs/model
     - eanbs/training
+    - eanbs/data/copies
+    - eanbs/data/labelled.py
     - eanbs/scoring
     - export/eanbs_export
     params:
     - text
     - image
     - quality
+    - dedupe.encoder
+    - train.folds
     outs:
     - bundle
     - reports/stages/export.json

@@ -44,3 +44,12 @@ train:
   precision: 0.85
   adversary: 0.1
   hide_modality: 0.2
+nightly:
+  inbox: inbox
+  columns: {}
+  encoding: null
+  fake_share: null
+  settle_seconds: 120.0
+  max_bad_images: 0.1
+  max_drift: 0.25
+  min_groups: 20

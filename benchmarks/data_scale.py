@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import BIN, measure
-from eanbs.data.copies.pictures import NEIGHBOURS, nearest
+from eanbs.data.copies.pictures import NEIGHBOURS, Neighbours
 from eanbs.data.synthetic import invent_text
 from tests.helpers import picture
 
@@ -57,7 +57,7 @@ def main(folder):
         vectors = np.concatenate([originals, originals + 0.5 * rng.normal(size=originals.shape)])
         vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16)
         start = time.perf_counter()
-        found = nearest(vectors, vectors, NEIGHBOURS + 1)
+        found = Neighbours(vectors).nearest(vectors, NEIGHBOURS + 1)
         recall = (found == np.roll(np.arange(count), count // 2)[:, None]).any(1).mean()
         print(f"{count:,} vectors: {time.perf_counter() - start:.1f} s, {recall:.1%} of copies proposed")
 

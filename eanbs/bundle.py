@@ -18,6 +18,10 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 PROBES = "probes.npz"
 """A few generated inputs, with the encoders' outputs in full precision."""
+COPIES = "copies"
+"""The graph that finds copies of pictures. Scores do not depend on it."""
+PARITY = 1e-4
+"""How far onnxruntime's `p_fake` may be from PyTorch's."""
 
 Precision = Literal["fp32", "fp16", "int8"]
 
@@ -54,6 +58,9 @@ class Manifest(BaseModel):
     thresholds: dict[Case, Thresholds]
     """What `policy` gives for the held-out share of fakes, for those who run model.onnx themselves."""
     metrics: dict[str, Any]
+    profile: dict[str, dict[str, int]] = {}
+    """Counts that describe the held-out posts' inputs."""
+    copy_encoder: Origin | None = None
     variants: dict[Precision, Variant] = {}
     files: dict[str, str] = {}
     """The XXH3-128 hash of every other file."""
@@ -85,6 +92,11 @@ class Manifest(BaseModel):
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(check, self.files))
+
+
+def model_id(folder: Path) -> str:
+    """Names a bundle in scores and releases. The manifest holds every other file's hash."""
+    return hash_file(folder / MANIFEST)[:12]
 
 
 def hash_file(path: Path) -> str:

@@ -34,6 +34,12 @@ Columns = Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAM
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table's encoding. [default: detected]")]
 Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bundle's folder.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA where it works.")]
+Precision = Annotated[
+    Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto takes the fastest that passed its checks.")
+]
+FakeShare = Annotated[
+    float | None, typer.Option(help="The share of fakes that you expect, such as 0.02. It moves the verdicts.")
+]
 
 
 @app.command()
@@ -122,15 +128,11 @@ def score(
     columns: Columns = None,
     encoding: Encoding = None,
     device: Device = "auto",
-    precision: Annotated[
-        Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto takes the fastest that passed its checks.")
-    ] = "auto",
+    precision: Precision = "auto",
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Spread the job over this Dask cluster.")
     ] = None,
-    fake_share: Annotated[
-        float | None, typer.Option(help="The share of fakes that you expect, such as 0.02. It moves the verdicts.")
-    ] = None,
+    fake_share: FakeShare = None,
 ) -> None:
     """Score posts with a bundle: one row for each input row, in order. After a kill, the same command resumes."""
     from eanbs.scoring.batch import score_file
@@ -142,6 +144,43 @@ def score(
         out,
         scheduler,
     )
+
+
+@app.command()
+def serve(
+    model: Bundle,
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token in EANBS_TOKEN.")] = "127.0.0.1",
+    device: Device = "auto",
+    precision: Precision = "auto",
+    fake_share: FakeShare = None,
+) -> None:
+    """Score posts over HTTP. Given a workspace's releases/current, it follows each release and rollback."""
+    from eanbs.scoring.detector import Detector
+    from eanbs.serving import server
+
+    server.serve(model, lambda folder: Detector.load(folder, device, precision, fake_share), host, port)
+
+
+@app.command()
+def release(folder: Folder = Path()) -> None:
+    """Run the stale stages, and make the model the current release if it is no worse on posts new to both."""
+    workspace = _workspace(folder)
+    from eanbs_orchestration.releasing import retrain_and_release
+
+    retrain_and_release(workspace)
+
+
+@app.command()
+def rollback(
+    folder: Folder = Path(),
+    to: Annotated[int | None, typer.Option(metavar="NUMBER", help="Any release, later ones too.")] = None,
+) -> None:
+    """Go back to the release that the current one replaced."""
+    from eanbs.nightly.releases import Releases
+    from eanbs.workspace import Workspace
+
+    log.info("The current release is %s.", Releases(Workspace(folder.resolve())).roll_back(to).name)
 
 
 @app.command(hidden=True)

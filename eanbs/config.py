@@ -112,6 +112,22 @@ class Train(Section):
     """How often a training post loses its text or its image. At 0, such posts get the verdict `review`."""
 
 
+class Nightly(Section):
+    inbox: str = "inbox"
+    """Holds a folder for each day, such as 2030-01-31. Dagster operates the workspace once it exists."""
+    columns: dict[Role, str] = {}
+    encoding: str | None = None
+    fake_share: float | None = Field(default=None, gt=0, lt=1)
+    """The share of fakes that you expect in a day. It moves the verdicts, and the scores that count as no drift."""
+    settle_seconds: float = Field(default=120, ge=0)
+    """How long files must rest before they count as whole."""
+    max_bad_images: float = Field(default=0.1, ge=0, le=1)
+    max_drift: float = Field(default=0.25, gt=0)
+    """As a population stability index."""
+    min_groups: int = Field(default=20, ge=5)
+    """Of each label, among the unseen posts that judge a release."""
+
+
 class Demo(Section):
     posts: int = Field(default=400, ge=100)
 
@@ -130,6 +146,7 @@ class Params(Section):
     image: Image = Image()
     model: Model = Model()
     train: Train = Train()
+    nightly: Nightly = Nightly()
 
     @classmethod
     def load(cls, path: Path) -> "Params":

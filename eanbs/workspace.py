@@ -26,6 +26,7 @@ class Workspace:
     images = _Output("artifacts/images")
     screened = _Output("artifacts/screened.parquet")
     grouped = _Output("artifacts/grouped.parquet")
+    labelled = _Output("artifacts/labelled")
     ledger = _Output("artifacts/ledger.parquet")
     splits = _Output("artifacts/splits.parquet")
     features = _Output("artifacts/features")
@@ -39,6 +40,8 @@ class Workspace:
     report = _Output("reports/report.html")
     model_card = _Output("reports/model_card.html")
     bundle = _Output("bundle")
+    releases = _Output("releases")
+    scores = _Output("scores")
 
     def summary(self, stage: str) -> Path:
         return self.root / "reports/stages" / f"{stage}.json"

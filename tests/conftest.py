@@ -5,6 +5,8 @@ import pytest
 import eanbs  # noqa: F401  Switches telemetry off before any test imports a library.
 from eanbs.data.synthetic import write_posts
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):

@@ -11,6 +11,7 @@ import polars as pl
 from eanbs.cache import Features, cached_features, digest
 from eanbs.config import Params
 from eanbs.curation.ledger import KEPT, drop, tally
+from eanbs.data import labelled
 from eanbs.data.copies import pictures, texts
 from eanbs.data.copies.clusters import Clusters
 from eanbs.data.shards import Shards
@@ -33,7 +34,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         rows = drop(rows, pl.col("split").is_null(), "no_split")
     rows = drop_repeats(rows.with_columns(protected=(pl.col("split") == "test").fill_null(False) & given))
     images = rows.filter(KEPT)["image"].drop_nulls().unique().sort().to_list()
-    picture_of = dict(zip(images, _pictures(images, workspace, params), strict=True))
+    picture_of = dict(zip(images, _index_pictures(rows.filter(KEPT), images, workspace, params), strict=True))
     rows = rows.with_columns(picture=pl.col("image").replace_strict(picture_of, default=None, return_dtype=pl.String))
     rows = cap_pictures(rows, params.dedupe.max_per_image)
 
@@ -80,10 +81,8 @@ def cap_pictures(rows: pl.DataFrame, cap: int) -> pl.DataFrame:
     return drop(rows, capped & (pl.int_range(pl.len()).over("picture", capped) >= cap), "image_cap")
 
 
-def _pictures(images: Sequence[str], workspace: Workspace, params: Params) -> list[str]:
-    """For each image, the key that names its picture: the image and all its copies."""
-    if len(images) < 2:
-        return list(images)
+def _index_pictures(posts: pl.DataFrame, images: Sequence[str], workspace: Workspace, params: Params) -> list[str]:
+    """Writes the index of labelled posts. Returns for each image the key that names it and all its copies."""
     shards = Shards(workspace.images)
     weights = find_weights(params.dedupe.encoder, workspace.root, "dedupe.encoder")
     encoder = cache(lambda: CopyEncoder(weights).to(best_device()))
@@ -93,7 +92,9 @@ def _pictures(images: Sequence[str], workspace: Workspace, params: Params) -> li
 
     identity = f"copies {weights.revision} {pictures.PIXELS} {REVISION}"
     embedded = cached_features(identity, images, encode, "Embedding pictures", batch_size=16)
-    vectors = np.stack([each["likeness"] for each in embedded])
+    vectors = np.array([each["likeness"] for each in embedded])
+    table = posts.select(labelled.COLUMNS).to_arrow()
+    labelled.write_index(workspace.labelled, table, images, vectors, shards.image, weights.revision)
     return [images[row] for row in pictures.cluster_pictures(vectors, lambda row: shards.image(images[row]))]
 
 

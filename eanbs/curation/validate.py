@@ -4,20 +4,15 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
-import great_expectations as gx
 import great_expectations.expectations as expect
 import polars as pl
-from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.expectations.expectation import Expectation
 
 from eanbs.config import SHARES, Params
+from eanbs.curation.expectations import Examiner, Rule
 from eanbs.curation.split import TOLERANCE, UNITS
 from eanbs.errors import EanbsError
 from eanbs.reports.data_report import Check, write_data_report
 from eanbs.workspace import CHECKS, Summary, Workspace
-
-Rule = tuple[str, pl.DataFrame, Expectation]
-"""What is wrong if it fails, the rows, and the expectation."""
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
@@ -38,25 +33,11 @@ def run(workspace: Workspace, params: Params) -> Summary:
 
 def check_posts(splits: pl.DataFrame, details: pl.DataFrame, protocol: str) -> list[Check]:
     """One result for each of `CHECKS`, or for the schema alone if that is broken."""
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    asset = context.data_sources.add_pandas("workspace").add_dataframe_asset("posts")
-    definition = asset.add_batch_definition_whole_dataframe("all")
+    examiner = Examiner()
 
     def check(name: str, rules: Iterator[Rule]) -> Check:
-        problems, ids, count = [], [], 0
-        for problem, rows, expectation in rules:
-            count += 1
-            column = getattr(expectation, "column", None)
-            table = rows.select(column) if column in rows.columns else rows
-            batch = definition.get_batch({"dataframe": table.to_pandas()})
-            result = batch.validate(expectation, result_format="SUMMARY")
-            if not result.success:
-                problems.append(problem)
-                # An expectation about a whole column has no rows of its own, so the first ones stand for it.
-                at = result.result.get("partial_unexpected_index_list") or list(range(min(5, len(rows))))
-                ids += rows["id"].gather(at).fill_null("").to_list() if "id" in rows.columns else []
-        return Check(name, CHECKS[name], count, problems, list(dict.fromkeys(ids)))
+        listed = list(rules)
+        return Check(name, CHECKS[name], len(listed), *examiner.failures(listed))
 
     if not (schema := check("schema", _schema(splits, details))).passed:
         return [schema]

@@ -18,7 +18,7 @@ from eanbs.errors import EanbsError
 
 log = logging.getLogger(__name__)
 
-ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _TRAINING_ROLES: tuple[Role, ...] = ("event", "created_at", "split")
 _MEDIAEVAL_TABLES = re.compile(r"(tweets|posts)\w*\.txt", re.IGNORECASE)
 _WEIBO_TABLES = re.compile(r"(train|test)_(rumor|nonrumor)\.txt")

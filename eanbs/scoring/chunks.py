@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from eanbs.bundle import MANIFEST, Manifest, hash_file
+from eanbs.bundle import Manifest, model_id
 from eanbs.data.image_files import Reference
 from eanbs.errors import EanbsError
 from eanbs.preprocessing.images import UnusableImage
@@ -26,7 +26,7 @@ class Scorer:
     """All that decides a score, beside the post."""
 
     bundle: Path
-    revision: str
+    model: str
     device: str
     precision: str
     fake_share: float | None
@@ -35,8 +35,9 @@ class Scorer:
     def of(
         cls, bundle: Path, device: str = "auto", precision: str = "auto", fake_share: float | None = None
     ) -> "Scorer":
+        bundle = bundle.resolve()  # Once, so that a job keeps its release when the link to the current one moves.
         Manifest.load(bundle).policy.thresholds(fake_share)  # Refuses a bad bundle or share before any work.
-        return cls(bundle.resolve(), hash_file(bundle / MANIFEST), device, precision, fake_share)
+        return cls(bundle, model_id(bundle), device, precision, fake_share)
 
     def detector(self) -> Detector:
         with _loading:
@@ -58,6 +59,6 @@ class Scorer:
 @lru_cache(maxsize=1)
 def _load(scorer: Scorer) -> Detector:
     detector = Detector.load(scorer.bundle, scorer.device, scorer.precision, scorer.fake_share)
-    if hash_file(scorer.bundle / MANIFEST) != scorer.revision:
+    if detector.model != scorer.model:
         raise EanbsError(f"{scorer.bundle} is not the bundle that this job started with. Run the job again.")
     return detector

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, cast, get_args
 
-from eanbs.bundle import Manifest, Precision
+from eanbs.bundle import Manifest, Precision, model_id
 from eanbs.errors import EanbsError
 from eanbs.scoring.engine import Engine, Outcome, batched
 from eanbs.scoring.images import Picture
@@ -33,33 +33,17 @@ class Score:
     """The cosine of the image and the text in SigLIP 2's space. None without both, or without SigLIP 2."""
     image_problem: str | None
     """Why a named image was not used."""
+    model: str
+    """The id of the bundle that gave this score."""
 
 
 class Detector:
     def __init__(
         self, folder: Path, manifest: Manifest, device: Device, precision: str, fake_share: float | None
     ) -> None:
-        self.manifest = manifest
+        self.manifest, self.model, self.device = manifest, model_id(folder), device
         self.thresholds = manifest.policy.thresholds(fake_share)
-        self.device = device
-        self.precision: Precision = "fp32"
-        wanted: Precision = "fp16" if precision == "fp16" or (precision == "auto" and device == "cuda") else "int8"
-        if precision == "int8" and device == "cuda":
-            raise EanbsError("int8 runs on the CPU. Use --device cpu, or --precision fp16.")
-        variant = manifest.variants.get(wanted)
-        if precision != "fp32" and variant and variant.shipped:
-            engine = Engine(folder, manifest, device, wanted)
-            # int8 kernels differ between processors, and fp16 can overflow.
-            if all(error <= 1.5 * variant.probe_errors[name] + 0.02 for name, error in engine.probe_errors().items()):
-                self._engine, self.precision = engine, wanted
-                return
-            problem = f"{wanted} fails the bundle's probes on this machine."
-            if precision != "auto":
-                raise EanbsError(f"{problem} Use --precision fp32.")
-            log.warning("%s Scoring at fp32.", problem)
-        elif precision == wanted:
-            raise EanbsError(f"{folder} has no {wanted}: it strayed too far on validation. Use --precision fp32.")
-        self._engine = Engine(folder, manifest, device, "fp32")
+        self._engine, self.precision = _start(folder, manifest, device, precision)
 
     @classmethod
     def load(
@@ -99,7 +83,7 @@ class Detector:
 
     def _score(self, outcome: Outcome) -> Score:
         if not (case := case_of(outcome.has_text, outcome.has_image, self.manifest.modalities)):
-            return Score(None, "review", "unscorable", None, outcome.image_problem)
+            return Score(None, "review", "unscorable", None, outcome.image_problem, self.model)
         status: Status = "ok"
         if not outcome.has_text:
             status = "no_text"
@@ -108,7 +92,26 @@ class Detector:
         p_fake = outcome.outputs["p_fake"]
         verdict = self.thresholds[case].verdict(p_fake)
         agreement = outcome.outputs.get("agreement") if status == "ok" else None
-        return Score(p_fake, verdict, status, agreement, outcome.image_problem)
+        return Score(p_fake, verdict, status, agreement, outcome.image_problem, self.model)
+
+
+def _start(folder: Path, manifest: Manifest, device: Device, precision: str) -> tuple[Engine, Precision]:
+    wanted: Precision = "fp16" if precision == "fp16" or (precision == "auto" and device == "cuda") else "int8"
+    if precision == "int8" and device == "cuda":
+        raise EanbsError("int8 runs on the CPU. Use --device cpu, or --precision fp16.")
+    variant = manifest.variants.get(wanted)
+    if precision != "fp32" and variant and variant.shipped:
+        engine = Engine(folder, manifest, device, wanted)
+        # int8 kernels differ between processors, and fp16 can overflow.
+        if all(error <= 1.5 * variant.probe_errors[name] + 0.02 for name, error in engine.probe_errors().items()):
+            return engine, wanted
+        problem = f"{wanted} fails the bundle's probes on this machine."
+        if precision != "auto":
+            raise EanbsError(f"{problem} Use --precision fp32.")
+        log.warning("%s Scoring at fp32.", problem)
+    elif precision == wanted:
+        raise EanbsError(f"{folder} has no {wanted}: it strayed too far on validation. Use --precision fp32.")
+    return Engine(folder, manifest, device, "fp32"), "fp32"
 
 
 def _absent(value: object) -> bool:

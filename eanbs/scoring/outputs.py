@@ -20,6 +20,7 @@ SCHEMA = pa.schema(
         "status": pa.string(),
         "agreement": pa.float64(),
         "image_problem": pa.string(),
+        "model": pa.string(),
     }
 )
 

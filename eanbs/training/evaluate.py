@@ -35,8 +35,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     verdicts = [
         thresholds[case].verdict(p) if case else "review" for case, p in zip(read, posts["p_fake"], strict=True)
     ]
-    # The baselines learn from the same posts as the model.
-    learnt = dataset.posts.filter(pl.col("split").is_in(["train", "val"] if params.train.folds > 1 else ["train"]))
+    learnt = baselines.learnt(dataset.posts, params)
     rivals = {"majority": baselines.majority(learnt, posts), "tfidf": baselines.tfidf(learnt, posts)}
     whole = test.only("both")
     metrics = {
@@ -89,7 +88,7 @@ def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> dict[str, Any]
 
 
 def _comparison(posts: pl.DataFrame, rivals: dict[str, NDArray[np.float64]]) -> dict[str, Any]:
-    labels, groups = posts["label"].to_numpy(), posts["group"].rank("dense").to_numpy().astype(np.int64) - 1
+    labels, groups = posts["label"].to_numpy(), posts["group"].to_numpy()
     own = resample(labels, posts["p_fake"].to_numpy(), groups)
     fewest = min(len(np.unique(groups[labels == label])) for label in (0, 1))
     results = {}

@@ -41,12 +41,13 @@ def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float:
     return sum(abs(said - seen) * count for said, seen, count in reliability(labels, p_fake)) / len(labels)
 
 
-def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[np.int64]) -> dict[str, NDArray[np.float64]]:
+def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
     """Each headline metric on 1,000 redraws of the groups, since copies are not separate evidence.
 
     The draws depend on the posts alone, so two models' results can be subtracted draw by draw.
     """
     rng = np.random.default_rng(0)
+    groups = np.unique(groups, return_inverse=True)[1]
     count = groups.max() + 1
     ranks = np.unique(p_fake, return_inverse=True)[1]
     cells = 2 * labels.astype(int) + (p_fake >= 0.5)

@@ -8,6 +8,7 @@ import polars as pl
 import torch
 from numpy.typing import NDArray
 
+from eanbs.bundle import PARITY
 from eanbs.data.shards import Shards
 from eanbs.errors import EanbsError
 from eanbs.model.encoders import Encoder
@@ -19,8 +20,6 @@ from eanbs.scoring.detector import Detector
 from eanbs.scoring.runtime import Graph
 from eanbs.training.dataset import Dataset, has
 from eanbs.verdicts import Case
-
-TOLERANCE = 1e-4
 
 RawPost = tuple[str, bytes | None]
 
@@ -64,6 +63,6 @@ def check_parity(bundle: Path, posts: Sequence[RawPost], arrays: Arrays, expecte
     }
     differences = {name: float(np.abs(np.array(each, float) - expected).max()) for name, each in results.items()}
     for name, difference in differences.items():
-        if not difference <= TOLERANCE:
-            raise EanbsError(f"Export failed: {name} differs from PyTorch by {difference:.1e}, over {TOLERANCE:.0e}.")
+        if not difference <= PARITY:
+            raise EanbsError(f"Export failed: {name} differs from PyTorch by {difference:.1e}, over {PARITY:.0e}.")
     return max(differences.values())

@@ -5,6 +5,7 @@ import logging
 import shutil
 
 import numpy as np
+import polars as pl
 import torch
 
 from eanbs.bundle import PROBES, Manifest, graph_path, hash_file
@@ -15,8 +16,10 @@ from eanbs.model.encoders import Encoder
 from eanbs.model.predictor import Predictor
 from eanbs.model.towers import find_towers
 from eanbs.preprocessing.images import Screen
+from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset, Description
 from eanbs.workspace import Summary, Workspace
+from eanbs_export.copies import write_copy_encoder
 from eanbs_export.graphs import Head, fuse, write_graph
 from eanbs_export.parity import check_parity, held_out_posts, prepare, run_encoders
 from eanbs_export.variants import probe_inputs, write_variants
@@ -52,6 +55,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     shutil.copyfile(workspace.model_card, bundle / workspace.model_card.name)
     probes = run_encoders(list(encoders.values()), probe_inputs(dataset.preprocessor, names))
     np.savez(bundle / PROBES, allow_pickle=False, **{name: tensor.numpy() for name, tensor in probes.items()})
+    held_out = dataset.posts.filter(pl.col("split").is_in(["train", "val"] if params.train.folds > 1 else ["val"]))
     manifest = Manifest(
         inputs=description.format,
         screen=Screen.from_files(
@@ -63,6 +67,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
         policy=predictor.policy,
         thresholds=predictor.policy.thresholds(),
         metrics=json.loads(workspace.metrics.read_bytes()),
+        profile=profile(held_out.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows()),
+        copy_encoder=write_copy_encoder(workspace, params),
     )
     manifest.variants = write_variants(bundle, manifest, dataset, shards, predictor, names)
     manifest.seal(bundle)

@@ -32,13 +32,17 @@ _CALIBRATION_POSTS = 24
 def probe_inputs(preprocessor: Preprocessor, names: Collection[str]) -> Arrays:
     """Generated, so that a bundle holds no one's post."""
     texts = ["BREAKING: a shark swims up the flooded main street!!", "市政府通报 the bridge reopens on Monday at 9"]
+    pixels = preprocessor.image_inputs(probe_images())["pixel_values"]
+    return preprocessor.inputs_for(names, texts) | {"pixel_values": pixels}
+
+
+def probe_images() -> list[Image.Image]:
     size = (224, 224)
     bands = [
         Image.effect_mandelbrot(size, (-2, -1.2, 0.6, 1.2), 40),
         *(each.resize(size) for each in (Image.linear_gradient("L"), Image.radial_gradient("L"))),
     ]
-    images = [Image.merge("RGB", order) for order in (bands, bands[::-1])]
-    return preprocessor.inputs_for(names, texts) | {"pixel_values": preprocessor.image_inputs(images)["pixel_values"]}
+    return [Image.merge("RGB", order) for order in (bands, bands[::-1])]
 
 
 def write_variants(

@@ -9,6 +9,7 @@ from eanbs.config import Params
 from eanbs.workspace import Workspace
 from eanbs_orchestration.assets import stage_assets
 from eanbs_orchestration.jobs import scoring_job
+from eanbs_orchestration.nightly import nightly_definitions
 from eanbs_orchestration.stages import HERE, stages_of
 
 
@@ -16,7 +17,7 @@ def definitions(workspace: Workspace) -> dg.Definitions:
     params = Params.load(workspace.params)
     assets = stage_assets(workspace, stages_of(params))
     example = str(HERE.demo_data / "new_posts.csv") if params.demo else "new_posts.csv"
-    return dg.Definitions(
+    pipeline = dg.Definitions(
         assets=assets,
         jobs=[
             dg.define_asset_job("pipeline", assets, description="Every stage, as `dvc repro` runs them."),
@@ -26,6 +27,10 @@ def definitions(workspace: Workspace) -> dg.Definitions:
         # The default manager would pickle what each step returns. Results here are files that the steps write.
         resources={"io_manager": dg.mem_io_manager},
     )
+    # Without an inbox, opening Dagster starts no run, and "Materialize all" asks for no partition.
+    if not (workspace.root / params.nightly.inbox).is_dir():
+        return pipeline
+    return dg.Definitions.merge(pipeline, nightly_definitions(workspace, params, assets))
 
 
 @dg.definitions

@@ -59,7 +59,7 @@ def pipeline(workspace: Workspace, params: Params, surveys: dict[Reader, Survey]
         "quality": placeholders,
         "dedupe": files(params.dedupe.encoder),
         "features": encoders,
-        "export": encoders + placeholders,
+        "export": list(dict.fromkeys(encoders + placeholders + files(params.dedupe.encoder))),
     }
     checkout = is_checkout(workspace)
     stages = {stage.name: _entry(stage, outside.get(stage.name, []), checkout) for stage in stages_of(params)}

@@ -30,7 +30,7 @@ DVC = [sys.executable, "-m", "dvc", "--wait-for-lock"]
 def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None) -> bool:
     """`dvc repro`, up to a stage or to the end. Its output goes to `on_line`, or else to ours."""
     # DVC inherits the lock, so that one that outlives us still keeps the next run waiting.
-    with _locked(workspace, "run") as lock:
+    with locked(workspace, "run") as lock:
         _release_dead_claims(workspace)
         process = subprocess.Popen(
             [*DVC, "repro", *([target] if target else [])],
@@ -100,7 +100,7 @@ def run_stage(workspace: Workspace, name: str) -> None:
     if workspaces.refresh(workspace, read_sources=name == "ingest", warn=True):
         raise EanbsError("dvc.yaml did not list the files that params.yaml names, and now does. Run this again.")
     # A stage whose DVC was killed may still be writing.
-    with _locked(workspace, "stage"):
+    with locked(workspace, "stage"):
         _clear(workspace, stage)
         try:
             summary = importlib.import_module(stage.module).run(workspace, params)
@@ -122,7 +122,7 @@ def _clear(workspace: Workspace, stage: Stage, keep: tuple[object, ...] = ()) ->
 
 
 @contextmanager
-def _locked(workspace: Workspace, name: str) -> Iterator[IO[str]]:
+def locked(workspace: Workspace, name: str) -> Iterator[IO[str]]:
     (workspace.root / LINKS).mkdir(exist_ok=True)
     with (workspace.root / LINKS / f"{name}.lock").open("w") as file:
         try:

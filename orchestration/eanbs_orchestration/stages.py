@@ -32,6 +32,7 @@ COMMON_CODE = ("eanbs/config.py", "eanbs/workspace.py")
 _READING = ("eanbs/cache.py", "eanbs/preprocessing", "eanbs/data/shards.py")
 _ENCODING = (*_READING, "eanbs/model/encoders.py", "eanbs/model/weights.py")
 _MODELLING = ("eanbs/bundle.py", "eanbs/verdicts.py", *_READING, "eanbs/model", "eanbs/training")
+_COPIES = ("eanbs/data/copies", "eanbs/data/labelled.py")
 _DATASET = (HERE.grouped, HERE.splits, HERE.features)
 
 GENERATE = Stage(
@@ -77,10 +78,10 @@ STAGES = (
         "data",
         "Drops repeats, caps viral pictures, and groups the posts that copy a picture or a text.",
         "eanbs.curation.dedupe",
-        code=(*_ENCODING, "eanbs/data/copies", "eanbs/curation/dedupe.py", "eanbs/curation/ledger.py"),
+        code=(*_ENCODING, *_COPIES, "eanbs/curation/dedupe.py", "eanbs/curation/ledger.py"),
         params=("dedupe", "split.protocol"),
         inputs=(HERE.screened, HERE.images),
-        outputs=(HERE.grouped,),
+        outputs=(HERE.grouped, HERE.labelled),
     ),
     Stage(
         "split",
@@ -149,9 +150,9 @@ STAGES = (
         "model",
         "Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.",
         "eanbs_export.stage",
-        code=(*_MODELLING, "eanbs/scoring", "eanbs_export"),
-        params=("text", "image", "quality"),
-        inputs=(*_DATASET, HERE.images, HERE.model, HERE.metrics, HERE.model_card),
+        code=(*_MODELLING, *_COPIES, "eanbs/scoring", "eanbs_export"),
+        params=("text", "image", "quality", "dedupe.encoder", "train.folds"),
+        inputs=(*_DATASET, HERE.images, HERE.labelled, HERE.model, HERE.metrics, HERE.model_card),
         outputs=(HERE.bundle,),
     ),
 )

@@ -130,10 +130,17 @@ def _write(workspace: Workspace, params: Params, surveys: dict[Reader, Survey]) 
     if not (workspace.root / ".dvc/config").exists():
         _replace(workspace.root / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")
         _replace(workspace.root / ".dvc/.gitignore", "/config.local\n/tmp\n/cache\n")
-    with (workspace.root / ".dvcignore").open("a", encoding="utf-8") as file:
-        file.write("\n__pycache__\n" if file.tell() else "__pycache__\n")
+    _append(workspace.root / ".dvcignore", "__pycache__\n")
+    # DVC would ignore its outputs one by one, but only if git was there before them.
+    ignored = ("artifacts", "reports", "bundle", "scores", params.nightly.inbox, "dvc_plots")
+    _append(workspace.root / ".gitignore", "".join(f"/{name}/\n" for name in ignored))
     params.save(workspace.params)
     prepare(workspace)
+
+
+def _append(path: Path, lines: str) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        file.write(f"\n{lines}" if file.tell() else lines)
 
 
 def _replace(path: Path, text: str) -> None:

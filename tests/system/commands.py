@@ -70,6 +70,15 @@ def background(*command, log, **options):
         process.wait()
 
 
+def listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
+def git(folder, *arguments):
+    return run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments, cwd=folder)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

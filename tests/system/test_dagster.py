@@ -1,7 +1,6 @@
 import re
 import signal
-import socket
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import dagster as dg
 import polars as pl
@@ -11,7 +10,7 @@ from playwright.sync_api import expect
 from eanbs.workspace import Workspace
 from eanbs_orchestration.definitions import definitions
 from eanbs_orchestration.stages import STAGES
-from tests.system.commands import BIN, background, free_port, init, set_params, stale, wait_for
+from tests.system.commands import BIN, background, free_port, init, listening, set_params, stale, wait_for
 
 
 def execute(folder, job, **options):
@@ -21,14 +20,9 @@ def execute(folder, job, **options):
 @contextmanager
 def ui(folder, log):
     port = free_port()
-
-    def listening():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
     with background(BIN / "eanbs", "ui", folder, "--port", port, log=log) as server:
         try:
-            wait_for(listening, pause=0.2)
+            wait_for(lambda: listening(port), pause=0.2)
             yield f"http://127.0.0.1:{port}", psutil.Process(server.pid)
         finally:
             server.send_signal(signal.SIGINT)

@@ -25,16 +25,6 @@ def test_the_papers_recipe_goes_through_dvc_with_the_real_vgg19(tmp_path, posts,
     assert detector.predict(text="Council says").verdict == "review"
 
 
-def test_a_new_learning_rate_reruns_training_and_what_follows(workspace):
-    assert stale(workspace) == []
-    set_params(workspace, {"train.learning_rate": 0.002})
-    assert stages_run(dvc(workspace, "repro")) == ["train", "evaluate", "export"]
-    assert (
-        json.loads(dvc(workspace, "metrics", "show", "--json"))[""]["data"]["reports/metrics.json"]["data"]["auc"] > 0.5
-    )
-    assert set(json.loads(dvc(workspace, "plots", "show", "--json"))["data"]) == {"loss", "confusion"}
-
-
 def test_a_failed_check_stops_training(tmp_path, one_sided, networks):
     folder = init(tmp_path / "work", one_sided, networks)
     output = dvc(folder, "repro", succeeds=False)

@@ -12,7 +12,7 @@ import pytest
 from eanbs.model.towers import find_towers
 from eanbs.model.weights import find_weights
 from eanbs_orchestration.workspaces import demo_params
-from tests.system.commands import BIN, ROOT, run, stages_run
+from tests.system.commands import BIN, ROOT, git, run, stages_run
 
 UV = os.environ.get("UV") or "uv"
 
@@ -27,7 +27,7 @@ def clone(tmp_path_factory):
             shutil.copy(ROOT / name, folder / name)
     run("git", "init", "-q", cwd=folder)
     run("git", "add", ".", cwd=folder)
-    run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "Test", cwd=folder)
+    git(folder, "commit", "-qm", "Test")
     return folder
 
 

@@ -30,22 +30,27 @@ _MIN_AGREEING_TILES = 0.5
 _MIN_PLAIN_CORRELATION = 0.995
 
 
-def nearest(known: NDArray[np.floating], queries: NDArray[np.floating], count: int) -> NDArray[np.int64]:
-    """For each query, the rows of the `count` nearest unit vectors, or -1 where they are too far."""
-    index = faiss.index_factory(known.shape[1], "HNSW32,SQfp16", faiss.METRIC_INNER_PRODUCT)
-    faiss.ParameterSpace().set_index_parameter(index, "efSearch", 64)
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)  # A graph built by several threads differs from run to run.
-    try:
-        for start in range(0, len(known), 2**16):
-            index.add(known[start : start + 2**16].astype(np.float32))
-    finally:
-        faiss.omp_set_num_threads(threads)
-    rows = np.empty((len(queries), count), np.int64)
-    for start in range(0, len(queries), 2**16):
-        cosines, found = index.search(queries[start : start + 2**16].astype(np.float32), count)
-        rows[start : start + 2**16] = np.where(cosines >= MIN_COSINE, found, -1)
-    return rows
+class Neighbours:
+    """A search among unit vectors."""
+
+    def __init__(self, known: NDArray[np.floating]) -> None:
+        self._index = faiss.index_factory(known.shape[1], "HNSW32,SQfp16", faiss.METRIC_INNER_PRODUCT)
+        faiss.ParameterSpace().set_index_parameter(self._index, "efSearch", 64)
+        threads = faiss.omp_get_max_threads()
+        faiss.omp_set_num_threads(1)  # A graph built by several threads differs from run to run.
+        try:
+            for start in range(0, len(known), 2**16):
+                self._index.add(known[start : start + 2**16].astype(np.float32))
+        finally:
+            faiss.omp_set_num_threads(threads)
+
+    def nearest(self, queries: NDArray[np.floating], count: int) -> NDArray[np.int64]:
+        """For each query, the rows of the `count` nearest, or -1 where they are too far."""
+        rows = np.empty((len(queries), count), np.int64)
+        for start in range(0, len(queries), 2**16):
+            cosines, found = self._index.search(queries[start : start + 2**16].astype(np.float32), count)
+            rows[start : start + 2**16] = np.where(cosines >= MIN_COSINE, found, -1)
+        return rows
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,15 @@ class Sketch:
     """32 × 32 × 3, for pictures with too few keypoints."""
 
 
-def sketches(image: Image.Image) -> tuple[Sketch, Sketch]:
-    """Of the picture and of its mirror image."""
+def standard_size(image: Image.Image) -> Image.Image:
     # By area, not by the longer side, so that a long strip keeps its detail.
     scale = _SIDE / (image.width * image.height * 4 / 3) ** 0.5
-    small = image.resize([max(8, round(side * scale)) for side in image.size], Image.Resampling.BILINEAR)
+    return image.resize([max(8, round(side * scale)) for side in image.size], Image.Resampling.BILINEAR)
+
+
+def sketches(image: Image.Image) -> tuple[Sketch, Sketch]:
+    """Of the picture and of its mirror image."""
+    small = standard_size(image)
     return _sketch(small), _sketch(small.transpose(Image.Transpose.FLIP_LEFT_RIGHT))
 
 
@@ -143,7 +152,7 @@ def cluster_pictures(vectors: NDArray[np.floating], load: Callable[[int], Image.
     # A viral picture's neighbours may all be one edit of it, so the search repeats with one picture per cluster.
     with ThreadPoolExecutor(DECODERS, initializer=faiss.omp_set_num_threads, initargs=(1,)) as pool:
         while len(rows) > 1:
-            found = nearest(vectors[rows], vectors[rows], NEIGHBOURS + 1)
+            found = Neighbours(vectors[rows]).nearest(vectors[rows], NEIGHBOURS + 1)
             for start in trange(0, len(rows), _BLOCK, desc="Confirming copies", mininterval=2):
                 block = zip(rows[start : start + _BLOCK].tolist(), found[start : start + _BLOCK], strict=True)
                 proposed = {

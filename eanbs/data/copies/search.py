@@ -1,0 +1,62 @@
+"""Find the direct copies of one picture or text. Unlike a cluster, the result holds no copy of a copy."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from eanbs.data.copies import pictures, texts
+
+
+class PictureSearch:
+    def __init__(self, vectors: NDArray[np.floating], load: Callable[[int], Image.Image]) -> None:
+        self._neighbours = pictures.Neighbours(vectors) if len(vectors) else None
+        self._sketches = lru_cache(maxsize=2048)(lambda row: pictures.sketches(load(row)))
+
+    def copies(
+        self, vector: NDArray[np.floating], load: Callable[[], Image.Image], wanted: Callable[[int], bool] | None = None
+    ) -> list[int]:
+        """The rows of a picture's copies, the most alike first. Rows that are not `wanted` are never compared."""
+        own = lru_cache(lambda: pictures.sketches(load()))
+        verdicts: dict[int, bool] = {}
+        count = pictures.NEIGHBOURS
+        while self._neighbours:
+            for row in self._neighbours.nearest(vector[None], count)[0].tolist():
+                if row >= 0 and row not in verdicts and (not wanted or wanted(row)):
+                    verdicts[row] = pictures.is_copy(own(), self._sketches(row))
+            if 2 * sum(verdicts.values()) < count:
+                break
+            count *= 2  # A viral picture has more copies than neighbours were asked for.
+        return [row for row, copy in verdicts.items() if copy]
+
+
+class TextSearch:
+    _BUCKET = 32
+    """How many of the texts that share a band are compared at first. Boilerplate can put most texts in one."""
+
+    def __init__(self, wordings: Sequence[str]) -> None:
+        """Of distinct wordings, none of them empty."""
+        self._signatures = texts.signatures(wordings)
+        self._rows = {wording: row for row, wording in enumerate(wordings)}
+        bands = self._signatures.view(np.uint64).ravel()
+        order = np.argsort(bands, kind="stable")
+        self._bands, self._owners = bands[order], order // (self._signatures.shape[1] // 4)
+
+    def copies(self, wording: str) -> list[int]:
+        """The rows of a wording's copies, the most alike first."""
+        if not wording:
+            return []
+        same = [self._rows[wording]] if wording in self._rows else []
+        signature = self._signatures[same[0]] if same else texts.signatures([wording])[0]
+        starts, ends = (np.searchsorted(self._bands, signature.view(np.uint64), side) for side in ("left", "right"))
+        limit = self._BUCKET
+        while True:
+            buckets = (self._owners[start : min(end, start + limit)] for start, end in zip(starts, ends, strict=True))
+            rows = np.unique(np.concatenate([np.array(same, np.int64), *buckets]))
+            similarity = (self._signatures[rows] == signature).mean(1)
+            found = int((similarity >= texts.MIN_SIMILARITY).sum())
+            if 2 * found < limit or (ends - starts).max() <= limit:
+                return rows[np.argsort(-similarity, kind="stable")[:found]].tolist()
+            limit *= 4

@@ -1,0 +1,92 @@
+"""The index of labelled posts, in which a new post's picture or text can be traced. It is data, not model."""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from PIL import Image
+
+from eanbs.data.copies.pictures import standard_size
+from eanbs.data.copies.search import PictureSearch, TextSearch
+from eanbs.data.copies.texts import wording
+from eanbs.preprocessing.images import DECODERS, decode
+
+POSTS, PICTURES = "labelled_posts.parquet", "labelled_pictures.arrow"
+COLUMNS = ("key", "id", "text", "image", "label", "created_at")
+
+
+def write_index(
+    folder: Path,
+    posts: pa.Table,
+    images: Sequence[str],
+    vectors: NDArray[np.float16],
+    load: Callable[[str], Image.Image],
+    encoder: str,
+) -> None:
+    """`vectors` are those of `images`, by the copy encoder of the revision `encoder`."""
+
+    def shrunk(key: str) -> bytes:
+        buffer = io.BytesIO()
+        standard_size(load(key)).save(buffer, "JPEG", quality=85)
+        return buffer.getvalue()
+
+    folder.mkdir(parents=True)
+    pq.write_table(posts, folder / POSTS)
+    schema = pa.schema({"image": pa.string(), "likeness": pa.binary(), "jpeg": pa.binary()}, {"encoder": encoder})
+    with (
+        (folder / PICTURES).open("wb") as file,
+        pa.ipc.new_file(file, schema) as writer,
+        ThreadPoolExecutor(DECODERS) as pool,
+    ):
+        for start in range(0, len(images), 1024):
+            keys, likeness = images[start : start + 1024], vectors[start : start + 1024]
+            columns = [keys, [each.tobytes() for each in likeness], list(pool.map(shrunk, keys))]
+            writer.write_table(pa.table(columns, schema=schema))
+
+
+def encoder_of(folder: Path) -> str:
+    return pa.ipc.open_file(pa.memory_map(str(folder / PICTURES))).schema.metadata[b"encoder"].decode()
+
+
+class Labelled:
+    """Searches return rows of `posts`, those of the closest copy first."""
+
+    def __init__(self, folder: Path, keys: pa.Array | None = None) -> None:
+        """With `keys`, only those posts are searched."""
+        self.posts = pq.read_table(folder / POSTS)
+        if keys is not None:
+            self.posts = self.posts.filter(pc.is_in(self.posts["key"], keys.cast(self.posts["key"].type)))
+        pictures = pa.ipc.open_file(pa.memory_map(str(folder / PICTURES))).read_all()
+        self._jpegs = pictures["jpeg"]
+        self._places = {key: at for at, key in enumerate(pictures["image"].to_pylist())}
+
+        by_image = _rows_by(self.posts["image"].to_pylist())
+        images, self._with_image = list(by_image), list(by_image.values())
+        vectors = [np.frombuffer(pictures["likeness"][self._places[key]].as_py(), np.float16) for key in images]
+        self._pictures = PictureSearch(np.array(vectors), lambda row: decode(self.jpeg(images[row])))
+        by_wording = _rows_by(map(wording, self.posts["text"].to_pylist()))
+        self._texts, self._with_wording = TextSearch(list(by_wording)), list(by_wording.values())
+
+    def jpeg(self, image: str) -> bytes:
+        return self._jpegs[self._places[image]].as_py()
+
+    def with_picture(self, vector: NDArray[np.floating], load: Callable[[], Image.Image]) -> list[int]:
+        return [row for found in self._pictures.copies(vector, load) for row in self._with_image[found]]
+
+    def with_text(self, text: str) -> list[int]:
+        return [row for found in self._texts.copies(wording(text)) for row in self._with_wording[found]]
+
+
+def _rows_by(values: Iterable[str | None]) -> dict[str, list[int]]:
+    rows = defaultdict(list)
+    for row, value in enumerate(values):
+        if value:
+            rows[value].append(row)
+    return rows

@@ -1,0 +1,1 @@
+"""Score posts over HTTP."""

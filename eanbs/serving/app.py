@@ -1,0 +1,137 @@
+"""The routes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI, File, Form, HTTPException, Request, Response, UploadFile
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from eanbs.scoring.detector import Score
+from eanbs.serving.admission import Admission, Load, busy
+from eanbs.serving.batcher import MAX_QUEUED, Batcher, Post, QueueFull
+from eanbs.serving.metrics import Metrics
+from eanbs.serving.model import LiveModel
+from eanbs.serving.schemas import MAX_ID, Batch, Identity, Message, Scored
+
+MAX_BODY = 20 * 2**20
+_MAX_IMAGES = 8
+
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    400: {"model": Message, "description": "The body cannot be parsed."},
+    408: {"model": Message, "description": "The body came too slowly."},
+    413: {"description": f"The body is over {MAX_BODY // 2**20} MiB."},
+    422: {"model": Message, "description": "A field is wrong, or there are too many posts."},
+    503: {"model": Message, "description": "The queue is full."},
+}
+
+
+def create_app(live: LiveModel, token: str | None) -> FastAPI:
+    metrics, load = Metrics(), Load()
+
+    def score_batch(posts: list[Post]) -> list[Score]:
+        scores = list(live.detector.predict_many(posts))
+        metrics.batch.observe(len(posts))
+        for each in scores:
+            metrics.posts.labels(each.model, each.status, each.verdict).inc()
+        return scores
+
+    batcher = Batcher(score_batch)
+    metrics.queued.set_function(lambda: batcher.queued)
+    metrics.stale.set_function(lambda: live.stale)
+
+    @asynccontextmanager
+    async def working(_: FastAPI) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(each) for each in (batcher.run(), live.follow())]
+        yield
+        for task in tasks:
+            task.cancel()
+
+    app = FastAPI(
+        title="eanbs",
+        version=version("eanbs"),
+        lifespan=working,
+        # FastAPI's own documentation pages load their scripts from the internet.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers={RequestValidationError: _invalid, QueueFull: _full},
+    )
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY)
+    app.add_middleware(Admission, token=token, load=load, metrics=metrics)
+    # For the OpenAPI document. Admission does the checking, since a dependency runs only after the body is read.
+    guarded = [Depends(HTTPBearer(auto_error=False))] if token else []
+
+    async def scored(ids: Sequence[str | None], posts: Sequence[Post]) -> list[Scored]:
+        return [Scored(id=id, **asdict(each)) for id, each in zip(ids, await batcher.submit(posts), strict=True)]
+
+    @app.post("/score", responses=_REFUSALS, dependencies=guarded)
+    async def score(
+        request: Request,
+        text: Annotated[str, Form()] = "",
+        image: Annotated[
+            list[UploadFile] | None, File(max_length=_MAX_IMAGES, description="Of several, the first usable counts.")
+        ] = None,
+        id: Annotated[str | None, Form(max_length=MAX_ID)] = None,
+    ) -> Scored:
+        """Score one post."""
+        form = await request.form()
+        if not form or set(form) - {"text", "image", "id"} or len(form.getlist("text")) > 1:
+            raise HTTPException(
+                422, "Send a form with one `text`, a file `image`, or both. For JSON, use /score/batch."
+            )
+        # A browser sends a nameless, empty file where none was chosen.
+        images = [await each.read() for each in image or () if each.filename or each.size]
+        return (await scored([id], [(text, images)]))[0]
+
+    @app.post("/score/batch", responses=_REFUSALS, dependencies=guarded)
+    async def score_several(batch: Batch) -> list[Scored]:
+        """Score several posts, in order."""
+        posts = [(post.text or "", [post.image] if post.image else []) for post in batch.posts]
+        return await scored([post.id for post in batch.posts], posts)
+
+    @app.get("/model", dependencies=guarded)
+    async def model() -> Identity:
+        """The model that answers now."""
+        detector = live.detector
+        return Identity(
+            model=detector.model,
+            device=detector.device,
+            precision=detector.precision,
+            thresholds=detector.thresholds,
+            **detector.manifest.model_dump(include={"data_revision", "encoders", "metrics"}),
+        )
+
+    @app.get("/metrics", response_class=PlainTextResponse, dependencies=guarded)
+    async def prometheus() -> Response:
+        """In Prometheus's text format."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/health")
+    async def health() -> Message:
+        """The process answers. It listens only once its model has loaded."""
+        return Message(detail="ok")
+
+    @app.get("/ready", response_model=Message, responses={503: _REFUSALS[503]})
+    async def ready() -> Response | Message:
+        """It would take another post."""
+        return busy() if load.full or batcher.queued >= MAX_QUEUED else Message(detail="ok")
+
+    return app
+
+
+async def _invalid(_: Request, error: RequestValidationError) -> Response:
+    """FastAPI's own answer repeats the input, which may be huge or impossible to encode."""
+    problems = "; ".join(f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}" for each in error.errors()[:5])
+    return JSONResponse({"detail": problems.encode(errors="replace").decode()}, 422)
+
+
+async def _full(_: Request, error: QueueFull) -> Response:
+    return busy()

@@ -1,0 +1,58 @@
+"""Score the posts of concurrent requests together."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from eanbs.scoring.detector import Score
+
+MAX_BATCH = 64
+"""Posts in one request, and in one batch."""
+MAX_QUEUED = 256
+"""Posts that wait for a batch."""
+
+Post = tuple[str, list[bytes]]
+
+
+class QueueFull(Exception):
+    pass
+
+
+class Batcher:
+    """A batch is whatever arrived while the last one ran, so a lone request never waits for company."""
+
+    def __init__(self, score: Callable[[list[Post]], list[Score]]) -> None:
+        self._score = score
+        self._waiting: deque[tuple[Sequence[Post], asyncio.Future[list[Score]]]] = deque()
+        self._arrived = asyncio.Event()
+        self.queued = 0
+
+    async def submit(self, posts: Sequence[Post]) -> list[Score]:
+        if self.queued + len(posts) > MAX_QUEUED:
+            raise QueueFull
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append((posts, answer))
+        self.queued += len(posts)
+        self._arrived.set()
+        return await asyncio.shield(answer)
+
+    async def run(self) -> None:
+        while await self._arrived.wait():
+            self._arrived.clear()
+            while self._waiting:
+                await self._run_batch()
+
+    async def _run_batch(self) -> None:
+        batch: list[Post] = []
+        answers = []
+        while self._waiting and len(batch) + len(self._waiting[0][0]) <= MAX_BATCH:
+            posts, answer = self._waiting.popleft()
+            answers.append((answer, slice(len(batch), len(batch) + len(posts))))
+            batch += posts
+        self.queued -= len(batch)
+        (scores,) = await asyncio.gather(asyncio.to_thread(self._score, batch), return_exceptions=True)
+        for answer, own in answers:
+            if isinstance(scores, BaseException):
+                answer.set_exception(scores)
+            else:
+                answer.set_result(scores[own])

@@ -1,0 +1,51 @@
+"""The bodies of requests and answers."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from eanbs.bundle import Origin
+from eanbs.scoring.detector import Status
+from eanbs.serving.batcher import MAX_BATCH
+from eanbs.verdicts import Case, Thresholds, Verdict
+
+MAX_ID = 1024
+
+
+class PostIn(BaseModel):
+    # A misspelt field must not be scored as a missing one.
+    model_config = ConfigDict(extra="forbid", val_json_bytes="base64", coerce_numbers_to_str=True)
+
+    id: Annotated[str, Field(max_length=MAX_ID)] | None = None
+    text: str | None = None
+    image: bytes | None = Field(default=None, description="An image file's bytes, in base64.")
+
+
+class Batch(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    posts: list[PostIn] = Field(min_length=1, max_length=MAX_BATCH)
+
+
+class Scored(BaseModel):
+    id: str | None
+    p_fake: float | None
+    verdict: Verdict
+    status: Status
+    agreement: float | None
+    image_problem: str | None
+    model: str
+
+
+class Identity(BaseModel):
+    model: str
+    device: str
+    precision: str
+    data_revision: str
+    encoders: dict[str, Origin]
+    thresholds: dict[Case, Thresholds]
+    metrics: dict[str, Any]
+
+
+class Message(BaseModel):
+    detail: str

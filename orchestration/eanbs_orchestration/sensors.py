@@ -1,0 +1,85 @@
+"""Start runs when labels or a day's files arrive or change."""
+
+import json
+import random
+import time
+from datetime import UTC, date, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from eanbs.config import Params
+from eanbs.data.sources import Reader
+from eanbs.nightly.arrivals import Arrival, days_in
+from eanbs.nightly.releases import Releases
+from eanbs.workspace import Workspace
+
+_GRACE = timedelta(hours=6)
+"""After a day's end in UTC. A day that still has no folder then is run, so that its check fails."""
+_TICK_SECONDS = 30
+"""Dagster ends a tick after 60."""
+
+
+def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
+    @dg.sensor(job=job, default_status=dg.DefaultSensorStatus.RUNNING)
+    def new_labels(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Retrains when a source's table is added or changed."""
+        params = Params.load(workspace.params)
+        # The demo's posts are made by the pipeline, which would set itself off.
+        sources = [
+            each for each in params.sources if not (workspace.root / each.path).is_relative_to(workspace.demo_data)
+        ]
+        tables = [table for source in sources for table in Reader(source, workspace.root, labelled=True).tables()]
+        arrival = Arrival.of(*tables)
+        if arrival.fingerprint == context.cursor:
+            return dg.SensorResult(skip_reason="No new labels.")
+        if obstacle := arrival.obstacle(params.nightly.settle_seconds):
+            return dg.SensorResult(skip_reason=f"Waiting: {obstacle}.")
+        return dg.SensorResult([dg.RunRequest()], cursor=arrival.fingerprint)
+
+    return new_labels
+
+
+def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsDefinition) -> dg.SensorDefinition:
+    @dg.sensor(job=job, default_status=dg.DefaultSensorStatus.RUNNING)
+    def new_posts(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Scores a day when its files have arrived or changed, and have come to rest."""
+        if not Releases(workspace).current():
+            return dg.SensorResult(skip_reason="Waiting for the first release.")
+        settings = Params.load(workspace.params).nightly
+        inbox, deadline = workspace.root / settings.inbox, time.monotonic() + _TICK_SECONDS
+        requested: dict[str, str] = json.loads(context.cursor or "{}")
+        runs = []
+        named = {day.isoformat() for day in days_in(inbox)}
+        strays = (path.name for path in inbox.glob("[!.]*") if path.name not in named or not path.is_dir())
+        waiting = [f"{name} is not a folder named like 2030-01-31" for name in islice(strays, 3)]
+        for day in _days_to_look_at(inbox, requested):
+            if time.monotonic() > deadline:
+                break
+            if (arrival := Arrival.of(inbox / day)).fingerprint == requested.get(day):
+                continue
+            if not partitions.has_partition_key(day):
+                waiting.append(f"{day} is in the future, or so old that Dagster's definitions must be reloaded")
+            elif obstacle := arrival.obstacle(settings.settle_seconds):
+                waiting.append(f"in {day}, {obstacle}")
+            elif arrival.files or (day not in requested and day <= _last_due().isoformat()):
+                requested[day] = arrival.fingerprint
+                runs.append(dg.RunRequest(partition_key=day))
+        reason = f"Waiting: {'; '.join(waiting)}." if waiting else "No new posts."
+        return dg.SensorResult(runs, None if runs else reason, json.dumps(requested))
+
+    return new_posts
+
+
+def _last_due() -> date:
+    return (datetime.now(UTC) - _GRACE).date() - timedelta(days=1)
+
+
+def _days_to_look_at(inbox: Path, requested: dict[str, str]) -> list[str]:
+    """The last week first. Older days follow at random, so that each gets a turn if a tick cannot list them all."""
+    days = [day.isoformat() for day in days_in(inbox)]
+    due = _last_due().isoformat()
+    missing = [due] if due not in days and any(day < due for day in (*days, *requested)) else []
+    return [*missing, *days[:7], *random.sample(days[7:], len(days[7:]))]
