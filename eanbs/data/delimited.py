@@ -1,6 +1,7 @@
 """Text tables: decoding, and splitting lines into cells."""
 
 import csv
+import io
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
@@ -23,7 +24,7 @@ Numbered = Iterator[tuple[int, list[str]]]
 def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
     """Lines with their ends."""
     if encoding is None:
-        with path.open("rb") as raw:
+        with io.BufferedReader(path.open("rb")) as raw:  # A remote file's own readline takes no limit.
             # ASCII says nothing about the encoding, and the first other letter may come late.
             lines = enumerate(iter(lambda: raw.readline(2**20), b""))
             sample = list(islice((line for at, line in lines if not line.isascii() or (not at and b"\0" in line)), 200))

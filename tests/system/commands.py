@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -77,6 +78,14 @@ def listening(port):
 
 def git(folder, *arguments):
     return run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments, cwd=folder)
+
+
+def launch_browser(playwright):
+    executable = shutil.which("chromium") or shutil.which("google-chrome")
+    assert executable, "Install chromium."
+    # No name resolves, so that the browser reaches nothing but loopback.
+    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    return playwright.chromium.launch(executable_path=executable, args=flags)
 
 
 def free_port():

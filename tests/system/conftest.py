@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.helpers import text_posts, write_table
-from tests.system.commands import eanbs, init
+from tests.system.commands import eanbs, init, launch_browser
 
 
 @pytest.fixture(scope="session")
@@ -23,12 +23,8 @@ def workspace(finished, tmp_path):
 
 @pytest.fixture
 def page():
-    executable = shutil.which("chromium") or shutil.which("google-chrome")
-    assert executable, "Install chromium."
-    # No name resolves, so that the browser reaches nothing but loopback.
-    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=flags)
+        browser = launch_browser(playwright)
         yield browser.new_page(viewport={"width": 1500, "height": 950})
         browser.close()
 
