@@ -1,6 +1,8 @@
 import csv
 import io
+import json
 import random
+import re
 
 from eanbs.config import Params, Source
 from eanbs.data.synthetic import draw_picture, invent_text
@@ -32,6 +34,10 @@ def encoded(image, format="PNG", **options):
     buffer = io.BytesIO()
     image.save(buffer, format, **options)
     return buffer.getvalue()
+
+
+def queue_data(folder):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', (folder / "index.html").read_text())[1])
 
 
 def build(folder, tables, settings, until="export", recipe="aligned"):

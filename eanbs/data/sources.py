@@ -19,7 +19,6 @@ from eanbs.errors import EanbsError
 log = logging.getLogger(__name__)
 
 ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
-_TRAINING_ROLES: tuple[Role, ...] = ("event", "created_at", "split")
 _MEDIAEVAL_TABLES = re.compile(r"(tweets|posts)\w*\.txt", re.IGNORECASE)
 _WEIBO_TABLES = re.compile(r"(train|test)_(rumor|nonrumor)\.txt")
 
@@ -51,9 +50,9 @@ def _is_table(path: Path) -> bool:
 
 
 class Reader:
-    """One source's rows. With `labelled` unset, no column beside id, text and image is read."""
+    """One source's rows. With `labelled` unset, only id, text and image are read, and if `dated` the date and event."""
 
-    def __init__(self, source: Source, base: Path, labelled: bool) -> None:
+    def __init__(self, source: Source, base: Path, labelled: bool, dated: bool = False) -> None:
         self.source = source
         self.path = locate(source.path, base)
         if not self.path.exists():
@@ -64,9 +63,12 @@ class Reader:
         self.root = ImageRoot(locate(source.images, base) if source.images else default_root)
         required: tuple[Role, ...] = ("text", "label") if labelled else ("text",)
         image: tuple[Role, ...] = ("image",)
+        context: tuple[Role, ...] = (
+            ("event", "created_at", "split") if labelled else ("event", "created_at") if dated else ()
+        )
         self._columns = Columns(
             required + (image if source.images else ()),
-            ("id", *(() if source.images else image), *(_TRAINING_ROLES if labelled else ())),
+            ("id", *(() if source.images else image), *context),
             source.columns,
         )
 

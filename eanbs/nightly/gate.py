@@ -98,7 +98,7 @@ def unseen_posts(posts: pl.DataFrame, shards: Shards, current: Release | None) -
     known = pl.col("key").is_in(keys.implode()).any().over("group")
     fair = posts.filter(~pl.col("seen") & ~known, split="test").head(MAX_POSTS)
     # What the current release learnt from may have left the sources since, so its own index is searched.
-    learnt, likeness = Labelled(current.labelled, keys.to_arrow()), Likeness(current.bundle, "cpu")
+    learnt, likeness = Labelled(current.labelled, keys.to_arrow()), Likeness(current.bundle)
 
     def copies_a_picture(key: str) -> bool:
         image = shards.image(key)

@@ -30,10 +30,10 @@ def write_model_reports(
     plots = {"precision_recall": _precision_recall(curves, share), "reliability": _reliability(curves)}
     values = {**values, "plots": plots, "fake_share": share, "groups": posts["group"].n_unique()}
     write_page(workspace.model_card, "model.html", {**values, "mistakes": None})
-    write_page(workspace.report, "model.html", {**values, "mistakes": _mistakes(posts, Shards(workspace.images))})
+    write_page(workspace.report, "model.html", {**values, "mistakes": surest_mistakes(posts, Shards(workspace.images))})
 
 
-def _mistakes(posts: pl.DataFrame, shards: Shards) -> dict[str, list[dict[str, Any]]]:
+def surest_mistakes(posts: pl.DataFrame, shards: Shards) -> dict[str, list[dict[str, Any]]]:
     """The surest wrong answers of each kind, one for a group."""
     wrong = posts.with_columns(error=(pl.col("label") - pl.col("p_fake")).abs()).filter(pl.col("error") > 0.5)
     wrong = wrong.sort("error", "key", descending=True).unique(["group", "label"], keep="first", maintain_order=True)
@@ -52,7 +52,7 @@ def _precision_recall(curves: Curves, share: float) -> str:
         axes.plot(recall, precision, label=name, color=colour, drawstyle="steps-post")
     axes.axhline(share, color="#b3401a", linestyle=":", label="Chance")
     axes.legend(frameon=False, loc="lower left")
-    return _png(figure)
+    return png_url(figure)
 
 
 def _reliability(curves: Curves) -> str:
@@ -62,7 +62,7 @@ def _reliability(curves: Curves) -> str:
     axes.plot(said, seen, "o-", color=_COLOURS[0])
     for x, y, count in curves.reliability:
         axes.annotate(f"{count:,}", (x, y), xytext=(0, 7), textcoords="offset points", ha="center", fontsize=8)
-    return _png(figure)
+    return png_url(figure)
 
 
 def _axes(title: str, x: str, y: str) -> tuple[Figure, Axes]:
@@ -72,7 +72,7 @@ def _axes(title: str, x: str, y: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _png(figure: Figure) -> str:
+def png_url(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=160)
     return data_url(buffer.getvalue(), "image/png")

@@ -8,8 +8,8 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
+_FOLDER = Path(__file__).with_name("templates")
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=jinja2.select_autoescape(["html"]),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
@@ -22,8 +22,10 @@ _TEMPLATES.filters.update(
 )
 
 
-def write_page(path: Path, template: str, values: Mapping[str, object]) -> None:
-    path.write_text(_TEMPLATES.get_template(template).render(values), encoding="utf-8")
+def write_page(path: Path, template: str, values: Mapping[str, object], folder: Path = _FOLDER) -> None:
+    """A template in another `folder` may extend those in ours."""
+    templates = _TEMPLATES.overlay(loader=jinja2.FileSystemLoader([folder, _FOLDER]))
+    path.write_text(templates.get_template(template).render(values), encoding="utf-8")
 
 
 def data_url(content: bytes, media_type: str) -> str:

@@ -88,6 +88,19 @@ def test_the_demo_runs_from_a_wheel_without_the_network(clone, tmp_path):
         cwd=tmp_path,
     )
     assert pl.read_csv(tmp_path / "s.csv").equals(pl.read_csv(tmp_path / "demo/scores.csv"))
+    run(
+        base / "eanbs",
+        "review",
+        "demo/data/demo/new_posts.csv",
+        "--model",
+        "demo/bundle",
+        "--out",
+        "q",
+        "--seen",
+        "demo",
+        cwd=tmp_path,
+    )
+    assert (tmp_path / "q/index.html").exists()
     assert "[pipeline]" in run(base / "eanbs", "run", succeeds=False)
 
 

@@ -1,0 +1,177 @@
+
+const FIRST_COPIES = 4;
+const MORE_COPIES = 20;
+
+// Strings become text nodes. Nothing on this page is ever parsed as markup.
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const percent = (p) => (p > 0.99 ? ">99%" : p < 0.01 ? "<1%" : `${Math.round(100 * p)}%`);
+const points = (effect) => `${effect > 0 ? "+" : "−"}${Math.abs(100 * effect).toFixed(1)}`;
+const postsIn = (versions) => versions.reduce((sum, version) => sum + version.posts.length, 0);
+const faint = (...children) => element("span", { className: "faint" }, ...children);
+const words = (className, ...children) => element("p", { className: `text ${className}`, dir: "auto" }, ...children);
+const preview = (key, alt) => key && element("img", { src: `previews/${key}.jpg`, alt });
+const isolated = (text) => element("bdi", { className: "text" }, text.slice(0, 80));
+
+class Card {
+  #copiesShown = FIRST_COPIES;
+  #large = false;
+  #searched;
+
+  constructor(versions, rank, marks, onChange) {
+    Object.assign(this, { versions, rank, marks, onChange, lead: versions[0], copies: versions.slice(1) });
+  }
+
+  get mark() {
+    return this.marks.labelOf(this.lead);
+  }
+
+  get seen() {
+    return this.versions.some((version) => version.seen);
+  }
+
+  // Copies that match come first, so that the card shows why it was found.
+  search(query) {
+    this.#searched ??= this.versions.map((each) => fold([each.text, ...each.posts.map(([id]) => id)].join("\n")));
+    const matches = this.#searched.map((text) => text.includes(query));
+    const copies = (wanted) => this.versions.filter((_, at) => at && matches[at] === wanted);
+    this.copies = [...copies(true), ...copies(false)];
+    return matches.includes(true);
+  }
+
+  // The posts on view, and those that were on view at an earlier mark. Never a copy that no one has looked at.
+  get #covered() {
+    const seen = (version, at) => at < this.#copiesShown || this.marks.of(version);
+    return [this.lead, ...this.copies.filter((each, at) => seen(each, at) && this.marks.of(each) !== "skip")];
+  }
+
+  setMark(label) {
+    this.marks.set(this, this.#covered, label);
+    this.onChange(this);
+  }
+
+  showMore() {
+    this.#copiesShown += MORE_COPIES;
+    this.render();
+  }
+
+  enlarge() {
+    this.#large = !this.#large;
+    this.render();
+  }
+
+  render() {
+    this.node ??= element("article", { className: "card", tabIndex: -1, ariaLabel: `Card ${this.rank}` });
+    const focused = this.node.contains(document.activeElement) && document.activeElement.name;
+    this.node.classList.toggle("large", this.#large || !this.lead.image);
+    if (this.mark) this.node.dataset.mark = this.mark;
+    else delete this.node.dataset.mark;
+    const body = [this.#facts(), this.#claim(), this.#why(), ...this.#sightings(), ...this.#copyRows(), this.#actions()];
+    this.node.replaceChildren(...[this.#picture(), element("div", {}, ...body)].filter(Boolean));
+    if (focused !== false) (this.node.querySelector(`[name="${focused}"]`) ?? this.node).focus({ preventScroll: true });
+    return this.node;
+  }
+
+  #picture() {
+    if (!this.lead.image) return null;
+    const side = 100 / data.grid;
+    const regions = (this.lead.why?.regions ?? []).map(([row, column, effect]) => {
+      const box = element("span", { className: `region ${effect < 0 ? "lowers" : ""}`, title: `${points(effect)} points` });
+      Object.assign(box.style, { top: `${row * side}%`, left: `${column * side}%`, width: `${side}%`, height: `${side}%` });
+      return box;
+    });
+    const picture = preview(this.lead.image, "The post's picture");
+    return element("div", {}, element("span", { className: "frame", onclick: () => this.enlarge() }, picture, ...regions));
+  }
+
+  #facts() {
+    const { p_fake, verdict, agreement, image_problem, posts } = this.lead;
+    const copies = postsIn(this.versions) - 1;
+    const fit = element("span", { title: "How well the picture fits the text, as a cosine. Low is a poor fit." }, `agreement ${agreement?.toFixed(2)}`);
+    return element(
+      "p",
+      { className: "facts" },
+      element("strong", { className: verdict }, p_fake === undefined ? "No score" : `${percent(p_fake)} fake`),
+      element("span", {}, copies === 1 ? "1 copy" : `${copies ? copies.toLocaleString("en") : "no"} copies`),
+      agreement !== undefined && fit,
+      image_problem && element("span", {}, `picture unusable: ${image_problem}`),
+      faint(`#${this.rank} · id `, isolated(posts[0][0]), posts[0][1] && " · ", isolated(posts[0][1])),
+    );
+  }
+
+  #claim() {
+    const pieces = (this.lead.why?.pieces ?? [[this.lead.text, null]]).map(([text, effect]) =>
+      effect === null ? text : element("mark", { className: effect < 0 ? "lowers" : "", title: `${points(effect)} points` }, text),
+    );
+    return words("claim", ...pieces);
+  }
+
+  #why() {
+    if (!this.lead.why) return null;
+    const { pieces, regions, alone } = this.lead.why;
+    const effects = (name, values) => values.length && `${name} ${values.map(points).join(", ")} points`;
+    const parts = [
+      effects("marked words", pieces.map(([, effect]) => effect).filter((effect) => effect !== null)),
+      effects("boxes", regions.map(([, , effect]) => effect)),
+      ...Object.entries(alone).map(([name, p]) => p !== null && `${name} alone ${percent(p)}`),
+    ].filter(Boolean);
+    return parts.length && element("p", { className: "faint" }, `What moved the model, which is no proof: ${parts.join(" · ")}`);
+  }
+
+  #sightings() {
+    const shown = new Set();
+    return ["picture", "text"].flatMap((kind) => {
+      const version = this.versions.find((each) => each.seen?.[kind] !== undefined);
+      if (!version) return [];
+      const { fake, real, posts } = data.sightings[version.seen[kind]];
+      const tally = [fake && `${count(fake, "post")} labelled fake`, real && `${count(real, "post")} labelled real`];
+      const rows = posts.filter((post) => !shown.has(post.id + post.text)).map((post) => {
+        shown.add(post.id + post.text);
+        const label = element("span", { className: post.label }, post.label);
+        const about = element("p", {}, label, faint(` · ${post.date ?? "undated"} · id `, isolated(post.id)));
+        return element("div", { className: "row" }, preview(post.image, "The labelled post's picture"), element("div", {}, about, words("", post.text)));
+      });
+      const title = element("b", {}, `${version === this.lead ? "This" : "A copy's"} ${kind} was seen before`);
+      return element("div", { className: "seen" }, element("p", {}, title, ` in ${tally.filter(Boolean).join(" and ")}.`), ...rows);
+    });
+  }
+
+  #copyRows() {
+    const rows = this.copies.slice(0, this.#copiesShown).map((version) => {
+      const toggle = () => {
+        this.marks.set(this, [version], this.marks.of(version) === "skip" ? this.mark : "skip");
+        this.onChange(this);
+      };
+      const box = element("input", { type: "checkbox", name: version.key, checked: this.marks.of(version) !== "skip", onchange: toggle, title: "Include this copy in the card's mark" });
+      const times = version.posts.length > 1 && `×${version.posts.length}`;
+      const marked = this.marks.labelOf(version) ? `marked ${this.marks.of(version)}` : this.mark && "not marked";
+      const about = [version.p_fake !== undefined && percent(version.p_fake), times, marked].filter(Boolean).join(" · ");
+      const picture = version.image !== this.lead.image && preview(version.image, "This copy's picture");
+      return element("label", { className: "row copy" }, box, element("div", {}, words("", version.text || "(no text)")), picture, faint(about));
+    });
+    const hidden = postsIn(this.copies.slice(this.#copiesShown));
+    const more = element("button", { name: "more", onclick: () => this.showMore() }, `Show more of ${hidden.toLocaleString("en")} other copies`);
+    return hidden ? [...rows, more] : rows;
+  }
+
+  #actions() {
+    const buttons = LABELS.map((label) =>
+      element("button", { name: label, ariaPressed: String(this.mark === label), onclick: () => this.setMark(label) }, label[0].toUpperCase() + label.slice(1)),
+    );
+    const all = postsIn(this.versions);
+    const marked = postsIn(this.versions.filter((version) => this.marks.labelOf(version)));
+    const covered = postsIn(this.#covered);
+    const reach = covered < all && `A mark applies to the ${count(covered, "post")} shown and ticked.`;
+    const state = this.mark && `Marked ${marked.toLocaleString("en")} of ${count(all, "post")}. `;
+    return element("div", { className: "actions" }, ...buttons, faint(state, marked !== covered && reach));
+  }
+}
+
+function fold(text) {
+  return text.normalize("NFKC").toLowerCase();
+}

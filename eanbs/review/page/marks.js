@@ -1,0 +1,77 @@
+"use strict";
+const data = JSON.parse(document.getElementById("data").textContent);
+const LABELS = ["fake", "real", "unsure"];
+
+// A mark is one of LABELS, or "skip" for a copy that is left out of its card's mark.
+// Pages opened from disk share one store, so every key starts with the queue's id.
+class Marks {
+  #prefix = `eanbs ${data.queue} `;
+  #marks = new Map();
+  #history = [];
+  kept = true;
+
+  constructor(onChangeElsewhere) {
+    this.#attempt(() => {
+      for (const [key, mark] of Object.entries(localStorage)) this.#note(key, mark);
+    });
+    addEventListener("storage", (event) => this.#note(event.key, event.newValue) && onChangeElsewhere());
+  }
+
+  #note(key, mark) {
+    return key?.startsWith(this.#prefix) && this.#marks.set(key.slice(this.#prefix.length), mark ?? undefined);
+  }
+
+  #attempt(action) {
+    try {
+      action();
+    } catch {
+      this.kept = false; // The store is full or switched off.
+    }
+  }
+
+  #write(changes) {
+    for (const [version, mark] of changes) {
+      this.#marks.set(version.key, mark);
+      const key = this.#prefix + version.key;
+      this.#attempt(() => (mark ? localStorage.setItem(key, mark) : localStorage.removeItem(key)));
+    }
+  }
+
+  of(version) {
+    return this.#marks.get(version.key);
+  }
+
+  labelOf(version) {
+    return LABELS.includes(this.of(version)) ? this.of(version) : undefined;
+  }
+
+  set(card, versions, mark) {
+    this.#history.push([card, versions.map((version) => [version, this.of(version)])]);
+    this.#write(versions.map((version) => [version, mark]));
+  }
+
+  get undoable() {
+    return this.#history.length > 0;
+  }
+
+  // Returns the card that changed.
+  undo() {
+    const [card, before] = this.#history.pop();
+    this.#write(before);
+    return card;
+  }
+
+  // One for each marked post. An unsure post has no label, so training leaves it out.
+  rows() {
+    return data.cards.flat().flatMap((version) => {
+      const mark = this.labelOf(version);
+      if (!mark) return [];
+      const shared = {
+        text: version.text,
+        image: version.image ? `images/${version.image}` : "",
+        label: mark === "unsure" ? "" : mark,
+      };
+      return version.posts.map(([id, created_at, event]) => ({ id, ...shared, created_at, event, mark, queue: data.queue }));
+    });
+  }
+}

@@ -1,0 +1,132 @@
+import json
+import random
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from PIL import Image
+
+from eanbs import Detector, EanbsError
+from eanbs.config import Source
+from eanbs.data.copies.search import TextSearch
+from eanbs.data.copies.texts import wording
+from eanbs.data.shards import Shards
+from eanbs.data.synthetic import invent_text
+from eanbs.review import queue, why
+from eanbs.review.cards import Version, deal
+from eanbs.scoring.chunks import Scorer
+from eanbs.training.dataset import load_posts
+from tests.edits import EDITS
+from tests.helpers import picture, queue_data, text_posts, write_table
+
+
+@pytest.fixture(autouse=True)
+def few_explained(monkeypatch):
+    monkeypatch.setattr(queue, "EXPLAINED", 1)
+
+
+def review(table, bundle, seen=None, out="queue"):
+    page = queue.build_queue(Source(path=str(table)), Scorer.of(bundle), table.parent / out, seen)
+    return queue_data(page.parent)
+
+
+def version(text, p_fake, image=None, copies=1):
+    return Version(text, image, p_fake, "review", None, None, [("id", "", "")] * copies)
+
+
+def test_a_card_holds_direct_copies_and_no_chain():
+    rng = random.Random(0)
+    one, two = (invent_text(rng, "flood", breathless) for breathless in (True, False))
+    images = {"a": picture(1), "mirror": EDITS["mirrored"](picture(1)), "b": picture(2)}
+    lead, same_picture = version(one, 0.9, "a"), version(two, 0.5, "mirror")
+    same_text, copy_of_a_copy = version(f"RT @x: {one}", 0.4), version(f"{two}!", 0.3, "b")
+    cards = deal([copy_of_a_copy, same_text, same_picture, lead], dict.fromkeys(images, np.full(4, 0.5)), images.get)
+    assert [set(card) for card in cards] == [{lead, same_picture, same_text}, {copy_of_a_copy}]
+    assert cards[0][0] is lead
+
+
+def test_cards_are_ranked_by_probability_and_spread():
+    viral, sure, harmless = version("a", 0.7, copies=50), version("b", 0.95), version("c", 0.02, copies=5000)
+    assert deal([harmless, sure, viral], {}, None) == [[viral], [sure], [harmless]]
+
+
+def test_a_viral_claim_is_one_card_however_many_copies_it_has():
+    images = {str(side): picture(3).resize((side, side * 3 // 4)) for side in range(200, 240)}
+    vectors = np.random.default_rng(0).normal(1, 0.05, (40, 16)) / 4
+    assert (
+        len(deal([version("", 0.5, key) for key in images], dict(zip(images, vectors, strict=True)), images.get)) == 1
+    )
+    claim = invent_text(random.Random(0), "flood", True)
+    assert len(TextSearch([wording(f"{claim} {n}") for n in range(3000)]).copies(wording(claim))) == 3000
+
+
+def test_an_old_photo_under_a_new_caption_is_traced_only_when_asked(trained, tmp_path):
+    old = load_posts(trained).filter(pl.len().over("group") == 1, pl.col("text") != "").drop_nulls("image").to_dicts()
+    EDITS["cropped"](Shards(trained.images).image(old[0]["image"])).save(tmp_path / "old.jpg")
+    picture(999).save(tmp_path / "new.jpg")
+    rows = [
+        {"id": "photo", "text": "A wholly different story", "image": "old.jpg"},
+        {"id": "words", "text": f"RT {old[1]['text']}", "image": ""},
+        {"id": "new", "text": "Nobody has said this before", "image": "new.jpg"},
+    ]
+    data = review(table := write_table(tmp_path / "posts.csv", rows), trained.bundle, trained.root)
+    seen = {
+        (card[0]["posts"][0][0], kind): data["sightings"][number]["posts"][0]
+        for card in data["cards"]
+        for kind, number in card[0].get("seen", {}).items()
+    }
+    assert {key: (each["id"], each["label"], each["date"]) for key, each in seen.items()} == {
+        key: (post["id"], ["real", "fake"][post["label"]], f"{post['created_at']:%F}")
+        for key, post in ((("photo", "picture"), old[0]), (("words", "text"), old[1]))
+    }
+    assert review(table, trained.bundle, out="plain")["sightings"] == []
+    assert not any(old[0]["text"].encode() in path.read_bytes() for path in trained.bundle.iterdir())
+
+
+def test_every_post_with_content_is_on_one_card(trained, posts, tmp_path):
+    table = shutil.copytree(posts.parent, tmp_path / "data") / posts.name
+    with table.open("a") as file:
+        print("blank,,,,,", file=file)
+    ids = [post[0] for card in review(table, trained.bundle)["cards"] for each in card for post in each["posts"]]
+    assert sorted(ids) == pl.read_csv(posts)["id"].sort().to_list()
+
+
+def test_a_folder_is_one_queue(trained, tmp_path, monkeypatch):
+    table = write_table(tmp_path / "posts.csv", text_posts(3))
+    first = review(table, trained.bundle)["queue"]
+    assert review(table, trained.bundle)["queue"] == first != review(table, trained.bundle, out="other")["queue"]
+    for out, cause in (("queue", "other posts"), (".", "not empty")):
+        with pytest.raises(EanbsError, match=cause):
+            review(write_table(table, text_posts(4)), trained.bundle, out=out)
+    monkeypatch.setattr(queue, "MAX_POSTS", 3)
+    with pytest.raises(EanbsError, match="at most 3 posts"):
+        review(table, trained.bundle, out="large")
+
+
+def test_the_stated_effects_are_those_of_removing_each_part(detector):
+    text, image = "😀 SHOCKING leaked 地震地震 sharks http://t.co/x share", picture(0)
+    assert [text[slice(*span)] for span in why.words_of(text)][3:] == ["地震", "地震", "sharks", "share"]
+    reasons, whole = why.explain(detector, text, image), detector.predict(text, image).p_fake
+    assert "".join(piece for piece, _ in reasons.pieces) == text
+    at = next(at for at, (_, effect) in enumerate(reasons.pieces) if effect)
+    rest = "".join(piece for other, (piece, _) in enumerate(reasons.pieces) if other != at)
+    assert reasons.pieces[at][1] == pytest.approx(whole - detector.predict(rest, image).p_fake, abs=1e-5)
+    row, column, effect = reasons.regions[0]
+    pixels = np.array(image)
+    cell = pixels[48 * row : 48 * row + 48, 64 * column : 64 * column + 64]
+    cell[:] = cell.mean((0, 1)).round()
+    assert effect == pytest.approx(whole - detector.predict(text, Image.fromarray(pixels)).p_fake, abs=1e-5)
+    assert reasons.alone == {"text": detector.predict(text).p_fake, "image": detector.predict(None, image).p_fake}
+
+
+def test_a_bundle_without_the_copy_encoder_or_a_profile_still_scores(scratch, detector, tmp_path):
+    manifest = json.loads((path := scratch.bundle / "manifest.json").read_text())
+    del manifest["profile"], manifest["copy_encoder"]
+    for file in scratch.bundle.glob("copies.*"):
+        file.unlink()
+        del manifest["files"][file.name]
+    path.write_text(json.dumps(manifest))
+    assert Detector.load(scratch.bundle, precision="fp32").predict("OMG").p_fake == detector.predict("OMG").p_fake
+    with pytest.raises(EanbsError, match="eanbs run"):
+        review(write_table(tmp_path / "posts.csv", text_posts(2)), scratch.bundle)
