@@ -26,6 +26,7 @@ app = typer.Typer(
 )
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The workspace.")]
+Posts = Annotated[str, typer.Argument(metavar="POSTS", help="A table, a folder of tables or a published set.")]
 Format = Annotated[Literal["table", "mediaeval", "weibo"], typer.Option(help="A table, or a set as published.")]
 Images = Annotated[
     str | None, typer.Option(metavar="DIR", help="Where image paths start. [default: the table's folder]")
@@ -120,7 +121,7 @@ def ui(folder: Folder = Path(), port: int = 3000) -> None:
 
 @app.command()
 def score(
-    posts: Annotated[str, typer.Argument(metavar="POSTS", help="A table, a folder of tables or a published set.")],
+    posts: Posts,
     model: Bundle,
     out: Annotated[str, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
     format: Format = "table",
@@ -147,6 +148,28 @@ def score(
 
 
 @app.command()
+def review(
+    posts: Posts,
+    model: Bundle,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder. Open index.html in it.")],
+    seen: Annotated[
+        Path | None, typer.Option(metavar="WORKSPACE", help="Show copies among this workspace's labelled posts.")
+    ] = None,
+    format: Format = "table",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Write a page on which fact-checkers work through the posts, claim by claim, and mark them."""
+    from eanbs.review.queue import build_queue
+    from eanbs.scoring.chunks import Scorer
+
+    build_queue(_source(posts, format, images, columns, encoding), Scorer.of(model, device, precision), out, seen)
+
+
+@app.command()
 def serve(
     model: Bundle,
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
@@ -166,7 +189,7 @@ def serve(
 def release(folder: Folder = Path()) -> None:
     """Run the stale stages, and make the model the current release if it is no worse on posts new to both."""
     workspace = _workspace(folder)
-    from eanbs_orchestration.releasing import retrain_and_release
+    from eanbs_orchestration.workflows import retrain_and_release
 
     retrain_and_release(workspace)
 
@@ -181,6 +204,28 @@ def rollback(
     from eanbs.workspace import Workspace
 
     log.info("The current release is %s.", Releases(Workspace(folder.resolve())).roll_back(to).name)
+
+
+@app.command()
+def compare(
+    folder: Folder = Path(),
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="NAME|FILE", help="A model, or a file of yours. [default: all]"),
+    ] = None,
+    seeds: Annotated[list[int] | None, typer.Option("--seed", metavar="N", help="[default: the workspace's]")] = None,
+    studies: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--study", metavar="events|learning_rate|optimiser", help="[default: all, unless --model is given]"
+        ),
+    ] = None,
+) -> None:
+    """Rerun the paper's experiments: baselines, ablations and figures. Finished runs are kept."""
+    workspace = _workspace(folder)
+    from eanbs_orchestration.workflows import prepare_and_compare
+
+    prepare_and_compare(workspace, models or [], seeds or [], studies or [], Path.cwd())
 
 
 @app.command(hidden=True)

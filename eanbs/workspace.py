@@ -39,6 +39,8 @@ class Workspace:
     metrics = _Output("reports/metrics.json")
     report = _Output("reports/report.html")
     model_card = _Output("reports/model_card.html")
+    runs = _Output("artifacts/compare")
+    comparison = _Output("reports/compare")
     bundle = _Output("bundle")
     releases = _Output("releases")
     scores = _Output("scores")

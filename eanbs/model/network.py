@@ -39,7 +39,31 @@ def scaled_agreement(inputs: Inputs) -> Tensor:  # (B,)
     return (agreement(inputs) - 0.1) * 20 * inputs["text_mask"] * inputs["image_mask"]
 
 
-class Eanbs(nn.Module):
+class Classifier(nn.Module):
+    """What the training loop fits: a linear layer on a fused vector, with or without an event adversary."""
+
+    dropout: nn.Dropout
+    classify: nn.Linear
+    adversary: Adversary | None
+
+    def fuse(self, inputs: Inputs) -> Tensor:  # → (B, width)
+        raise NotImplementedError
+
+    def forward(self, inputs: Inputs) -> Tensor:  # → the logit of fake (B,)
+        return self.classify(self.dropout(self.fuse(inputs))).squeeze(1)
+
+    def losses(self, inputs: Inputs, labels: Tensor, events: Tensor) -> dict[str, Tensor]:
+        """Training minimises their sum."""
+        return self.head_losses(self.fuse(inputs), labels, events)
+
+    def head_losses(self, fused: Tensor, labels: Tensor, events: Tensor) -> dict[str, Tensor]:
+        """Eq. 27–34."""
+        fused = self.dropout(fused)
+        label = functional.binary_cross_entropy_with_logits(self.classify(fused).squeeze(1), labels)
+        return {"label": label, "event": self.adversary(fused, events)} if self.adversary else {"label": label}
+
+
+class Eanbs(Classifier):
     def __init__(self, sizes: Sizes, model: Model, adversary: float) -> None:
         super().__init__()
         joint = model.joint_size
@@ -87,14 +111,3 @@ class Eanbs(nn.Module):
     def _look(self, grid: Tensor, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:  # → v (B, c), S_f (B, q)
         regions = self.project_regions(self.scales["regions"](grid.float()))  # Eq. 11–12
         return functional.leaky_relu(regions).mean(1), self.similarity(words, mask, unit(regions))
-
-    def forward(self, inputs: Inputs) -> Tensor:  # → the logit of fake (B,)
-        return self.classify(self.dropout(self.fuse(inputs))).squeeze(1)
-
-    def losses(self, inputs: Inputs, labels: Tensor, events: Tensor) -> dict[str, Tensor]:
-        """Eq. 27–34. Training minimises their sum."""
-        fused = self.dropout(self.fuse(inputs))
-        return {
-            "label": functional.binary_cross_entropy_with_logits(self.classify(fused).squeeze(1), labels),
-            "event": self.adversary(fused, events),
-        }

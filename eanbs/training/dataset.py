@@ -105,6 +105,6 @@ class Dataset:
         # Regions are large, so the network widens only those that it reads.
         return tensors | {name: tensors[name].float() for name in self.features if name != "regions"}
 
-    def batches(self, device: torch.device) -> Iterator[Inputs]:
+    def batches(self, device: torch.device, ngrams: bool = True) -> Iterator[Inputs]:
         for start in range(0, len(self), 64):
-            yield self.inputs(np.arange(start, min(start + 64, len(self))), device, ngrams=True)
+            yield self.inputs(np.arange(start, min(start + 64, len(self))), device, ngrams)

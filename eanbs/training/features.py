@@ -36,42 +36,23 @@ def run(workspace: Workspace, params: Params) -> Summary:
     preprocessor = Preprocessor(folder, format)
     posts = load_posts(workspace)
     cleaned = [clean(text, format.cleaning) for text in posts["text"]]
-    device = best_device()
-    batch = 64 if device.type == "cuda" else 4
-
-    def extract(
-        tower: Tower, setting: str, keys: list[str], inputs: Callable[[Sequence[str]], Arrays], title: str, size: int
-    ) -> None:
-        identity = f"{tower.weights.revision} {setting} {REVISION}"
-        features = cached_features(
-            identity, keys, lambda some: tower.load().to(device).encode(inputs(some)), title, size
-        )
-        _store(features, len(keys), folder)
 
     # In order of length, so that a batch holds little padding.
     distinct = sorted({*cleaned} - {_NOTHING})
     by_length = [_NOTHING, *(text for _, text in sorted(zip(preprocessor.lengths(distinct), distinct, strict=True)))]
     texts = {digest(text.encode()): text for text in by_length}
-    setting = f"text {digest(tokenizer.to_str().encode())}"
-    extract(
-        towers["text"],
-        setting,
-        list(texts),
-        lambda keys: preprocessor.text_inputs([texts[key] for key in keys]),
-        "Encoding texts",
-        4 * batch,
-    )
+    _store(encode_texts(towers["text"], preprocessor, by_length), len(texts), folder)
 
     if "caption" in towers:
         load_caption_tokenizer(towers["caption"].weights).save(str(folder / "caption_tokenizer.json"))
-        extract(
+        captions = _encode(
             towers["caption"],
             "caption",
             list(texts),
             lambda keys: preprocessor.caption_inputs([texts[key] for key in keys]),
-            "Encoding captions",
-            4 * batch,
+            "captions",
         )
+        _store(captions, len(texts), folder)
 
     shards = Shards(workspace.images)
     images = [_NOTHING, *posts["image"].drop_nulls().unique().sort()]
@@ -80,7 +61,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
         def pixels(keys: Sequence[str]) -> Arrays:
             return preprocessor.image_inputs(list(pool.map(lambda key: shards.image(key) if key else None, keys)))
 
-        extract(towers["image"], f"{params.image.encoder} {format.pixels}", images, pixels, "Encoding images", batch)
+        setting = f"{params.image.encoder} {format.pixels}"
+        _store(_encode(towers["image"], setting, images, pixels, "images"), len(images), folder)
 
     text_rows, image_rows = ({each: row for row, each in enumerate(keys)} for keys in (by_length, images))
     index = posts.select("key", cleaned=pl.Series(cleaned), text_row=pl.Series([text_rows[text] for text in cleaned]))
@@ -90,7 +72,27 @@ def run(workspace: Workspace, params: Params) -> Summary:
         np.save(folder / "word_table.npy", _narrow_table(towers["text"]), allow_pickle=False)
     origins = {name: Origin(name=tower.weights.name, revision=tower.weights.revision) for name, tower in towers.items()}
     Description(format=format, encoders=origins).save(folder)
-    return {"texts": len(texts) - 1, "images": len(images) - 1, "device": device.type}
+    return {"texts": len(texts) - 1, "images": len(images) - 1, "device": best_device().type}
+
+
+def encode_texts(tower: Tower, preprocessor: Preprocessor, cleaned: Sequence[str]) -> Iterator[Features]:
+    """Of distinct texts, in order."""
+    texts = {digest(text.encode()): text for text in cleaned}
+    setting = f"text {digest(preprocessor.tokenizer.to_str().encode())}"
+    return _encode(
+        tower, setting, list(texts), lambda keys: preprocessor.text_inputs([texts[key] for key in keys]), "texts"
+    )
+
+
+def _encode(
+    tower: Tower, setting: str, keys: list[str], inputs: Callable[[Sequence[str]], Arrays], kind: str
+) -> Iterator[Features]:
+    device = best_device()
+    batch = (64 if device.type == "cuda" else 4) * (1 if kind == "images" else 4)
+    identity = f"{tower.weights.revision} {setting} {REVISION}"
+    return cached_features(
+        identity, keys, lambda some: tower.load().to(device).encode(inputs(some)), f"Encoding {kind}", batch
+    )
 
 
 def _store(features: Iterator[Features], count: int, folder: Path) -> None:

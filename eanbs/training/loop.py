@@ -5,6 +5,7 @@ import logging
 import math
 import os
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import torch
@@ -14,10 +15,16 @@ from torch.nn import functional
 
 from eanbs.config import Train
 from eanbs.errors import EanbsError
-from eanbs.model.network import Eanbs, Inputs
+from eanbs.model.network import Classifier, Inputs
 from eanbs.training.dataset import Dataset
 
 log = logging.getLogger(__name__)
+
+OPTIMISERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
+
+
+class Diverged(EanbsError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Epoch:
     epoch: int
     train_loss: float
     val_loss: float
+    val_accuracy: float
     event_loss: float
     learning_rate: float
 
@@ -35,12 +43,19 @@ def make_repeatable(seed: int) -> None:
     torch.manual_seed(seed)
 
 
-def fit(network: Eanbs, training: Dataset, events: Tensor, validation: Dataset, settings: Train) -> list[Epoch]:
+def fit(
+    network: Classifier,
+    training: Dataset,
+    events: Tensor,
+    validation: Dataset,
+    settings: Train,
+    optimiser_name: str = "adam",
+) -> list[Epoch]:
     """Leaves `network` as it was at the epoch with the lowest validation loss."""
     device = next(network.parameters()).device
     labels = torch.tensor(training.labels, dtype=torch.float32)
     steps = settings.epochs * math.ceil(len(training) / settings.batch_size)
-    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+    optimiser = OPTIMISERS[optimiser_name](network.parameters(), settings.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: (1 + 10 * step / steps) ** -0.75)
     history: list[Epoch] = []
     for number in range(1, settings.epochs + 1):
@@ -57,9 +72,14 @@ def fit(network: Eanbs, training: Dataset, events: Tensor, validation: Dataset, 
             schedule.step()
             for name in totals.keys() & losses.keys():
                 totals[name] += losses[name].item() * len(rows) / len(training)
-        held_out = torch.from_numpy(predict(network, validation)), torch.tensor(validation.labels).float()
-        val_loss = _require_finite(functional.binary_cross_entropy_with_logits(*held_out).item(), number)
-        history.append(Epoch(number, totals["label"], val_loss, totals["event"], optimiser.param_groups[0]["lr"]))
+        logits, truth = (
+            torch.from_numpy(predict(network, validation, ngrams=False)),
+            torch.tensor(validation.labels).float(),
+        )
+        val_loss = _require_finite(functional.binary_cross_entropy_with_logits(logits, truth).item(), number)
+        accuracy = ((logits >= 0) == truth).float().mean().item()
+        rate = optimiser.param_groups[0]["lr"]
+        history.append(Epoch(number, totals["label"], val_loss, accuracy, totals["event"], rate))
         log.info("Epoch %d: training loss %.4f, validation loss %.4f", number, totals["label"], val_loss)
         if (since_best := number - best_epoch(history).epoch) == 0:
             best = copy.deepcopy(network.state_dict())
@@ -82,13 +102,13 @@ def hide_modalities(inputs: Inputs, rate: float) -> Inputs:
 
 
 @torch.no_grad()
-def predict(network: nn.Module, dataset: Dataset) -> NDArray[np.float32]:
+def predict(network: nn.Module, dataset: Dataset, ngrams: bool = True) -> NDArray[np.float32]:
     network.eval()
-    device = next(network.buffers()).device
-    return torch.cat([network(inputs).cpu() for inputs in dataset.batches(device)]).numpy()
+    device = next(chain(network.buffers(), network.parameters())).device
+    return torch.cat([network(inputs).cpu() for inputs in dataset.batches(device, ngrams)]).numpy()
 
 
 def _require_finite(loss: float, epoch: int) -> float:
     if not math.isfinite(loss):
-        raise EanbsError(f"The loss is {loss} in epoch {epoch}. Lower train.learning_rate.")
+        raise Diverged(f"The loss is {loss} in epoch {epoch}. Lower train.learning_rate.")
     return loss

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 HEADLINE = ("accuracy", "macro_f1", "auc")
+PER_CLASS = tuple(f"{label}_{metric}" for label in ("fake", "real") for metric in ("precision", "recall", "f1"))
 
 
 def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | None = None) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float:
 
 
 def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-    """Each headline metric on 1,000 redraws of the groups, since copies are not separate evidence.
+    """Each metric on 1,000 redraws of the groups, since copies are not separate evidence.
 
     The draws depend on the posts alone, so two models' results can be subtracted draw by draw.
     """
@@ -58,8 +59,11 @@ def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -
         if real.any() and fake.any():
             tn, fp, fn, tp = np.bincount(cells, weights, minlength=4)
             auc = fake @ (real.cumsum() - real / 2) / (real.sum() * fake.sum())
-            draws.append(((tp + tn) / weights.sum(), tp / (2 * tp + fp + fn) + tn / (2 * tn + fp + fn), auc))
-    return dict(zip(HEADLINE, np.array(draws).T, strict=True))
+            f1 = 2 * tp / (2 * tp + fp + fn), 2 * tn / (2 * tn + fp + fn)
+            as_fake = tp / max(tp + fp, 1), tp / (tp + fn), f1[0]
+            as_real = tn / max(tn + fn, 1), tn / (tn + fp), f1[1]
+            draws.append(((tp + tn) / weights.sum(), sum(f1) / 2, auc, *as_fake, *as_real))
+    return dict(zip((*HEADLINE, *PER_CLASS), np.array(draws).T, strict=True))
 
 
 def interval(draws: NDArray[np.float64]) -> dict[str, float]:

@@ -8,7 +8,7 @@ import dagster as dg
 from eanbs.config import Params
 from eanbs.workspace import Workspace
 from eanbs_orchestration.assets import stage_assets
-from eanbs_orchestration.jobs import scoring_job
+from eanbs_orchestration.jobs import comparison_job, scoring_job
 from eanbs_orchestration.nightly import nightly_definitions
 from eanbs_orchestration.stages import HERE, stages_of
 
@@ -22,6 +22,7 @@ def definitions(workspace: Workspace) -> dg.Definitions:
         jobs=[
             dg.define_asset_job("pipeline", assets, description="Every stage, as `dvc repro` runs them."),
             scoring_job(workspace, example),
+            comparison_job(workspace),
         ],
         executor=dg.in_process_executor,
         # The default manager would pickle what each step returns. Results here are files that the steps write.

@@ -7,6 +7,7 @@ from eanbs.config import Source
 from eanbs.data.locations import locate
 from eanbs.errors import EanbsError
 from eanbs.workspace import Workspace
+from eanbs_orchestration.workflows import prepare_and_compare
 
 
 class ScoreConfig(dg.Config):
@@ -46,3 +47,30 @@ def scoring_job(workspace: Workspace, example: str) -> dg.JobDefinition:
         score()
 
     return score_posts
+
+
+class CompareConfig(dg.Config):
+    models: list[str] = Field(default=[], description="Names, or files from the workspace. By default, all.")
+    seeds: list[int] = Field(default=[], description="By default, the workspace's.")
+    studies: list[str] = Field(default=[], description="By default all, unless models are named.")
+
+
+def comparison_job(workspace: Workspace) -> dg.JobDefinition:
+    @dg.op
+    def experiments(context: dg.OpExecutionContext, config: CompareConfig) -> None:
+        try:
+            prepare_and_compare(
+                workspace, config.models, config.seeds, config.studies, workspace.root, context.log.info
+            )
+        except EanbsError as error:
+            raise dg.Failure(str(error)) from None
+        table = (workspace.comparison / "table.md").read_text(encoding="utf-8")
+        context.add_output_metadata(
+            {"out": dg.MetadataValue.path(workspace.comparison), "table": dg.MetadataValue.md(table)}
+        )
+
+    @dg.job(description="Reruns the paper's experiments, as `eanbs compare` does.")
+    def compare() -> None:
+        experiments()
+
+    return compare

@@ -15,8 +15,8 @@ from eanbs.nightly.arrivals import days_in
 from eanbs.nightly.releases import Releases
 from eanbs.workspace import Workspace
 from eanbs_orchestration import runner
-from eanbs_orchestration.releasing import retrain_and_release
 from eanbs_orchestration.sensors import inbox_sensor, labels_sensor
+from eanbs_orchestration.workflows import retrain_and_release
 
 DAY_CHECKS = {
     "input": "Great Expectations: the day has readable posts, with proper ids and something to score.",

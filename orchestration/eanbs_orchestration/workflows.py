@@ -1,6 +1,7 @@
-"""Bring the pipeline up to date, and offer its model as a release."""
+"""Work that starts by bringing the pipeline up to date. Its imports are late, since Dagster's UI needs no torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from eanbs.config import Params
 from eanbs.errors import EanbsError
@@ -10,10 +11,30 @@ from eanbs_orchestration import runner, workspaces
 
 
 def retrain_and_release(workspace: Workspace, on_line: Callable[[str], None] | None = None) -> Release:
-    from eanbs.nightly import gate  # It imports torch, which Dagster's UI need not wait for.
+    from eanbs.nightly import gate
 
     workspaces.refresh(workspace, read_sources=True)
     if not runner.reproduce(workspace, None, on_line):
         raise EanbsError("Not released: the pipeline failed.")
     with runner.locked(workspace, "run"):
         return gate.release(workspace, Params.load(workspace.params))
+
+
+def prepare_and_compare(
+    workspace: Workspace,
+    models: Sequence[str],
+    seeds: Sequence[int],
+    studies: Sequence[str],
+    base: Path,
+    on_line: Callable[[str], None] | None = None,
+) -> None:
+    """A model's file is looked for from `base`."""
+    from eanbs.compare import comparison, plan
+
+    params = Params.load(workspace.params)
+    chosen = plan.Plan.of(models, seeds or [params.seed], studies, base)
+    workspaces.refresh(workspace, read_sources=True)
+    if not runner.reproduce(workspace, "features", on_line):
+        raise EanbsError("Nothing was compared: the pipeline failed.")
+    with runner.locked(workspace, "comparison"):
+        comparison.compare(workspace, params, chosen)

@@ -43,7 +43,7 @@ def test_materialize_all_in_a_browser_is_the_dvc_pipeline(tmp_path, posts, netwo
     assert stale(folder) == []
 
 
-def test_after_dvc_dagster_recomputes_nothing_and_scores(workspace, posts):
+def test_after_dvc_dagster_recomputes_nothing_and_runs_its_other_jobs(workspace, posts):
     result = execute(workspace, "pipeline")
     assert result.success
     metadata = {stage.name: result.asset_materializations_for_node(stage.name)[0].metadata for stage in STAGES}
@@ -53,6 +53,10 @@ def test_after_dvc_dagster_recomputes_nothing_and_scores(workspace, posts):
 
     assert execute(workspace, "score_posts", run_config={"ops": {"score": {"config": {"posts": str(posts)}}}}).success
     assert len(pl.read_parquet(workspace / "scores/scores.parquet")) == 120
+
+    assert execute(workspace, "compare", run_config={"ops": {"experiments": {"config": {"models": ["eann"]}}}}).success
+    assert pl.read_csv(workspace / "reports/compare/results.csv")["model"].to_list() == ["eann"]
+    assert stale(workspace) == []
 
 
 def test_a_failed_check_blocks_training(tmp_path, one_sided, networks):

@@ -1,0 +1,1 @@
+"""The paper's experiments: one split, one set of features, one training loop and one budget for every model."""

@@ -1,0 +1,114 @@
+"""Run a plan, and write reports/compare/."""
+
+import logging
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from eanbs.compare import figures, probes
+from eanbs.compare.plan import Plan, Trial
+from eanbs.compare.runs import SHOWN_POSTS, Run, Runner
+from eanbs.compare.tables import COLUMNS, Table
+from eanbs.config import Params
+from eanbs.data.shards import Shards
+from eanbs.reports.model_report import surest_mistakes
+from eanbs.reports.pages import write_page
+from eanbs.training.dataset import Dataset, Description
+from eanbs.training.loop import Diverged
+from eanbs.training.metrics import HEADLINE
+from eanbs.training.start import find_events
+from eanbs.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_SIDES = {"eanbs": "With the adversary", "no_adversary": "Without the adversary"}
+
+
+def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
+    runner = Runner(workspace, params)
+    for model in plan.models:
+        if model.text_encoder:
+            runner.encoder(model.text_encoder)  # A failed download shows now, not after half the runs.
+    runs = {trial: runner.run(trial) for trial in plan.table}
+    test = runner.dataset.side("test")
+    table = Table.of(runs, test.posts)
+
+    # The last report stays until the new one is whole.
+    draft = workspace.comparison.with_suffix(".part")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    table.write(draft)
+    values: dict[str, Any] = {"plots": {"comparison": figures.save(figures.comparison(table), draft / "comparison")}}
+    histories = {
+        model.title: [runs[Trial(model, seed)] for seed in plan.seeds] for model in plan.models if model.network
+    }
+    if histories:
+        values["plots"]["losses"] = figures.save(figures.losses(histories), draft / "losses")
+    for name, trials in plan.studies.items():
+        study = _events if name == "events" else _tuning
+        results, figure = study(name, trials, runner, params)
+        results.write_csv(draft / f"{name}.csv")
+        values[name], values["plots"][name] = results.to_dicts(), figures.save(figure, draft / name)
+    posts = test.posts.with_columns(p_fake=runs[Trial(table.reference, plan.seeds[0])].p_fake)
+    mistakes = surest_mistakes(posts, shards := Shards(workspace.images))
+    figures.save(figures.failures(mistakes, shards), draft / "failures")
+    values |= {"mistakes": mistakes, "error_rates": probes.error_rates(posts).to_dicts()}
+    _write_page(draft / "index.html", workspace, params, runner.dataset, values | {"table": table, "plan": plan})
+    shutil.rmtree(workspace.comparison, ignore_errors=True)
+    draft.rename(workspace.comparison)
+    log.info("%s\nOpen %s", (workspace.comparison / "table.md").read_text("utf-8"), workspace.comparison / "index.html")
+
+
+def _events(name: str, trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
+    test = runner.dataset.side("test")
+    test = replace(test, posts=test.posts.head(SHOWN_POSTS))
+    events, groups = find_events(test, params.split.seed), test.posts["group"].to_numpy()
+    features = {trial: runner.run(trial).text_features for trial in trials}
+    rows = []
+    for trial, values in features.items():
+        accuracy, chance = probes.probe_events(values, events, groups) or (None, None)
+        rows.append({"features": _SIDES[trial.model.name], "seed": trial.seed, "accuracy": accuracy, "chance": chance})
+    first = {_SIDES[trial.model.name]: values for trial, values in features.items() if trial.seed == trials[0].seed}
+    return pl.DataFrame(rows), figures.text_features(first, test.labels, events)
+
+
+def _tuning(name: str, trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
+    """On the validation split alone, since people choose settings from these."""
+    runs: dict[Trial, Run] = {}
+    for trial in trials:
+        with suppress(Diverged):  # At a high rate, that is the finding.
+            runs[trial] = runner.run(trial)
+    results = pl.DataFrame(
+        {
+            "optimiser": trial.optimiser,
+            "learning_rate": trial.learning_rate or params.train.learning_rate,
+            "diverged": trial not in runs,
+            **{f"val_{metric}": runs[trial].validation[metric] if trial in runs else None for metric in HEADLINE},
+        }
+        for trial in trials
+    )
+    if name == "learning_rate":
+        return results, figures.learning_rates(results)
+    return results, figures.optimisers(
+        {trial.optimiser.replace("sgd", "SGD").replace("adam", "Adam"): run for trial, run in runs.items()}
+    )
+
+
+def _write_page(path: Path, workspace: Workspace, params: Params, dataset: Dataset, values: dict[str, Any]) -> None:
+    test = dataset.side("test").posts
+    facts = {
+        "params": params,
+        "columns": COLUMNS,
+        "encoders": Description.load(workspace.features).encoders,
+        "sizes": dict(dataset.posts["split"].value_counts().rows()),
+        "groups": test["group"].n_unique(),
+        "largest_group": np.max(test["group"].value_counts()["count"].to_numpy()) / len(test),
+        "with_image": test["image"].count() / len(test),
+        "seen": test["seen"].sum(),
+    }
+    write_page(path, "compare.html", values | facts, Path(__file__).parent)
