@@ -22,6 +22,8 @@ x-dagster: &dagster
     - ${EANBS_DATA:?Name the folder that holds the workspace and its sources}:/data
     - cache:/home/eanbs/.cache
     - logs:/opt/dagster/storage
+    # The webserver ends a run through a socket that the daemon keeps here.
+    - sockets:/tmp
 
 services:
   postgres:
@@ -71,4 +73,5 @@ services:
 volumes:
   cache:
   logs:
+  sockets:
   postgres:

@@ -68,6 +68,8 @@ def _events(name: str, trials: list[Trial], runner: Runner, params: Params) -> t
     test = runner.dataset.side("test")
     test = replace(test, posts=test.posts.head(SHOWN_POSTS))
     events, groups = find_events(test, params.split.seed), test.posts["group"].to_numpy()
+    if runner.dataset.posts["event"].drop_nulls().n_unique() > 1 >= test.posts["event"].drop_nulls().n_unique():
+        events = np.zeros_like(events)  # Clusters within one event are not what the adversary fought.
     features = {trial: runner.run(trial).text_features for trial in trials}
     rows = []
     for trial, values in features.items():

@@ -66,8 +66,8 @@ class Plan:
         if not all(0 <= seed < 2**32 for seed in seeds):
             raise EanbsError("A seed must lie between 0 and 2³² − 1.")
         models = [Model.load(name, base) for name in dict.fromkeys(names or MODELS)]
-        if len({model.name for model in models}) < len(models):
-            raise EanbsError("Two models' files have the same name. Rename one.")
+        if min(len({model.name for model in models}), len({model.title for model in models})) < len(models):
+            raise EanbsError("Two models have the same file name, or the same title in their docstrings. Change one.")
         seeds = list(dict.fromkeys(seeds))
         eanbs, plain = Model.load("eanbs"), Model.load("no_adversary")
         trials = {

@@ -76,7 +76,7 @@ class Runner:
     def run(self, trial: Trial) -> Run:
         """Raises `Diverged` if the loss stops being a number."""
         rate = trial.learning_rate or self._params.train.learning_rate
-        params = self._params.updated({"seed": trial.seed, "train.learning_rate": rate})
+        params = self._params.updated({"seed": trial.seed, "train.learning_rate": rate, "train.hide_modality": 0})
         encoder = trial.model.text_encoder and self.encoder(trial.model.text_encoder).revision
         settings = params.model_dump(include={"seed", "model", "train"}, exclude={"train": {"folds", "precision"}})
         key = digest(ascii((self._basis, trial.model.source, encoder, settings, trial.optimiser)).encode())

@@ -4,6 +4,7 @@ import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -77,8 +78,9 @@ class Labelled:
     def jpeg(self, image: str) -> bytes:
         return self._jpegs[self._places[image]].as_py()
 
-    def with_picture(self, vector: NDArray[np.floating], load: Callable[[], Image.Image]) -> list[int]:
-        return [row for found in self._pictures.copies(vector, load) for row in self._with_image[found]]
+    def with_picture(self, vector: NDArray[np.floating], load: Callable[[], Image.Image], files: int = 32) -> list[int]:
+        """Those of the closest few image `files`, since a viral picture may have thousands."""
+        return [row for found in islice(self._pictures.copies(vector, load), files) for row in self._with_image[found]]
 
     def with_text(self, text: str) -> list[int]:
         return [row for found in self._texts.copies(wording(text)) for row in self._with_wording[found]]

@@ -13,7 +13,7 @@ from eanbs.data.columns import Columns
 from eanbs.data.delimited import read_lines
 from eanbs.data.image_files import ImageRoot, Reference
 from eanbs.data.locations import is_remote, locate
-from eanbs.data.tables import TABLE_SUFFIXES, Cells, read_table
+from eanbs.data.tables import TABLE_SUFFIXES, Cells, EmptyTable, read_table
 from eanbs.errors import EanbsError
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Survey:
             log.warning("%s", warning)
 
 
-def _is_table(path: Path) -> bool:
+def is_table(path: Path) -> bool:
     """Not a hidden file, nor the lock file of an open workbook."""
     return path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith((".", "~$")) and path.is_file()
 
@@ -76,7 +76,7 @@ class Reader:
         if not self.path.is_dir():
             return [self.path]
         if self.source.format == "table":
-            if not (found := sorted(filter(_is_table, self.path.iterdir()), key=str)):
+            if not (found := sorted(filter(is_table, self.path.iterdir()), key=str)):
                 raise EanbsError(f"{self.path} holds no table. Name one, or give the set's --format.")
             return found
         pattern = _MEDIAEVAL_TABLES if self.source.format == "mediaeval" else _WEIBO_TABLES
@@ -98,8 +98,11 @@ class Reader:
         for number, (cells, images) in enumerate(readers[self.source.format](), 1):
             yield Row(cells.get("id", str(number)), cells, images)
 
-    def survey(self) -> Survey:
-        """Read every row once, so that a fault in the table shows before any slow work starts."""
+    def survey(self, tolerant: bool = False) -> Survey:
+        """Read every row once, so that a fault in the table shows before any slow work starts.
+
+        Mostly missing images look like a wrong image root, and stop the job unless it is `tolerant`.
+        """
         rows = named = lost = rounded = 0
         splits = image_column = False
         labels: Counter[str] = Counter()
@@ -130,7 +133,7 @@ class Reader:
             message = f"{lost:,} of {named:,} posts in {self.path} name an image that is not there, such as {example}."
             # A root that the user named and that holds some of the images is not a slip, and a few rows prove little.
             confirmed = self.source.format != "table" or (self.source.images and lost < named)
-            if not confirmed and lost >= 10:
+            if not (confirmed or tolerant) and lost >= 10:
                 raise EanbsError(
                     f"{message} Name the folder that the paths start at with --images, "
                     "or use text alone with --column image=."
@@ -142,9 +145,17 @@ class Reader:
         return "test" in str(table.relative_to(self.path.parent if table.parent == self.path else self.path)).lower()
 
     def _table(self) -> Iterator[tuple[Cells, tuple[Reference, ...]]]:
-        for table in self.tables():
-            for cells in read_table(table, self._columns, self.source.encoding):
+        empty = []
+        for table in (tables := self.tables()):
+            try:
+                rows = read_table(table, self._columns, self.source.encoding)
+            except EmptyTable as error:  # A quiet hour in a folder of hourly exports.
+                empty.append(error)
+                continue
+            for cells in rows:
                 yield cells, self.root.references(cells.get("image", ""))
+        if len(empty) == len(tables):
+            raise empty[0]
 
     def _mediaeval(self) -> Iterator[tuple[Cells, tuple[Reference, ...]]]:
         files = self.root.by_stem()

@@ -34,12 +34,16 @@ HEADER_SEARCH = 50
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+class EmptyTable(EanbsError):
+    pass
+
+
 def read_table(path: Path, columns: Columns, encoding: str | None = None, quoting: bool = True) -> Iterator[Cells]:
     """A role is in a row's cells if the table has its column."""
     if not path.is_file():
         raise EanbsError(f"{path} is not a file.")
     if not path.stat().st_size:
-        raise EanbsError(f"{path} is empty.")
+        raise EmptyTable(f"{path} is empty.")
     suffix = path.suffix.lower()
     if suffix in (*_DELIMITED, ".txt"):
         rows = _delimited(path, columns, encoding, quoting)
@@ -52,7 +56,7 @@ def read_table(path: Path, columns: Columns, encoding: str | None = None, quotin
     else:
         raise EanbsError(f"Cannot read {path}. Save it as .csv, .tsv, .jsonl, .parquet or .xlsx.")
     if (first := next(rows, None)) is None:
-        raise EanbsError(f"{path} has a header but no rows.")
+        raise EmptyTable(f"{path} has a header but no rows.")
     return chain([first], rows)
 
 
@@ -67,7 +71,7 @@ def _delimited(path: Path, columns: Columns, encoding: str | None, quoting: bool
         if any(map(str.strip, cells)):
             readings.append((at, mark, cells))
     if not readings:
-        raise EanbsError(f"{path} is empty.")
+        raise EmptyTable(f"{path} is empty.")
     at, delimiter, header = readings[columns.find_header([cells for _, _, cells in readings])]
     body, start = chain(top[at + 1 :], lines), at + 2
     if not quoting:
@@ -110,7 +114,7 @@ def _jsonl(path: Path, columns: Columns, encoding: str | None) -> Iterator[Cells
     # Any record may bring a new key, so the header takes a pass of its own.
     keys = dict.fromkeys(key for record in _records(path, encoding) for key in record)
     if not keys:
-        raise EanbsError(f"{path} is empty.")
+        raise EmptyTable(f"{path} is empty.")
     spellings: dict[str, list[str]] = {}
     for key in keys:
         spellings.setdefault(plain(key), []).append(key)
@@ -175,7 +179,7 @@ def _xlsx(path: Path, columns: Columns) -> Iterator[Cells]:
                     likeness = len(roles.intersection(columns.required)), len(roles) > 1
                     tables.append((likeness, sheet.title, top[at], chain(top[at + 1 :], rows)))
             if not tables:
-                raise EanbsError(f"{path} is empty.")
+                raise EmptyTable(f"{path} is empty.")
             best, _, header, body = max(tables, key=lambda table: table[0])
             if best[0] and len(rivals := [title for likeness, title, _, _ in tables if likeness == best]) > 1:
                 raise EanbsError(f"{path} has posts on several sheets ({', '.join(rivals)}). Save each as a file.")

@@ -22,6 +22,7 @@ class Arrival:
 
     paths: tuple[Path, ...]
     fingerprint: str
+    """Of names, sizes and modification times. Moving the whole folder leaves it alone."""
     files: int
     changed: float
     unfinished: Path | None
@@ -30,10 +31,10 @@ class Arrival:
     def of(cls, *paths: Path) -> "Arrival":
         total, files, unfinished = 0, 0, None
         changed = max((path.stat().st_ctime for path in paths if path.is_dir()), default=0.0)
-        for path, status in _files(paths):
+        for path, name, status in _files(paths):
             files += 1
             # A sum does not depend on the order in which a folder is listed.
-            total += int(digest(ascii((path, status.st_size, status.st_mtime_ns)).encode()), 16)
+            total += int(digest(ascii((name, status.st_size, status.st_mtime_ns)).encode()), 16)
             # Copying may keep a file's old modification time, but never its change time.
             changed = max(changed, status.st_ctime)
             unfinished = Path(path) if path.lower().endswith(_UNFINISHED) else unfinished
@@ -64,9 +65,15 @@ def days_in(folder: Path) -> list[date]:
     return sorted(days, reverse=True)
 
 
-def _files(paths: Iterable[Path]) -> Iterator[tuple[str, os.stat_result]]:
+def _files(paths: Iterable[Path]) -> Iterator[tuple[str, str, os.stat_result]]:
+    """Each one's path, its name from the folder above the given path, and its status."""
     for top in paths:
         below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
         for path in below if top.is_dir() else [str(top)]:
-            with suppress(FileNotFoundError):  # Renamed since it was listed.
-                yield path, Path(path).stat()
+            with suppress(OSError):  # Renamed since it was listed, or a broken link.
+                yield path, path.removeprefix(str(top.parent)), Path(path).stat()
+
+
+def receipt(scores: Path, day: str) -> Path:
+    """Holds the fingerprint of the files that a day's scores were made from."""
+    return scores / f".{day}.files"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import great_expectations.expectations as expect
@@ -14,7 +15,7 @@ from eanbs.bundle import Manifest
 from eanbs.config import Nightly
 from eanbs.curation.expectations import Examiner, Rule
 from eanbs.curation.ledger import count_values
-from eanbs.data.sources import ROUNDED_ID, Reader
+from eanbs.data.sources import ROUNDED_ID, Reader, is_table
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.verdicts import BINS, Tally, case_of
 
@@ -29,7 +30,7 @@ class Result:
     details: dict[str, Any]
 
 
-def check_input(scores: pl.DataFrame) -> Result:
+def check_input(scores: pl.DataFrame, folder: Path) -> Result:
     ids = scores.select("id")
     rules: list[Rule] = [
         ("ids are blank", ids, expect.ExpectColumnValuesToMatchRegex(column="id", regex=r"\S")),
@@ -37,7 +38,7 @@ def check_input(scores: pl.DataFrame) -> Result:
         (
             "a spreadsheet rounded ids",
             ids,
-            expect.ExpectColumnValuesToNotMatchRegex(column="id", regex=f"^{ROUNDED_ID.pattern}$"),
+            expect.ExpectColumnValuesToNotMatchRegex(column="id", regex=f"(?i)^{ROUNDED_ID.pattern}$"),
         ),
         (
             "over 5% of the posts have nothing to score",
@@ -46,6 +47,8 @@ def check_input(scores: pl.DataFrame) -> Result:
         ),
     ]
     problems, examples = Examiner().failures(rules)
+    if unread := next(filter(is_table, folder.glob("*/**/*")), None):
+        problems.append(f"{unread} was not scored: only tables directly in the day's folder are")
     return Result(problems, {"ids": examples})
 
 

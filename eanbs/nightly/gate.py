@@ -102,7 +102,7 @@ def unseen_posts(posts: pl.DataFrame, shards: Shards, current: Release | None) -
 
     def copies_a_picture(key: str) -> bool:
         image = shards.image(key)
-        return bool(learnt.with_picture(likeness(image), lambda: image))
+        return bool(learnt.with_picture(likeness(image), lambda: image, files=1))
 
     images = fair["image"].drop_nulls().unique()
     with ThreadPoolExecutor(DECODERS) as pool:

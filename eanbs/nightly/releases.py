@@ -66,8 +66,13 @@ class Releases:
             raise EanbsError(f"{self.link} points at a deleted release. Choose one with `eanbs rollback --to NUMBER`.")
         return Release(self.workspace.releases / self.link.resolve().parent.name)
 
+    def history(self) -> list[Release]:
+        """Every release, deleted ones too."""
+        path = self.workspace.releases / "history"
+        return [Release(path.with_name(name)) for name in path.read_text().split()] if path.exists() else []
+
     def find(self, model: str) -> Release | None:
-        return next((each for each in self.all() if each.name.endswith(f"-{model}")), None)
+        return next((each for each in self.history() if each.name.endswith(f"-{model}")), None)
 
     @contextmanager
     def candidate(self) -> Iterator[Release]:
@@ -94,11 +99,13 @@ class Releases:
             path.chmod(0o444)
             with path.open("rb") as file:
                 os.fsync(file.fileno())
-        number = max((each.number for each in self.all()), default=0) + 1
+        number = max((each.number for each in (*self.all(), *self.history())), default=0) + 1
         release = Release(
             candidate.folder.rename(self.workspace.releases / f"{number:04}-{model_id(candidate.bundle)}")
         )
         self._point_at(release)
+        with (self.workspace.releases / "history").open("a") as history:
+            print(release.name, file=history)
         return release
 
     def roll_back(self, number: int | None = None) -> Release:

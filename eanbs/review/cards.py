@@ -24,7 +24,7 @@ class Version:
     agreement: float | None
     image_problem: str | None
     posts: list[tuple[str, str, str]] = field(default_factory=list)
-    """The id, date and event of each, as the table wrote them."""
+    """The id, date and event of each."""
 
 
 Card = list[Version]

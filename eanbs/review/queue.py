@@ -13,6 +13,7 @@ from tqdm import tqdm
 from eanbs.bundle import Manifest
 from eanbs.cache import digest
 from eanbs.config import Source
+from eanbs.data.dates import parse_dates
 from eanbs.data.image_files import Reference
 from eanbs.data.sources import Reader, Row
 from eanbs.errors import EanbsError
@@ -31,6 +32,7 @@ MAX_POSTS = 200_000
 """The page holds every post."""
 EXPLAINED = 40
 """About an hour's cards. Each costs as much as scoring some dozens of posts."""
+_RECORD = "queue.json"
 
 
 def build_queue(source: Source, scorer: Scorer, folder: Path, labelled: Path | None = None) -> Path:
@@ -39,11 +41,13 @@ def build_queue(source: Source, scorer: Scorer, folder: Path, labelled: Path | N
     rows = list(islice(Reader(source, Path(), labelled=False, dated=True), MAX_POSTS + 1))
     if len(rows) > MAX_POSTS:
         raise EanbsError(f"A queue holds at most {MAX_POSTS:,} posts. Split the table, or keep its highest scores.")
-    queue_id = _claim(folder, rows)
+    record = _open(folder)
+    gallery = Gallery(folder, Manifest.load(scorer.bundle).screen, likeness)
+    images = gallery.add(row.images for row in rows)
+    _claim(folder, record, digest(ascii([(row.cells.get("text"), images[row.images]) for row in rows]).encode()))
 
     score_file(source, scorer, str(folder / "scores.parquet"))
-    gallery = Gallery(folder, Manifest.load(scorer.bundle).screen, likeness)
-    versions = _versions(rows, folder / "scores.parquet", gallery.add(image for row in rows for image in row.images))
+    versions = _versions(rows, folder / "scores.parquet", images)
     cards = deal(versions, gallery.vectors, gallery.image)
     sightings = seen.trace(index, gallery, {each.text for each in versions}) if index else None
     leads = [card[0] for card in cards[:EXPLAINED] if card[0].p_fake is not None]
@@ -51,38 +55,42 @@ def build_queue(source: Source, scorer: Scorer, folder: Path, labelled: Path | N
         lead: explain(scorer.detector(), lead.text, gallery.image(lead.image) if lead.image else None)
         for lead in tqdm(leads, desc="Explaining cards", mininterval=2)
     }
-    about = {"queue": queue_id, "name": Path(source.path).name, "model": scorer.model, "posts": len(rows)}
+    about = {"queue": record["id"], "name": Path(source.path).name, "model": scorer.model, "posts": len(rows)}
     write_queue(page := folder / "index.html", about, cards, sightings, reasons)
+    gallery.drop_old_previews()
     log.info("Open %s: %s cards from %s posts.", page, f"{len(cards):,}", f"{len(rows):,}")
     if not index:
         log.info("To see which were labelled before, add --seen with the model's workspace.")
     return page
 
 
-def _claim(folder: Path, rows: Sequence[Row]) -> str:
-    """The queue's id, under which a browser keeps its marks. Building it again from the same posts keeps them."""
-    path = folder / "queue.json"
-    posts = digest(ascii([(row.id, row.cells.get("text"), row.cells.get("image")) for row in rows]).encode())
-    if not path.exists():
+def _open(folder: Path) -> dict[str, str]:
+    """The queue's record. A browser keeps the marks under its id."""
+    if not (path := folder / _RECORD).exists():
         if folder.exists() and any(folder.iterdir()):
             raise EanbsError(f"{folder} is not empty. Name a new folder for the queue.")
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({"id": uuid4().hex[:12], "posts": posts}))
-    claim = json.loads(path.read_bytes())
-    if claim["posts"] != posts:
-        raise EanbsError(f"{folder} is the queue of other posts, and its marks need it. Name a new folder.")
-    return claim["id"]
+        path.write_text(json.dumps({"id": uuid4().hex[:12]}))
+    return json.loads(path.read_bytes())
 
 
-def _versions(rows: Sequence[Row], scores: Path, keys: Mapping[Reference, str]) -> list[Version]:
+def _claim(folder: Path, record: dict[str, str], content: str) -> None:
+    """Marks belong to texts and pictures, so a page is rebuilt only with the same ones."""
+    if (folder / "index.html").exists() and record.get("content") != content:
+        raise EanbsError(f"{folder} is the queue of other posts or pictures, and its marks need it. Name a new folder.")
+    (folder / _RECORD).write_text(json.dumps(record | {"content": content}))
+
+
+def _versions(rows: Sequence[Row], scores: Path, images: Mapping[tuple[Reference, ...], str | None]) -> list[Version]:
     """Without the posts that have nothing to show."""
     table = pq.read_table(scores, columns=["id", "p_fake", "verdict", "agreement", "image_problem"])
     if table["id"].to_pylist() != [row.id for row in rows]:
         raise EanbsError("The posts changed while they were scored. Build the queue again, in a new folder.")
     versions: dict[tuple[str, str | None], Version] = {}
-    for row, score in zip(rows, table.drop_columns("id").to_pylist(), strict=True):
-        text, image = row.cells.get("text", ""), next((keys[each] for each in row.images if each in keys), None)
+    dates, _ = parse_dates([row.cells.get("created_at", "") for row in rows])
+    for row, date, score in zip(rows, dates, table.drop_columns("id").to_pylist(), strict=True):
+        text, image = row.cells.get("text", ""), images[row.images]
         if text.strip() or image:
             version = versions.setdefault((text, image), Version(text, image, **score))
-            version.posts.append((row.id, row.cells.get("created_at", ""), row.cells.get("event", "")))
+            version.posts.append((row.id, date.isoformat() if date else "", row.cells.get("event", "")))
     return list(versions.values())

@@ -60,7 +60,7 @@ def trace(index: Path, gallery: Gallery, texts: set[str]) -> tuple[dict[str, Sig
         )
 
     def sighting(rows: list[int]) -> Sighting:
-        if (key := tuple(rows)) not in sightings:
+        if (key := tuple(sorted(rows))) not in sightings:
             posts = sorted(known.posts.take(rows).to_pylist(), key=lambda post: post["created_at"] or _UNDATED)
             first = {
                 label: next(each for each in posts if each["label"] == label)

@@ -28,13 +28,15 @@ log = logging.getLogger(__name__)
 CHUNK = 2048
 
 
-def score_file(source: Source, scorer: Scorer, destination: str, scheduler: str | None = None) -> Counter[str]:
+def score_file(
+    source: Source, scorer: Scorer, destination: str, scheduler: str | None = None, tolerant: bool = False
+) -> Counter[str]:
     """One row for each input row, in order. Returns the count of each status."""
     write, out = writer_for(destination), locate(destination)
     reader = Reader(source, Path(), labelled=False)
     if reader.would_read(out):
         raise EanbsError(f"{out} is the input, or lies among its tables. Choose another --out.")
-    survey = reader.survey()
+    survey = reader.survey(tolerant)
     survey.warn()
     if not scheduler:
         detector = scorer.detector()

@@ -1,11 +1,12 @@
 """The routes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, MutableMapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Annotated, Any
+from urllib.parse import quote_from_bytes
 
 from fastapi import Depends, FastAPI, File, Form, HTTPException, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
@@ -13,6 +14,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from eanbs.scoring.detector import Score
 from eanbs.serving.admission import Admission, Load, busy
@@ -64,6 +66,7 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={RequestValidationError: _invalid, QueueFull: _full},
     )
+    app.add_middleware(_Utf8Forms)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY)
     app.add_middleware(Admission, token=token, load=load, metrics=metrics)
     # For the OpenAPI document. Admission does the checking, since a dependency runs only after the body is read.
@@ -125,6 +128,21 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
         return busy() if load.full or batcher.queued >= MAX_QUEUED else Message(detail="ok")
 
     return app
+
+
+@dataclass
+class _Utf8Forms:
+    """`curl -d` sends text unescaped, which Starlette would read as Latin-1."""
+
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def escaped() -> MutableMapping[str, Any]:
+            message = await receive()
+            return {**message, "body": quote_from_bytes(message.get("body", b""), bytes(range(128))).encode()}
+
+        plain = scope["type"] == "http" and "urlencoded" in Request(scope).headers.get("content-type", "").lower()
+        await self.app(scope, escaped if plain else receive, send)
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:

@@ -12,7 +12,7 @@ from eanbs.data.locations import is_remote
 from eanbs.data.sources import Reader, Survey
 from eanbs.errors import EanbsError
 from eanbs.workspace import Workspace
-from eanbs_orchestration.stages import COMMON_CODE, HERE, Stage, stages_of
+from eanbs_orchestration.stages import COMMON_CODE, HERE, STAGES, Stage, stages_of
 
 LINKS = ".eanbs"
 """Holds links to the installed code, so that dvc.yaml names no path of one machine."""
@@ -66,16 +66,29 @@ def pipeline(workspace: Workspace, params: Params, surveys: dict[Reader, Survey]
     return {"stages": stages, "metrics": [str(HERE.metrics)], "plots": _PLOTS}
 
 
+def image_folders(workspace: Workspace) -> list[Path]:
+    """Those that the sources named when dvc.yaml was last written."""
+    listed = yaml.safe_load((workspace.root / "dvc.yaml").read_bytes())["stages"]["ingest"]["deps"]
+    return [
+        workspace.root / name
+        for name in set(listed) - set(_code(STAGES[0], is_checkout(workspace)))
+        if (workspace.root / name).is_dir()
+    ]
+
+
 def render(document: dict[str, Any]) -> str:
     return _HEADER + yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=200)
 
 
-def _entry(stage: Stage, outside: list[str], checkout: bool) -> dict[str, Any]:
+def _code(stage: Stage, checkout: bool) -> list[str]:
     code = [*COMMON_CODE, *stage.code]
     if checkout:
-        code = [f"export/{path}" if path.startswith("eanbs_export") else path for path in code]
-    else:
-        code = [f"{LINKS}/{path}" for path in code]
+        return [f"export/{path}" if path.startswith("eanbs_export") else path for path in code]
+    return [f"{LINKS}/{path}" for path in code]
+
+
+def _entry(stage: Stage, outside: list[str], checkout: bool) -> dict[str, Any]:
+    code = _code(stage, checkout)
     return {
         "desc": stage.description,
         # So that `dvc repro` works without an activated environment.

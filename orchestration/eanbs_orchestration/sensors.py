@@ -12,12 +12,13 @@ import dagster as dg
 
 from eanbs.config import Params
 from eanbs.data.sources import Reader
-from eanbs.nightly.arrivals import Arrival, days_in
+from eanbs.nightly.arrivals import Arrival, days_in, receipt
 from eanbs.nightly.releases import Releases
 from eanbs.workspace import Workspace
+from eanbs_orchestration.dvc_file import image_folders
 
 _GRACE = timedelta(hours=6)
-"""After a day's end in UTC. A day that still has no folder then is run, so that its check fails."""
+"""A day that has no files this long after its end in UTC, or an upload stalled this long, is run to fail its check."""
 _TICK_SECONDS = 30
 """Dagster ends a tick after 60."""
 
@@ -35,7 +36,8 @@ def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
         arrival = Arrival.of(*tables)
         if arrival.fingerprint == context.cursor:
             return dg.SensorResult(skip_reason="No new labels.")
-        if obstacle := arrival.obstacle(params.nightly.settle_seconds):
+        # Images may come after their table, and those posts would be learnt as text alone.
+        if obstacle := Arrival.of(*tables, *image_folders(workspace)).obstacle(params.nightly.settle_seconds):
             return dg.SensorResult(skip_reason=f"Waiting: {obstacle}.")
         return dg.SensorResult([dg.RunRequest()], cursor=arrival.fingerprint)
 
@@ -58,14 +60,23 @@ def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsD
         for day in _days_to_look_at(inbox, requested):
             if time.monotonic() > deadline:
                 break
-            if (arrival := Arrival.of(inbox / day)).fingerprint == requested.get(day):
+            arrival, scored = Arrival.of(inbox / day), receipt(workspace.scores, day)
+            state = f"{arrival.fingerprint} {arrival.changed}"  # Mending a file's permissions counts as a change.
+            if requested.get(day) == state or (scored.exists() and scored.read_text() == arrival.fingerprint):
                 continue
             if not partitions.has_partition_key(day):
                 waiting.append(f"{day} is in the future, or so old that Dagster's definitions must be reloaded")
-            elif obstacle := arrival.obstacle(settings.settle_seconds):
+                continue
+            if obstacle := arrival.obstacle(settings.settle_seconds):
                 waiting.append(f"in {day}, {obstacle}")
-            elif arrival.files or (day not in requested and day <= _last_due().isoformat()):
-                requested[day] = arrival.fingerprint
+                due = time.time() - arrival.changed > _GRACE.total_seconds() + settings.settle_seconds
+                state = f"{state} stalled"
+            else:
+                due = bool(arrival.files) or (
+                    day <= _last_due().isoformat() and day not in requested and not scored.exists()
+                )
+            if due and requested.get(day) != state:
+                requested[day] = state
                 runs.append(dg.RunRequest(partition_key=day))
         reason = f"Waiting: {'; '.join(waiting)}." if waiting else "No new posts."
         return dg.SensorResult(runs, None if runs else reason, json.dumps(requested))

@@ -88,13 +88,27 @@ def test_marks_survive_a_reload_and_train_the_next_model(built, workspace, tmp_p
     assert HOSTILE in pl.read_parquet(workspace / "artifacts/splits.parquet")["id"]
 
 
+def test_a_key_marks_only_what_has_been_on_the_screen(built, tmp_path, page):
+    page.set_viewport_size({"width": 1000, "height": 260})
+    page.goto((built / "queue/index.html").as_uri())
+    page.keyboard.press("j")
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    page.keyboard.press("f")
+    expect(page.locator("#progress")).to_have_text("0 of 4 marked")
+    page.reload()
+    find(page, "viral")
+    page.keyboard.press("f")
+    assert 1 <= len(download(page, tmp_path)) < 5
+
+
 def test_queues_keep_their_own_marks_and_fit_a_phone(built, tmp_path, page):
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto((built / "queue/index.html").as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.locator(".frame img").first.evaluate("image => image.decode().then(() => image.naturalWidth)") == 256
     card = find(page, "viral")
-    page.keyboard.press("m")
+    for _ in range(3):
+        page.keyboard.press("m")
     card.get_by_role("button", name="Fake").click()
     assert len(download(page, tmp_path)) == 9
     page.goto((built / "other/index.html").as_uri())

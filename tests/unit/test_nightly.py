@@ -1,4 +1,3 @@
-import json
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -14,6 +13,7 @@ from eanbs.nightly import checks, gate, inbox
 from eanbs.nightly.arrivals import Arrival
 from eanbs.nightly.releases import Releases
 from eanbs.training.dataset import load_posts
+from eanbs_orchestration import sensors
 from eanbs_orchestration.definitions import definitions
 from tests.edits import EDITS
 from tests.helpers import build, change, picture, text_posts, write_table
@@ -48,7 +48,9 @@ def test_a_day_that_changes_while_it_is_scored_keeps_its_earlier_scores(scratch,
     path = inbox.score_day(scratch, AT_ONCE, DAY, release).path
     write_table(table, text_posts(4))
     score_file = inbox.score_file
-    monkeypatch.setattr(inbox, "score_file", lambda *job: (score_file(*job), write_table(table, text_posts(5)))[0])
+    monkeypatch.setattr(
+        inbox, "score_file", lambda *job, tolerant: (score_file(*job), write_table(table, text_posts(5)))[0]
+    )
     with pytest.raises(EanbsError, match="changed while"):
         inbox.score_day(scratch, AT_ONCE, DAY, release)
     assert len(pl.read_parquet(path)) == 3
@@ -63,7 +65,12 @@ def test_each_check_fails_for_its_own_fault(scratch):
     write_posts(folder / "posts.csv", 80, seed=5, labelled=False)
     assert failed() == set()
     posts = pl.read_csv(folder / "posts.csv")
-    posts.with_columns(id=pl.lit("1.23E+18")).write_csv(folder / "posts.csv")
+    (folder / "quiet hour.csv").write_text("id,text\n")
+    assert failed() == set()
+    write_table(folder / "late/posts.csv", text_posts(2))
+    assert failed() == {"input"}
+    shutil.rmtree(folder / "late")
+    posts.with_columns(id=pl.lit("1.23e+18")).write_csv(folder / "posts.csv")
     assert failed() == {"input"}
     posts.with_columns(text=pl.lit("Землетрясение разрушило мост, сообщает городской совет сегодня")).write_csv(
         folder / "posts.csv"
@@ -73,6 +80,9 @@ def test_each_check_fails_for_its_own_fault(scratch):
     for image in sorted(folder.glob("images/*"))[:12]:
         image.write_bytes(b"broken")
     assert failed() == {"images"}
+    shutil.rmtree(folder / "images")
+    assert failed() == {"images", "drift"}
+    assert len(pl.read_parquet(scratch.scores / f"{DAY}.parquet")) == 80
 
 
 def test_drift_needs_more_posts_than_chance_explains():
@@ -96,6 +106,17 @@ def test_a_release_is_whole_without_the_pipelines_outputs_and_rolls_back(scratch
         releases.roll_back(2)
     assert releases.current() == first
     assert releases.roll_back(3) == releases.current() == third
+
+
+def test_a_rollback_stands_even_if_the_later_release_is_deleted(scratch):
+    first = publish(scratch)
+    with (scratch.bundle / "manifest.json").open("a") as file:
+        file.write(" ")
+    second = publish(scratch)
+    Releases(scratch).roll_back()
+    shutil.rmtree(second.folder)
+    assert gate.release(scratch, Params.load(scratch.params)) == first
+    assert publish(scratch).number == 3
 
 
 def test_too_few_posts_or_no_parity_is_a_refusal(scratch):
@@ -151,7 +172,7 @@ def test_copies_of_what_the_current_release_learnt_do_not_judge(scratch, network
     assert set(gate.unseen_posts(load_posts(newer), Shards(newer.images), current)["id"]) == {"old test post", "new"}
 
 
-def test_the_sensor_asks_for_each_change_once_and_for_a_missing_day(scratch):
+def test_the_sensor_asks_for_each_change_once_and_for_a_missing_day(scratch, monkeypatch):
     change(scratch, {"nightly.settle_seconds": 0})
     now = datetime.now(UTC)
     old, due = (f"{now - timedelta(hours=hours):%F}" for hours in (24 * 40, 30))
@@ -167,11 +188,22 @@ def test_the_sensor_asks_for_each_change_once_and_for_a_missing_day(scratch):
         return [request.partition_key for request in result.run_requests] or result.skip_message
 
     assert "first release" in tick()
-    publish(scratch)
+    release = publish(scratch)
     assert tick() == [due, old]
     assert "stray.csv is not a folder" in tick()
     with table.open("a") as file:
         print("p9,half a", file=file, flush=True)
         assert "open for writing" in tick()
     assert tick() == [old]
-    assert set(json.loads(cursor)) == {due, old}
+
+    # Neither a lost cursor nor a moved inbox rescores a day, but a stalled upload is run to fail its check.
+    inbox.score_day(scratch, AT_ONCE, old, release)
+    (scratch.root / "inbox").rename(scratch.root / "moved")
+    change(scratch, {"nightly.inbox": "moved"})
+    cursor = None
+    assert tick() == [due]
+    (scratch.root / "moved" / old / "more.csv.part").touch()
+    assert "unfinished" in tick()
+    monkeypatch.setattr(sensors.time, "time", lambda now=sensors.time.time: now() + 7 * 3600)
+    assert tick() == [old]
+    assert "unfinished" in tick()

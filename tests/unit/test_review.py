@@ -9,7 +9,7 @@ from PIL import Image
 
 from eanbs import Detector, EanbsError
 from eanbs.config import Source
-from eanbs.data.copies.search import TextSearch
+from eanbs.data.copies.search import PictureSearch, TextSearch
 from eanbs.data.copies.texts import wording
 from eanbs.data.shards import Shards
 from eanbs.data.synthetic import invent_text
@@ -57,6 +57,8 @@ def test_a_viral_claim_is_one_card_however_many_copies_it_has():
     assert (
         len(deal([version("", 0.5, key) for key in images], dict(zip(images, vectors, strict=True)), images.get)) == 1
     )
+    search = PictureSearch(vectors, list(images.values()).__getitem__)
+    assert sorted(search.copies(vectors[0], lambda: picture(3), lambda row: row % 4 == 0)) == list(range(0, 40, 4))
     claim = invent_text(random.Random(0), "flood", True)
     assert len(TextSearch([wording(f"{claim} {n}") for n in range(3000)]).copies(wording(claim))) == 3000
 
@@ -80,7 +82,8 @@ def test_an_old_photo_under_a_new_caption_is_traced_only_when_asked(trained, tmp
         key: (post["id"], ["real", "fake"][post["label"]], f"{post['created_at']:%F}")
         for key, post in ((("photo", "picture"), old[0]), (("words", "text"), old[1]))
     }
-    assert review(table, trained.bundle, out="plain")["sightings"] == []
+    assert review(table, trained.bundle)["sightings"] == []
+    assert len(list(tmp_path.glob("queue/previews/*"))) == 2
     assert not any(old[0]["text"].encode() in path.read_bytes() for path in trained.bundle.iterdir())
 
 

@@ -37,6 +37,12 @@ def test_a_request_gets_the_detectors_score(client, detector):
     assert 'status="ok"' in client.get("/metrics").text
 
 
+def test_unescaped_text_in_a_plain_form_is_utf8(client, detector):
+    headers = {"content-type": "application/x-www-form-urlencoded"}
+    answer = client.post("/score", content="text=地震+%E5%9C%B0&id=é".encode(), headers=headers)
+    assert answer.json() == {"id": "é", **asdict(detector.predict("地震 地"))}
+
+
 def test_several_posts_come_back_in_order_each_with_its_status(client):
     image = base64.b64encode(encoded(picture(0))).decode()
     posts = [

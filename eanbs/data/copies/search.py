@@ -1,7 +1,7 @@
 """Find the direct copies of one picture or text. Unlike a cluster, the result holds no copy of a copy."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +16,26 @@ class PictureSearch:
         self._sketches = lru_cache(maxsize=2048)(lambda row: pictures.sketches(load(row)))
 
     def copies(
-        self, vector: NDArray[np.floating], load: Callable[[], Image.Image], wanted: Callable[[int], bool] | None = None
-    ) -> list[int]:
-        """The rows of a picture's copies, the most alike first. Rows that are not `wanted` are never compared."""
-        own = lru_cache(lambda: pictures.sketches(load()))
-        verdicts: dict[int, bool] = {}
-        count = pictures.NEIGHBOURS
+        self,
+        vector: NDArray[np.floating],
+        load: Callable[[], Image.Image],
+        wanted: Callable[[int], bool] = lambda row: True,
+    ) -> Iterator[int]:
+        """The rows of a picture's copies, the most alike first. Each is confirmed only when it is asked for."""
+        own = cache(lambda: pictures.sketches(load()))
+        tried = {-1}
+        count, misses = pictures.NEIGHBOURS, 0
         while self._neighbours:
             for row in self._neighbours.nearest(vector[None], count)[0].tolist():
-                if row >= 0 and row not in verdicts and (not wanted or wanted(row)):
-                    verdicts[row] = pictures.is_copy(own(), self._sketches(row))
-            if 2 * sum(verdicts.values()) < count:
+                if row not in tried and wanted(row):
+                    if pictures.is_copy(own(), self._sketches(row)):
+                        yield row
+                    else:
+                        misses += 1
+                tried.add(row)
+            if 2 * (len(tried) - 1 - misses) < count:
                 break
             count *= 2  # A viral picture has more copies than neighbours were asked for.
-        return [row for row, copy in verdicts.items() if copy]
 
 
 class TextSearch:

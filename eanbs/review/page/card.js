@@ -1,6 +1,6 @@
 
 const FIRST_COPIES = 4;
-const MORE_COPIES = 20;
+const MORE_COPIES = 10;
 
 // Strings become text nodes. Nothing on this page is ever parsed as markup.
 function element(tag, properties, ...children) {
@@ -18,10 +18,18 @@ const words = (className, ...children) => element("p", { className: `text ${clas
 const preview = (key, alt) => key && element("img", { src: `previews/${key}.jpg`, alt });
 const isolated = (text) => element("bdi", { className: "text" }, text.slice(0, 80));
 
+function inView(node) {
+  const { top, bottom } = node.getBoundingClientRect();
+  const margin = Math.min(16, bottom - top);
+  return bottom - margin >= document.getElementById("bar").getBoundingClientRect().bottom && top + margin <= innerHeight;
+}
+
 class Card {
   #copiesShown = FIRST_COPIES;
   #large = false;
   #searched;
+  #rows = new Map();
+  #looked = new Set();
 
   constructor(versions, rank, marks, onChange) {
     Object.assign(this, { versions, rank, marks, onChange, lead: versions[0], copies: versions.slice(1) });
@@ -44,20 +52,34 @@ class Card {
     return matches.includes(true);
   }
 
-  // The posts on view, and those that were on view at an earlier mark. Never a copy that no one has looked at.
-  get #covered() {
-    const seen = (version, at) => at < this.#copiesShown || this.marks.of(version);
-    return [this.lead, ...this.copies.filter((each, at) => seen(each, at) && this.marks.of(each) !== "skip")];
+  // Notes the posts that are on the screen now.
+  look() {
+    for (const [version, node] of this.#rows) if (inView(node)) this.#looked.add(version);
   }
 
+  // Whether the reviewer can be taken to mean this card: its text is on the screen, or was and its copies still are.
+  get inHand() {
+    const { top, bottom } = this.node.getBoundingClientRect();
+    const filling = top < innerHeight / 2 && bottom > innerHeight / 2;
+    return inView(this.#rows.get(this.lead)) || (filling && this.#looked.has(this.lead));
+  }
+
+  // It reaches the copies that have been on the screen, now or at an earlier mark, and never one that no one has seen.
   setMark(label) {
-    this.marks.set(this, this.#covered, label);
+    this.look();
+    const covered = (each) => (this.#looked.has(each) || this.marks.of(each)) && this.marks.of(each) !== "skip";
+    this.marks.set(this, [this.lead, ...this.copies.filter(covered)], label);
     this.onChange(this);
   }
 
   showMore() {
-    this.#copiesShown += MORE_COPIES;
+    const next = this.copies.find((each) => !this.#looked.has(each));
+    if (!next) return;
+    this.#copiesShown = Math.max(this.#copiesShown, this.copies.indexOf(next) + MORE_COPIES);
     this.render();
+    this.#rows.get(this.copies[Math.min(this.#copiesShown, this.copies.length) - 1]).scrollIntoView({ block: "nearest" });
+    if (!inView(this.#rows.get(next))) this.#rows.get(next).scrollIntoView({ block: "start" });
+    this.look();
   }
 
   enlarge() {
@@ -68,6 +90,7 @@ class Card {
   render() {
     this.node ??= element("article", { className: "card", tabIndex: -1, ariaLabel: `Card ${this.rank}` });
     const focused = this.node.contains(document.activeElement) && document.activeElement.name;
+    this.#rows.clear();
     this.node.classList.toggle("large", this.#large || !this.lead.image);
     if (this.mark) this.node.dataset.mark = this.mark;
     else delete this.node.dataset.mark;
@@ -100,7 +123,7 @@ class Card {
       element("span", {}, copies === 1 ? "1 copy" : `${copies ? copies.toLocaleString("en") : "no"} copies`),
       agreement !== undefined && fit,
       image_problem && element("span", {}, `picture unusable: ${image_problem}`),
-      faint(`#${this.rank} · id `, isolated(posts[0][0]), posts[0][1] && " · ", isolated(posts[0][1])),
+      faint(`#${this.rank} · id `, isolated(posts[0][0]), posts[0][1] && " · ", posts[0][1].slice(0, 10)),
     );
   }
 
@@ -108,7 +131,7 @@ class Card {
     const pieces = (this.lead.why?.pieces ?? [[this.lead.text, null]]).map(([text, effect]) =>
       effect === null ? text : element("mark", { className: effect < 0 ? "lowers" : "", title: `${points(effect)} points` }, text),
     );
-    return words("claim", ...pieces);
+    return this.#rows.set(this.lead, words("claim", ...pieces)).get(this.lead);
   }
 
   #why() {
@@ -152,7 +175,9 @@ class Card {
       const marked = this.marks.labelOf(version) ? `marked ${this.marks.of(version)}` : this.mark && "not marked";
       const about = [version.p_fake !== undefined && percent(version.p_fake), times, marked].filter(Boolean).join(" · ");
       const picture = version.image !== this.lead.image && preview(version.image, "This copy's picture");
-      return element("label", { className: "row copy" }, box, element("div", {}, words("", version.text || "(no text)")), picture, faint(about));
+      const text = element("div", {}, words("", version.text || "(no text)"));
+      this.#rows.set(version, text);
+      return element("label", { className: "row copy" }, box, text, picture, faint(about));
     });
     const hidden = postsIn(this.copies.slice(this.#copiesShown));
     const more = element("button", { name: "more", onclick: () => this.showMore() }, `Show more of ${hidden.toLocaleString("en")} other copies`);
@@ -165,10 +190,9 @@ class Card {
     );
     const all = postsIn(this.versions);
     const marked = postsIn(this.versions.filter((version) => this.marks.labelOf(version)));
-    const covered = postsIn(this.#covered);
-    const reach = covered < all && `A mark applies to the ${count(covered, "post")} shown and ticked.`;
     const state = this.mark && `Marked ${marked.toLocaleString("en")} of ${count(all, "post")}. `;
-    return element("div", { className: "actions" }, ...buttons, faint(state, marked !== covered && reach));
+    const reach = this.copies.length && marked < all && "A mark covers the ticked copies that have been on screen.";
+    return element("div", { className: "actions" }, ...buttons, faint(state, reach));
   }
 }
 

@@ -27,6 +27,7 @@ function list() {
   draw(PAGE);
   choose(listed[0]);
   scrollTo(0, 0);
+  current?.look();
   report();
 }
 
@@ -49,6 +50,7 @@ function goTo(card) {
   choose(card);
   card.node.focus({ preventScroll: true });
   card.node.scrollIntoView({ block: "start" });
+  card.look();
 }
 
 function changed(card) {
@@ -83,14 +85,16 @@ function download() {
   report(`Downloaded ${count(lines.length, "post")}. Keep the file in this queue's folder, which holds its pictures.`);
 }
 
-function onScreen(card) {
-  const { top, bottom } = card.node.getBoundingClientRect();
-  return bottom > ui.bar.getBoundingClientRect().bottom + 40 && top < innerHeight - 40;
+function look() {
+  for (const card of drawn()) {
+    const { top, bottom } = card.node.getBoundingClientRect();
+    if (bottom > 0 && top < innerHeight) card.look();
+  }
 }
 
 function onKey(event) {
   if (event.isComposing || event.altKey || event.ctrlKey || event.metaKey) return;
-  if (event.target === ui.search) {
+  if (event.target === ui.search || event.target === ui.filter) {
     if (event.key === "Enter") goTo(listed[0]);
     return;
   }
@@ -100,7 +104,7 @@ function onKey(event) {
   const mark = (label) => {
     if (!current || event.repeat) return;
     // After scrolling, the chosen card may be out of sight, and a key must not mark it.
-    if (!onScreen(current)) return goTo(drawn().find(onScreen));
+    if (!current.inHand) return goTo(drawn().find((card) => card.inHand) ?? current);
     current.setMark(label);
     step(1);
   };
@@ -121,12 +125,17 @@ function onKey(event) {
   }
 }
 
-ui.search.oninput = ui.filter.onchange = list;
+ui.search.oninput = list;
+ui.filter.onchange = () => {
+  list();
+  if (ui.filter.matches(":hover")) ui.filter.blur(); // Chosen by mouse, so the keys go back to the cards.
+};
 ui.undo.onclick = undo;
 ui.download.onclick = download;
 ui.more.onclick = () => draw(ui.cards.childElementCount + PAGE);
 ui.cards.addEventListener("focusin", (event) => choose(drawn().find((card) => card.node.contains(event.target))));
 addEventListener("keydown", onKey);
+addEventListener("scrollend", look);
 new IntersectionObserver(([end]) => end.isIntersecting && ui.more.click(), { rootMargin: "800px" }).observe(ui.more);
 new ResizeObserver(() => document.documentElement.style.setProperty("--bar", `${ui.bar.offsetHeight}px`)).observe(ui.bar);
 history.scrollRestoration = "manual";
