@@ -45,9 +45,10 @@ FakeShare = Annotated[
 
 @app.command()
 def demo(folder: Folder = Path("demo")) -> None:
-    """Generate a small synthetic set, run every stage, and score new posts."""
+    """Generate a small synthetic set, run every stage, and score and queue new posts."""
     _require_pipeline()
     from eanbs.config import Source
+    from eanbs.review.queue import build_queue
     from eanbs.scoring.batch import score_file
     from eanbs.scoring.chunks import Scorer
     from eanbs_orchestration.workspaces import create_demo
@@ -55,11 +56,10 @@ def demo(folder: Folder = Path("demo")) -> None:
     log.info("The demo's posts and pictures are synthetic. Its metrics say nothing about real posts.")
     workspace = create_demo(folder)
     run(folder)
-    score_file(
-        Source(path=str(workspace.demo_data / "new_posts.csv")),
-        Scorer.of(workspace.bundle),
-        str(workspace.root / "scores.csv"),
-    )
+    posts, scorer = Source(path=str(workspace.demo_data / "new_posts.csv")), Scorer.of(workspace.bundle)
+    score_file(posts, scorer, str(workspace.root / "scores.csv"))
+    if not (workspace.root / "queue/index.html").exists():
+        build_queue(posts, scorer, workspace.root / "queue", workspace.root)
     log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
 
 

@@ -3,7 +3,7 @@
 #   docker build -f infra/Dockerfile --target pipeline .
 # CUDA's libraries come as wheels at the locked versions, so the host needs only NVIDIA's driver and container toolkit.
 
-FROM python:3.12-slim AS source
+FROM python:3.11-slim AS source
 RUN pip install --no-cache-dir "uv==0.14.0"
 ENV UV_PROJECT_ENVIRONMENT=/opt/eanbs UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
 WORKDIR /source
@@ -18,7 +18,7 @@ RUN uv sync --frozen --no-dev --no-editable --extra cuda
 FROM source AS pipeline-packages
 RUN uv sync --frozen --no-dev --no-editable --extra cuda --extra pipeline --extra postgres --extra s3
 
-FROM python:3.12-slim AS base
+FROM python:3.11-slim AS base
 RUN useradd --uid 1000 --create-home eanbs
 ENV PATH=/opt/eanbs/bin:$PATH NVIDIA_DRIVER_CAPABILITIES=compute,utility
 

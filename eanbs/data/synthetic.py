@@ -39,6 +39,10 @@ def run(workspace: Workspace, params: Params) -> Summary:
     assert params.demo
     write_posts(workspace.demo_data / "posts.csv", params.demo.posts, seed=0)
     write_posts(workspace.demo_data / "new_posts.csv", 20, seed=1, labelled=False)
+    # A new fake and its two reposts pass off a real post's photo as their own.
+    with Image.open(workspace.demo_data / "images/synthetic-0-0003.jpg") as old:
+        for number in (1, 5, 15):
+            old.crop((number, number, *old.size)).save(workspace.demo_data / f"images/synthetic-1-{number:04}.jpg")
     return {"rows": params.demo.posts, "synthetic": True}
 
 

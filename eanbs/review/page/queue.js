@@ -27,7 +27,6 @@ function list() {
   draw(PAGE);
   choose(listed[0]);
   scrollTo(0, 0);
-  current?.look();
   report();
 }
 
@@ -50,7 +49,6 @@ function goTo(card) {
   choose(card);
   card.node.focus({ preventScroll: true });
   card.node.scrollIntoView({ block: "start" });
-  card.look();
 }
 
 function changed(card) {
@@ -135,9 +133,10 @@ ui.download.onclick = download;
 ui.more.onclick = () => draw(ui.cards.childElementCount + PAGE);
 ui.cards.addEventListener("focusin", (event) => choose(drawn().find((card) => card.node.contains(event.target))));
 addEventListener("keydown", onKey);
-addEventListener("scrollend", look);
+// Wherever the page is at rest. What only flies past has not been seen.
+for (const event of ["keydown", "pointerdown", "scrollend"]) addEventListener(event, look, { capture: true });
 new IntersectionObserver(([end]) => end.isIntersecting && ui.more.click(), { rootMargin: "800px" }).observe(ui.more);
 new ResizeObserver(() => document.documentElement.style.setProperty("--bar", `${ui.bar.offsetHeight}px`)).observe(ui.bar);
 history.scrollRestoration = "manual";
 list();
-if (listed[0]?.mark) addEventListener("load", () => goTo(listed.find((card) => !card.mark)));
+addEventListener("load", () => (listed[0]?.mark ? goTo(listed.find((card) => !card.mark)) : look()));
