@@ -78,9 +78,9 @@ class ImageVector(nn.Module):
 class Recurrent(nn.Module):
     """An LSTM that never reads padding."""
 
-    def __init__(self, width: int, layers: int = 1, both_ways: bool = False) -> None:
+    def __init__(self, width: int, both_ways: bool = False) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(width, HIDDEN, layers, batch_first=True, bidirectional=both_ways)
+        self.lstm = nn.LSTM(width, HIDDEN, batch_first=True, bidirectional=both_ways)
 
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:  # (B, m, width), (B, m) → (B, m, HIDDEN or twice that)
         if not self.lstm.bidirectional:  # Padding comes last, and this is much the faster way.

@@ -1,13 +1,14 @@
 """The bodies of requests and answers."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from eanbs.bundle import Origin
-from eanbs.scoring.detector import Status
+from eanbs.scoring.detector import Score
 from eanbs.serving.batcher import MAX_BATCH
-from eanbs.verdicts import Case, Thresholds, Verdict
+from eanbs.verdicts import Case, Thresholds
 
 MAX_ID = 1024
 
@@ -27,14 +28,9 @@ class Batch(BaseModel):
     posts: list[PostIn] = Field(min_length=1, max_length=MAX_BATCH)
 
 
-class Scored(BaseModel):
+@dataclass(frozen=True)
+class Scored(Score):
     id: str | None
-    p_fake: float | None
-    verdict: Verdict
-    status: Status
-    agreement: float | None
-    image_problem: str | None
-    model: str
 
 
 class Identity(BaseModel):

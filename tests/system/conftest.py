@@ -7,6 +7,11 @@ from tests.helpers import text_posts, write_table
 from tests.system.commands import eanbs, init, launch_browser
 
 
+def pytest_collection_modifyitems(items):
+    # The longest test starts first, so that the other worker takes on the rest meanwhile.
+    items.sort(key=lambda item: item.name != "test_two_nights")
+
+
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, posts, networks):
     """A workspace after an unbroken `eanbs run`. Tests only read it."""
