@@ -15,7 +15,7 @@ from eanbs.data.copies.texts import wording
 
 @dataclass(eq=False)
 class Version:
-    """The posts that have exactly this text and this image file."""
+    """The posts that have this image file and, but for links and spacing, this text."""
 
     text: str
     image: str | None
@@ -23,8 +23,8 @@ class Version:
     verdict: str
     agreement: float | None
     image_problem: str | None
-    posts: list[tuple[str, str, str]] = field(default_factory=list)
-    """The id, date and event of each."""
+    posts: list[tuple[str, str, str, str | None]] = field(default_factory=list)
+    """The id, date and event of each, and its own text where that differs."""
 
 
 Card = list[Version]
@@ -34,8 +34,8 @@ Card = list[Version]
 def deal(
     versions: Sequence[Version], vectors: Mapping[str, NDArray[np.float32]], load: Callable[[str], Image.Image]
 ) -> list[Card]:
-    """The most suspicious post left leads the next card, so none is buried behind a harmless copy. Ranked."""
-    ordered = sorted(versions, key=lambda each: (-(each.p_fake or 0), -len(each.posts)))
+    """Ranked. The version that would rank highest alone leads the next card, so none sinks by joining a card."""
+    ordered = sorted(versions, key=lambda each: (priority([each]), len(each.posts)), reverse=True)
     wording_of = {each: wording(each.text) for each in ordered}
     by_image, by_wording = defaultdict(list), defaultdict(list)
     for version in ordered:
@@ -60,7 +60,7 @@ def deal(
             copies = [each for row in texts.copies(wording_of[lead]) for each in by_wording[wordings[row]]]
             copies += [each for key in (picture_copies(lead.image) if lead.image else ()) for each in by_image[key]]
             others = [each for each in dict.fromkeys(copies) if each is not lead and each not in dealt]
-            cards.append([lead, *sorted(others, key=lambda each: -len(each.posts))])
+            cards.append([lead, *sorted(others, key=lambda each: priority([each]), reverse=True)])
             dealt.update(cards[-1])
     return sorted(cards, key=priority, reverse=True)
 

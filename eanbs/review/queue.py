@@ -17,6 +17,7 @@ from eanbs.data.dates import parse_dates
 from eanbs.data.image_files import Reference
 from eanbs.data.sources import Reader, Row
 from eanbs.errors import EanbsError
+from eanbs.preprocessing.text import clean
 from eanbs.review import seen
 from eanbs.review.cards import Version, deal
 from eanbs.review.gallery import Gallery
@@ -91,6 +92,13 @@ def _versions(rows: Sequence[Row], scores: Path, images: Mapping[tuple[Reference
     for row, date, score in zip(rows, dates, table.drop_columns("id").to_pylist(), strict=True):
         text, image = row.cells.get("text", ""), images[row.images]
         if text.strip() or image:
-            version = versions.setdefault((text, image), Version(text, image, **score))
-            version.posts.append((row.id, date.isoformat() if date else "", row.cells.get("event", "")))
+            version = versions.setdefault((clean(text) or text, image), Version(text, image, **score))
+            version.posts.append(
+                (
+                    row.id,
+                    date.isoformat() if date else "",
+                    row.cells.get("event", ""),
+                    None if text == version.text else text,
+                )
+            )
     return list(versions.values())

@@ -32,7 +32,7 @@ def review(table, bundle, seen=None, out="queue"):
 
 
 def version(text, p_fake, image=None, copies=1):
-    return Version(text, image, p_fake, "review", None, None, [("id", "", "")] * copies)
+    return Version(text, image, p_fake, "review", None, None, [("id", "", "", None)] * copies)
 
 
 def test_a_card_holds_direct_copies_and_no_chain():
@@ -93,6 +93,16 @@ def test_every_post_with_content_is_on_one_card(trained, posts, tmp_path):
         print("blank,,,,,", file=file)
     ids = [post[0] for card in review(table, trained.bundle)["cards"] for each in card for post in each["posts"]]
     assert sorted(ids) == pl.read_csv(posts)["id"].sort().to_list()
+
+
+def test_posts_that_differ_only_in_links_are_one_line_and_keep_their_texts(trained, tmp_path):
+    texts = ["Shark! http://t.co/a", "Shark!  http://t.co/b", "http://t.co/c", "http://t.co/d"]
+    cards = review(write_table(tmp_path / "posts.csv", [{"text": text} for text in texts]), trained.bundle)["cards"]
+    assert [[post[3] or lead["text"] for post in lead["posts"]] for (lead,) in cards] == [
+        texts[:2],
+        texts[2:3],
+        texts[3:],
+    ]
 
 
 def test_a_folder_is_one_queue(trained, tmp_path, monkeypatch):

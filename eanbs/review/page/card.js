@@ -45,7 +45,7 @@ class Card {
 
   // Copies that match come first, so that the card shows why it was found.
   search(query) {
-    this.#searched ??= this.versions.map((each) => fold([each.text, ...each.posts.map(([id]) => id)].join("\n")));
+    this.#searched ??= this.versions.map((each) => fold([each.text, ...each.posts.flatMap(([id, , , text]) => [id, text])].join("\n")));
     const matches = this.#searched.map((text) => text.includes(query));
     const copies = (wanted) => this.versions.filter((_, at) => at && matches[at] === wanted);
     this.copies = [...copies(true), ...copies(false)];
@@ -115,7 +115,9 @@ class Card {
   #facts() {
     const { p_fake, verdict, agreement, image_problem, posts } = this.lead;
     const copies = postsIn(this.versions) - 1;
-    const fit = element("span", { title: "How well the picture fits the text, as a cosine. Low is a poor fit." }, `agreement ${agreement?.toFixed(2)}`);
+    const [first] = this.versions.flatMap((each) => each.posts.map(([, date]) => date)).filter(Boolean).sort();
+    const title = "How well the picture fits the text: about 0.14 for a post's own picture, and 0.06 for another's.";
+    const fit = element("span", { title }, `agreement ${agreement?.toFixed(2)}`);
     return element(
       "p",
       { className: "facts" },
@@ -123,7 +125,7 @@ class Card {
       element("span", {}, copies === 1 ? "1 copy" : `${copies ? copies.toLocaleString("en") : "no"} copies`),
       agreement !== undefined && fit,
       image_problem && element("span", {}, `picture unusable: ${image_problem}`),
-      faint(`#${this.rank} · id `, isolated(posts[0][0]), posts[0][1] && " · ", posts[0][1].slice(0, 10)),
+      faint(`#${this.rank} · id `, isolated(posts[0][0]), first && ` · first posted ${first.slice(0, 10)}`),
     );
   }
 
@@ -175,7 +177,7 @@ class Card {
       const marked = this.marks.labelOf(version) ? `marked ${this.marks.of(version)}` : this.mark && "not marked";
       const about = [version.p_fake !== undefined && percent(version.p_fake), times, marked].filter(Boolean).join(" · ");
       const picture = version.image !== this.lead.image && preview(version.image, "This copy's picture");
-      const text = element("div", {}, words("", version.text || "(no text)"));
+      const text = element("div", {}, words("", version.text.replace(/https?:\/\/[!-~]+/g, "[link]") || "(no text)"));
       this.#rows.set(version, text);
       return element("label", { className: "row copy" }, box, text, picture, faint(about));
     });

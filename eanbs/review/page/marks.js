@@ -66,12 +66,16 @@ class Marks {
     return data.cards.flat().flatMap((version) => {
       const mark = this.labelOf(version);
       if (!mark) return [];
-      const shared = {
-        text: version.text,
+      return version.posts.map(([id, created_at, event, ownText]) => ({
+        id,
+        text: ownText ?? version.text,
         image: version.image ? `images/${version.image}` : "",
         label: mark === "unsure" ? "" : mark,
-      };
-      return version.posts.map(([id, created_at, event]) => ({ id, ...shared, created_at, event, mark, queue: data.queue }));
+        created_at,
+        event,
+        mark,
+        queue: data.queue,
+      }));
     });
   }
 }
