@@ -29,18 +29,19 @@ def ui(folder, log):
             server.wait(60)
 
 
-def test_materialize_all_in_a_browser_is_the_dvc_pipeline(tmp_path, posts, networks, page):
-    folder = init(tmp_path / "work", posts, networks)
-    with ui(folder, tmp_path / "log") as (address, server):
+def test_materialize_all_in_a_browser_is_the_dvc_pipeline(workspace, tmp_path, page):
+    set_params(workspace, {"train.learning_rate": 0.002})
+    assert "train" in stale(workspace)
+    with ui(workspace, tmp_path / "log") as (address, server):
         family = [server, *server.children(recursive=True)]
         assert {each.laddr.ip for process in family for each in process.net_connections()} == {"127.0.0.1"}
         page.goto(f"{address}/asset-groups")
         page.get_by_role("button", name="Materialize all").click(timeout=60_000)
-        outcome = wait_for(lambda: re.search("RUN_(SUCCESS|FAILURE)", (tmp_path / "log").read_text()), 400, pause=1)
+        outcome = wait_for(lambda: re.search(" RUN_(SUCCESS|FAILURE) ", (tmp_path / "log").read_text()), 400, pause=1)
         assert outcome[1] == "SUCCESS"
         page.goto(f"{address}/assets")
         expect(page.get_by_text("Materialized")).to_have_count(len(STAGES), timeout=60_000)
-    assert stale(folder) == []
+    assert stale(workspace) == []
 
 
 def test_after_dvc_dagster_recomputes_nothing_and_runs_its_other_jobs(workspace, posts):
