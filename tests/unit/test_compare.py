@@ -13,6 +13,7 @@ from eanbs.compare.probes import probe_events
 from eanbs.compare.tables import Table
 from eanbs.config import Params
 from eanbs.training.metrics import PER_CLASS, measure, resample
+from tests.helpers import build, text_posts, write_table
 
 
 @pytest.fixture
@@ -37,6 +38,14 @@ def test_the_manuals_model_joins_a_whole_report(scratch, quick, tmp_path):
     assert [{path.stem for path in scratch.comparison.glob(kind)} for kind in ("*.pdf", "*.png")] == [figures] * 2
     stated = f"{results.filter(model='eanbs')['auc'].mean():.3f} ± {results.filter(model='eanbs')['auc'].std():.3f}"
     assert all(stated in (scratch.comparison / name).read_text() for name in ("table.md", "table.tex", "index.html"))
+
+
+def test_texts_without_images_or_events_are_compared(tmp_path, networks):
+    table = write_table(tmp_path / "posts.csv", text_posts(80))
+    workspace = build(tmp_path / "work", table, networks | {"train.epochs": 1}, until="features")
+    compare(workspace, Params.load(workspace.params), Plan.of(["visual", "mean"], [0], ["events"]))
+    assert pl.read_csv(workspace.comparison / "results.csv").filter(model="visual")["auc"].item() == 0.5
+    assert "compares only how the models read text" in (workspace.comparison / "index.html").read_text()
 
 
 def test_finished_runs_are_kept_until_their_data_settings_or_code_change(scratch, quick, tmp_path, monkeypatch):
