@@ -8,8 +8,11 @@ from tests.system.commands import eanbs, init, launch_browser
 
 
 def pytest_collection_modifyitems(items):
-    # The longest test starts first, so that the other worker takes on the rest meanwhile.
-    items.sort(key=lambda item: item.name != "test_two_nights")
+    # Each of the two workers gets half of the list. A long test that started last would leave the other idle.
+    for name, place in (("test_two_nights", 0), ("test_the_demo_runs_from_a_wheel", len(items) // 2)):
+        for item in [each for each in items if each.name.startswith(name)]:
+            items.remove(item)
+            items.insert(place, item)
 
 
 @pytest.fixture(scope="session")
