@@ -62,10 +62,9 @@ def trace(index: Path, gallery: Gallery, texts: set[str]) -> tuple[dict[str, Sig
     def sighting(rows: list[int]) -> Sighting:
         if (key := tuple(sorted(rows))) not in sightings:
             posts = sorted(known.posts.take(rows).to_pylist(), key=lambda post: post["created_at"] or _UNDATED)
-            first = {
-                label: next(each for each in posts if each["label"] == label)
-                for label in dict.fromkeys(post["label"] for post in posts)
-            }
+            first: dict[int, dict[str, object]] = {}
+            for post in posts:
+                first.setdefault(post["label"], post)
             fake = sum(post["label"] for post in posts)
             sightings[key] = Sighting(fake, len(posts) - fake, tuple(map(earlier, first.values())))
         return sightings[key]

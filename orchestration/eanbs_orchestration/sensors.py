@@ -5,7 +5,6 @@ import random
 import time
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -54,10 +53,10 @@ def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsD
         inbox, deadline = workspace.root / settings.inbox, time.monotonic() + _TICK_SECONDS
         requested: dict[str, str] = json.loads(context.cursor or "{}")
         runs = []
-        named = {day.isoformat() for day in days_in(inbox)}
-        strays = (path.name for path in inbox.glob("[!.]*") if path.name not in named or not path.is_dir())
+        days = [day.isoformat() for day in days_in(inbox)]
+        strays = (path.name for path in inbox.glob("[!.]*") if path.name not in days or not path.is_dir())
         waiting = [f"{name} is not a folder named like 2030-01-31" for name in islice(strays, 3)]
-        for day in _days_to_look_at(inbox, requested):
+        for day in _days_to_look_at(days, requested):
             if time.monotonic() > deadline:
                 break
             arrival, scored = Arrival.of(inbox / day), receipt(workspace.scores, day)
@@ -88,9 +87,8 @@ def _last_due() -> date:
     return (datetime.now(UTC) - _GRACE).date() - timedelta(days=1)
 
 
-def _days_to_look_at(inbox: Path, requested: dict[str, str]) -> list[str]:
+def _days_to_look_at(days: list[str], requested: dict[str, str]) -> list[str]:
     """The last week first. Older days follow at random, so that each gets a turn if a tick cannot list them all."""
-    days = [day.isoformat() for day in days_in(inbox)]
     due = _last_due().isoformat()
     missing = [due] if due not in days and any(day < due for day in (*days, *requested)) else []
     return [*missing, *days[:7], *random.sample(days[7:], len(days[7:]))]
