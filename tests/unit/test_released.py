@@ -1,0 +1,34 @@
+"""A released bundle keeps its scores."""
+
+import polars as pl
+import pytest
+
+from eanbs import Detector
+from eanbs.config import Source
+from eanbs.scoring.batch import score_file
+from eanbs.scoring.chunks import Scorer
+from tests.released.stored import FORMATS, assert_pinned, unpack
+
+BUNDLES = ["work/releases/current", "paper-bundle"]
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def stored(request, tmp_path_factory):
+    return request.param, unpack(request.param, tmp_path_factory.mktemp("stored"))
+
+
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_a_released_bundle_gives_its_pinned_scores(stored, bundle, tmp_path):
+    name, folder = stored
+    scorer = Scorer.of(folder / bundle, "cpu", "fp32")
+    score_file(Source(path=str(folder / "feed/posts.jsonl")), scorer, str(tmp_path / "scores.jsonl"))
+    assert_pinned(tmp_path / "scores.jsonl", name, bundle)
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp16"])
+def test_its_variants_still_pass_their_probes(stored, precision):
+    _, folder = stored
+    texts = pl.read_ndjson(folder / "feed/posts.jsonl")["text"].unique(maintain_order=True)
+    posts = [(text, folder / "feed/plain.jpg") for text in texts]
+    full, lower = (Detector.load(folder / BUNDLES[0], "cpu", each).predict_many(posts) for each in ("fp32", precision))
+    assert [score.p_fake for score in lower] == pytest.approx([score.p_fake for score in full], abs=0.03)
