@@ -5,8 +5,9 @@ stages:
     cmd: PATH=".venv/bin:$PATH" eanbs stage generate
     deps:
     - eanbs/config.py
+    - eanbs/demo.py
+    - eanbs/errors.py
     - eanbs/workspace.py
-    - eanbs/data/synthetic.py
     params:
     - demo
     outs:
@@ -18,12 +19,25 @@ stages:
     deps:
     - data/demo
     - eanbs/config.py
-    - eanbs/workspace.py
-    - eanbs/cache.py
-    - eanbs/preprocessing
-    - eanbs/data
     - eanbs/curation/ingest.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/shards.py
+    - eanbs/errors.py
+    - eanbs/hashing.py
+    - eanbs/post.py
+    - eanbs/preprocessing/images.py
+    - eanbs/sources/columns.py
+    - eanbs/sources/dates.py
+    - eanbs/sources/delimited.py
+    - eanbs/sources/formats.py
+    - eanbs/sources/image_files.py
+    - eanbs/sources/labels.py
+    - eanbs/sources/locations.py
+    - eanbs/sources/reader.py
+    - eanbs/sources/snapshot.py
+    - eanbs/sources/survey.py
+    - eanbs/sources/tables.py
+    - eanbs/workspace.py
     params:
     - sources
     - split.file
@@ -38,12 +52,15 @@ stages:
     - artifacts/rows.parquet
     - artifacts/images
     - eanbs/config.py
-    - eanbs/workspace.py
-    - eanbs/cache.py
-    - eanbs/preprocessing
-    - eanbs/data/shards.py
-    - eanbs/curation/quality.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/quality.py
+    - eanbs/curation/shards.py
+    - eanbs/errors.py
+    - eanbs/hashing.py
+    - eanbs/post.py
+    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/text.py
+    - eanbs/workspace.py
     params:
     - quality
     outs:
@@ -56,16 +73,33 @@ stages:
     - artifacts/screened.parquet
     - artifacts/images
     - eanbs/config.py
-    - eanbs/workspace.py
-    - eanbs/cache.py
-    - eanbs/preprocessing
-    - eanbs/data/shards.py
-    - eanbs/model/encoders.py
-    - eanbs/model/weights.py
-    - eanbs/data/copies
-    - eanbs/data/labelled.py
+    - eanbs/copies/labelled.py
+    - eanbs/copies/pictures.py
+    - eanbs/copies/search.py
+    - eanbs/copies/texts.py
+    - eanbs/curation/clusters.py
     - eanbs/curation/dedupe.py
+    - eanbs/curation/groups.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/repeats.py
+    - eanbs/curation/shards.py
+    - eanbs/encoders/cache.py
+    - eanbs/encoders/dinov2.py
+    - eanbs/encoders/encoder.py
+    - eanbs/encoders/frozen.py
+    - eanbs/encoders/loading.py
+    - eanbs/encoders/origin.py
+    - eanbs/encoders/table.py
+    - eanbs/encoders/weights.py
+    - eanbs/errors.py
+    - eanbs/hashing.py
+    - eanbs/post.py
+    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/tokens.py
+    - eanbs/source_code.py
+    - eanbs/workspace.py
     params:
     - dedupe
     - split.protocol
@@ -79,12 +113,14 @@ stages:
     deps:
     - artifacts/grouped.parquet
     - eanbs/config.py
-    - eanbs/workspace.py
-    - eanbs/cache.py
-    - eanbs/data/columns.py
-    - eanbs/data/labels.py
-    - eanbs/curation/split.py
+    - eanbs/curation/drawing.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/split.py
+    - eanbs/errors.py
+    - eanbs/hashing.py
+    - eanbs/sources/columns.py
+    - eanbs/sources/labels.py
+    - eanbs/workspace.py
     params:
     - split.protocol
     - split.seed
@@ -105,14 +141,25 @@ stages:
     - reports/stages/dedupe.json
     - reports/stages/split.json
     - eanbs/config.py
+    - eanbs/curation/drawing.py
+    - eanbs/curation/expectations.py
+    - eanbs/curation/ledger.py
+    - eanbs/curation/report.py
+    - eanbs/curation/shards.py
+    - eanbs/curation/split.py
+    - eanbs/curation/validate.py
+    - eanbs/errors.py
+    - eanbs/files.py
+    - eanbs/hashing.py
+    - eanbs/pages/render.py
+    - eanbs/post.py
+    - eanbs/preprocessing/images.py
+    - eanbs/sources/columns.py
+    - eanbs/sources/labels.py
     - eanbs/workspace.py
-    - eanbs/cache.py
-    - eanbs/preprocessing
-    - eanbs/data/shards.py
-    - eanbs/data/columns.py
-    - eanbs/data/labels.py
-    - eanbs/curation
-    - eanbs/reports
+    - eanbs/curation/data.html
+    - eanbs/pages/base.html
+    - eanbs/pages/base.css
     params:
     - split.protocol
     outs:
@@ -128,14 +175,32 @@ stages:
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
     - eanbs/config.py
+    - eanbs/curation/ledger.py
+    - eanbs/curation/posts.py
+    - eanbs/curation/shards.py
+    - eanbs/encoders/bert.py
+    - eanbs/encoders/cache.py
+    - eanbs/encoders/cnn.py
+    - eanbs/encoders/encoder.py
+    - eanbs/encoders/frozen.py
+    - eanbs/encoders/loading.py
+    - eanbs/encoders/origin.py
+    - eanbs/encoders/table.py
+    - eanbs/encoders/weights.py
+    - eanbs/errors.py
+    - eanbs/hashing.py
+    - eanbs/model/features.py
+    - eanbs/post.py
+    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/tokens.py
+    - eanbs/source_code.py
+    - eanbs/training/dataset.py
+    - eanbs/training/features.py
     - eanbs/workspace.py
-    - eanbs/bundle.py
-    - eanbs/verdicts.py
-    - eanbs/cache.py
-    - eanbs/preprocessing
-    - eanbs/data/shards.py
-    - eanbs/model
-    - eanbs/training
     params:
     - text
     - image
@@ -151,14 +216,35 @@ stages:
     - artifacts/splits.parquet
     - artifacts/features
     - eanbs/config.py
-    - eanbs/workspace.py
-    - eanbs/bundle.py
+    - eanbs/curation/folds.py
+    - eanbs/curation/ledger.py
+    - eanbs/curation/posts.py
+    - eanbs/curation/shards.py
+    - eanbs/encoders/frozen.py
+    - eanbs/encoders/origin.py
+    - eanbs/errors.py
+    - eanbs/hashing.py
+    - eanbs/model/blocks.py
+    - eanbs/model/features.py
+    - eanbs/model/linear.py
+    - eanbs/model/network.py
+    - eanbs/model/predictor.py
+    - eanbs/post.py
+    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/tokens.py
+    - eanbs/training/blend.py
+    - eanbs/training/calibration.py
+    - eanbs/training/dataset.py
+    - eanbs/training/initial_state.py
+    - eanbs/training/loop.py
+    - eanbs/training/one_fold.py
+    - eanbs/training/train.py
     - eanbs/verdicts.py
-    - eanbs/cache.py
-    - eanbs/preprocessing
-    - eanbs/data/shards.py
-    - eanbs/model
-    - eanbs/training
+    - eanbs/workspace.py
     params:
     - seed
     - model
@@ -178,15 +264,42 @@ stages:
     - artifacts/images
     - artifacts/model
     - eanbs/config.py
-    - eanbs/workspace.py
-    - eanbs/bundle.py
+    - eanbs/curation/folds.py
+    - eanbs/curation/ledger.py
+    - eanbs/curation/posts.py
+    - eanbs/curation/shards.py
+    - eanbs/encoders/frozen.py
+    - eanbs/encoders/origin.py
+    - eanbs/errors.py
+    - eanbs/evaluation/evaluate.py
+    - eanbs/evaluation/measures.py
+    - eanbs/evaluation/report.py
+    - eanbs/evaluation/summary.py
+    - eanbs/files.py
+    - eanbs/hashing.py
+    - eanbs/metrics.py
+    - eanbs/model/blocks.py
+    - eanbs/model/features.py
+    - eanbs/model/linear.py
+    - eanbs/model/network.py
+    - eanbs/model/predictor.py
+    - eanbs/pages/render.py
+    - eanbs/post.py
+    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/tokens.py
+    - eanbs/training/baselines.py
+    - eanbs/training/dataset.py
+    - eanbs/training/loop.py
     - eanbs/verdicts.py
-    - eanbs/cache.py
-    - eanbs/preprocessing
-    - eanbs/data/shards.py
-    - eanbs/model
-    - eanbs/training
-    - eanbs/reports
+    - eanbs/workspace.py
+    - eanbs/evaluation/model.html
+    - eanbs/pages/mistakes.html
+    - eanbs/pages/base.html
+    - eanbs/pages/base.css
     params:
     - split.protocol
     - train.folds
@@ -209,19 +322,62 @@ stages:
     - artifacts/model
     - reports/metrics.json
     - reports/model_card.html
-    - eanbs/config.py
-    - eanbs/workspace.py
     - eanbs/bundle.py
+    - eanbs/config.py
+    - eanbs/copies/labelled.py
+    - eanbs/copies/pictures.py
+    - eanbs/copies/search.py
+    - eanbs/copies/texts.py
+    - eanbs/curation/folds.py
+    - eanbs/curation/ledger.py
+    - eanbs/curation/posts.py
+    - eanbs/curation/quality.py
+    - eanbs/curation/shards.py
+    - eanbs/encoders/bert.py
+    - eanbs/encoders/cache.py
+    - eanbs/encoders/cnn.py
+    - eanbs/encoders/dinov2.py
+    - eanbs/encoders/encoder.py
+    - eanbs/encoders/frozen.py
+    - eanbs/encoders/loading.py
+    - eanbs/encoders/origin.py
+    - eanbs/encoders/table.py
+    - eanbs/encoders/weights.py
+    - eanbs/errors.py
+    - eanbs/evaluation/measures.py
+    - eanbs/hashing.py
+    - eanbs/metrics.py
+    - eanbs/model/blocks.py
+    - eanbs/model/features.py
+    - eanbs/model/linear.py
+    - eanbs/model/network.py
+    - eanbs/model/predictor.py
+    - eanbs/post.py
+    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/tokens.py
+    - eanbs/scoring/detector.py
+    - eanbs/scoring/engine.py
+    - eanbs/scoring/images.py
+    - eanbs/scoring/profile.py
+    - eanbs/scoring/runtime.py
+    - eanbs/source_code.py
+    - eanbs/training/dataset.py
+    - eanbs/training/loop.py
     - eanbs/verdicts.py
-    - eanbs/cache.py
-    - eanbs/preprocessing
-    - eanbs/data/shards.py
-    - eanbs/model
-    - eanbs/training
-    - eanbs/data/copies
-    - eanbs/data/labelled.py
-    - eanbs/scoring
-    - export/eanbs_export
+    - eanbs/workspace.py
+    - export/eanbs_export/copies.py
+    - export/eanbs_export/fp16.py
+    - export/eanbs_export/graphs.py
+    - export/eanbs_export/int8.py
+    - export/eanbs_export/parity.py
+    - export/eanbs_export/probes.py
+    - export/eanbs_export/rewriting.py
+    - export/eanbs_export/stage.py
+    - export/eanbs_export/variants.py
     params:
     - text
     - image

@@ -16,10 +16,11 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 from eanbs.config import Params, Source, Split
+from eanbs.curation.posts import load_posts
 from eanbs.curation.split import assign, mark_seen
-from eanbs.training.dataset import Dataset, load_posts
+from eanbs.training.dataset import Dataset
 from eanbs.workspace import Workspace
-from eanbs_orchestration import workspaces
+from eanbs_orchestration import creation
 from tests.helpers import change, run_stages
 
 RECIPES = ("aligned", "paper")
@@ -44,7 +45,7 @@ class Bench:
                 settings["text.encoder"] = "google-bert/bert-base-chinese"
             elif name == "mediaeval":
                 source = Source(path=str(self.data / "mediaeval2015"), format="mediaeval")
-            run_stages(workspaces.create(workspace.root, [source], recipe, settings), "ingest", "features")
+            run_stages(creation.create(workspace.root, [source], recipe, settings), "ingest", "features")
         return workspace
 
     def run(self, name, recipe, study, seed=0, resplit=None):
@@ -113,8 +114,8 @@ def mediaeval(bench):
 
 def agreement(bench):
     test = Dataset.open(bench.prepared("pheme", "aligned")).side("test").only("both")
-    captions = test.features["caption_embedding"][test.posts["text_row"].to_numpy()].astype(np.float32)
-    images = test.features["image_embedding"][test.posts["image_row"].to_numpy()].astype(np.float32)
+    captions = test.stored("caption_embedding")[test.posts["text_row"].to_numpy()].astype(np.float32)
+    images = test.stored("image_embedding")[test.posts["image_row"].to_numpy()].astype(np.float32)
     cosines, groups = captions @ images.T, test.posts["group"].to_numpy()
     own, swapped = np.diag(cosines), cosines[groups[:, None] != groups]
     auc = roc_auc_score([1] * len(own) + [0] * len(swapped), [*own, *swapped])

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import BIN, measure
-from eanbs.data.copies.pictures import NEIGHBOURS, Neighbours
-from eanbs.data.synthetic import invent_text
+from eanbs.copies.pictures import NEIGHBOURS, Neighbours
+from eanbs.demo import invent_text
 from tests.helpers import picture
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import polars as pl
 
-from eanbs.data.synthetic import invent_text
+from eanbs.demo import invent_text
 from eanbs.preprocessing.images import decode
 from tests.edits import EDITS
 from tests.helpers import build

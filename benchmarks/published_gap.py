@@ -14,7 +14,7 @@ from eanbs.compare.plan import Model, Trial
 from eanbs.compare.probes import probe_events
 from eanbs.compare.runs import Runner
 from eanbs.config import Params
-from eanbs.training.start import find_events
+from eanbs.training.initial_state import find_events
 from eanbs.workspace import Workspace
 
 

@@ -18,13 +18,13 @@ from playwright.sync_api import sync_playwright
 
 from eanbs import Detector
 from eanbs.config import Source
-from eanbs.data.labelled import Labelled
-from eanbs.data.shards import Shards
+from eanbs.copies.labelled import LabelledIndex
+from eanbs.curation.posts import load_posts
+from eanbs.curation.shards import Shards
 from eanbs.preprocessing.images import DECODERS, decode
 from eanbs.review import queue, why
 from eanbs.scoring.chunks import Scorer
-from eanbs.scoring.likeness import Likeness
-from eanbs.training.dataset import load_posts
+from eanbs.scoring.copy_embedder import CopyEmbedder
 from eanbs.workspace import Workspace
 from tests.edits import EDITS
 from tests.helpers import encoded
@@ -32,11 +32,15 @@ from tests.system.commands import launch_browser
 
 
 def tracing(data, workspace, folder):
-    known, likeness, shards = Labelled(workspace.labelled), Likeness(workspace.bundle), Shards(workspace.images)
+    known, embedder, shards = (
+        LabelledIndex(workspace.labelled),
+        CopyEmbedder(workspace.bundle),
+        Shards(workspace.images),
+    )
     images = known.posts["image"].to_pylist()
 
     def sources(image):
-        return {images[row] for row in known.with_picture(likeness(image), lambda: image)}
+        return {images[row] for row in known.with_picture(embedder.embed(image), lambda: image)}
 
     def traced(key, edit):
         return key in sources(decode(encoded(EDITS[edit](shards.image(key)), "JPEG", quality=85)))
@@ -70,14 +74,14 @@ def words(data, workspace, folder):
 def speed(data, workspace, folder):
     """The queue starts by running the job of `eanbs score`, which is timed within it."""
     shutil.rmtree(out := folder / "queue", ignore_errors=True)
-    score_file, scoring = queue.score_file, []
+    score_snapshot, scoring = queue.score_snapshot, []
 
     def timed(*job):
         began = time.perf_counter()
-        score_file(*job)
+        score_snapshot(*job)
         scoring.append(time.perf_counter() - began)
 
-    queue.score_file, began = timed, time.perf_counter()
+    queue.score_snapshot, began = timed, time.perf_counter()
     source = Source(path=str(data / "mediaeval2015"), format="mediaeval")
     index = queue.build_queue(source, Scorer.of(workspace.bundle), out, workspace.root)
     total = time.perf_counter() - began

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.data_scale import write_posts
 from benchmarks.measure import BIN, measure
-from eanbs.data import synthetic
+from eanbs import demo
 from tests import tiny
 from tests.system.commands import eanbs, init
 
@@ -18,7 +18,7 @@ TINY = {"train.folds": 1, "text.max_tokens": 16, "model.filters": 4, "model.join
 def main(folder):
     workspace = folder / "workspace"
     if not workspace.exists():
-        synthetic.write_posts(folder / "training/posts.csv", 120, seed=0)
+        demo.write_posts(folder / "training/posts.csv", 120, seed=0)
         init(workspace, folder / "training/posts.csv", tiny.write_networks(folder) | TINY)
     eanbs("run", workspace)
     runs = []

@@ -21,14 +21,14 @@ from benchmarks.measure import BIN, measure
 from eanbs import Detector
 from eanbs.bundle import Manifest
 from eanbs.config import Source
-from eanbs.data.sources import Reader
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.text import clean
 from eanbs.scoring import runtime
+from eanbs.sources.reader import FOR_SCORING, Reader
 
 
 def sample(source, count, distinct):
-    rows = [row for row in Reader(source, Path(), labelled=False) if row.images and isinstance(row.images[0], Path)]
+    rows = [row for row in Reader(source, Path(), FOR_SCORING) if row.images and isinstance(row.images[0], Path)]
     rows = random.Random(0).sample(rows, len(rows))
     posts = pl.DataFrame([{"id": row.id, "text": row.cells["text"], "image": str(row.images[0])} for row in rows])
     if distinct:

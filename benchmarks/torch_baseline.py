@@ -15,13 +15,13 @@ import torch
 
 from eanbs.bundle import Manifest
 from eanbs.config import Params, Source
-from eanbs.data.sources import Reader
+from eanbs.encoders.encoder import find_encoders
 from eanbs.model.predictor import Predictor
-from eanbs.model.towers import find_towers
 from eanbs.preprocessing.images import DECODERS, decode
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.preprocessing.text import clean
+from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.workspace import Workspace
+from eanbs_export.parity import run_encoders
 
 BATCH = 16
 
@@ -29,22 +29,17 @@ BATCH = 16
 @torch.inference_mode()
 def main(folder, table, images, out):
     workspace = Workspace(Path(folder))
-    encoders = [tower.load() for tower in find_towers(Params.load(workspace.params), workspace.root, {}).values()]
+    encoders = find_encoders(Params.load(workspace.params), workspace.root)
     predictor = Predictor.load(workspace.model)
     preprocessor = Preprocessor(workspace.bundle, Manifest.load(workspace.bundle).inputs)
-    names = [name for encoder in encoders for name in encoder.inputs] + ["ngram_ids"] * bool(predictor.linear)
-    rows = list(Reader(Source(path=table, images=images), Path(), labelled=False))
+    rows = list(Reader(Source(path=table, images=images), Path(), FOR_SCORING))
     p_fake = []
     with ThreadPoolExecutor(DECODERS) as pool:
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + BATCH]
-            texts = [clean(row.cells["text"], preprocessor.format.cleaning) for row in batch]
             pictures = list(pool.map(lambda row: decode(row.images[0].read_bytes()), batch))
-            arrays = preprocessor.inputs_for(names, texts) | preprocessor.image_inputs(pictures)
-            tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-            for encoder in encoders:
-                tensors.update(zip(encoder.outputs, encoder(*(tensors[name] for name in encoder.inputs)), strict=True))
-            p_fake += predictor(tensors).tolist()
+            arrays = preprocessor.model_inputs([row.text for row in batch], pictures)
+            p_fake += predictor(run_encoders(encoders, arrays)).tolist()
     pq.write_table(pa.table({"id": [row.id for row in rows], "p_fake": p_fake}), out)
 
 

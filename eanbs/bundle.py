@@ -1,29 +1,31 @@
 """The bundle: one folder with all that scoring needs, described by its manifest."""
 
-import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal
 
-import xxhash
 from pydantic import BaseModel, ValidationError
 
+from eanbs.encoders.origin import Origin
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.images import Screen
+from eanbs.hashing import hash_file
+from eanbs.metrics import Metrics
+from eanbs.post import Case, Modality
+from eanbs.preprocessing.images import QualityFilter
 from eanbs.preprocessing.inputs import InputFormat
-from eanbs.verdicts import Case, Policy, Thresholds
+from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.verdicts import Policy, Thresholds
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 PROBES = "probes.npz"
-"""A few generated inputs, with the encoders' outputs in full precision."""
-COPIES = "copies"
-"""The graph that finds copies of pictures. Scores do not depend on it."""
+"""This file holds a few generated inputs, with the encoders' outputs for them in full precision."""
 PARITY = 1e-4
-"""How far onnxruntime's `p_fake` may be from PyTorch's."""
+"""This is how far onnxruntime's `p_fake` may be from PyTorch's."""
 
 Precision = Literal["fp32", "fp16", "int8"]
+"""The type of number in which the encoders compute."""
 
 
 def graph_path(folder: Path, name: str, precision: Precision = "fp32") -> Path:
@@ -39,34 +41,28 @@ class Variant(BaseModel):
     probe_errors: dict[str, float]
 
 
-class Origin(BaseModel):
-    name: str
-    revision: str
-    """The hub's commit, or a hash of local files."""
-
-
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     inputs: InputFormat
-    screen: Screen
+    quality_filter: QualityFilter
     encoders: dict[str, Origin]
-    """By the name of each one's graph."""
+    """Each encoder's weights, by the name of its graph."""
+    copy_encoder: Origin
     data_revision: str
-    modalities: list[Case]
-    """Those that the model learnt. It ignores another."""
+    modalities: list[Modality]
+    """The model learnt from these, and ignores any other."""
     policy: Policy
     thresholds: dict[Case, Thresholds]
-    """What `policy` gives for the held-out share of fakes, for those who run model.onnx themselves."""
-    metrics: dict[str, Any]
-    profile: dict[str, dict[str, int]] = {}
-    """Counts that describe the held-out posts' inputs."""
-    copy_encoder: Origin | None = None
+    """These are what `policy` gives by default, for people who run model.onnx themselves."""
+    metrics: Metrics
+    profile: dict[str, dict[str, int]]
+    """Counts that describe the held-out posts' inputs, against which drift is measured."""
     variants: dict[Precision, Variant] = {}
     files: dict[str, str] = {}
     """The XXH3-128 hash of every other file."""
 
     def seal(self, folder: Path) -> None:
-        """Written last, so that a folder without it is known to be unfinished."""
+        """Write the manifest. It comes last, so that a folder without one is known to be unfinished."""
         self.files = {path.name: hash_file(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST}
         (folder / MANIFEST).write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
@@ -79,7 +75,7 @@ class Manifest(BaseModel):
             values = json.loads(path.read_bytes())
             if (version := values["format_version"]) > FORMAT_VERSION:
                 raise EanbsError(f"{path} has format {version}, newer than this eanbs reads. Upgrade eanbs.")
-            return cls.model_validate(values)
+            return cls.model_validate(_from_format_1(values) if version == 1 else values)
         except (ValueError, KeyError, TypeError, ValidationError) as error:
             raise EanbsError(f"{path} is damaged. Copy or export the bundle again.") from error
 
@@ -95,11 +91,17 @@ class Manifest(BaseModel):
 
 
 def model_id(folder: Path) -> str:
-    """Names a bundle in scores and releases. The manifest holds every other file's hash."""
+    """Return the id that names a bundle in scores and releases. It covers every file, through the manifest's hashes."""
     return hash_file(folder / MANIFEST)[:12]
 
 
-def hash_file(path: Path) -> str:
-    """Guards against damage, not forgery. It is many times faster than SHA-256, and every start pays for it."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Spell out what format 1 left to the code: how the inputs of each of its three possible encoders are made."""
+    formats = {
+        "text": TokenFormat("tokenizer.json", "input_ids", "attention_mask"),
+        "caption": TokenFormat("caption_tokenizer.json", "caption_ids", mask_name=None, lower_case=True),
+        "image": manifest["inputs"]["pixels"],
+    }
+    encoders = {graph: formats[graph] for graph in manifest["encoders"]}
+    inputs = {"cleaning": manifest["inputs"]["cleaning"], "encoders": encoders}
+    return manifest | {"inputs": inputs, "quality_filter": manifest["screen"]}

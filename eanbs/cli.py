@@ -51,7 +51,7 @@ def demo(folder: Folder = Path("demo")) -> None:
     from eanbs.review.queue import build_queue
     from eanbs.scoring.batch import score_file
     from eanbs.scoring.chunks import Scorer
-    from eanbs_orchestration.workspaces import create_demo
+    from eanbs_orchestration.creation import create_demo
 
     log.info("The demo's posts and pictures are synthetic. Its metrics say nothing about real posts.")
     workspace = create_demo(folder)
@@ -80,7 +80,7 @@ def init(
     """Make a workspace for labelled posts."""
     _require_pipeline()
     from eanbs.config import parse_setting
-    from eanbs_orchestration.workspaces import create
+    from eanbs_orchestration.creation import create
 
     if context.args and len(data) > 1:
         raise EanbsError("The order of the sources is unclear. Put all after one --data, or give each its own.")
@@ -101,12 +101,11 @@ def run(
     """Run the stages that are stale, as `dvc repro` does."""
     workspace = _workspace(folder)
     from eanbs.config import Params
-    from eanbs_orchestration import runner, stages, workspaces
+    from eanbs_orchestration import runner, stages
 
     if until:
         stages.find_stage(until, Params.load(workspace.params))
-    workspaces.refresh(workspace, read_sources=True)
-    if not runner.reproduce(workspace, until):
+    if not runner.bring_up_to_date(workspace, until):
         raise typer.Exit(1)
 
 
@@ -200,7 +199,7 @@ def rollback(
     to: Annotated[int | None, typer.Option(metavar="NUMBER", help="Any release, later ones too.")] = None,
 ) -> None:
     """Go back to the release that the current one replaced."""
-    from eanbs.nightly.releases import Releases
+    from eanbs.operations.releases import Releases
     from eanbs.workspace import Workspace
 
     log.info("The current release is %s.", Releases(Workspace(folder.resolve())).roll_back(to).name)

@@ -16,7 +16,9 @@ Role = Literal["id", "text", "image", "label", "event", "created_at", "split"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
     @classmethod
     def checked(cls, values: object) -> Self:
@@ -73,10 +75,10 @@ class Text(Section):
 
 
 class Image(Section):
-    encoder: Literal["siglip2", "vgg19", "resnet50", "resnet18"] = "siglip2"
-    """`siglip2` brings its text tower too."""
+    encoder: str = "siglip2"
+    """A name from the table in eanbs/encoders/table.py."""
     weights: str | None = None
-    """In place of the hub's: a safetensors file with torchvision's keys, or for `siglip2` a model's folder."""
+    """Local weights in place of the hub's: a safetensors file with torchvision's keys, or a transformer's folder."""
 
 
 class Model(Section):
@@ -104,7 +106,7 @@ class Train(Section):
     folds: int = Field(default=3, ge=1, le=10)
     """Train this many networks, each holding out a fold of the training and validation groups. At 1, train one
     on the training split."""
-    precision: float = Field(default=0.85, gt=0.5, lt=1)
+    verdict_precision: float = Field(default=0.85, gt=0.5, lt=1, alias="precision")
     """What held-out predictions must support before a post gets the verdict `fake` or `real`."""
     adversary: float = Field(default=0.1, ge=0)
     """λ, the weight of the reversed gradient."""

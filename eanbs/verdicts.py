@@ -1,23 +1,19 @@
 """From a probability to `fake`, `real` or `review`, by what held-out predictions support."""
 
-from collections.abc import Collection
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from eanbs.errors import EanbsError
+from eanbs.post import CASES, Case
 
 Verdict = Literal["fake", "real", "review"]
-Case = Literal["both", "text", "image"]
-"""What a post gives the model to go on."""
-
-CASES: tuple[Case, ...] = ("both", "text", "image")
 
 BINS = 200
 _Z = 1.0
-"""A precision counts as supported if it holds one standard error below what was seen."""
+"""A precision counts as supported if it holds one standard error below what was observed."""
 
 
 class Tally(BaseModel):
@@ -46,7 +42,9 @@ class Thresholds(BaseModel):
 
 
 class Policy(BaseModel):
-    precision: float
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    verdict_precision: float = Field(alias="precision")
     held_out: dict[Case, Tally]
     """A case that the model was not trained for is absent, and always goes to review."""
 
@@ -61,28 +59,22 @@ class Policy(BaseModel):
             return Thresholds()
         real, fake = np.array(tally.real), np.array(tally.fake)
         shift = 1.0 if fake_share is None else fake_share / (1 - fake_share) * real.sum() / fake.sum()
-        from_top = _reach(fake[::-1], real[::-1], shift, self.precision)
-        from_bottom = _reach(real, fake, 1 / shift, self.precision)
+        from_top = _bins_covered(fake[::-1], real[::-1], shift, self.verdict_precision)
+        from_bottom = _bins_covered(real, fake, 1 / shift, self.verdict_precision)
         return Thresholds(
             real_below=from_bottom / BINS if from_bottom else None, fake_from=1 - from_top / BINS if from_top else None
         )
 
 
-def _reach(right: NDArray[np.float64], wrong: NDArray[np.float64], shift: float, precision: float) -> int:
+def _bins_covered(right: NDArray[np.float64], wrong: NDArray[np.float64], shift: float, precision: float) -> int:
     """How many bins, from the surest on, a verdict can cover. `shift` multiplies the odds that it is right."""
     count = np.maximum((right + wrong).cumsum(), 1)
-    seen = right.cumsum() / count
+    observed = right.cumsum() / count
     # The lower end of Wilson's interval.
-    margin = _Z * np.sqrt(seen * (1 - seen) / count + _Z**2 / (4 * count**2))
-    low = (seen + _Z**2 / (2 * count) - margin) / (1 + _Z**2 / count)
+    margin = _Z * np.sqrt(observed * (1 - observed) / count + _Z**2 / (4 * count**2))
+    low = (observed + _Z**2 / (2 * count) - margin) / (1 + _Z**2 / count)
     supported = low * shift >= precision * (low * shift + 1 - low)
     # Sure posts must not carry along others that are more likely wrong than right.
     edge = 1 - np.arange(1, BINS + 1) / BINS
     supported &= edge * shift >= 1 - edge
     return int(np.flatnonzero(supported).max(initial=-1)) + 1
-
-
-def case_of(has_text: bool, has_image: bool, modalities: Collection[Case]) -> Case | None:
-    """What a model that learnt `modalities` reads of a post, if anything."""
-    text, image = has_text and "text" in modalities, has_image and "image" in modalities
-    return "both" if text and image else "image" if image else "text" if text else None

@@ -3,7 +3,7 @@ import os
 import pytest
 
 import eanbs  # noqa: F401  Switches telemetry off before any test imports a library.
-from eanbs.data.synthetic import write_posts
+from eanbs.demo import write_posts
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 

@@ -5,8 +5,8 @@ import random
 import re
 
 from eanbs.config import Params, Source
-from eanbs.data.synthetic import draw_picture, invent_text
-from eanbs_orchestration import runner, stages, workspaces
+from eanbs.demo import draw_picture, invent_text
+from eanbs_orchestration import creation, dvc_setup, runner, stages
 
 
 def write_table(path, rows, **dialect):
@@ -43,7 +43,7 @@ def queue_data(folder):
 def build(folder, tables, settings, until="export", recipe="aligned"):
     """A workspace whose stages have run in this process, without DVC."""
     tables = tables if isinstance(tables, list) else [tables]
-    workspace = workspaces.create(folder, [Source(path=str(table)) for table in tables], recipe, settings)
+    workspace = creation.create(folder, [Source(path=str(table)) for table in tables], recipe, settings)
     run_stages(workspace, "ingest", until)
     return workspace
 
@@ -56,4 +56,4 @@ def run_stages(workspace, first, last):
 
 def change(workspace, settings):
     Params.load(workspace.params).updated(settings).save(workspace.params)
-    workspaces.refresh(workspace, read_sources=True)
+    dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))

@@ -1,7 +1,6 @@
 """Run a plan, and write reports/compare/."""
 
 import logging
-import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,13 +14,14 @@ from eanbs.compare.plan import Plan, Trial
 from eanbs.compare.runs import SHOWN_POSTS, Run, Runner
 from eanbs.compare.tables import COLUMNS, Table
 from eanbs.config import Params
-from eanbs.data.shards import Shards
-from eanbs.reports.model_report import surest_mistakes
-from eanbs.reports.pages import write_page
+from eanbs.curation.shards import Shards
+from eanbs.evaluation.report import surest_mistakes
+from eanbs.files import replacing
+from eanbs.metrics import HEADLINE
+from eanbs.pages.render import write_page
 from eanbs.training.dataset import Dataset, Description
+from eanbs.training.initial_state import find_events
 from eanbs.training.loop import Diverged
-from eanbs.training.metrics import HEADLINE
-from eanbs.training.start import find_events
 from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -35,13 +35,18 @@ def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
         if model.text_encoder:
             runner.encoder(model.text_encoder)  # A failed download shows now, not after half the runs.
     runs = {trial: runner.run(trial) for trial in plan.table}
+    # The last report stays until the new one is whole.
+    with replacing(workspace.comparison, workspace.comparison.with_suffix(".part")) as draft:
+        draft.mkdir(parents=True)
+        _write_report(draft, runs, runner, workspace, params, plan)
+    log.info("%s\nOpen %s", (workspace.comparison / "table.md").read_text("utf-8"), workspace.comparison / "index.html")
+
+
+def _write_report(
+    draft: Path, runs: dict[Trial, Run], runner: Runner, workspace: Workspace, params: Params, plan: Plan
+) -> None:
     test = runner.dataset.side("test")
     table = Table.of(runs, test.posts)
-
-    # The last report stays until the new one is whole.
-    draft = workspace.comparison.with_suffix(".part")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
     table.write(draft)
     values: dict[str, Any] = {"plots": {"comparison": figures.save(figures.comparison(table), draft / "comparison")}}
     histories = {
@@ -50,8 +55,7 @@ def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
     if histories:
         values["plots"]["losses"] = figures.save(figures.losses(histories), draft / "losses")
     for name, trials in plan.studies.items():
-        study = _events if name == "events" else _tuning
-        results, figure = study(name, trials, runner, params)
+        results, figure = _events(trials, runner, params) if name == "events" else _tuning(name, trials, runner, params)
         results.write_csv(draft / f"{name}.csv")
         values[name], values["plots"][name] = results.to_dicts(), figures.save(figure, draft / name)
     posts = test.posts.with_columns(p_fake=runs[Trial(table.reference, plan.seeds[0])].p_fake)
@@ -59,12 +63,9 @@ def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
     figures.save(figures.failures(mistakes, shards), draft / "failures")
     values |= {"mistakes": mistakes, "error_rates": probes.error_rates(posts).to_dicts()}
     _write_page(draft / "index.html", workspace, params, runner.dataset, values | {"table": table, "plan": plan})
-    shutil.rmtree(workspace.comparison, ignore_errors=True)
-    draft.rename(workspace.comparison)
-    log.info("%s\nOpen %s", (workspace.comparison / "table.md").read_text("utf-8"), workspace.comparison / "index.html")
 
 
-def _events(name: str, trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
+def _events(trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
     test = runner.dataset.side("test")
     test = replace(test, posts=test.posts.head(SHOWN_POSTS))
     events, groups = find_events(test, params.split.seed), test.posts["group"].to_numpy()
@@ -90,7 +91,10 @@ def _tuning(name: str, trials: list[Trial], runner: Runner, params: Params) -> t
             "optimiser": trial.optimiser,
             "learning_rate": trial.learning_rate or params.train.learning_rate,
             "diverged": trial not in runs,
-            **{f"val_{metric}": runs[trial].validation[metric] if trial in runs else None for metric in HEADLINE},
+            **{
+                f"val_{metric}": getattr(runs[trial].validation, metric) if trial in runs else None
+                for metric in HEADLINE
+            },
         }
         for trial in trials
     )
@@ -113,4 +117,4 @@ def _write_page(path: Path, workspace: Workspace, params: Params, dataset: Datas
         "with_image": test["image"].count() / len(test),
         "seen": test["seen"].sum(),
     }
-    write_page(path, "compare.html", values | facts, Path(__file__).parent)
+    write_page(path, Path(__file__).with_name("compare.html"), values | facts)

@@ -17,9 +17,9 @@ from sklearn.manifold import TSNE
 
 from eanbs.compare.runs import Run
 from eanbs.compare.tables import COLUMNS, Table
-from eanbs.data.shards import Shards
+from eanbs.curation.shards import Shards
+from eanbs.pages.render import data_url
 from eanbs.preprocessing.text import clean
-from eanbs.reports.pages import data_url
 
 _BLUE, _RED, _GREY = "#1d6996", "#b3401a", "#8a94a1"
 _FONTS = ("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC")

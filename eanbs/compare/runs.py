@@ -5,8 +5,6 @@ import logging
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,50 +12,54 @@ import torch
 from numpy.typing import NDArray
 from scipy.special import expit
 
-import eanbs
-from eanbs.bundle import hash_file
-from eanbs.cache import digest
 from eanbs.compare.plan import Trial
 from eanbs.config import Params
+from eanbs.encoders.encoder import Encoder
+from eanbs.encoders.frozen import best_device
+from eanbs.encoders.loading import load_tokenizer
+from eanbs.encoders.table import TEXT_ENCODER
+from eanbs.encoders.weights import Weights, find_weights
 from eanbs.errors import EanbsError
-from eanbs.model.encoders import TextEncoder, best_device, load_tokenizer
+from eanbs.evaluation.measures import measure
+from eanbs.files import replacing
+from eanbs.hashing import digest, hash_file
+from eanbs.metrics import Measures
+from eanbs.model.features import PAPER_FEATURES, Feature
 from eanbs.model.network import Eanbs
-from eanbs.model.towers import Tower
-from eanbs.model.weights import Weights, find_weights
-from eanbs.preprocessing.inputs import Preprocessor
+from eanbs.preprocessing.tokens import WORDS
+from eanbs.source_code import code_hash
 from eanbs.training.dataset import Dataset
-from eanbs.training.features import encode_texts
+from eanbs.training.initial_state import InitialState
 from eanbs.training.loop import Diverged, fit, make_repeatable, predict
-from eanbs.training.metrics import measure
-from eanbs.training.start import Start
 from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 SHOWN_POSTS = 3000
 """The test posts whose text features are kept. Keys are hashes, so the first ones are a fair sample."""
-_CODE = ("model/*.py", "training/*.py", "preprocessing/*.py", "compare/parts.py", "compare/runs.py")
+_CODE = (__name__, "eanbs.compare.parts", "eanbs.training.baselines")
+"""A run is kept until one of these modules changes, or one that they import."""
 
 
 @dataclass(frozen=True)
 class Run:
     p_fake: NDArray[np.float64]
     """Of the test posts."""
-    validation: dict[str, Any]
+    validation: Measures
     history: list[dict[str, float]]
     text_features: NDArray[np.float32]
     """Of EANBS and its ablations alone."""
 
     def save(self, path: Path) -> None:
-        notes = json.dumps({"validation": self.validation, "history": self.history})
-        with (draft := path.with_suffix(".part")).open("wb") as file:
+        notes = json.dumps({"validation": self.validation.model_dump(), "history": self.history})
+        with replacing(path) as draft, draft.open("wb") as file:
             np.savez(file, allow_pickle=False, p_fake=self.p_fake, text_features=self.text_features, notes=notes)
-        draft.replace(path)
 
     @classmethod
     def load(cls, path: Path) -> "Run":
         with np.load(path, allow_pickle=False) as file:
-            return cls(file["p_fake"], text_features=file["text_features"], **json.loads(file["notes"].item()))
+            notes = json.loads(file["notes"].item())
+            return cls(file["p_fake"], Measures(**notes["validation"]), notes["history"], file["text_features"])
 
 
 class Runner:
@@ -65,20 +67,20 @@ class Runner:
 
     def __init__(self, workspace: Workspace, params: Params) -> None:
         self._workspace, self._params = workspace, params
-        whole = Dataset.open(workspace)
-        self.dataset = replace(whole, features={name: whole.features[name] for name in ("text_vector", "regions")})
-        code = [path for pattern in _CODE for path in sorted(Path(eanbs.__file__).parent.glob(pattern))]
-        files = [workspace.grouped, workspace.splits, *sorted(workspace.features.iterdir()), *code]
-        self._basis = [hash_file(path) for path in files]
+        self.dataset = Dataset.open(workspace).with_features(PAPER_FEATURES)
+        files = [workspace.grouped, workspace.splits, *sorted(workspace.features.iterdir())]
+        self._basis = [code_hash(_CODE), *map(hash_file, files)]
         self.encoder = cache(self._encoder)
-        self._dataset, self._start = cache(self._with_encoder), cache(self._learn_start)
+        self._dataset, self._initial_state = cache(self._with_encoder), cache(self._learn_initial_state)
 
     def run(self, trial: Trial) -> Run:
         """Raises `Diverged` if the loss stops being a number."""
         rate = trial.learning_rate or self._params.train.learning_rate
         params = self._params.updated({"seed": trial.seed, "train.learning_rate": rate, "train.hide_modality": 0})
         encoder = trial.model.text_encoder and self.encoder(trial.model.text_encoder).revision
-        settings = params.model_dump(include={"seed", "model", "train"}, exclude={"train": {"folds", "precision"}})
+        settings = params.model_dump(
+            include={"seed", "model", "train"}, exclude={"train": {"folds", "verdict_precision"}}
+        )
         key = digest(ascii((self._basis, trial.model.source, encoder, settings, trial.optimiser)).encode())
         path = self._workspace.runs / f"{trial.model.name}-{trial.seed}-{key}.npz"
         if not path.exists():
@@ -93,11 +95,11 @@ class Runner:
         training, validation, test = map(dataset.side, ("train", "val", "test"))
         history, features = [], np.empty(0, np.float32)
         if trial.model.network:
-            start = self._start(trial.model.text_encoder, trial.seed)
+            state = self._initial_state(trial.model.text_encoder, trial.seed)
             make_repeatable(trial.seed)
-            network = trial.model.network(start.sizes, params)
-            start.apply(network)
-            history = fit(network.to(best_device()), training, start.events, validation, params.train, trial.optimiser)
+            network = trial.model.network(state.sizes, params)
+            state.apply(network)
+            history = fit(network.to(best_device()), training, state.events, validation, params.train, trial.optimiser)
             held_out, p_fake = (
                 expit(predict(network, side, ngrams=False).astype(float)) for side in (validation, test)
             )
@@ -112,8 +114,8 @@ class Runner:
             raise Diverged(f"{trial.model.name} did not give one probability for each post.")
         return Run(p_fake, measure(validation.labels, held_out), list(map(asdict, history)), features)
 
-    def _learn_start(self, encoder: str | None, seed: int) -> Start:
-        return Start.learn(self._dataset(encoder).side("train"), self._params.updated({"seed": seed}))
+    def _learn_initial_state(self, encoder: str | None, seed: int) -> InitialState:
+        return InitialState.learn(self._dataset(encoder).side("train"), self._params.updated({"seed": seed}))
 
     def _encoder(self, name: str) -> Weights:
         try:
@@ -124,16 +126,14 @@ class Runner:
     def _with_encoder(self, name: str | None) -> Dataset:
         if not name:
             return self.dataset
-        weights = self.encoder(name)
-        with TemporaryDirectory() as folder:
-            load_tokenizer(weights, self._params.text.max_tokens).save(f"{folder}/tokenizer.json")
-            preprocessor = Preprocessor(Path(folder), self.dataset.preprocessor.format)
+        encoder = Encoder(TEXT_ENCODER, self.encoder(name))
+        tokenizer = load_tokenizer(encoder.weights, WORDS, self._params.text.max_tokens)
         rows = self.dataset.posts.filter(pl.col("text_row") > 0).unique("text_row").sort("text_row")
-        encoded = encode_texts(
-            Tower(weights, cache(lambda: TextEncoder(weights))), preprocessor, ["", *rows["cleaned"]]
+        vectors = np.stack([each["text_vector"] for each in encoder.encode_texts(tokenizer, ["", *rows["cleaned"]])])
+        text_vector = Feature("text_vector", "text", vectors.shape[1])
+        return replace(
+            self.dataset, features={text_vector: vectors, **self.dataset.with_features(["regions"]).features}
         )
-        vectors = np.stack([each["text_vector"] for each in encoded])
-        return replace(self.dataset, features=self.dataset.features | {"text_vector": vectors})
 
 
 @torch.no_grad()

@@ -11,8 +11,9 @@ from tabulate import tabulate
 
 from eanbs.compare.plan import Model, Trial
 from eanbs.compare.runs import Run
-from eanbs.training.evaluate import each_image_once
-from eanbs.training.metrics import HEADLINE, PER_CLASS, interval, measure, resample
+from eanbs.evaluation.measures import PER_CLASS, interval, measure, resample
+from eanbs.evaluation.summary import each_image_once
+from eanbs.metrics import HEADLINE
 
 COLUMNS = {
     "accuracy": "Accuracy",
@@ -57,8 +58,8 @@ class Table:
             return Cell(
                 float(values.mean()),
                 float(values.std(ddof=1)) if len(values) > 1 else None,
-                **interval(draws[model][metric]),
-                within_noise=model != reference and lead["low"] <= 0 <= lead["high"],
+                **interval(draws[model][metric]).model_dump(),
+                within_noise=model != reference and lead.low <= 0 <= lead.high,
             )
 
         return cls(results, {model: {metric: cell(model, metric) for metric in COLUMNS} for model in models}, reference)
@@ -84,14 +85,14 @@ class Table:
 
 
 def _result(trial: Trial, run: Run, test: pl.DataFrame) -> dict[str, object]:
-    measured = measure(test["label"].to_numpy(), run.p_fake)
+    measured = measure(test["label"].to_numpy(), run.p_fake).model_dump()
     return {
         "model": trial.model.name,
         "seed": trial.seed,
         **{name: measured[name] for name in reversed(HEADLINE)},
         **{f"{label}_{name}": value for label in ("fake", "real") for name, value in measured[label].items()},
-        "auc_each_image_once": each_image_once(test, run.p_fake)["auc"],
-        "val_auc": run.validation["auc"],
+        "auc_each_image_once": each_image_once(test, run.p_fake).auc,
+        "val_auc": run.validation.auc,
         "epochs": len(run.history),
     }
 

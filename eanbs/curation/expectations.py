@@ -11,7 +11,7 @@ Rule = tuple[str, pl.DataFrame, Expectation]
 """What is wrong if it fails, the rows, and the expectation."""
 
 
-class Examiner:
+class ExpectationRunner:
     def __init__(self) -> None:
         self._context = gx.get_context(mode="ephemeral")
         self._context.variables.progress_bars = ProgressBarsConfig(globally=False)

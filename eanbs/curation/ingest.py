@@ -1,54 +1,55 @@
-"""Pack the sources' rows and images into the workspace."""
+"""The stage `ingest`: pack the sources' rows and images into the workspace."""
 
 import logging
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
 from tqdm import tqdm
 
-from eanbs.config import Params, Role, Source
+from eanbs.config import Params, Role
 from eanbs.curation.ledger import KEPT, drop, tally
-from eanbs.data.columns import Columns
-from eanbs.data.dates import parse_dates
-from eanbs.data.image_files import Reference
-from eanbs.data.labels import label_meanings, require_both_labels, split_name
-from eanbs.data.shards import ShardWriter
-from eanbs.data.sources import Reader
-from eanbs.data.tables import read_table
+from eanbs.curation.shards import ShardWriter
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.images import UnusableImage, read_file
+from eanbs.post import ImageFile, ImageProblem, UnusableImage, batched
+from eanbs.preprocessing.images import read_file
+from eanbs.sources.columns import Columns
+from eanbs.sources.dates import parse_dates
+from eanbs.sources.labels import label_meanings, require_both_labels, split_name
+from eanbs.sources.snapshot import Snapshot
+from eanbs.sources.tables import read_table
 from eanbs.workspace import Summary, Workspace
 
 log = logging.getLogger(__name__)
+
+NamedImage = dict[str, str]
+"""An image that a row names. It has the `key` of its packed file, or else the `problem` of reading it."""
 
 _CELLS: tuple[Role, ...] = ("text", "label", "event", "created_at", "split")
 _SCHEMA: dict[str, pl.DataType] = {
     "id": pl.String(),
     **{str(role): pl.String() for role in _CELLS},
-    "candidates": pl.List(pl.String),
+    "named_images": pl.List(pl.Struct({"key": pl.String, "problem": pl.String})),
 }
 
 
-def run(workspace: Workspace, params: Params) -> Summary:
+def run(workspace: Workspace, params: Params, sources: Sequence[Snapshot]) -> Summary:
     with ShardWriter(workspace.images) as shards:
 
         @lru_cache(maxsize=2**16)
-        def pack(reference: Reference) -> str:
-            """The image's key, or the reason that it has none."""
+        def pack(image: ImageFile) -> NamedImage:
+            if isinstance(image, ImageProblem):
+                return {"problem": image.value}
             try:
-                return shards.add(read_file(reference)) if isinstance(reference, Path) else reference
+                return {"key": shards.add(read_file(image))}
             except UnusableImage as error:
-                return str(error)
+                return {"problem": error.problem.value}
 
-        parts = [
-            _read(source, workspace.root, pack).with_columns(source=pl.lit(number, pl.Int32))
-            for number, source in enumerate(params.sources)
-        ]
-    rows = drop(pl.concat(parts).with_columns(reason=pl.lit(None, pl.String)), pl.col("label").is_null(), "no_label")
+        parts = [_read(each, pack).with_columns(source=pl.lit(number, pl.Int32)) for number, each in enumerate(sources)]
+    rows = pl.concat(parts).with_columns(reason=pl.lit(None, pl.String))
+    rows = drop(rows, pl.col("label").is_null(), "no_label")
     if params.split.file:
         rows = _apply_split_file(rows, workspace.root / params.split.file)
     require_both_labels(rows.filter(KEPT)["label"].unique(), "post")
@@ -56,13 +57,16 @@ def run(workspace: Workspace, params: Params) -> Summary:
     return {**tally(rows), "images": len(shards)}
 
 
-def _read(source: Source, base: Path, pack: Callable[[Reference], str]) -> pl.DataFrame:
-    stream = iter(tqdm(Reader(source, base, labelled=True), desc="Reading", unit=" rows", mininterval=2))
+def _read(snapshot: Snapshot, pack: Callable[[ImageFile], NamedImage]) -> pl.DataFrame:
+    source = snapshot.reader.source
     chunks = [pl.DataFrame(schema=_SCHEMA)]
-    while chunk := list(islice(stream, 50_000)):
-        columns = {str(role): [row.cells.get(role, "") for row in chunk] for role in _CELLS}
-        candidates = [[pack(image) for image in row.images] for row in chunk]
-        chunks.append(pl.DataFrame({"id": [row.id for row in chunk], **columns, "candidates": candidates}, _SCHEMA))
+    for chunk in batched(tqdm(snapshot, desc="Packing", unit=" rows", mininterval=2), 50_000):
+        columns = {
+            "id": [row.id for row in chunk],
+            **{str(role): [row.cells.get(role, "") for row in chunk] for role in _CELLS},
+            "named_images": [[pack(image) for image in row.images] for row in chunk],
+        }
+        chunks.append(pl.DataFrame(columns, _SCHEMA))
     rows = pl.concat(chunks)
 
     dates, problem = parse_dates(rows["created_at"].to_list())

@@ -8,10 +8,10 @@ import great_expectations.expectations as expect
 import polars as pl
 
 from eanbs.config import SHARES, Params
-from eanbs.curation.expectations import Examiner, Rule
+from eanbs.curation.expectations import ExpectationRunner, Rule
+from eanbs.curation.report import Check, write_data_report
 from eanbs.curation.split import TOLERANCE, UNITS
 from eanbs.errors import EanbsError
-from eanbs.reports.data_report import Check, write_data_report
 from eanbs.workspace import CHECKS, Summary, Workspace
 
 
@@ -33,11 +33,11 @@ def run(workspace: Workspace, params: Params) -> Summary:
 
 def check_posts(splits: pl.DataFrame, details: pl.DataFrame, protocol: str) -> list[Check]:
     """One result for each of `CHECKS`, or for the schema alone if that is broken."""
-    examiner = Examiner()
+    expectations = ExpectationRunner()
 
     def check(name: str, rules: Iterator[Rule]) -> Check:
         listed = list(rules)
-        return Check(name, CHECKS[name], len(listed), *examiner.failures(listed))
+        return Check(name, CHECKS[name], len(listed), *expectations.failures(listed))
 
     if not (schema := check("schema", _schema(splits, details))).passed:
         return [schema]

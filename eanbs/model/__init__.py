@@ -1,1 +1,1 @@
-"""The networks: frozen encoders, and the EANBS head that is trained on their outputs."""
+"""The heads: the networks and linear models that are trained on the frozen encoders' outputs."""

@@ -1,14 +1,14 @@
 """Linear models that are blended with EANBS. With few labels they are its equal, and their mistakes differ."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 from eanbs.model.blocks import Standardise, unit
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Feature, Inputs
+from eanbs.post import CASES
 from eanbs.preprocessing.ngrams import BUCKETS
-from eanbs.verdicts import CASES
-
-MODALITY = {"text_vector": "text", "caption_embedding": "text", "image_embedding": "image", "regions": "image"}
 
 
 class NgramModel(nn.Module):
@@ -32,28 +32,28 @@ class VectorModel(nn.Module):
 
     coefficients: Tensor
 
-    def __init__(self, widths: dict[str, int]) -> None:
+    def __init__(self, features: Sequence[Feature]) -> None:
         super().__init__()
-        self.scales = nn.ModuleDict({name: Standardise(width) for name, width in widths.items()})
-        self.register_buffer("coefficients", torch.zeros(len(CASES), sum(widths.values())))
+        # The mean of the regions stands in for the image only if the encoder gives no vector of its own.
+        has_image_vector = any(feature.modality == "image" and feature.name != "regions" for feature in features)
+        self.features = [feature for feature in features if feature.name != "regions" or not has_image_vector]
+        self.scales = nn.ModuleDict({feature.name: Standardise(feature.width) for feature in self.features})
+        self.register_buffer("coefficients", torch.zeros(len(CASES), sum(feature.width for feature in self.features)))
 
     def vectors(self, inputs: Inputs) -> Tensor:  # → (B, the widths' sum), zero where a modality is missing
         parts = []
-        for name, scale in self.scales.items():
-            vector = inputs[name].float().mean(1) if name == "regions" else inputs[name]
-            parts.append(unit(scale(vector)) * inputs[f"{MODALITY[name]}_mask"].unsqueeze(1))
+        for feature in self.features:
+            values = inputs[feature.name]
+            vector = values.float().mean(1) if feature.name == "regions" else values
+            parts.append(unit(self.scales[feature.name](vector)) * feature.presence(inputs))
         return torch.cat(parts, 1)
 
     def forward(self, inputs: Inputs) -> Tensor:  # → (B,)
         return (self.vectors(inputs) * self.coefficients[case_numbers(inputs)]).sum(1)
 
 
-def linear_models(sizes: Sizes) -> tuple[NgramModel, VectorModel]:
-    aligned = dict.fromkeys(("caption_embedding", "image_embedding"), sizes.embedding_width)
-    others = aligned if sizes.embedding_width else {"regions": sizes.image_width}
-    return NgramModel(), VectorModel({"text_vector": sizes.text_width, **others})
-
-
 def case_numbers(inputs: Inputs) -> Tensor:  # → (B,), positions in CASES
-    text, image = inputs["text_mask"], inputs["image_mask"]
-    return (1 - image) + 2 * image * (1 - text)
+    has_text, has_image = inputs["text_mask"], inputs["image_mask"]
+    text_alone = 1 - has_image
+    image_alone = has_image * (1 - has_text)
+    return CASES.index("text") * text_alone + CASES.index("image") * image_alone

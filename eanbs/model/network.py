@@ -8,35 +8,29 @@ from torch.nn import functional
 
 from eanbs.config import Model
 from eanbs.model.blocks import Adversary, SimilarityReasoning, Standardise, TextCnn, Words, unit
-
-Inputs = dict[str, Tensor]
-"""`input_ids` and `attention_mask` (B, m), `text_vector` (B, d), `regions` (B, n, channels), and `text_mask` and
-`image_mask` (B,), which are 0 where a post lacks that modality. SigLIP 2 adds `caption_embedding` and `image_embedding`
-(B, e), and a blend adds `ngram_ids` (B, g)."""
+from eanbs.model.features import PAPER_FEATURES, Feature, Inputs, agreement, has_agreement
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """What the encoders and the training posts decide."""
+    """The sizes of a network that the encoders and the training posts decide."""
 
     vocabulary: int
     known_words: int
     word_width: int
-    text_width: int
-    image_width: int
-    embedding_width: int
-    """Of SigLIP 2, or 0."""
+    features: tuple[Feature, ...]
     events: int
 
+    @property
+    def text_width(self) -> int:
+        return self._width_of("text_vector")
 
-def agreement(inputs: Inputs) -> Tensor:  # (B,)
-    """The cosine of SigLIP 2's two embeddings."""
-    return (inputs["caption_embedding"] * inputs["image_embedding"]).sum(1)
+    @property
+    def image_width(self) -> int:
+        return self._width_of("regions")
 
-
-def scaled_agreement(inputs: Inputs) -> Tensor:  # (B,)
-    """About standard for posts with their own image, and 0 where a modality is missing."""
-    return (agreement(inputs) - 0.1) * 20 * inputs["text_mask"] * inputs["image_mask"]
+    def _width_of(self, name: str) -> int:
+        return next(feature.width for feature in self.features if feature.name == name)
 
 
 class Classifier(nn.Module):
@@ -64,50 +58,50 @@ class Classifier(nn.Module):
 
 
 class Eanbs(Classifier):
+    """The paper's network. Any feature beyond the paper's two is projected, and joins the fused vector."""
+
     def __init__(self, sizes: Sizes, model: Model, adversary: float) -> None:
         super().__init__()
         joint = model.joint_size
+        self.extras = [feature for feature in sizes.features if feature.name not in PAPER_FEATURES]
         self.words = Words(sizes.vocabulary, sizes.known_words, sizes.word_width)
         self.text_cnn = TextCnn(sizes.word_width, model.filters, joint)
-        self.scales = nn.ModuleDict(
-            {"text_vector": Standardise(sizes.text_width), "regions": Standardise(sizes.image_width)}
-        )
+        self.scales = nn.ModuleDict({feature.name: Standardise(feature.width) for feature in sizes.features})
         self.project_text = nn.Linear(sizes.text_width, joint)
         self.project_regions = nn.Linear(sizes.image_width, joint)
-        self.aligned = sizes.embedding_width > 0
-        if self.aligned:
-            for name in ("caption_embedding", "image_embedding"):
-                self.scales[name] = Standardise(sizes.embedding_width)
-            self.project_caption = nn.Linear(sizes.embedding_width, joint)
-            self.project_image = nn.Linear(sizes.embedding_width, joint)
+        self.project_extras = nn.ModuleDict({feature.name: nn.Linear(feature.width, joint) for feature in self.extras})
         self.similarity = SimilarityReasoning(joint, model.similarity_size, model.reasoning_steps)
         self.dropout = nn.Dropout(model.dropout)
-        self.classify = nn.Linear(3 * joint + model.similarity_size + self.aligned * (2 * joint + 1), 1)
-        self.adversary = Adversary(self.classify.in_features, joint, sizes.events, adversary)
+        fused_width = (3 + len(self.extras)) * joint + model.similarity_size + has_agreement(self.extras)
+        self.classify = nn.Linear(fused_width, 1)
+        self.adversary = Adversary(fused_width, joint, sizes.events, adversary)
 
-    def fuse(self, inputs: Inputs) -> Tensor:  # → R (B, 3c + q), and 2c + 1 more with SigLIP 2
+    def fuse(self, inputs: Inputs) -> Tensor:  # → R (B, 3c + q), then c for each extra feature and 1 for agreement
         mask = inputs["attention_mask"] > 0
-        has_text, has_image = (inputs[name].unsqueeze(1) > 0 for name in ("text_mask", "image_mask"))
+        has_text = inputs["text_mask"].unsqueeze(1) > 0
+        has_image = inputs["image_mask"].unsqueeze(1) > 0
         t_cnn, words = self.text_cnn(self.words(inputs["input_ids"], mask), mask)  # Eq. 1–3
-        t_bert = self.project_text(self._scaled(inputs, "text_vector")).relu()  # Eq. 8–10
+        t_bert = self.project_text(self._standardised(inputs, "text_vector")).relu()  # Eq. 8–10
         if torch.compiler.is_exporting() or has_image.all():
-            v, s_f = self._look(inputs["regions"], words, mask)
+            v, s_f = self._read_image(inputs["regions"], words, mask)
         else:  # Posts without an image skip the costliest part.
             rows = has_image[:, 0].nonzero()[:, 0]
-            seen = self._look(inputs["regions"][rows], words[rows], mask[rows])
-            v, s_f = (each.new_zeros(len(mask), each.shape[1]).index_copy(0, rows, each) for each in seen)
+            results = self._read_image(inputs["regions"][rows], words[rows], mask[rows])
+            v, s_f = (each.new_zeros(len(mask), each.shape[1]).index_copy(0, rows, each) for each in results)
         parts = [t_bert * has_text, t_cnn * has_text, v * has_image, s_f * (has_text & has_image)]
-        if self.aligned:
-            parts += [
-                self.project_caption(self._scaled(inputs, "caption_embedding")).relu() * has_text,
-                self.project_image(self._scaled(inputs, "image_embedding")).relu() * has_image,
-                scaled_agreement(inputs).unsqueeze(1),
-            ]
+
+        for feature in self.extras:
+            projected = self.project_extras[feature.name](self._standardised(inputs, feature.name)).relu()
+            parts.append(projected * feature.presence(inputs))
+        if has_agreement(self.extras):
+            # For posts with their own image, this has a mean near 0 and a deviation near 1.
+            standard_agreement = (agreement(self.extras, inputs).unsqueeze(1) - 0.1) * 20
+            parts.append(standard_agreement * (has_text & has_image))
         return torch.cat(parts, 1)
 
-    def _scaled(self, inputs: Inputs, name: str) -> Tensor:
+    def _standardised(self, inputs: Inputs, name: str) -> Tensor:
         return self.scales[name](inputs[name])
 
-    def _look(self, grid: Tensor, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:  # → v (B, c), S_f (B, q)
+    def _read_image(self, grid: Tensor, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:  # → v (B, c), S_f (B, q)
         regions = self.project_regions(self.scales["regions"](grid.float()))  # Eq. 11–12
         return functional.leaky_relu(regions).mean(1), self.similarity(words, mask, unit(regions))

@@ -8,15 +8,16 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from eanbs.config import Model
-from eanbs.model.linear import case_numbers, linear_models
+from eanbs.model.linear import NgramModel, VectorModel, case_numbers
 from eanbs.model.network import Eanbs, Inputs, Sizes
-from eanbs.verdicts import CASES, Case, Policy
+from eanbs.post import CASES, Modality
+from eanbs.verdicts import Policy
 
 
 class Blueprint(BaseModel):
     model: Model
     networks: list[Sizes]
-    modalities: list[Case]
+    modalities: list[Modality]
     """Those that enough training posts had. Another is ignored."""
     policy: Policy
 
@@ -34,7 +35,8 @@ class Predictor(nn.Module):
         super().__init__()
         self.blueprint = blueprint
         self.networks = nn.ModuleList(Eanbs(sizes, blueprint.model, adversary=0) for sizes in blueprint.networks)
-        self.linear = nn.ModuleList(linear_models(blueprint.networks[0]) if blueprint.model.blend else ())
+        self.features = blueprint.networks[0].features
+        self.linear = nn.ModuleList([NgramModel(), VectorModel(self.features)] if blueprint.model.blend else [])
         self.register_buffer("weights", torch.ones(len(CASES), 1 + len(self.linear)) / (1 + len(self.linear)))
         self.register_buffer("bias", torch.zeros(len(CASES)))
 

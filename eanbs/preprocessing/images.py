@@ -12,6 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from eanbs.errors import EanbsError
+from eanbs.post import ImageProblem, UnusableImage
 
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 64 * 2**20
@@ -39,37 +40,33 @@ _UPRIGHT: dict[object, Image.Transpose] = {
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-class UnusableImage(Exception):
-    """Its message is a reason code."""
-
-
 def read_file(path: Path) -> bytes:
     try:
         if not path.is_file():
-            raise UnusableImage("missing")
+            raise UnusableImage(ImageProblem.MISSING)
         if path.stat().st_size > MAX_BYTES:
-            raise UnusableImage("too_large")
+            raise UnusableImage(ImageProblem.TOO_LARGE)
         return path.read_bytes()
     except OSError as error:
         if not isinstance(path, os.PathLike):
             raise  # A remote store that fails is no fault of the image's.
-        raise UnusableImage("unreadable") from error
+        raise UnusableImage(ImageProblem.UNREADABLE) from error
 
 
 def decode(content: bytes | Image.Image) -> Image.Image:
     """The first frame: upright, in RGB, on white."""
     try:
         if isinstance(content, bytes) and len(content) > MAX_BYTES:
-            raise UnusableImage("too_large")
+            raise UnusableImage(ImageProblem.TOO_LARGE)
         image = Image.open(io.BytesIO(content), formats=FORMATS) if isinstance(content, bytes) else content
         if image.width * image.height > MAX_PIXELS:
-            raise UnusableImage("too_large")
+            raise UnusableImage(ImageProblem.TOO_LARGE)
         image.load()
         return _as_viewed(image)
     except Image.DecompressionBombError as error:
-        raise UnusableImage("too_large") from error
+        raise UnusableImage(ImageProblem.TOO_LARGE) from error
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
-        raise UnusableImage("unreadable") from error
+        raise UnusableImage(ImageProblem.UNREADABLE) from error
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:
@@ -96,15 +93,15 @@ def thumbprint(image: Image.Image) -> bytes:
 
 
 @dataclass(frozen=True)
-class Screen:
-    """The quality filter. A bundle stores it, so that scoring rejects what training rejected."""
+class QualityFilter:
+    """Rejects images that show nothing. A bundle stores it, so that scoring rejects what training rejected."""
 
     min_side: int
     placeholders: Sequence[str] = ()
     """Thumbprints, in hexadecimal."""
 
     @classmethod
-    def from_files(cls, min_side: int, placeholders: Sequence[Path]) -> "Screen":
+    def from_files(cls, min_side: int, placeholders: Sequence[Path]) -> "QualityFilter":
         prints = []
         for path in placeholders:
             try:
@@ -115,18 +112,18 @@ class Screen:
 
     def check(self, image: Image.Image) -> Image.Image:
         if min(image.size) < self.min_side:
-            raise UnusableImage("tiny")
+            raise UnusableImage(ImageProblem.TINY)
         # Judged near the size that a network sees, whatever the camera's resolution.
         small = image.reduce(max(1, min(image.size) // 160))
         pixels = np.asarray(small, dtype=np.int16)
         if max(np.ptp(pixels[..., channel]) for channel in range(3)) < _MIN_RANGE:
-            raise UnusableImage("blank")
+            raise UnusableImage(ImageProblem.BLANK)
         if self.placeholders:
             own = np.frombuffer(thumbprint(small), np.uint8)
             if any(_alike(own, np.frombuffer(bytes.fromhex(known), np.uint8)) for known in self.placeholders):
-                raise UnusableImage("placeholder")
+                raise UnusableImage(ImageProblem.PLACEHOLDER)
         if max(np.abs(np.diff(pixels, n=2, axis=axis)).max(initial=0) for axis in (0, 1)) < _MIN_EDGE:
-            raise UnusableImage("blurred")
+            raise UnusableImage(ImageProblem.BLURRED)
         return image
 
 

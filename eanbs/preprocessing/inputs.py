@@ -1,10 +1,9 @@
-"""The arrays that the networks take."""
+"""Make all the arrays that a model takes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,78 +11,70 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from eanbs.preprocessing.ngrams import ngram_ids
+from eanbs.preprocessing.pixels import PixelFormat
+from eanbs.preprocessing.text import Cleaning, clean
+from eanbs.preprocessing.tokens import WORDS, TokenFormat
 
 Arrays = dict[str, NDArray[Any]]
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
-
-
-@dataclass(frozen=True)
-class PixelFormat:
-    resize: int
-    """Both sides are stretched to this, and the centre is cropped."""
-    crop: int
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
-
-    def pixels(self, image: Image.Image) -> NDArray[np.float32]:
-        """(3, crop, crop)"""
-        margin = (self.resize - self.crop) // 2
-        resized = np.asarray(image.resize((self.resize, self.resize), Image.Resampling.BILINEAR))
-        cropped = resized[margin : margin + self.crop, margin : margin + self.crop].transpose(2, 0, 1)
-        mean, std = (np.array(values, np.float32)[:, None, None] for values in (self.mean, self.std))
-        return ((np.ascontiguousarray(cropped, np.float32) / 255 - mean) / std).astype(np.float32, copy=False)
+"""Inputs or outputs of a graph, by name."""
 
 
 @dataclass(frozen=True)
 class InputFormat:
-    """All that turns a post into arrays, beside the tokenizer's own file."""
+    """All that decides how a post becomes arrays, beside the tokenizers' own files."""
 
-    cleaning: Literal["light", "paper"]
-    pixels: PixelFormat
+    cleaning: Cleaning
+    encoders: dict[str, TokenFormat | PixelFormat]
+    """What each encoder takes, by the name of its graph."""
+
+    @property
+    def token_formats(self) -> dict[str, TokenFormat]:
+        return {graph: format for graph, format in self.encoders.items() if isinstance(format, TokenFormat)}
+
+    @property
+    def pixel_formats(self) -> dict[str, PixelFormat]:
+        return {graph: format for graph, format in self.encoders.items() if isinstance(format, PixelFormat)}
 
 
 class Preprocessor:
+    """Applies an `InputFormat`, with the tokenizers in `folder`. That is a bundle, or a workspace's features."""
+
     def __init__(self, folder: Path, format: InputFormat) -> None:
         self.format = format
-        self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._folder = folder
+        self._tokenizers: dict[TokenFormat, Tokenizer] = {}
 
-    @cached_property
-    def _caption_tokenizer(self) -> Tokenizer:
-        return Tokenizer.from_file(str(self._folder / "caption_tokenizer.json"))
+    def tokenizer(self, format: TokenFormat = WORDS) -> Tokenizer:
+        """Load a tokenizer on its first use, since a large one takes a second and training needs only one."""
+        if format not in self._tokenizers:
+            self._tokenizers[format] = Tokenizer.from_file(str(self._folder / format.tokenizer_file))
+        return self._tokenizers[format]
 
-    def caption_inputs(self, texts: Sequence[str]) -> Arrays:
-        """Of cleaned texts, for SigLIP 2's text tower, which was trained on lower case."""
-        encodings = self._caption_tokenizer.encode_batch_fast([text.lower() for text in texts])
-        return {"caption_ids": np.array([each.ids for each in encodings], np.int64)}
+    def clean(self, text: str) -> str:
+        return clean(text, self.format.cleaning)
 
-    def lengths(self, texts: Sequence[str]) -> list[int]:
-        """In tokens."""
-        return [len(self.tokenizer.encode(text)) for text in texts]
+    def count_tokens(self, cleaned: Sequence[str]) -> list[int]:
+        tokenizer = self.tokenizer()
+        return [len(tokenizer.encode(text)) for text in cleaned]
 
-    def text_inputs(self, texts: Sequence[str]) -> Arrays:
-        """Of cleaned texts, padded to the longest."""
-        encodings = self.tokenizer.encode_batch_fast(list(texts))
-        return {
-            "input_ids": np.array([each.ids for each in encodings], np.int64),
-            "attention_mask": np.array([each.attention_mask for each in encodings], np.int64),
-            "text_mask": np.array([bool(text) for text in texts], np.int64),
-        }
+    def token_inputs(self, format: TokenFormat, cleaned: Sequence[str]) -> Arrays:
+        return format.inputs(self.tokenizer(format), cleaned)
 
-    def inputs_for(self, names: Collection[str], texts: Sequence[str]) -> Arrays:
-        """At least those of `names` that are made from cleaned texts."""
-        return {
-            **(self.text_inputs(texts) if "input_ids" in names else {}),
-            **(self.caption_inputs(texts) if "caption_ids" in names else {}),
-            **({"ngram_ids": ngram_ids(texts)} if "ngram_ids" in names else {}),
-        }
+    def head_inputs(self, cleaned: Sequence[str], has_image: Sequence[bool], ngrams: bool) -> Arrays:
+        """Make what the head takes beside the encoders' outputs. Only a model with a blend takes `ngrams`."""
+        arrays = self.token_inputs(WORDS, cleaned)
+        arrays["text_mask"] = np.array([bool(text) for text in cleaned], np.int64)
+        arrays["image_mask"] = np.array(has_image, np.int64)
+        if ngrams:
+            arrays["ngram_ids"] = ngram_ids(cleaned)
+        return arrays
 
-    def image_inputs(self, images: Sequence[Image.Image | None]) -> Arrays:
-        size = self.format.pixels.crop
-        pixels = np.zeros((len(images), 3, size, size), np.float32)
-        for row, image in enumerate(images):
-            if image is not None:
-                pixels[row] = self.format.pixels.pixels(image)
-        return {"pixel_values": pixels, "image_mask": np.array([image is not None for image in images], np.int64)}
+    def model_inputs(self, texts: Sequence[str], images: Sequence[Image.Image | None]) -> Arrays:
+        """Make every input that a graph of the bundle may take, from raw texts and decoded images."""
+        cleaned = [self.clean(text) for text in texts]
+        arrays = self.head_inputs(cleaned, [image is not None for image in images], ngrams=True)
+        for token_format in self.format.token_formats.values():
+            arrays |= self.token_inputs(token_format, cleaned)
+        for pixel_format in self.format.pixel_formats.values():
+            arrays |= pixel_format.inputs(images)
+        return arrays

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from typing import Literal
 
+Cleaning = Literal["light", "paper"]
+
 MAX_CHARACTERS = 10_000
 """Far more than the longest token window covers. The rest of a text is not read."""
 
@@ -13,7 +15,7 @@ MENTION = re.compile(r"@[\w-]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ufffd\ud800-\udfff]")
 
 
-def clean(text: str, cleaning: Literal["light", "paper"] = "light") -> str:
+def clean(text: str, cleaning: Cleaning = "light") -> str:
     """The text that a model reads. It is empty if there is nothing to read."""
     # A shortened link is a random string, and the number of links mostly says whether there is an image.
     text = LINK.sub(" ", _UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", _unescape(text[:MAX_CHARACTERS]))))

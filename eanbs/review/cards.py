@@ -1,7 +1,6 @@
-"""Deal posts onto cards, one for each claim."""
+"""Group posts into cards, one for each claim."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from eanbs.data.copies.search import PictureSearch, TextSearch
-from eanbs.data.copies.texts import wording
+from eanbs.copies.search import PictureSearch, TextSearch, positions_by_value
+from eanbs.copies.texts import wording
 
 
 @dataclass(eq=False)
-class Version:
-    """The posts that have this image file and, but for links and spacing, this text."""
+class Content:
+    """A text and an image file, with the posts that carry them. These posts may differ in their links and spacing."""
 
     text: str
     image: str | None
@@ -27,41 +26,45 @@ class Version:
     """The id, date and event of each, and its own text where that differs."""
 
 
-Card = list[Version]
+Card = list[Content]
 """A post, and then its direct copies."""
 
 
-def deal(
-    versions: Sequence[Version], vectors: Mapping[str, NDArray[np.float32]], load: Callable[[str], Image.Image]
+def group_into_cards(
+    contents: Sequence[Content], embeddings: Mapping[str, NDArray[np.float32]], load: Callable[[str], Image.Image]
 ) -> list[Card]:
-    """Ranked. The version that would rank highest alone leads the next card, so none sinks by joining a card."""
-    ordered = sorted(versions, key=lambda each: (priority([each]), len(each.posts)), reverse=True)
-    wording_of = {each: wording(each.text) for each in ordered}
-    by_image, by_wording = defaultdict(list), defaultdict(list)
-    for version in ordered:
-        if version.image:
-            by_image[version.image].append(version)
-        if wording_of[version]:
-            by_wording[wording_of[version]].append(version)
-    images, wordings = list(by_image), list(by_wording)
-    pictures = PictureSearch(np.array([vectors[key] for key in images]), lambda row: load(images[row]))
-    texts = TextSearch(wordings)
-    dealt: set[Version] = set()
+    """Make ranked cards. The content that would rank highest alone leads the next card, so that none sinks."""
+    ranked = sorted(contents, key=lambda content: (priority([content]), len(content.posts)), reverse=True)
+    wordings = [wording(content.text) for content in ranked]
+    with_wording = positions_by_value(wordings)
+    with_image = positions_by_value(content.image for content in ranked)
+    distinct_wordings, images = list(with_wording), list(with_image)
+    text_search = TextSearch(distinct_wordings)
+    picture_search = PictureSearch(np.array([embeddings[key] for key in images]), lambda row: load(images[row]))
+    on_a_card: set[int] = set()
 
-    def picture_copies(image: str) -> list[str]:
-        def undealt(row: int) -> bool:
-            return images[row] != image and not dealt.issuperset(by_image[images[row]])
+    def text_copies(lead: int) -> list[int]:
+        return [each for row in text_search.copies(wordings[lead]) for each in with_wording[distinct_wordings[row]]]
 
-        return [image, *(images[row] for row in pictures.copies(vectors[image], lambda: load(image), undealt))]
+    def picture_copies(lead: int) -> list[int]:
+        if not (image := ranked[lead].image):
+            return []
+
+        def is_worth_comparing(row: int) -> bool:
+            return images[row] != image and not on_a_card.issuperset(with_image[images[row]])
+
+        rows = picture_search.copies(embeddings[image], lambda: load(image), is_worth_comparing)
+        return [each for key in (image, *(images[row] for row in rows)) for each in with_image[key]]
 
     cards = []
-    for lead in ordered:
-        if lead not in dealt:
-            copies = [each for row in texts.copies(wording_of[lead]) for each in by_wording[wordings[row]]]
-            copies += [each for key in (picture_copies(lead.image) if lead.image else ()) for each in by_image[key]]
-            others = [each for each in dict.fromkeys(copies) if each is not lead and each not in dealt]
-            cards.append([lead, *sorted(others, key=lambda each: priority([each]), reverse=True)])
-            dealt.update(cards[-1])
+    for lead, content in enumerate(ranked):
+        if lead in on_a_card:
+            continue
+        on_a_card.add(lead)
+        found = [each for each in dict.fromkeys(text_copies(lead) + picture_copies(lead)) if each not in on_a_card]
+        on_a_card.update(found)
+        copies = sorted((ranked[each] for each in found), key=lambda copy: priority([copy]), reverse=True)
+        cards.append([content, *copies])
     return sorted(cards, key=priority, reverse=True)
 
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from tqdm import tqdm
 
-from eanbs.cache import digest
-from eanbs.data.image_files import Reference
-from eanbs.preprocessing.images import DECODERS, Screen, UnusableImage, decode, read_file
-from eanbs.scoring.likeness import Likeness
+from eanbs.hashing import digest
+from eanbs.post import ImageFile, first_usable
+from eanbs.preprocessing.images import DECODERS, QualityFilter, decode, read_file
+from eanbs.scoring.copy_embedder import CopyEmbedder
 
 _PREVIEW = (800, 6000)
 """Tall, so that a long screenshot stays legible."""
@@ -24,35 +24,33 @@ class Gallery:
     `images/` holds the files as they came, for the marks to name. The page shows only the JPEGs in `previews/`.
     """
 
-    def __init__(self, folder: Path, screen: Screen, likeness: Likeness) -> None:
-        self._folder, self._screen, self._likeness = folder, screen, likeness
-        self.vectors: dict[str, NDArray[np.float32]] = {}
+    def __init__(self, folder: Path, filter: QualityFilter, embedder: CopyEmbedder) -> None:
+        self._folder, self._filter, self._embedder = folder, filter, embedder
+        self.embeddings: dict[str, NDArray[np.float32]] = {}
         self._others: set[str] = set()
         for name in ("images", "previews"):
             (folder / name).mkdir(exist_ok=True)
 
-    def add(self, posts: Iterable[tuple[Reference, ...]]) -> dict[tuple[Reference, ...], str | None]:
-        """For each post's images, the key of the first usable one, which is the one that was scored."""
+    def add(self, posts: Iterable[tuple[ImageFile, ...]]) -> dict[tuple[ImageFile, ...], str | None]:
+        """Map each post's images to the key of the first usable one, which is the one that is scored."""
 
-        def first_usable(images: tuple[Reference, ...]) -> str | None:
-            return next(filter(None, (self._add(each) for each in images if not isinstance(each, str))), None)
+        def key_of(images: tuple[ImageFile, ...]) -> str | None:
+            key = first_usable(images, self._add_file)
+            return key if isinstance(key, str) else None
 
         distinct = list(dict.fromkeys(posts))
         with ThreadPoolExecutor(DECODERS) as pool:
-            keys = tqdm(pool.map(first_usable, distinct), total=len(distinct), desc="Reading pictures", mininterval=2)
+            keys = tqdm(pool.map(key_of, distinct), total=len(distinct), desc="Reading pictures", mininterval=2)
             return dict(zip(distinct, keys, strict=True))
 
-    def _add(self, file: Path) -> str | None:
-        try:
-            content = read_file(file)
-            if (key := digest(content)) not in self.vectors:
-                image = self._screen.check(decode(content))
-                self.vectors[key] = self._likeness(image)
-                (self._folder / "images" / key).write_bytes(content)
-                image.thumbnail(_PREVIEW)
-                image.save(self._folder / "previews" / f"{key}.jpg", quality=85, comment=b"")
-        except UnusableImage:
-            return None
+    def _add_file(self, file: Path) -> str:
+        content = read_file(file)
+        if (key := digest(content)) not in self.embeddings:
+            image = self._filter.check(decode(content))
+            self.embeddings[key] = self._embedder.embed(image)
+            (self._folder / "images" / key).write_bytes(content)
+            image.thumbnail(_PREVIEW)
+            image.save(self._folder / "previews" / f"{key}.jpg", quality=85, comment=b"")
         return key
 
     def add_preview(self, jpeg: bytes) -> str:
@@ -64,7 +62,7 @@ class Gallery:
     def drop_old_previews(self) -> None:
         """An earlier build may have shown labelled posts that this one must not carry along."""
         for path in (self._folder / "previews").glob("*.jpg"):
-            if path.stem not in self.vectors and path.stem not in self._others:
+            if path.stem not in self.embeddings and path.stem not in self._others:
                 path.unlink()
 
     def image(self, key: str) -> Image.Image:

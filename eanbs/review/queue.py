@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from uuid import uuid4
 
@@ -11,21 +10,22 @@ import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from eanbs.bundle import Manifest
-from eanbs.cache import digest
 from eanbs.config import Source
-from eanbs.data.dates import parse_dates
-from eanbs.data.image_files import Reference
-from eanbs.data.sources import Reader, Row
 from eanbs.errors import EanbsError
+from eanbs.hashing import digest
+from eanbs.post import ImageFile
 from eanbs.preprocessing.text import clean
-from eanbs.review import seen
-from eanbs.review.cards import Version, deal
+from eanbs.review.cards import Content, group_into_cards
 from eanbs.review.gallery import Gallery
 from eanbs.review.render import write_queue
+from eanbs.review.sightings import find_index, trace
 from eanbs.review.why import explain
-from eanbs.scoring.batch import score_file
+from eanbs.scoring.batch import score_snapshot
 from eanbs.scoring.chunks import Scorer
-from eanbs.scoring.likeness import Likeness
+from eanbs.scoring.copy_embedder import CopyEmbedder
+from eanbs.sources.dates import parse_dates
+from eanbs.sources.reader import FOR_REVIEW, Reader, Row
+from eanbs.sources.snapshot import take_snapshot
 
 log = logging.getLogger(__name__)
 
@@ -37,27 +37,31 @@ _RECORD = "queue.json"
 
 
 def build_queue(source: Source, scorer: Scorer, folder: Path, labelled: Path | None = None) -> Path:
-    likeness = Likeness(scorer.bundle)
-    index = labelled and seen.find_index(labelled, likeness.revision)
-    rows = list(islice(Reader(source, Path(), labelled=False, dated=True), MAX_POSTS + 1))
-    if len(rows) > MAX_POSTS:
-        raise EanbsError(f"A queue holds at most {MAX_POSTS:,} posts. Split the table, or keep its highest scores.")
-    record = _open(folder)
-    gallery = Gallery(folder, Manifest.load(scorer.bundle).screen, likeness)
-    images = gallery.add(row.images for row in rows)
-    _claim(folder, record, digest(ascii([(row.cells.get("text"), images[row.images]) for row in rows]).encode()))
+    """Write a queue's folder and return its page. `labelled` holds the labelled posts to search for copies."""
+    embedder = CopyEmbedder(scorer.bundle)
+    index = labelled and find_index(labelled, embedder.revision)
+    with take_snapshot(Reader(source, Path(), FOR_REVIEW), MAX_POSTS + 1) as posts:
+        if len(posts) > MAX_POSTS:
+            raise EanbsError(f"A queue holds at most {MAX_POSTS:,} posts. Split the table, or keep its highest scores.")
+        posts.survey.require_right_image_root()
+        rows = list(posts)
+        record = _open(folder)
+        gallery = Gallery(folder, Manifest.load(scorer.bundle).quality_filter, embedder)
+        images = gallery.add(row.images for row in rows)
+        _claim(folder, record, digest(ascii([(row.cells.get("text"), images[row.images]) for row in rows]).encode()))
+        score_snapshot(posts, scorer, folder / "scores.parquet")
 
-    score_file(source, scorer, str(folder / "scores.parquet"))
-    versions = _versions(rows, folder / "scores.parquet", images)
-    cards = deal(versions, gallery.vectors, gallery.image)
-    sightings = seen.trace(index, gallery, {each.text for each in versions}) if index else None
+    contents = _distinct_contents(rows, folder / "scores.parquet", images)
+    cards = group_into_cards(contents, gallery.embeddings, gallery.image)
+    sightings = trace(index, gallery, {content.text for content in contents}) if index else None
     leads = [card[0] for card in cards[:EXPLAINED] if card[0].p_fake is not None]
     reasons = {
         lead: explain(scorer.detector(), lead.text, gallery.image(lead.image) if lead.image else None)
         for lead in tqdm(leads, desc="Explaining cards", mininterval=2)
     }
     about = {"queue": record["id"], "name": Path(source.path).name, "model": scorer.model, "posts": len(rows)}
-    write_queue(page := folder / "index.html", about, cards, sightings, reasons)
+    page = folder / "index.html"
+    write_queue(page, about, cards, sightings, reasons)
     gallery.drop_old_previews()
     log.info("Open %s: %s cards from %s posts.", page, f"{len(cards):,}", f"{len(rows):,}")
     if not index:
@@ -82,23 +86,17 @@ def _claim(folder: Path, record: dict[str, str], content: str) -> None:
     (folder / _RECORD).write_text(json.dumps(record | {"content": content}))
 
 
-def _versions(rows: Sequence[Row], scores: Path, images: Mapping[tuple[Reference, ...], str | None]) -> list[Version]:
-    """Without the posts that have nothing to show."""
-    table = pq.read_table(scores, columns=["id", "p_fake", "verdict", "agreement", "image_problem"])
-    if table["id"].to_pylist() != [row.id for row in rows]:
-        raise EanbsError("The posts changed while they were scored. Build the queue again, in a new folder.")
-    versions: dict[tuple[str, str | None], Version] = {}
+def _distinct_contents(
+    rows: Sequence[Row], scores: Path, images: Mapping[tuple[ImageFile, ...], str | None]
+) -> list[Content]:
+    """Gather the posts that carry the same content, and leave out those that have nothing to show."""
+    scored = pq.read_table(scores, columns=["p_fake", "verdict", "agreement", "image_problem"]).to_pylist()
     dates, _ = parse_dates([row.cells.get("created_at", "") for row in rows])
-    for row, date, score in zip(rows, dates, table.drop_columns("id").to_pylist(), strict=True):
-        text, image = row.cells.get("text", ""), images[row.images]
-        if text.strip() or image:
-            version = versions.setdefault((clean(text) or text, image), Version(text, image, **score))
-            version.posts.append(
-                (
-                    row.id,
-                    date.isoformat() if date else "",
-                    row.cells.get("event", ""),
-                    None if text == version.text else text,
-                )
-            )
-    return list(versions.values())
+    contents: dict[tuple[str, str | None], Content] = {}
+    for row, date, score in zip(rows, dates, scored, strict=True):
+        image = images[row.images]
+        if row.text.strip() or image:
+            content = contents.setdefault((clean(row.text) or row.text, image), Content(row.text, image, **score))
+            own_text = None if row.text == content.text else row.text
+            content.posts.append((row.id, date.isoformat() if date else "", row.cells.get("event", ""), own_text))
+    return list(contents.values())

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from eanbs.cache import digest
-from eanbs.reports.pages import write_page
-from eanbs.review.cards import Card, Version
-from eanbs.review.seen import Sighting
+from eanbs.hashing import digest
+from eanbs.pages.render import write_page
+from eanbs.review.cards import Card, Content
+from eanbs.review.sightings import Sighting
 from eanbs.review.why import GRID, Why
 
 _FILES = Path(__file__).with_name("page")
@@ -20,18 +20,18 @@ def write_queue(
     about: Mapping[str, object],
     cards: Sequence[Card],
     sightings: tuple[Mapping[str, Sighting], Mapping[str, Sighting]] | None,
-    reasons: Mapping[Version, Why],
+    reasons: Mapping[Content, Why],
 ) -> None:
     by_image, by_text = sightings or ({}, {})
     numbers: dict[Sighting, int] = {}
 
-    def described(version: Version) -> dict[str, object]:
-        seen = {"picture": by_image.get(version.image or ""), "text": by_text.get(version.text)}
+    def described(content: Content) -> dict[str, object]:
+        found = {"picture": by_image.get(content.image or ""), "text": by_text.get(content.text)}
         values = {
-            "key": digest(ascii((version.text, version.image)).encode())[:16],
-            **vars(version),
-            "seen": {kind: numbers.setdefault(each, len(numbers)) for kind, each in seen.items() if each} or None,
-            "why": asdict(reasons[version]) if version in reasons else None,
+            "key": digest(ascii((content.text, content.image)).encode())[:16],
+            **vars(content),
+            "seen": {kind: numbers.setdefault(each, len(numbers)) for kind, each in found.items() if each} or None,
+            "why": asdict(reasons[content]) if content in reasons else None,
         }
         return {
             name: round(value, 4) if isinstance(value, float) else value
@@ -50,5 +50,4 @@ def write_queue(
         "script": script,
         "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
-    write_page(draft := path.with_suffix(".part"), "queue.html", values, _FILES)
-    draft.replace(path)
+    write_page(path, _FILES / "queue.html", values)

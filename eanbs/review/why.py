@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageStat
 
+from eanbs.post import Case
 from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, clean
 from eanbs.scoring.detector import Detector
-from eanbs.verdicts import Case
 
 GRID = 4
 SHOWN = 3

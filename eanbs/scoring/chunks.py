@@ -9,14 +9,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from eanbs.bundle import Manifest, model_id
-from eanbs.data.image_files import Reference
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.images import UnusableImage
+from eanbs.post import Post
 from eanbs.scoring.detector import Detector
 from eanbs.scoring.outputs import SCHEMA
-
-Chunk = list[tuple[str, str, tuple[Reference, ...]]]
-"""Each post's id, text and images."""
 
 _loading = threading.Lock()
 
@@ -43,15 +39,11 @@ class Scorer:
         with _loading:
             return _load(self)
 
-    def __call__(self, chunk: Chunk, on_post: Callable[[], object] = lambda: None) -> pa.Table:
+    def __call__(self, chunk: list[Post], on_post: Callable[[], object] = lambda: None) -> pa.Table:
         detector = self.detector()
-        posts = (
-            (text, [UnusableImage(each) if isinstance(each, str) else each for each in images])
-            for _, text, images in chunk
-        )
         rows = []
-        for (id, _, _), score in zip(chunk, detector.predict_many(posts), strict=True):
-            rows.append({"id": id, **{name: getattr(score, name) for name in SCHEMA.names[1:]}})
+        for post, score in zip(chunk, detector.score_posts(chunk), strict=True):
+            rows.append({"id": post.id, **{name: getattr(score, name) for name in SCHEMA.names[1:]}})
             on_post()
         return pa.Table.from_pylist(rows, SCHEMA.with_metadata({"ran": f"{detector.device} at {detector.precision}"}))
 

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from uuid import uuid4
 
 import pyarrow as pa
 
 from eanbs.errors import EanbsError
-from eanbs.scoring.chunks import Chunk, Scorer
+from eanbs.post import Post
+from eanbs.scoring.chunks import Scorer
 
 
 def score_on_cluster(
-    address: str, scorer: Scorer, chunks: Iterator[tuple[str, Chunk]]
-) -> Iterator[tuple[str, pa.Table]]:
-    """In the order that they finish. Dask gives a lost worker's chunks to another."""
+    address: str, scorer: Scorer, chunks: Iterator[tuple[Path, list[Post]]]
+) -> Iterator[tuple[Path, pa.Table]]:
+    """Yield each chunk's part with its scores, as they finish. Dask gives a lost worker's chunks to another."""
     try:
         from distributed import Client, as_completed
     except ImportError as error:
@@ -23,15 +25,15 @@ def score_on_cluster(
     except (OSError, ValueError) as error:
         raise EanbsError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
     with client:
-        names: dict[object, str] = {}
+        parts: dict[object, Path] = {}
         running = as_completed(loop=client.loop)
         while True:
             # Two for each worker keep it busy, and keep memory flat here.
-            while len(names) < 2 * max(1, len(client.nthreads())) and (following := next(chunks, None)):
+            while len(parts) < 2 * max(1, len(client.nthreads())) and (following := next(chunks, None)):
                 future = client.submit(partial(scorer, following[1]), pure=False, key=f"score-{uuid4()}")
-                names[future] = following[0]
+                parts[future] = following[0]
                 running.add(future)
-            if not names:
+            if not parts:
                 return
             done = next(running)
-            yield names.pop(done), done.result()
+            yield parts.pop(done), done.result()

@@ -9,14 +9,14 @@ from typing import Literal, cast, get_args
 
 from eanbs.bundle import Manifest, Precision, model_id
 from eanbs.errors import EanbsError
-from eanbs.scoring.engine import Engine, Outcome, batched
-from eanbs.scoring.images import Picture
+from eanbs.post import ImageContent, Post, batched, case_of
+from eanbs.scoring.engine import Engine, Outcome
 from eanbs.scoring.runtime import Device, NoCuda, gpu_present
-from eanbs.verdicts import Verdict, case_of
+from eanbs.verdicts import Verdict
 
 log = logging.getLogger(__name__)
 
-ImageLike = str | os.PathLike[str] | Picture
+ImageLike = str | os.PathLike[str] | ImageContent
 Images = ImageLike | Sequence[ImageLike] | None
 Status = Literal["ok", "no_image", "bad_image", "no_text", "unscorable"]
 
@@ -30,7 +30,7 @@ class Score:
     verdict: Verdict
     status: Status
     agreement: float | None
-    """The cosine of the image and the text in SigLIP 2's space. None without both, or without SigLIP 2."""
+    """The cosine of the image and the text. It is None without both, or if the encoders share no space."""
     image_problem: str | None
     """Why a named image was not used."""
     model: str
@@ -43,7 +43,7 @@ class Detector:
     ) -> None:
         self.manifest, self.model, self.device = manifest, model_id(folder), device
         self.thresholds = manifest.policy.thresholds(fake_share)
-        self._engine, self.precision = _start(folder, manifest, device, precision)
+        self._engine, self.precision = _start_engine(folder, manifest, device, precision)
 
     @classmethod
     def load(
@@ -78,12 +78,16 @@ class Detector:
 
     def predict_many(self, posts: Iterable[tuple[str | None, Images]]) -> Iterator[Score]:
         """Score (text, image) pairs in order, holding only a few hundred at a time."""
+        return self.score_posts(Post(_text(text), _images(image)) for text, image in posts)
+
+    def score_posts(self, posts: Iterable[Post]) -> Iterator[Score]:
         for window in batched(posts, _WINDOW):
-            yield from map(self._score, self._engine.run([(_text(text), _pictures(image)) for text, image in window]))
+            yield from map(self._score, self._engine.run(window))
 
     def _score(self, outcome: Outcome) -> Score:
+        problem = outcome.image_problem.value if outcome.image_problem else None
         if not (case := case_of(outcome.has_text, outcome.has_image, self.manifest.modalities)):
-            return Score(None, "review", "unscorable", None, outcome.image_problem, self.model)
+            return Score(None, "review", "unscorable", None, problem, self.model)
         status: Status = "ok"
         if not outcome.has_text:
             status = "no_text"
@@ -92,10 +96,10 @@ class Detector:
         p_fake = outcome.outputs["p_fake"]
         verdict = self.thresholds[case].verdict(p_fake)
         agreement = outcome.outputs.get("agreement") if status == "ok" else None
-        return Score(p_fake, verdict, status, agreement, outcome.image_problem, self.model)
+        return Score(p_fake, verdict, status, agreement, problem, self.model)
 
 
-def _start(folder: Path, manifest: Manifest, device: Device, precision: str) -> tuple[Engine, Precision]:
+def _start_engine(folder: Path, manifest: Manifest, device: Device, precision: str) -> tuple[Engine, Precision]:
     wanted: Precision = "fp16" if precision == "fp16" or (precision == "auto" and device == "cuda") else "int8"
     if precision == "int8" and device == "cuda":
         raise EanbsError("int8 runs on the CPU. Use --device cpu, or --precision fp16.")
@@ -125,13 +129,13 @@ def _text(text: str | None) -> str:
     return text if isinstance(text, str) else ""
 
 
-def _pictures(image: Images) -> tuple[Picture, ...]:
+def _images(image: Images) -> tuple[ImageContent, ...]:
     if _absent(image):
         return ()
     if isinstance(image, str | os.PathLike):
         return (Path(image),)
     if isinstance(image, list | tuple):
-        return tuple(picture for each in image for picture in _pictures(each))
-    if not isinstance(image, Picture) and not hasattr(image, "read_bytes"):  # The latter is a remote file.
+        return tuple(content for each in image for content in _images(each))
+    if not isinstance(image, ImageContent) and not hasattr(image, "read_bytes"):  # The latter is a remote file.
         raise EanbsError(f"An image must be a path, bytes, a Pillow image or None, not {type(image).__name__}.")
-    return (cast(Picture, image),)
+    return (cast(ImageContent, image),)

@@ -1,67 +1,62 @@
-"""Decode a window's images in threads, each distinct one once."""
+"""Decode the images of a window of posts in threads, each distinct one once."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from eanbs.cache import digest
-from eanbs.preprocessing.images import Screen, UnusableImage, decode, read_file
-from eanbs.preprocessing.inputs import Arrays, PixelFormat
-
-Picture = Path | bytes | Image.Image | UnusableImage
+from eanbs.hashing import digest
+from eanbs.post import ImageContent, ImageProblem, UnusableImage
+from eanbs.preprocessing.images import QualityFilter, decode, read_file
+from eanbs.preprocessing.inputs import Arrays, InputFormat
 
 
 @dataclass(eq=False)
-class Decoded:
-    """An image on its way through the encoder: first a problem or pixels, then features."""
+class ImageInProgress:
+    """A distinct image on its way through the encoders. It has a problem, or first inputs and then features."""
 
-    key: str = ""
-    problem: str | None = None
-    pixels: NDArray[np.float32] | None = None
-    features: Arrays | None = None
+    key: str
+    features: Arrays | None
+    inputs: Arrays | None = None
+    """These are a batch of one."""
+    problem: ImageProblem | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Decoder:
-    def __init__(self, screen: Screen, format: PixelFormat, cached: Callable[[str], Arrays | None]) -> None:
-        self._screen, self._format, self._cached = screen, format, cached
-        self._found: dict[str, Decoded] = {}
+    def __init__(self, filter: QualityFilter, format: InputFormat, cached: Callable[[str], Arrays | None]) -> None:
+        """`cached` looks up the features of an image that an earlier window had, by its key."""
+        self._filter, self._format, self._cached = filter, format, cached
+        self._images: dict[str, ImageInProgress] = {}
         self._lock = threading.Lock()
 
-    def first_usable(self, images: Sequence[Picture]) -> Decoded:
-        """Or else the first one, with its problem."""
-        tried = []
-        for image in images:
-            tried.append(self._decode(image))
-            if not tried[-1].problem:
-                return tried[-1]
-        return tried[0]
+    def open(self, content: ImageContent) -> ImageInProgress:
+        """Make an image's inputs, unless that has been done. Raises `UnusableImage`."""
+        source: bytes | Image.Image
+        if isinstance(content, Image.Image):
+            source = decode(content)
+            key = f"{source.size} {digest(source.tobytes())}"
+        else:
+            source = content if isinstance(content, bytes) else read_file(content)
+            key = digest(source)
+        with self._lock:
+            if key not in self._images:
+                self._images[key] = ImageInProgress(key, self._cached(key))
+            image = self._images[key]
+        with image.lock:
+            if image.features is None and image.inputs is None and image.problem is None:
+                try:
+                    image.inputs = self._inputs(decode(source) if isinstance(source, bytes) else source)
+                except UnusableImage as error:
+                    image.problem = error.problem
+        if image.problem:
+            raise UnusableImage(image.problem)
+        return image
 
-    def _decode(self, image: Picture) -> Decoded:
-        if isinstance(image, UnusableImage):
-            return Decoded(problem=str(image))
-        decoded = Decoded()
-        try:
-            source: bytes | Image.Image
-            if isinstance(image, Image.Image):
-                source = decode(image)
-                key = f"{source.size} {digest(source.tobytes())}"
-            else:
-                source = image if isinstance(image, bytes) else read_file(image)
-                key = digest(source)
-            with self._lock:
-                if key not in self._found:
-                    self._found[key] = Decoded(key, features=self._cached(key))
-                decoded = self._found[key]
-            with decoded.lock:
-                if decoded.features is None and decoded.pixels is None and not decoded.problem:
-                    viewed = decode(source) if isinstance(source, bytes) else source
-                    decoded.pixels = self._format.pixels(self._screen.check(viewed))
-        except UnusableImage as error:
-            decoded.problem = str(error)
-        return decoded
+    def _inputs(self, image: Image.Image) -> Arrays:
+        self._filter.check(image)
+        inputs: Arrays = {}
+        for pixel_format in self._format.pixel_formats.values():
+            inputs |= pixel_format.inputs([image])
+        return inputs

@@ -27,9 +27,9 @@ SCHEMA = pa.schema(
 Writer = Callable[[Iterable[pa.Table], BinaryIO], None]
 
 
-def writer_for(path: str) -> Writer:
+def writer_for(path: Path) -> Writer:
     writers = {".parquet": _parquet, ".csv": _csv, ".jsonl": _jsonl}
-    if (suffix := Path(path).suffix.lower()) not in writers:
+    if (suffix := path.suffix.lower()) not in writers:
         raise EanbsError(f"Cannot write {path}. End its name with one of: {', '.join(writers)}.")
     return writers[suffix]
 

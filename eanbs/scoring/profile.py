@@ -5,8 +5,8 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable
 
+from eanbs.post import case_of
 from eanbs.preprocessing.text import clean
-from eanbs.verdicts import CASES, case_of
 
 SAMPLE = 20_000
 """More posts would not change a profile."""
@@ -18,7 +18,7 @@ def profile(posts: Iterable[tuple[str, bool]]) -> dict[str, dict[str, int]]:
     counts: dict[str, Counter[str]] = {"modalities": Counter(), "text_length": Counter(), "script": Counter()}
     for raw, has_image in posts:
         text = clean(raw)
-        counts["modalities"][case_of(bool(text), has_image, CASES) or "none"] += 1
+        counts["modalities"][case_of(bool(text), has_image) or "none"] += 1
         if text:
             counts["text_length"][f"from {_LENGTHS[bisect(_LENGTHS, len(text)) - 1]}"] += 1
             scripts = Counter(unicodedata.name(char, "").partition(" ")[0] for char in text[:200] if char.isalpha())

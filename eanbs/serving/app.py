@@ -16,9 +16,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from eanbs.post import Post
 from eanbs.scoring.detector import Score
 from eanbs.serving.admission import Admission, Load, busy
-from eanbs.serving.batcher import MAX_QUEUED, Batcher, Post, QueueFull
+from eanbs.serving.batcher import MAX_QUEUED, Batcher, QueueFull
 from eanbs.serving.metrics import Metrics
 from eanbs.serving.model import LiveModel
 from eanbs.serving.schemas import MAX_ID, Batch, Identity, Message, Scored
@@ -39,7 +40,7 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
     metrics, load = Metrics(), Load()
 
     def score_batch(posts: list[Post]) -> list[Score]:
-        scores = list(live.detector.predict_many(posts))
+        scores = list(live.detector.score_posts(posts))
         metrics.batch.observe(len(posts))
         for each in scores:
             metrics.posts.labels(each.model, each.status, each.verdict).inc()
@@ -92,12 +93,12 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
             )
         # A browser sends a nameless, empty file where none was chosen.
         images = [await each.read() for each in image or () if each.filename or each.size]
-        return (await scored([id], [(text, images)]))[0]
+        return (await scored([id], [Post(text, tuple(images))]))[0]
 
     @app.post("/score/batch", responses=_REFUSALS, dependencies=guarded)
     async def score_several(batch: Batch) -> list[Scored]:
         """Score several posts, in order."""
-        posts = [(post.text or "", [post.image] if post.image else []) for post in batch.posts]
+        posts = [Post(post.text or "", (post.image,) if post.image else ()) for post in batch.posts]
         return await scored([post.id for post in batch.posts], posts)
 
     @app.get("/model", dependencies=guarded)
@@ -109,7 +110,9 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
             device=detector.device,
             precision=detector.precision,
             thresholds=detector.thresholds,
-            **detector.manifest.model_dump(include={"data_revision", "encoders", "metrics"}),
+            data_revision=detector.manifest.data_revision,
+            encoders=detector.manifest.encoders,
+            metrics=detector.manifest.metrics,
         )
 
     @app.get("/metrics", response_class=PlainTextResponse, dependencies=guarded)

@@ -4,14 +4,13 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from eanbs.post import Post
 from eanbs.scoring.detector import Score
 
 MAX_BATCH = 64
 """Posts in one request, and in one batch."""
 MAX_QUEUED = 256
 """Posts that wait for a batch."""
-
-Post = tuple[str, list[bytes]]
 
 
 class QueueFull(Exception):

@@ -1,14 +1,16 @@
 """The bodies of requests and answers."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from eanbs.bundle import Origin
+from eanbs.encoders.origin import Origin
+from eanbs.metrics import Metrics
+from eanbs.post import Case
 from eanbs.scoring.detector import Score
 from eanbs.serving.batcher import MAX_BATCH
-from eanbs.verdicts import Case, Thresholds
+from eanbs.verdicts import Thresholds
 
 MAX_ID = 1024
 
@@ -40,7 +42,7 @@ class Identity(BaseModel):
     data_revision: str
     encoders: dict[str, Origin]
     thresholds: dict[Case, Thresholds]
-    metrics: dict[str, Any]
+    metrics: Metrics
 
 
 class Message(BaseModel):

@@ -1,1 +1,1 @@
-"""The model stages: features, train and evaluate."""
+"""The stages `features` and `train`, and the baselines that a model must beat."""

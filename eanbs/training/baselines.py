@@ -6,14 +6,8 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from eanbs.config import Params
 from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, MENTION
 from eanbs.training.dataset import LINEAR_SAMPLE
-
-
-def learnt(posts: pl.DataFrame, params: Params) -> pl.DataFrame:
-    """The posts that the model learnt from, which its baselines get too."""
-    return posts.filter(pl.col("split").is_in(["train", "val"] if params.train.folds > 1 else ["train"]))
 
 
 def majority(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:

@@ -1,6 +1,5 @@
 """Fit the linear models, and the weights that blend them with the networks."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from torch import nn
 
-from eanbs.model.linear import MODALITY, NgramModel, VectorModel, linear_models
-from eanbs.model.network import Sizes
+from eanbs.model.linear import NgramModel, VectorModel
+from eanbs.post import CASES
 from eanbs.preprocessing.ngrams import BUCKETS, ngram_ids
 from eanbs.training.dataset import LINEAR_SAMPLE, Dataset
-from eanbs.training.start import moments_of
-from eanbs.verdicts import CASES
+from eanbs.training.initial_state import moments_of
 
 _RIDGE = 3.0
 _LOGITS_PER_UNIT = 6.0
@@ -31,8 +29,8 @@ def post_weights(posts: pl.DataFrame) -> NDArray[np.float64]:
     return posts.select(pl.len().over("group") ** -0.5).to_series().to_numpy()
 
 
-def fit_linear(training: Dataset, sizes: Sizes) -> nn.ModuleList:
-    ngrams, vectors = linear_models(sizes)
+def fit_linear(training: Dataset) -> nn.ModuleList:
+    ngrams, vectors = NgramModel(), VectorModel(list(training.features))
     _fit_ngrams(ngrams, training.only("text").posts.head(LINEAR_SAMPLE))
     _fit_vectors(vectors, training)
     return nn.ModuleList([ngrams, vectors])
@@ -65,11 +63,12 @@ def _presence(texts: list[str]) -> Any:
 @torch.no_grad()
 def _fit_vectors(model: VectorModel, training: Dataset) -> None:
     """From sums over batches, so that the posts need not fit in memory."""
-    training = replace(training, features={name: training.features[name] for name in model.scales})
+    training = training.with_features([feature.name for feature in model.features])
     modalities = []
-    for name, scale in model.scales.items():
-        scale.mean[:], scale.deviation[:] = moments_of(training, name)  # type: ignore[operator]
-        modalities += [MODALITY[name]] * training.features[name].shape[-1]
+    for feature in model.features:
+        scale = model.scales[feature.name]
+        scale.mean[:], scale.deviation[:] = moments_of(training, feature)  # type: ignore[operator]
+        modalities += [feature.modality] * feature.width
     weights = torch.tensor(post_weights(training.posts), dtype=torch.float32)
     labels = torch.tensor(training.labels, dtype=torch.float32)
     targets = (labels - weights @ labels / weights.sum()) * _LOGITS_PER_UNIT

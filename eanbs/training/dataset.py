@@ -1,6 +1,6 @@
 """Posts with their stored features, read from disk a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,22 +10,16 @@ import torch
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from eanbs.bundle import Origin
-from eanbs.model.network import Inputs
+from eanbs.curation.posts import load_posts
+from eanbs.encoders.origin import Origin
+from eanbs.model.features import Feature, Inputs
+from eanbs.post import MODALITIES, Case, Modality
 from eanbs.preprocessing.inputs import InputFormat, Preprocessor
-from eanbs.verdicts import Case
 from eanbs.workspace import Workspace
 
 WORD_WIDTH = 128
 LINEAR_SAMPLE = 100_000
 """The most posts that a linear model is fitted on, since it needs them in memory. Keys are hashes: any run is fair."""
-FEATURE_ROWS = {
-    "text_vector": "text_row",
-    "caption_embedding": "text_row",
-    "regions": "image_row",
-    "image_embedding": "image_row",
-}
-"""Each stored feature, and the column that says which of its rows is a post's. Row 0 means none."""
 
 
 class Description(BaseModel):
@@ -33,6 +27,7 @@ class Description(BaseModel):
 
     format: InputFormat
     encoders: dict[str, Origin]
+    features: tuple[Feature, ...]
 
     @classmethod
     def load(cls, folder: Path) -> "Description":
@@ -42,33 +37,41 @@ class Description(BaseModel):
         (folder / "description.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
 
-def load_posts(workspace: Workspace) -> pl.DataFrame:
-    """The split's posts with their content, in the order of their keys, so that the sources' order changes nothing."""
-    content = pl.scan_parquet(workspace.grouped).filter(pl.col("reason").is_null())
-    content = content.select("key", "text", "image", "picture", "wording", "created_at")
-    return pl.scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
+def row_column(modality: Modality) -> str:
+    """Name the column that says which row of this modality's stored features is a post's. Row 0 stands for none."""
+    return f"{modality}_row"
 
 
 def has(case: Case) -> pl.Expr:
-    return pl.all_horizontal(pl.col(f"{name}_row") > 0 for name in ("text", "image") if case in (name, "both"))
+    """Select the posts that have the modality, or both modalities, that a case names."""
+    return pl.all_horizontal(pl.col(row_column(modality)) > 0 for modality in MODALITIES if case in (modality, "both"))
 
 
 @dataclass(frozen=True)
 class Dataset:
     posts: pl.DataFrame
-    features: dict[str, NDArray[np.float16]]
+    features: dict[Feature, NDArray[np.float16]]
+    """Each array has a row for each distinct text or image, and stays on disk."""
     preprocessor: Preprocessor
     folder: Path
 
     @classmethod
     def open(cls, workspace: Workspace) -> "Dataset":
         folder = workspace.features
+        description = Description.load(folder)
         posts = load_posts(workspace).join(pl.read_parquet(folder / "index.parquet"), on="key", maintain_order="left")
-        files = {name: folder / f"{name}.npy" for name in FEATURE_ROWS}
         features = {
-            name: np.load(file, mmap_mode="r", allow_pickle=False) for name, file in files.items() if file.exists()
+            feature: np.load(folder / f"{feature.name}.npy", mmap_mode="r", allow_pickle=False)
+            for feature in description.features
         }
-        return cls(posts, features, Preprocessor(folder, Description.load(folder).format), folder)
+        return cls(posts, features, Preprocessor(folder, description.format), folder)
+
+    def stored(self, name: str) -> NDArray[np.float16]:
+        return next(array for feature, array in self.features.items() if feature.name == name)
+
+    def with_features(self, names: Collection[str]) -> "Dataset":
+        """Leave out the other features, so that a batch reads less."""
+        return replace(self, features={each: array for each, array in self.features.items() if each.name in names})
 
     def __len__(self) -> int:
         return len(self.posts)
@@ -96,14 +99,13 @@ class Dataset:
 
     def inputs(self, rows: NDArray[np.integer], device: torch.device, ngrams: bool = False) -> Inputs:
         posts = self.posts.select("cleaned", "text_row", "image_row")[rows]
-        names = ["input_ids", "ngram_ids"] if ngrams else ["input_ids"]
-        arrays = self.preprocessor.inputs_for(names, posts["cleaned"].to_list())
-        arrays["image_mask"] = (posts["image_row"].to_numpy() > 0).astype(np.int64)
+        arrays = self.preprocessor.head_inputs(posts["cleaned"].to_list(), (posts["image_row"] > 0).to_list(), ngrams)
         tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
-        for name, stored in self.features.items():
-            tensors[name] = torch.from_numpy(stored[posts[FEATURE_ROWS[name]].to_numpy()]).to(device)
-        # Regions are large, so the network widens only those that it reads.
-        return tensors | {name: tensors[name].float() for name in self.features if name != "regions"}
+        for feature, stored in self.features.items():
+            values = torch.from_numpy(stored[posts[row_column(feature.modality)].to_numpy()]).to(device)
+            # Regions are large, so they stay in half precision, and the network widens only those that it reads.
+            tensors[feature.name] = values if feature.name == "regions" else values.float()
+        return tensors
 
     def batches(self, device: torch.device, ngrams: bool = True) -> Iterator[Inputs]:
         for start in range(0, len(self), 64):

@@ -1,118 +1,108 @@
-"""Run the frozen encoders once per distinct text and image, and lay their outputs out for training."""
+"""The stage `features`: run the frozen encoders once for each distinct text and image, and store their outputs."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import torch
+from numpy.typing import NDArray
 
-from eanbs.bundle import Origin
-from eanbs.cache import Features, cached_features, digest
 from eanbs.config import Params
-from eanbs.data.shards import Shards
-from eanbs.model.encoders import IMAGE_NETWORKS, TextEncoder, best_device, load_caption_tokenizer, load_tokenizer
-from eanbs.model.towers import Tower, find_towers
-from eanbs.preprocessing import REVISION
-from eanbs.preprocessing.images import DECODERS
-from eanbs.preprocessing.inputs import Arrays, InputFormat, Preprocessor
-from eanbs.preprocessing.text import clean
-from eanbs.training.dataset import WORD_WIDTH, Description, load_posts
+from eanbs.curation.posts import load_posts
+from eanbs.curation.shards import Shards
+from eanbs.encoders.bert import MeanOfTokens
+from eanbs.encoders.cache import Features
+from eanbs.encoders.encoder import Encoder, find_encoders
+from eanbs.encoders.frozen import best_device
+from eanbs.encoders.loading import load_tokenizer
+from eanbs.encoders.table import EncoderRow
+from eanbs.model.features import Feature
+from eanbs.preprocessing.inputs import InputFormat, Preprocessor
+from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.training.dataset import WORD_WIDTH, Description
 from eanbs.workspace import Summary, Workspace
 
 _NOTHING = ""
-"""The key of the first row, which stands in for a missing text or image."""
+"""This is the first text and the first image, whose row stands in for a missing one."""
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    towers = find_towers(params, workspace.root, {})
+    encoders = find_encoders(params, workspace.root)
     folder = workspace.features
     folder.mkdir(parents=True)
-    tokenizer = load_tokenizer(towers["text"].weights, params.text.max_tokens)
-    tokenizer.save(str(folder / "tokenizer.json"))
-    format = InputFormat(params.text.cleaning, IMAGE_NETWORKS[params.image.encoder].pixels)
-    preprocessor = Preprocessor(folder, format)
+    preprocessor = _save_tokenizers(encoders, params, folder)
+
     posts = load_posts(workspace)
-    cleaned = [clean(text, format.cleaning) for text in posts["text"]]
-
-    # In order of length, so that a batch holds little padding.
-    distinct = sorted({*cleaned} - {_NOTHING})
-    by_length = [_NOTHING, *(text for _, text in sorted(zip(preprocessor.lengths(distinct), distinct, strict=True)))]
-    texts = {digest(text.encode()): text for text in by_length}
-    _store(encode_texts(towers["text"], preprocessor, by_length), len(texts), folder)
-
-    if "caption" in towers:
-        load_caption_tokenizer(towers["caption"].weights).save(str(folder / "caption_tokenizer.json"))
-        captions = _encode(
-            towers["caption"],
-            "caption",
-            list(texts),
-            lambda keys: preprocessor.caption_inputs([texts[key] for key in keys]),
-            "captions",
-        )
-        _store(captions, len(texts), folder)
-
-    shards = Shards(workspace.images)
+    cleaned = [preprocessor.clean(text) for text in posts["text"]]
+    texts = [_NOTHING, *_by_length({*cleaned} - {_NOTHING}, preprocessor)]
     images = [_NOTHING, *posts["image"].drop_nulls().unique().sort()]
-    with ThreadPoolExecutor(DECODERS) as pool:
+    shards = Shards(workspace.images)
+    features: list[Feature] = []
+    for encoder in encoders:
+        if isinstance(format := encoder.row.preprocessing, TokenFormat):
+            outputs = encoder.encode_texts(preprocessor.tokenizer(format), texts)
+            features += _store(outputs, len(texts), encoder.row, folder)
+        else:
+            outputs = encoder.encode_images(images, lambda key: shards.image(key) if key else None)
+            features += _store(outputs, len(images), encoder.row, folder)
 
-        def pixels(keys: Sequence[str]) -> Arrays:
-            return preprocessor.image_inputs(list(pool.map(lambda key: shards.image(key) if key else None, keys)))
-
-        setting = f"{params.image.encoder} {format.pixels}"
-        _store(_encode(towers["image"], setting, images, pixels, "images"), len(images), folder)
-
-    text_rows, image_rows = ({each: row for row, each in enumerate(keys)} for keys in (by_length, images))
-    index = posts.select("key", cleaned=pl.Series(cleaned), text_row=pl.Series([text_rows[text] for text in cleaned]))
-    index = index.with_columns(image_row=pl.Series([image_rows[image or _NOTHING] for image in posts["image"]]))
+    index = posts.select(
+        "key",
+        cleaned=pl.Series(cleaned),
+        text_row=_positions(cleaned, texts),
+        image_row=_positions(posts["image"].fill_null(_NOTHING).to_list(), images),
+    )
     index.write_parquet(folder / "index.parquet")
     if params.model.embeddings == "encoder":
-        np.save(folder / "word_table.npy", _narrow_table(towers["text"]), allow_pickle=False)
-    origins = {name: Origin(name=tower.weights.name, revision=tower.weights.revision) for name, tower in towers.items()}
-    Description(format=format, encoders=origins).save(folder)
+        np.save(folder / "word_table.npy", _narrow_word_table(encoders[0]), allow_pickle=False)
+    origins = {each.row.name: each.origin for each in encoders}
+    Description(format=preprocessor.format, encoders=origins, features=tuple(features)).save(folder)
     return {"texts": len(texts) - 1, "images": len(images) - 1, "device": best_device().type}
 
 
-def encode_texts(tower: Tower, preprocessor: Preprocessor, cleaned: Sequence[str]) -> Iterator[Features]:
-    """Of distinct texts, in order."""
-    texts = {digest(text.encode()): text for text in cleaned}
-    setting = f"text {digest(preprocessor.tokenizer.to_str().encode())}"
-    return _encode(
-        tower, setting, list(texts), lambda keys: preprocessor.text_inputs([texts[key] for key in keys]), "texts"
-    )
+def _save_tokenizers(encoders: Sequence[Encoder], params: Params, folder: Path) -> Preprocessor:
+    """Write the text encoders' tokenizers into `folder`, and return a preprocessor that reads them from there."""
+    for encoder in encoders:
+        if isinstance(format := encoder.row.preprocessing, TokenFormat):
+            load_tokenizer(encoder.weights, format, params.text.max_tokens).save(str(folder / format.tokenizer_file))
+    formats = {encoder.row.name: encoder.row.preprocessing for encoder in encoders}
+    return Preprocessor(folder, InputFormat(params.text.cleaning, formats))
 
 
-def _encode(
-    tower: Tower, setting: str, keys: list[str], inputs: Callable[[Sequence[str]], Arrays], kind: str
-) -> Iterator[Features]:
-    device = best_device()
-    batch = (64 if device.type == "cuda" else 4) * (1 if kind == "images" else 4)
-    identity = f"{tower.weights.revision} {setting} {REVISION}"
-    return cached_features(
-        identity, keys, lambda some: tower.load().to(device).encode(inputs(some)), f"Encoding {kind}", batch
-    )
+def _by_length(texts: set[str], preprocessor: Preprocessor) -> list[str]:
+    """Sort texts by their number of tokens, so that a batch of neighbours holds little padding."""
+    listed = list(texts)
+    return [text for _, text in sorted(zip(preprocessor.count_tokens(listed), listed, strict=True))]
 
 
-def _store(features: Iterator[Features], count: int, folder: Path) -> None:
-    """One .npy file per feature. It is written as a stream: a mapped file would crash on a full disk."""
+def _positions(values: Sequence[str], distinct: Sequence[str]) -> pl.Series:
+    position_of = {value: position for position, value in enumerate(distinct)}
+    return pl.Series([position_of[value] for value in values])
+
+
+def _store(outputs: Iterator[Features], count: int, row: EncoderRow, folder: Path) -> list[Feature]:
+    """Write a .npy file for each of an encoder's outputs, as a stream, since a mapped file crashes on a full disk."""
+    features = []
     with ExitStack() as stack:
-        files = {}
-        for each in features:
-            for name, array in each.items():
-                if name not in files:
-                    files[name] = stack.enter_context((folder / f"{name}.npy").open("wb"))
+        files = {name: stack.enter_context((folder / f"{name}.npy").open("wb")) for name in row.outputs}
+        for position, arrays in enumerate(outputs):
+            for name, array in arrays.items():
+                if position == 0:
                     header = {"descr": array.dtype.str, "fortran_order": False, "shape": (count, *array.shape)}
                     np.lib.format.write_array_header_1_0(files[name], header)
+                    features.append(Feature(name, row.modality, array.shape[-1], name == row.aligned_output))
                 files[name].write(array.tobytes())
+    return features
 
 
-def _narrow_table(tower: Tower) -> np.ndarray:
-    """The text encoder's word table on its leading principal components. No post has a say in it."""
-    encoder = tower.load()
-    assert isinstance(encoder, TextEncoder)
-    table = encoder.word_table().cpu()
-    table = table - table.mean(0)
-    narrow = table @ torch.linalg.eigh(table.T @ table).eigenvectors[:, -WORD_WIDTH:]
+def _narrow_word_table(text_encoder: Encoder) -> NDArray[np.float16]:
+    """Project the text encoder's word table onto its leading principal components. No post has a say in it."""
+    network = text_encoder.network.module
+    assert isinstance(network, MeanOfTokens)
+    table = network.word_table().cpu()
+    centred = table - table.mean(0)
+    components = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -WORD_WIDTH:]
+    narrow = centred @ components
     return (narrow / narrow.std()).half().numpy()

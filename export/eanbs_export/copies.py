@@ -3,27 +3,28 @@
 import numpy as np
 import torch
 
-from eanbs.bundle import COPIES, PARITY, Origin, graph_path
+from eanbs.bundle import PARITY, graph_path
 from eanbs.config import Params
-from eanbs.data.copies.pictures import PIXELS
-from eanbs.data.labelled import encoder_of
+from eanbs.copies.labelled import encoder_of
+from eanbs.encoders.encoder import find_copy_encoder
+from eanbs.encoders.origin import Origin
+from eanbs.encoders.table import COPY_PIXELS
 from eanbs.errors import EanbsError
-from eanbs.model.encoders import CopyEncoder
-from eanbs.model.weights import find_weights
 from eanbs.scoring.runtime import Graph
 from eanbs.workspace import Workspace
-from eanbs_export.graphs import write_graph
-from eanbs_export.variants import probe_images
+from eanbs_export.graphs import write_encoder
+from eanbs_export.probes import probe_images
 
 
 def write_copy_encoder(workspace: Workspace, params: Params) -> Origin:
-    """The revision that indexed the labelled posts, so that new pictures can be traced among them."""
-    weights = find_weights(params.dedupe.encoder, workspace.root, "dedupe.encoder", encoder_of(workspace.labelled))
-    encoder, path = CopyEncoder(weights), graph_path(workspace.bundle, COPIES)
-    pixels = np.stack([PIXELS.pixels(image) for image in probe_images()])
-    write_graph(encoder, encoder.inputs, encoder.outputs, {"pixel_values": torch.from_numpy(pixels)}, path)
-    (expected,) = encoder(torch.from_numpy(pixels))
-    difference = np.abs(Graph(path, "cpu").run({"pixel_values": pixels})["likeness"] - expected.numpy()).max()
+    """Export the revision that indexed the labelled posts, so that new pictures can be traced among them."""
+    encoder = find_copy_encoder(params, workspace.root, encoder_of(workspace.labelled))
+    inputs = COPY_PIXELS.inputs(probe_images())
+    pixels = torch.from_numpy(inputs["pixel_values"])
+    write_encoder(encoder, {"pixel_values": pixels}, workspace.bundle)
+    path = graph_path(workspace.bundle, encoder.row.name)
+    (expected,) = encoder.network.module(pixels)
+    difference = np.abs(Graph(path, "cpu").run(inputs)["embedding"] - expected.numpy()).max()
     if not difference <= PARITY:
         raise EanbsError(f"Export failed: {path.name} differs from PyTorch by {difference:.1e}, over {PARITY:.0e}.")
-    return Origin(name=weights.name, revision=weights.revision)
+    return encoder.origin

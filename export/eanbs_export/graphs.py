@@ -11,7 +11,9 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from eanbs.model.network import Inputs, agreement
+from eanbs.bundle import graph_path
+from eanbs.encoders.encoder import Encoder
+from eanbs.model.features import Inputs, agreement, has_agreement
 from eanbs.model.predictor import Predictor
 
 OPSET = 23
@@ -19,23 +21,39 @@ OPSET = 23
 _SECOND_AXIS = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}, "ngram_ids": {1: "ngrams"}}
 
 
-class Head(nn.Module):
-    """The predictor with the encoders' calling convention: tensors in the order of their names."""
+class _Head(nn.Module):
+    """Gives the predictor the encoders' calling convention: tensors in the order of their names."""
 
-    def __init__(self, predictor: Predictor, inputs: Sequence[str]) -> None:
+    def __init__(self, predictor: Predictor) -> None:
         super().__init__()
         self.predictor = predictor
-        self.inputs = tuple(inputs)
-        self.outputs = ("p_fake", "agreement") if "image_embedding" in inputs else ("p_fake",)
+        self.inputs = ["input_ids", "attention_mask", "text_mask", "image_mask"]
+        self.inputs += ["ngram_ids"] if predictor.linear else []
+        self.inputs += [feature.name for feature in predictor.features]
+        self.outputs = ["p_fake", "agreement"] if has_agreement(predictor.features) else ["p_fake"]
         self.eval()
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self.inputs, tensors, strict=True))
-        return self.predictor(inputs), *([agreement(inputs)] if "agreement" in self.outputs else [])
+        if has_agreement(self.predictor.features):
+            return self.predictor(inputs), agreement(self.predictor.features, inputs)
+        return (self.predictor(inputs),)
 
 
-def write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str], example: Inputs, path: Path) -> None:
-    """With any batch size and text length, and with the weights in a file of their own."""
+def write_encoder(encoder: Encoder, example: Inputs, bundle: Path) -> None:
+    row = encoder.row
+    _write_graph(
+        encoder.network.module, row.preprocessing.input_names, row.outputs, example, graph_path(bundle, row.name)
+    )
+
+
+def write_head(predictor: Predictor, example: Inputs, bundle: Path) -> None:
+    head = _Head(predictor)
+    _write_graph(head, head.inputs, head.outputs, example, graph_path(bundle, "head"))
+
+
+def _write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str], example: Inputs, path: Path) -> None:
+    """Write a graph that takes any batch size and text length, with its weights in a file of their own."""
     tensors = tuple(example[name] for name in inputs)
     axes = [{0: "batch", **_SECOND_AXIS.get(name, {})} for name in inputs]
     dynamic = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes)
@@ -47,7 +65,7 @@ def write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str]
             tensors,
             input_names=inputs,
             output_names=outputs,
-            dynamic_shapes=(dynamic,) if isinstance(module, Head) else dynamic,
+            dynamic_shapes=(dynamic,) if isinstance(module, _Head) else dynamic,
             opset_version=OPSET,
             verbose=False,
         )

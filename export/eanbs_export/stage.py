@@ -1,80 +1,71 @@
-"""Export the trained model as a bundle."""
+"""The stage `export`: write the trained model as a bundle."""
 
-import json
 import logging
 import shutil
+from collections.abc import Sequence
+from pathlib import Path
 
-import numpy as np
 import polars as pl
 import torch
 
-from eanbs.bundle import PROBES, Manifest, graph_path, hash_file
+from eanbs.bundle import Manifest, graph_path
 from eanbs.config import Params
-from eanbs.data.shards import Shards
+from eanbs.curation.folds import is_held_out
+from eanbs.curation.quality import quality_filter
+from eanbs.curation.shards import Shards
+from eanbs.encoders.encoder import Encoder, find_encoders
 from eanbs.errors import EanbsError
-from eanbs.model.encoders import Encoder
+from eanbs.hashing import hash_file
+from eanbs.metrics import Metrics
+from eanbs.model.features import Inputs
 from eanbs.model.predictor import Predictor
-from eanbs.model.towers import find_towers
-from eanbs.preprocessing.images import Screen
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset, Description
 from eanbs.workspace import Summary, Workspace
 from eanbs_export.copies import write_copy_encoder
-from eanbs_export.graphs import Head, fuse, write_graph
-from eanbs_export.parity import check_parity, held_out_posts, prepare, run_encoders
-from eanbs_export.variants import probe_inputs, write_variants
+from eanbs_export.graphs import fuse, write_encoder, write_head
+from eanbs_export.parity import check_parity, model_inputs, parity_posts, raw_posts, run_encoders
+from eanbs_export.probes import write_probes
+from eanbs_export.variants import write_variants
 
 log = logging.getLogger(__name__)
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
     description = Description.load(workspace.features)
-    revisions = {name: origin.revision for name, origin in description.encoders.items()}
-    towers = find_towers(params, workspace.root, revisions)
-    if {name: tower.weights.revision for name, tower in towers.items()} != revisions:
-        raise EanbsError("An encoder has changed since the features were computed. Run the whole pipeline again.")
-    encoders = {name: tower.load() for name, tower in towers.items()}
+    encoders = _encoders_of_the_features(description, workspace, params)
     dataset = Dataset.open(workspace)
     shards = Shards(workspace.images)
     predictor = Predictor.load(workspace.model)
-    posts = held_out_posts(dataset, shards, predictor.blueprint.modalities)
-    names = [name for encoder in encoders.values() for name in encoder.inputs]
-    arrays = prepare(posts, dataset.preprocessor, [*names, "ngram_ids"] if predictor.linear else names)
-    example = run_encoders(list(encoders.values()), arrays)
-    head = Head(predictor, [name for name in example if name not in ("pixel_values", "caption_ids")])
+    posts = parity_posts(dataset, predictor.blueprint.modalities)
+    arrays = model_inputs(posts, shards, dataset.preprocessor)
+    example = run_encoders(encoders, arrays)
 
     bundle = workspace.bundle
     bundle.mkdir()
-    parts: dict[str, Encoder | Head] = {**encoders, "head": head}
-    for name, part in parts.items():
-        log.info("Exporting the %s graph", name)
-        write_graph(part, part.inputs, part.outputs, example, graph_path(bundle, name))
-    fuse([graph_path(bundle, name) for name in parts], bundle / "model.onnx")
-    for tokenizer in workspace.features.glob("*tokenizer.json"):
-        shutil.copyfile(tokenizer, bundle / tokenizer.name)
+    _write_graphs(encoders, predictor, example, bundle)
+    write_probes(encoders, dataset.preprocessor, bundle)
+    for token_format in description.format.token_formats.values():
+        shutil.copyfile(workspace.features / token_format.tokenizer_file, bundle / token_format.tokenizer_file)
     shutil.copyfile(workspace.model_card, bundle / workspace.model_card.name)
-    probes = run_encoders(list(encoders.values()), probe_inputs(dataset.preprocessor, names))
-    np.savez(bundle / PROBES, allow_pickle=False, **{name: tensor.numpy() for name, tensor in probes.items()})
-    held_out = dataset.posts.filter(pl.col("split").is_in(["train", "val"] if params.train.folds > 1 else ["val"]))
+    held_out = dataset.posts.filter(is_held_out(params))
     manifest = Manifest(
         inputs=description.format,
-        screen=Screen.from_files(
-            params.quality.min_side, [workspace.root / name for name in params.quality.placeholders]
-        ),
+        quality_filter=quality_filter(params.quality, workspace.root),
         encoders=description.encoders,
+        copy_encoder=write_copy_encoder(workspace, params),
         data_revision=hash_file(workspace.splits),
         modalities=predictor.blueprint.modalities,
         policy=predictor.policy,
         thresholds=predictor.policy.thresholds(),
-        metrics=json.loads(workspace.metrics.read_bytes()),
+        metrics=Metrics.model_validate_json(workspace.metrics.read_bytes()),
         profile=profile(held_out.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows()),
-        copy_encoder=write_copy_encoder(workspace, params),
     )
-    manifest.variants = write_variants(bundle, manifest, dataset, shards, predictor, names)
+    manifest.variants = write_variants(bundle, manifest, dataset, shards, predictor)
     manifest.seal(bundle)
 
     with torch.no_grad():
-        difference = check_parity(bundle, posts, arrays, predictor(example).numpy())
+        difference = check_parity(bundle, raw_posts(posts, shards), arrays, predictor(example).numpy())
     variants = {precision: variant.model_dump() for precision, variant in manifest.variants.items()}
     size = sum(path.stat().st_size for path in bundle.iterdir())
     return {
@@ -83,3 +74,22 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "variants": variants,
         "megabytes": round(size / 1e6),
     }
+
+
+def _encoders_of_the_features(description: Description, workspace: Workspace, params: Params) -> list[Encoder]:
+    """Find the very weights that computed the features, even if the hub has newer ones by now."""
+    revisions = {name: origin.revision for name, origin in description.encoders.items()}
+    encoders = find_encoders(params, workspace.root, revisions)
+    if {encoder.row.name: encoder.weights.revision for encoder in encoders} != revisions:
+        raise EanbsError("An encoder has changed since the features were computed. Run the whole pipeline again.")
+    return encoders
+
+
+def _write_graphs(encoders: Sequence[Encoder], predictor: Predictor, example: Inputs, bundle: Path) -> None:
+    for encoder in encoders:
+        log.info("Exporting the %s graph", encoder.row.name)
+        write_encoder(encoder, example, bundle)
+    log.info("Exporting the head graph")
+    write_head(predictor, example, bundle)
+    parts = [*(encoder.row.name for encoder in encoders), "head"]
+    fuse([graph_path(bundle, name) for name in parts], bundle / "model.onnx")

@@ -1,25 +1,22 @@
 """Write the int8 and fp16 encoders, and keep only a variant whose scores stay close to full precision."""
 
 import logging
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from eanbs.bundle import Manifest, Precision, Variant, graph_path
-from eanbs.data.shards import Shards
+from eanbs.curation.shards import Shards
+from eanbs.evaluation.measures import measure
 from eanbs.model.predictor import Predictor
-from eanbs.preprocessing.inputs import Arrays, Preprocessor
 from eanbs.scoring.engine import Engine
 from eanbs.scoring.runtime import gpu_present
 from eanbs.training.dataset import Dataset, has
 from eanbs.training.loop import predict
-from eanbs.training.metrics import measure
 from eanbs_export.fp16 import write_fp16
 from eanbs_export.int8 import write_int8
-from eanbs_export.parity import prepare, raw_posts
+from eanbs_export.parity import model_inputs, raw_posts
 
 log = logging.getLogger(__name__)
 
@@ -29,28 +26,12 @@ VALIDATION_POSTS = 256
 _CALIBRATION_POSTS = 24
 
 
-def probe_inputs(preprocessor: Preprocessor, names: Collection[str]) -> Arrays:
-    """Generated, so that a bundle holds no one's post."""
-    texts = ["BREAKING: a shark swims up the flooded main street!!", "市政府通报 the bridge reopens on Monday at 9"]
-    pixels = preprocessor.image_inputs(probe_images())["pixel_values"]
-    return preprocessor.inputs_for(names, texts) | {"pixel_values": pixels}
-
-
-def probe_images() -> list[Image.Image]:
-    size = (224, 224)
-    bands = [
-        Image.effect_mandelbrot(size, (-2, -1.2, 0.6, 1.2), 40),
-        *(each.resize(size) for each in (Image.linear_gradient("L"), Image.radial_gradient("L"))),
-    ]
-    return [Image.merge("RGB", order) for order in (bands, bands[::-1])]
-
-
 def write_variants(
-    bundle: Path, manifest: Manifest, dataset: Dataset, shards: Shards, predictor: Predictor, names: Collection[str]
+    bundle: Path, manifest: Manifest, dataset: Dataset, shards: Shards, predictor: Predictor
 ) -> dict[Precision, Variant]:
     training = dataset.side("train").posts
     training = training.sort(has("both"), has("image"), descending=True, maintain_order=True).head(_CALIBRATION_POSTS)
-    samples = [prepare([post], dataset.preprocessor, names) for post in raw_posts(training, shards)]
+    samples = [model_inputs(post, shards, dataset.preprocessor) for post in training.iter_slices(1)]
     for name in manifest.encoders:
         write_int8(graph_path(bundle, name), graph_path(bundle, name, "int8"), samples)
         write_fp16(graph_path(bundle, name), graph_path(bundle, name, "fp16"))
@@ -61,7 +42,7 @@ def write_variants(
         posts=validation.posts.sort(has("both"), descending=True, maintain_order=True).head(VALIDATION_POSTS),
     )
     expected = predict(predictor, validation)
-    posts = [(text, (image,) if image else ()) for text, image in raw_posts(validation.posts, shards)]
+    posts = raw_posts(validation.posts, shards)
     variants: dict[Precision, Variant] = {}
     precision: Precision
     for precision in ("int8", "fp16"):
@@ -80,6 +61,6 @@ def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray, probe_er
     if not np.isfinite([*p_fake, *probe_errors.values()]).all():
         return Variant(shipped=False, mean_difference=1, auc_loss=1, probe_errors={})
     difference = float(np.abs(p_fake - expected).mean())
-    loss = (measure(labels, expected)["auc"] or 0) - (measure(labels, p_fake)["auc"] or 0)
+    loss = (measure(labels, expected).auc or 0) - (measure(labels, p_fake).auc or 0)
     shipped = difference <= MAX_MEAN_DIFFERENCE and loss <= MAX_AUC_LOSS
     return Variant(shipped=shipped, mean_difference=difference, auc_loss=loss, probe_errors=probe_errors)

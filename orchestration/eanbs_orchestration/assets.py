@@ -7,11 +7,11 @@ from typing import Any
 
 import dagster as dg
 
-from eanbs.cache import digest
 from eanbs.errors import EanbsError
+from eanbs.hashing import digest
 from eanbs.workspace import CHECKS, Workspace
-from eanbs_orchestration import runner, workspaces
-from eanbs_orchestration.stages import HERE, Stage
+from eanbs_orchestration import dvc_setup, runner
+from eanbs_orchestration.stages import RELATIVE, Stage
 
 
 def stage_assets(workspace: Workspace, stages: Sequence[Stage]) -> list[dg.AssetsDefinition]:
@@ -20,7 +20,7 @@ def stage_assets(workspace: Workspace, stages: Sequence[Stage]) -> list[dg.Asset
 
 
 def _asset(workspace: Workspace, stage: Stage, previous: Stage | None) -> dg.AssetsDefinition:
-    gate = HERE.validation in stage.outputs
+    gate = RELATIVE.validation in stage.outputs
     checks = [
         dg.AssetCheckSpec(name, asset=stage.name, description=text, blocking=True) for name, text in CHECKS.items()
     ]
@@ -45,7 +45,7 @@ def _asset(workspace: Workspace, stage: Stage, previous: Stage | None) -> dg.Ass
             context.log.info(line)
 
         try:
-            workspaces.refresh(workspace, read_sources=stage.name == "ingest")
+            dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace) if stage.name == "ingest" else None)
         except EanbsError as error:
             raise dg.Failure(str(error)) from None
         succeeded = runner.reproduce(workspace, stage.name, on_line)

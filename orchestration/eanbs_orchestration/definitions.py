@@ -9,14 +9,14 @@ from eanbs.config import Params
 from eanbs.workspace import Workspace
 from eanbs_orchestration.assets import stage_assets
 from eanbs_orchestration.jobs import comparison_job, scoring_job
-from eanbs_orchestration.nightly import nightly_definitions
-from eanbs_orchestration.stages import HERE, stages_of
+from eanbs_orchestration.operations import nightly_definitions
+from eanbs_orchestration.stages import RELATIVE, stages_of
 
 
 def definitions(workspace: Workspace) -> dg.Definitions:
     params = Params.load(workspace.params)
     assets = stage_assets(workspace, stages_of(params))
-    example = str(HERE.demo_data / "new_posts.csv") if params.demo else "new_posts.csv"
+    example = str(RELATIVE.demo_data / "new_posts.csv") if params.demo else "new_posts.csv"
     pipeline = dg.Definitions(
         assets=assets,
         jobs=[

@@ -4,8 +4,8 @@ import dagster as dg
 from pydantic import Field
 
 from eanbs.config import Source
-from eanbs.data.locations import locate
 from eanbs.errors import EanbsError
+from eanbs.sources.locations import locate
 from eanbs.workspace import Workspace
 from eanbs_orchestration.workflows import prepare_and_compare
 

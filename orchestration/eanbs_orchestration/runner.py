@@ -8,8 +8,8 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 import psutil
@@ -17,14 +17,23 @@ import yaml
 
 from eanbs.config import Params
 from eanbs.errors import EanbsError
-from eanbs.workspace import Workspace
-from eanbs_orchestration import workspaces
+from eanbs.sources.reader import FOR_TRAINING, Reader
+from eanbs.sources.snapshot import take_snapshot
+from eanbs.sources.survey import Survey
+from eanbs.workspace import Summary, Workspace
+from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import LINKS
-from eanbs_orchestration.stages import HERE, Stage, find_stage
+from eanbs_orchestration.stages import RELATIVE, Stage, find_stage
 
 log = logging.getLogger(__name__)
 
 DVC = [sys.executable, "-m", "dvc", "--wait-for-lock"]
+
+
+def bring_up_to_date(workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None) -> bool:
+    """Rewrite dvc.yaml from the parameters and the sources, run the stale stages, and tell whether all succeeded."""
+    dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))
+    return reproduce(workspace, target, on_line)
 
 
 def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None) -> bool:
@@ -93,22 +102,41 @@ def _restore_missing(workspace: Workspace) -> None:
 
 
 def run_stage(workspace: Workspace, name: str) -> None:
-    """What each command in dvc.yaml does."""
+    """Run one stage in this process. This is what each command in dvc.yaml does."""
     params = Params.load(workspace.params)
     stage = find_stage(name, params)
-    # A plain `dvc repro` has not looked at params.yaml's sources and files, and would miss later changes in new ones.
-    if workspaces.refresh(workspace, read_sources=name == "ingest", warn=True):
+    with ExitStack() as stack:
+        if name == "ingest":
+            readers = [Reader(source, workspace.root, FOR_TRAINING) for source in params.sources]
+            sources = [stack.enter_context(take_snapshot(reader)) for reader in readers]
+            surveys = [each.survey for each in sources if each.reader.source in dvc_setup.own_sources(params)]
+            _require_current_dvc_file(workspace, surveys)
+            summary = _write_outputs(workspace, stage, params, sources)
+        else:
+            _require_current_dvc_file(workspace, None)
+            summary = _write_outputs(workspace, stage, params)
+    log.info("%s: %s", name, json.dumps(summary))
+
+
+def _require_current_dvc_file(workspace: Workspace, surveys: Sequence[Survey] | None) -> None:
+    """A plain `dvc repro` has not looked at the files that params.yaml names, and would miss changes in new ones."""
+    if dvc_setup.refresh(workspace, surveys):
         raise EanbsError("dvc.yaml did not list the files that params.yaml names, and now does. Run this again.")
+    for survey in surveys or ():
+        survey.warn()
+
+
+def _write_outputs(workspace: Workspace, stage: Stage, *arguments: object) -> Summary:
     # A stage whose DVC was killed may still be writing.
     with locked(workspace, "stage"):
         _clear(workspace, stage)
         try:
-            summary = importlib.import_module(stage.module).run(workspace, params)
-            workspace.summary(name).write_text(json.dumps(summary, indent=1), encoding="utf-8")
+            summary = importlib.import_module(stage.module).run(workspace, *arguments)
+            workspace.summary(stage.name).write_text(json.dumps(summary, indent=1), encoding="utf-8")
         except BaseException:
-            _clear(workspace, stage, keep=(HERE.validation, HERE.data_report))
+            _clear(workspace, stage, keep=(RELATIVE.validation, RELATIVE.data_report))
             raise
-    log.info("%s: %s", name, json.dumps(summary))
+    return summary
 
 
 def _clear(workspace: Workspace, stage: Stage, keep: tuple[object, ...] = ()) -> None:

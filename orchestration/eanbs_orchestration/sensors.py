@@ -5,16 +5,18 @@ import random
 import time
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
 from eanbs.config import Params
-from eanbs.data.sources import Reader
-from eanbs.nightly.arrivals import Arrival, days_in, receipt
-from eanbs.nightly.releases import Releases
+from eanbs.operations.arrivals import Arrival, days_in, receipt
+from eanbs.operations.releases import Releases
+from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.workspace import Workspace
-from eanbs_orchestration.dvc_file import image_folders
+from eanbs_orchestration.dvc_file import listed_data
+from eanbs_orchestration.dvc_setup import own_sources
 
 _GRACE = timedelta(hours=6)
 """A day that has no files this long after its end in UTC, or an upload stalled this long, is run to fail its check."""
@@ -27,16 +29,15 @@ def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
     def new_labels(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Retrains when a source's table is added or changed."""
         params = Params.load(workspace.params)
-        # The demo's posts are made by the pipeline, which would set itself off.
-        sources = [
-            each for each in params.sources if not (workspace.root / each.path).is_relative_to(workspace.demo_data)
+        tables = [
+            table for source in own_sources(params) for table in Reader(source, workspace.root, FOR_TRAINING).tables
         ]
-        tables = [table for source in sources for table in Reader(source, workspace.root, labelled=True).tables()]
         arrival = Arrival.of(*tables)
         if arrival.fingerprint == context.cursor:
             return dg.SensorResult(skip_reason="No new labels.")
         # Images may come after their table, and those posts would be learnt as text alone.
-        if obstacle := Arrival.of(*tables, *image_folders(workspace)).obstacle(params.nightly.settle_seconds):
+        folders = filter(Path.is_dir, (workspace.root / name for name in listed_data(workspace)))
+        if obstacle := Arrival.of(*tables, *folders).obstacle(params.nightly.settle_seconds):
             return dg.SensorResult(skip_reason=f"Waiting: {obstacle}.")
         return dg.SensorResult([dg.RunRequest()], cursor=arrival.fingerprint)
 

@@ -4,8 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eanbs.config import Params
+from eanbs.encoders.table import COPY_ENCODER, TEXT_ENCODER, image_encoder_rows
 from eanbs.errors import EanbsError
+from eanbs.source_code import imported_files
 from eanbs.workspace import Workspace
+
+RELATIVE = Workspace(Path())
+"""Its paths are those of any workspace, relative to the workspace's root."""
 
 
 @dataclass(frozen=True)
@@ -14,36 +19,37 @@ class Stage:
     group: str
     description: str
     module: str
-    """Has `run(workspace, params)`, which returns a summary."""
-    code: tuple[str, ...]
-    """What the module imports, beside `COMMON_CODE`. A change in any of it reruns the stage."""
+    """The module whose function `run(workspace, params)` does the work and returns a summary."""
     params: tuple[str, ...]
     inputs: tuple[Path, ...]
     outputs: tuple[Path, ...]
-    """From the workspace's root, like the inputs."""
+    templates: tuple[str, ...] = ()
 
     @property
     def all_outputs(self) -> tuple[Path, ...]:
-        return (*self.outputs, HERE.summary(self.name))
+        return (*self.outputs, RELATIVE.summary(self.name))
+
+    def code(self, params: Params) -> list[str]:
+        """List the files whose change reruns the stage: what it imports, its encoders' loaders and its templates."""
+        rows = []
+        if "image" in self.params:
+            rows += [TEXT_ENCODER, *image_encoder_rows(params.image.encoder)]
+        if {"dedupe", "dedupe.encoder"}.intersection(self.params):
+            rows.append(COPY_ENCODER)
+        return [*imported_files([self.module, *(row.loader_module for row in rows)]), *self.templates]
 
 
-HERE = Workspace(Path())
-COMMON_CODE = ("eanbs/config.py", "eanbs/workspace.py")
-_READING = ("eanbs/cache.py", "eanbs/preprocessing", "eanbs/data/shards.py")
-_ENCODING = (*_READING, "eanbs/model/encoders.py", "eanbs/model/weights.py")
-_MODELLING = ("eanbs/bundle.py", "eanbs/verdicts.py", *_READING, "eanbs/model", "eanbs/training")
-_COPIES = ("eanbs/data/copies", "eanbs/data/labelled.py")
-_DATASET = (HERE.grouped, HERE.splits, HERE.features)
+_BASE_PAGE = ("eanbs/pages/base.html", "eanbs/pages/base.css")
+_DATASET = (RELATIVE.grouped, RELATIVE.splits, RELATIVE.features)
 
 GENERATE = Stage(
     "generate",
     "data",
     "Invents synthetic posts and draws their pictures, for the demo.",
-    "eanbs.data.synthetic",
-    code=("eanbs/data/synthetic.py",),
+    "eanbs.demo",
     params=("demo",),
     inputs=(),
-    outputs=(HERE.demo_data,),
+    outputs=(RELATIVE.demo_data,),
 )
 
 STAGES = (
@@ -52,108 +58,89 @@ STAGES = (
         "data",
         "Reads the sources, and packs every row and image into a few files.",
         "eanbs.curation.ingest",
-        code=(
-            "eanbs/cache.py",
-            "eanbs/preprocessing",
-            "eanbs/data",
-            "eanbs/curation/ingest.py",
-            "eanbs/curation/ledger.py",
-        ),
         params=("sources", "split.file"),
         inputs=(),
-        outputs=(HERE.rows, HERE.images),
+        outputs=(RELATIVE.rows, RELATIVE.images),
     ),
     Stage(
         "quality",
         "data",
         "Sets aside images that are unreadable, tiny, blank, blurred or placeholders.",
         "eanbs.curation.quality",
-        code=(*_READING, "eanbs/curation/quality.py", "eanbs/curation/ledger.py"),
         params=("quality",),
-        inputs=(HERE.rows, HERE.images),
-        outputs=(HERE.screened,),
+        inputs=(RELATIVE.rows, RELATIVE.images),
+        outputs=(RELATIVE.screened,),
     ),
     Stage(
         "dedupe",
         "data",
         "Drops repeats, caps viral pictures, and groups the posts that copy a picture or a text.",
         "eanbs.curation.dedupe",
-        code=(*_ENCODING, *_COPIES, "eanbs/curation/dedupe.py", "eanbs/curation/ledger.py"),
         params=("dedupe", "split.protocol"),
-        inputs=(HERE.screened, HERE.images),
-        outputs=(HERE.grouped, HERE.labelled),
+        inputs=(RELATIVE.screened, RELATIVE.images),
+        outputs=(RELATIVE.grouped, RELATIVE.labelled),
     ),
     Stage(
         "split",
         "data",
         "Splits the posts 7:1:2, or as the data gives, and writes the ledger of every row.",
         "eanbs.curation.split",
-        code=(
-            "eanbs/cache.py",
-            "eanbs/data/columns.py",
-            "eanbs/data/labels.py",
-            "eanbs/curation/split.py",
-            "eanbs/curation/ledger.py",
-        ),
         params=("split.protocol", "split.seed"),
-        inputs=(HERE.grouped,),
-        outputs=(HERE.ledger, HERE.splits),
+        inputs=(RELATIVE.grouped,),
+        outputs=(RELATIVE.ledger, RELATIVE.splits),
     ),
     Stage(
         "validate",
         "data",
         "Checks the posts and the split with Great Expectations, and writes the data report. A failure stops training.",
         "eanbs.curation.validate",
-        code=(*_READING, "eanbs/data/columns.py", "eanbs/data/labels.py", "eanbs/curation", "eanbs/reports"),
         params=("split.protocol",),
         inputs=(
-            HERE.images,
-            HERE.grouped,
-            HERE.ledger,
-            HERE.splits,
-            *map(HERE.summary, ("ingest", "quality", "dedupe", "split")),
+            RELATIVE.images,
+            RELATIVE.grouped,
+            RELATIVE.ledger,
+            RELATIVE.splits,
+            *map(RELATIVE.summary, ("ingest", "quality", "dedupe", "split")),
         ),
-        outputs=(HERE.validation, HERE.data_report),
+        outputs=(RELATIVE.validation, RELATIVE.data_report),
+        templates=("eanbs/curation/data.html", *_BASE_PAGE),
     ),
     Stage(
         "features",
         "model",
         "Runs the frozen encoders once per distinct text and image.",
         "eanbs.training.features",
-        code=_MODELLING,
         params=("text", "image", "model.embeddings"),
-        inputs=(HERE.validation, HERE.images, HERE.grouped, HERE.splits),
-        outputs=(HERE.features,),
+        inputs=(RELATIVE.validation, RELATIVE.images, RELATIVE.grouped, RELATIVE.splits),
+        outputs=(RELATIVE.features,),
     ),
     Stage(
         "train",
         "model",
         "Trains EANBS on the stored features, and calibrates it on held-out posts.",
         "eanbs.training.train",
-        code=_MODELLING,
         params=("seed", "model", "train", "split.protocol"),
         inputs=_DATASET,
-        outputs=(HERE.model, HERE.loss),
+        outputs=(RELATIVE.model, RELATIVE.loss),
     ),
     Stage(
         "evaluate",
         "model",
         "Measures the model on the test split, beside its baselines, and writes the report.",
-        "eanbs.training.evaluate",
-        code=(*_MODELLING, "eanbs/reports"),
+        "eanbs.evaluation.evaluate",
         params=("split.protocol", "train.folds"),
-        inputs=(*_DATASET, HERE.images, HERE.model),
-        outputs=(HERE.predictions, HERE.metrics, HERE.confusion, HERE.report, HERE.model_card),
+        inputs=(*_DATASET, RELATIVE.images, RELATIVE.model),
+        outputs=(RELATIVE.predictions, RELATIVE.metrics, RELATIVE.confusion, RELATIVE.report, RELATIVE.model_card),
+        templates=("eanbs/evaluation/model.html", "eanbs/pages/mistakes.html", *_BASE_PAGE),
     ),
     Stage(
         "export",
         "model",
         "Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.",
         "eanbs_export.stage",
-        code=(*_MODELLING, *_COPIES, "eanbs/scoring", "eanbs_export"),
         params=("text", "image", "quality", "dedupe.encoder", "train.folds"),
-        inputs=(*_DATASET, HERE.images, HERE.labelled, HERE.model, HERE.metrics, HERE.model_card),
-        outputs=(HERE.bundle,),
+        inputs=(*_DATASET, RELATIVE.images, RELATIVE.labelled, RELATIVE.model, RELATIVE.metrics, RELATIVE.model_card),
+        outputs=(RELATIVE.bundle,),
     ),
 )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from eanbs.workspace import Workspace
-from eanbs_orchestration import workspaces
+from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import LINKS
 
 _INSTANCE = """\
@@ -26,7 +26,7 @@ concurrency:
 
 
 def start(workspace: Workspace, port: int) -> NoReturn:
-    workspaces.refresh(workspace, read_sources=False)
+    dvc_setup.refresh(workspace)
     home = Path(os.environ.setdefault("DAGSTER_HOME", str(workspace.root / LINKS / "dagster")))
     home.mkdir(parents=True, exist_ok=True)
     if not (settings := home / "dagster.yaml").exists():

@@ -5,16 +5,15 @@ from pathlib import Path
 
 from eanbs.config import Params
 from eanbs.errors import EanbsError
-from eanbs.nightly.releases import Release
+from eanbs.operations.releases import Release
 from eanbs.workspace import Workspace
-from eanbs_orchestration import runner, workspaces
+from eanbs_orchestration import runner
 
 
 def retrain_and_release(workspace: Workspace, on_line: Callable[[str], None] | None = None) -> Release:
-    from eanbs.nightly import gate
+    from eanbs.operations import gate
 
-    workspaces.refresh(workspace, read_sources=True)
-    if not runner.reproduce(workspace, None, on_line):
+    if not runner.bring_up_to_date(workspace, None, on_line):
         raise EanbsError("Not released: the pipeline failed.")
     with runner.locked(workspace, "run"):
         return gate.release(workspace, Params.load(workspace.params))
@@ -33,8 +32,7 @@ def prepare_and_compare(
 
     params = Params.load(workspace.params)
     chosen = plan.Plan.of(models, seeds or [params.seed], studies, base)
-    workspaces.refresh(workspace, read_sources=True)
-    if not runner.reproduce(workspace, "features", on_line):
+    if not runner.bring_up_to_date(workspace, "features", on_line):
         raise EanbsError("Nothing was compared: the pipeline failed.")
     with runner.locked(workspace, "comparison"):
         comparison.compare(workspace, params, chosen)

@@ -12,9 +12,9 @@ from tests.system.commands import BIN, background, free_port, listening, run, wa
 
 
 @contextmanager
-def scorer(model, log, *options, **environment):
+def scorer(model, log, *options, programs=BIN, **environment):
     port = free_port()
-    command = [BIN / "eanbs", "serve", "--model", model, "--port", port, *options]
+    command = [programs / "eanbs", "serve", "--model", model, "--port", port, *options]
     with background(*command, log=log, env=os.environ | environment) as process:
         wait_for(lambda: listening(port) or process.poll() is not None, pause=0.1)
         assert process.poll() is None, log.read_text()

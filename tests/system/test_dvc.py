@@ -57,7 +57,7 @@ def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finishe
 
     log = tmp_path / "log"
     signs = {
-        "dedupe": lambda: "Embedding pictures" in log.read_text(),
+        "dedupe": lambda: "Encoding for copies" in log.read_text(),
         "features": (folder / "artifacts/features/text_vector.npy").exists,
         "train": lambda: "Epoch 2" in log.read_text(),
         "export": (folder / "bundle/text.onnx").exists,

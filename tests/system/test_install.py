@@ -6,13 +6,16 @@ import re
 import shutil
 import sys
 
+import httpx2
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
-from eanbs.model.towers import find_towers
-from eanbs.model.weights import find_weights
-from eanbs_orchestration.workspaces import demo_params
-from tests.system.commands import BIN, ROOT, git, run, stages_run
+from eanbs.encoders.encoder import find_copy_encoder, find_encoders
+from eanbs_orchestration.creation import demo_params
+from tests.helpers import queue_data
+from tests.system import servers
+from tests.system.commands import BIN, ROOT, eanbs, git, run, stages_run
 
 UV = os.environ.get("UV") or "uv"
 
@@ -32,76 +35,65 @@ def clone(tmp_path_factory):
 
 
 def install(folder, requirement, *options):
-    """At the locked versions, which uv has in its cache."""
-    locked = folder.with_suffix(".txt")
-    run(UV, "export", "-q", "--frozen", "--all-extras", "--no-hashes", "--no-emit-project", "-o", locked, cwd=ROOT)
     run(UV, "venv", "--allow-existing", "--python", sys.executable, folder, cwd=folder.parent)
-    run(UV, "pip", "install", "--python", folder, "-c", locked, requirement, *options, cwd=folder.parent)
+    run(UV, "pip", "install", "--python", folder, requirement, *options, cwd=folder.parent)
     return folder / "bin"
 
 
-def test_the_demo_runs_from_a_wheel_without_the_network(clone, tmp_path):
-    params = demo_params()
-    find_towers(params, tmp_path, {})
-    find_weights(params.dedupe.encoder, tmp_path, "dedupe.encoder")
-    run(UV, "build", "--wheel", "-o", tmp_path, cwd=clone)
-    (wheel,) = tmp_path.glob("*.whl")
-    full = install(tmp_path / "full", f"{wheel}[pipeline]")
+@pytest.fixture(scope="module")
+def wheel(clone, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(UV, "build", "--wheel", "-o", folder, cwd=clone)
+    return next(folder.glob("*.whl"))
 
-    trace = [
-        "strace",
-        "-f",
-        "--seccomp-bpf",
-        "-qq",
-        "-e",
-        "trace=connect,sendto,sendmsg,sendmmsg,execve",
-        "-o",
-        "calls",
-    ]
+
+def test_the_demo_runs_from_a_wheel_without_the_network(clone, wheel, tmp_path):
+    find_encoders(demo_params(), tmp_path)
+    find_copy_encoder(demo_params(), tmp_path)
+    # The pipeline takes the locked versions, since uv has those gigabytes in its cache.
+    locked = tmp_path / "locked.txt"
+    run(UV, "export", "-q", "--frozen", "--all-extras", "--no-hashes", "--no-emit-project", "-o", locked, cwd=ROOT)
+    full = install(tmp_path / "full", f"{wheel}[pipeline]", "-c", locked)
+
+    trace = "strace -f --seccomp-bpf -qq -e trace=connect,sendto,sendmsg,sendmmsg,execve -o calls"
     environment = {
         key: value for key, value in os.environ.items() if not re.search("TELEMETRY|ANALYTICS|BYTECODE", key)
     }
-    assert "synthetic" in run(*trace, full / "eanbs", "demo", cwd=tmp_path, env=environment)
+    assert "synthetic" in run(*trace.split(), full / "eanbs", "demo", cwd=tmp_path, env=environment)
     calls = (tmp_path / "calls").read_text()
     assert '"stage", "export"' in calls
     assert set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', calls)) <= {"127.0.0.1", "::1"}
     assert json.loads((tmp_path / "demo/reports/metrics.json").read_text())["auc"] > 0.8
 
     # The same code from git is no upgrade, and other code is.
-    install(tmp_path / "full", f"eanbs[pipeline] @ git+file://{clone}", "--reinstall-package", "eanbs")
+    install(tmp_path / "full", f"eanbs[pipeline] @ git+file://{clone}", "-c", locked, "--reinstall-package", "eanbs")
     assert stages_run(run(full / "eanbs", "demo", cwd=tmp_path, env=environment)) == []
     changed = tmp_path / "demo/.eanbs/eanbs/training/loop.py"
     changed.unlink()  # It may be a link into uv's cache.
     changed.write_text("")
     assert "train" in json.loads(run(full / "dvc", "status", "--json", cwd=tmp_path / "demo"))
 
-    base = install(tmp_path / "base", wheel)
-    assert "No module named 'torch'" in run(base / "python", "-c", "import torch", succeeds=False)
-    run(
-        base / "eanbs",
-        "score",
-        "demo/data/demo/new_posts.csv",
-        "--model",
-        "demo/bundle",
-        "--out",
-        "s.csv",
-        cwd=tmp_path,
-    )
-    assert pl.read_csv(tmp_path / "s.csv").equals(pl.read_csv(tmp_path / "demo/scores.csv"))
-    run(
-        base / "eanbs",
-        "review",
-        "demo/data/demo/new_posts.csv",
-        "--model",
-        "demo/bundle",
-        "--out",
-        "q",
-        "--seen",
-        "demo",
-        cwd=tmp_path,
-    )
-    assert (tmp_path / "q/index.html").exists()
-    assert "[pipeline]" in run(base / "eanbs", "run", succeeds=False)
+
+@pytest.mark.parametrize("versions", ["highest", "lowest-direct"])
+def test_a_plain_install_with_no_lock_scores_serves_and_reviews(wheel, versions, finished, posts, tmp_path):
+    plain = install(tmp_path / "plain", wheel, "--resolution", versions)
+    assert "No module named 'torch'" in run(plain / "python", "-c", "import torch", succeeds=False)
+    assert "[pipeline]" in run(plain / "eanbs", "run", succeeds=False)
+
+    job = [posts, "--model", finished / "bundle", "--out"]
+    eanbs("score", *job, tmp_path / "locked.parquet")
+    run(plain / "eanbs", "score", *job, tmp_path / "plain.parquet")
+    expected = pl.read_parquet(tmp_path / "locked.parquet")
+    assert_frame_equal(pl.read_parquet(tmp_path / "plain.parquet"), expected, abs_tol=1e-3)
+
+    run(plain / "eanbs", "review", *job, tmp_path / "queue", "--seen", finished)
+    assert queue_data(tmp_path / "queue")["sightings"]
+
+    first = pl.read_csv(posts).row(0, named=True)
+    with servers.scorer(finished / "bundle", tmp_path / "log", programs=plain) as (address, _):
+        files = {"image": (posts.parent / first["image"]).read_bytes()}
+        answer = httpx2.post(f"{address}/score", data={"text": first["text"]}, files=files).json()
+    assert answer["p_fake"] == pytest.approx(expected["p_fake"][0], abs=1e-3)
 
 
 def test_the_root_of_a_clone_is_a_workspace_for_dvc_and_dagster(clone):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import psutil
 
-from eanbs.nightly.releases import Releases
+from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
 from tests.helpers import encoded, picture
 from tests.system import servers

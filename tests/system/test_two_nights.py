@@ -11,8 +11,8 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from eanbs.data.synthetic import draw_picture, invent_text
-from eanbs.nightly.releases import Releases
+from eanbs.demo import draw_picture, invent_text
+from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
 from tests.helpers import write_table
 from tests.system import servers

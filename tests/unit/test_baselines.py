@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 from eanbs.compare.plan import MODELS, Model, Trial
 from eanbs.compare.runs import Runner
 from eanbs.config import Params
-from eanbs.data.synthetic import draw_picture, invent_text
-from eanbs.training.start import Start
+from eanbs.demo import draw_picture, invent_text
+from eanbs.training.initial_state import InitialState
 from tests import tiny
 from tests.helpers import build, write_table
 
@@ -42,13 +42,13 @@ def planted(tmp_path_factory, networks):
 def made(planted):
     runner, params = planted
     training = runner.dataset.side("train")
-    start = Start.learn(training, params)
+    state = InitialState.learn(training, params)
     inputs = training.inputs(list(range(8)), torch.device("cpu"))
 
     def make(name):
         torch.manual_seed(0)
-        network = Model.load(name).network(start.sizes, params)
-        start.apply(network)
+        network = Model.load(name).network(state.sizes, params)
+        state.apply(network)
         return network.eval(), dict(inputs)
 
     return make
@@ -169,8 +169,8 @@ def test_roberta_cnn_sees_where_a_region_lies_and_has_its_own_text_encoder(made,
         moved = network(inputs | {"regions": inputs["regions"].roll(3, 1)})
         assert torch.allclose(moved, network(inputs), atol=1e-5) != sees
     runner = planted[0]
-    same = runner._with_encoder(planted[1].text.encoder).features["text_vector"]
-    assert (same == runner.dataset.features["text_vector"]).all()
+    same = runner._with_encoder(planted[1].text.encoder).stored("text_vector")
+    assert (same == runner.dataset.stored("text_vector")).all()
     assert Model.load("roberta_cnn").text_encoder == "FacebookAI/roberta-base"
 
 

@@ -12,7 +12,8 @@ from eanbs.compare.plan import Model, Plan, Trial
 from eanbs.compare.probes import probe_events
 from eanbs.compare.tables import Table
 from eanbs.config import Params
-from eanbs.training.metrics import PER_CLASS, measure, resample
+from eanbs.evaluation.measures import PER_CLASS, measure, resample
+from eanbs.metrics import Measures
 from tests.helpers import build, text_posts, write_table
 
 
@@ -79,13 +80,17 @@ def test_only_a_difference_within_the_noise_is_marked():
     noises = {"eanbs": 0.3, "eann": 0.3, "visual": 2}
     scores = {name: (labels + rng.normal(0, noise, 400)).clip(0, 1) for name, noise in noises.items()}
     table = Table.of(
-        {Trial(Model.load(name), 0): runs.Run(each, {"auc": 1}, [], None) for name, each in scores.items()}, test
+        {
+            Trial(Model.load(name), 0): runs.Run(each, Measures(posts=1, auc=1), [], None)
+            for name, each in scores.items()
+        },
+        test,
     )
     assert [cells["auc"].within_noise for cells in table.rows.values()] == [False, True, False]
     draws, measured = resample(labels, scores["visual"] ** 4, np.arange(400)), measure(labels, scores["visual"] ** 4)
     for name in PER_CLASS:
         label, metric = name.split("_")
-        assert draws[name].mean() == pytest.approx(measured[label][metric], abs=0.01)
+        assert draws[name].mean() == pytest.approx(measured.model_dump()[label][metric], abs=0.01)
 
 
 def test_the_probe_finds_events_but_is_not_helped_by_copies():

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
-from eanbs.data.copies import pictures, texts
+from eanbs.copies import pictures, texts
+from eanbs.curation.groups import cluster_pictures
 from eanbs.preprocessing.images import decode
 from tests.edits import EDITS, captioned
 from tests.helpers import encoded, picture
 
 
 def is_copy(one, other):
-    return pictures.is_copy(pictures.sketches(one), pictures.sketches(other))
+    return pictures.is_copy(pictures.both_views(one), pictures.both_views(other))
 
 
 @pytest.mark.parametrize("edit", EDITS)
@@ -36,7 +37,7 @@ def test_two_crowds_of_one_picture_are_joined():
     """Each crowd is larger than the number of neighbours that a picture looks at."""
     images = [picture(0)] * 12 + [captioned(picture(0))] * 12 + [picture(1)]
     vectors = np.array([[1, 0]] * 12 + [[0.8, 0.6]] * 12 + [[0.9, 0.436]], np.float32)
-    assert pictures.cluster_pictures(vectors, images.__getitem__) == [0] * 24 + [24]
+    assert cluster_pictures(vectors, images.__getitem__) == [0] * 24 + [24]
 
 
 ENGLISH = "Police confirm that two suspects are holding hostages inside the city centre cafe"

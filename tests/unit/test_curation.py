@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from eanbs import EanbsError
-from eanbs.reports.data_report import shortcuts
+from eanbs.curation.report import shortcuts
 from tests.edits import EDITS
 from tests.helpers import build, picture, run_stages, text_posts, write_table
 

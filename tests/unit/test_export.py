@@ -10,9 +10,9 @@ import torch
 import transformers
 
 from eanbs import Detector, EanbsError
-from eanbs.data.shards import Shards
+from eanbs.curation.shards import Shards
 from eanbs.training.dataset import Dataset
-from eanbs_export.parity import check_parity, held_out_posts, prepare
+from eanbs_export.parity import check_parity, model_inputs, parity_posts, raw_posts
 from tests.helpers import picture
 
 
@@ -40,18 +40,14 @@ def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(train
 
 
 def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
-    dataset = Dataset.open(trained)
-    posts = held_out_posts(dataset, Shards(trained.images), ["text", "image"])
-    scores = list(detector.predict_many(posts))
+    dataset, shards = Dataset.open(trained), Shards(trained.images)
+    posts = parity_posts(dataset, ["text", "image"])
+    scores = list(detector.score_posts(raw_posts(posts, shards)))
     assert {score.status for score in scores} == {"ok", "no_text", "no_image"}
     slightly_off = np.array([score.p_fake for score in scores]) + 2e-4
+    arrays = model_inputs(posts, shards, dataset.preprocessor)
     with pytest.raises(EanbsError, match="differs from PyTorch"):
-        check_parity(
-            trained.bundle,
-            posts,
-            prepare(posts, dataset.preprocessor, ["input_ids", "caption_ids", "ngram_ids"]),
-            slightly_off,
-        )
+        check_parity(trained.bundle, raw_posts(posts, shards), arrays, slightly_off)
 
 
 def test_agreement_is_the_cosine_of_the_transformers_pipeline(detector, networks):

@@ -4,10 +4,17 @@ from torch.nn import functional
 
 from eanbs.config import Model
 from eanbs.model.blocks import Adversary, SimilarityReasoning, Words, unit
+from eanbs.model.features import Feature
 from eanbs.model.network import Eanbs, Sizes
 from eanbs.training.loop import hide_modalities
 
-SIZES = Sizes(vocabulary=20, known_words=19, word_width=16, text_width=12, image_width=10, embedding_width=8, events=3)
+FEATURES = (
+    Feature("text_vector", "text", 12),
+    Feature("caption_embedding", "text", 8, aligned=True),
+    Feature("regions", "image", 10),
+    Feature("image_embedding", "image", 8, aligned=True),
+)
+SIZES = Sizes(vocabulary=20, known_words=19, word_width=16, features=FEATURES, events=3)
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ import torch
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from torchvision.transforms import v2
 
-from eanbs.model.encoders import IMAGE_NETWORKS
-from eanbs.preprocessing.images import Screen, UnusableImage, decode, thumbprint
+from eanbs.encoders.table import IMAGENET_CROP
+from eanbs.post import UnusableImage
+from eanbs.preprocessing.images import QualityFilter, decode, thumbprint
 from eanbs.preprocessing.text import clean
 from tests.helpers import encoded, picture
 
@@ -20,9 +21,9 @@ def distance(one, other):
     return np.abs(np.asarray(one, float) - np.asarray(other, float)).mean()
 
 
-def reason(content, screen=None):
+def reason(content, filter=None):
     with pytest.raises(UnusableImage) as caught:
-        (screen or Screen(32)).check(decode(content))
+        (filter or QualityFilter(32)).check(decode(content))
     return str(caught.value)
 
 
@@ -69,11 +70,11 @@ def test_a_transparent_palette_lies_on_white():
     assert (viewed.getpixel((0, 0)), viewed.getpixel((1, 1))) == ((255, 255, 255), (200, 0, 0))
 
 
-def test_a_long_strip_and_a_sparse_screenshot_are_usable():
+def test_a_long_strip_and_a_sparse_filtershot_are_usable():
     for size in [(440, 20_000), (1200, 800)]:
         page = Image.new("RGB", size, "white")
         ImageDraw.Draw(page).text((20, 300), "One line of text", "black", font_size=24)
-        assert Screen(32).check(decode(encoded(page))).size == size
+        assert QualityFilter(32).check(decode(encoded(page))).size == size
 
 
 @pytest.mark.parametrize(
@@ -101,13 +102,13 @@ def test_a_huge_image_is_refused_from_its_header(side):
 
 
 def test_a_placeholder_is_known_at_another_size():
-    screen = Screen(32, [thumbprint(PICTURE).hex()])
-    assert reason(encoded(PICTURE.resize((130, 100)), "JPEG", quality=60), screen) == "placeholder"
-    assert screen.check(picture(1))
+    filter = QualityFilter(32, [thumbprint(PICTURE).hex()])
+    assert reason(encoded(PICTURE.resize((130, 100)), "JPEG", quality=60), filter) == "placeholder"
+    assert filter.check(picture(1))
 
 
 def test_pixels_match_torchvision():
-    format = IMAGE_NETWORKS["vgg19"].pixels
+    format = IMAGENET_CROP
     steps = [v2.Resize((256, 256)), v2.CenterCrop(224), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
     expected = v2.Compose([*steps, v2.Normalize(format.mean, format.std)])(PICTURE)
     np.testing.assert_allclose(format.pixels(PICTURE), expected, atol=1e-5)

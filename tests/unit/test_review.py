@@ -1,4 +1,3 @@
-import json
 import random
 import shutil
 
@@ -7,16 +6,16 @@ import polars as pl
 import pytest
 from PIL import Image
 
-from eanbs import Detector, EanbsError
+from eanbs import EanbsError
 from eanbs.config import Source
-from eanbs.data.copies.search import PictureSearch, TextSearch
-from eanbs.data.copies.texts import wording
-from eanbs.data.shards import Shards
-from eanbs.data.synthetic import invent_text
+from eanbs.copies.search import PictureSearch, TextSearch
+from eanbs.copies.texts import wording
+from eanbs.curation.posts import load_posts
+from eanbs.curation.shards import Shards
+from eanbs.demo import invent_text
 from eanbs.review import queue, why
-from eanbs.review.cards import Version, deal
+from eanbs.review.cards import Content, group_into_cards
 from eanbs.scoring.chunks import Scorer
-from eanbs.training.dataset import load_posts
 from tests.edits import EDITS
 from tests.helpers import picture, queue_data, text_posts, write_table
 
@@ -31,31 +30,38 @@ def review(table, bundle, seen=None, out="queue"):
     return queue_data(page.parent)
 
 
-def version(text, p_fake, image=None, copies=1):
-    return Version(text, image, p_fake, "review", None, None, [("id", "", "", None)] * copies)
+def content(text, p_fake, image=None, copies=1):
+    return Content(text, image, p_fake, "review", None, None, [("id", "", "", None)] * copies)
 
 
 def test_a_card_holds_direct_copies_and_no_chain():
     rng = random.Random(0)
     one, two = (invent_text(rng, "flood", breathless) for breathless in (True, False))
     images = {"a": picture(1), "mirror": EDITS["mirrored"](picture(1)), "b": picture(2)}
-    lead, same_picture = version(one, 0.9, "a"), version(two, 0.5, "mirror")
-    same_text, copy_of_a_copy = version(f"RT @x: {one}", 0.4), version(f"{two}!", 0.3, "b")
-    cards = deal([copy_of_a_copy, same_text, same_picture, lead], dict.fromkeys(images, np.full(4, 0.5)), images.get)
+    lead, same_picture = content(one, 0.9, "a"), content(two, 0.5, "mirror")
+    same_text, copy_of_a_copy = content(f"RT @x: {one}", 0.4), content(f"{two}!", 0.3, "b")
+    cards = group_into_cards(
+        [copy_of_a_copy, same_text, same_picture, lead], dict.fromkeys(images, np.full(4, 0.5)), images.get
+    )
     assert [set(card) for card in cards] == [{lead, same_picture, same_text}, {copy_of_a_copy}]
     assert cards[0][0] is lead
 
 
 def test_cards_are_ranked_by_probability_and_spread():
-    viral, sure, harmless = version("a", 0.7, copies=50), version("b", 0.95), version("c", 0.02, copies=5000)
-    assert deal([harmless, sure, viral], {}, None) == [[viral], [sure], [harmless]]
+    viral, sure, harmless = content("a", 0.7, copies=50), content("b", 0.95), content("c", 0.02, copies=5000)
+    assert group_into_cards([harmless, sure, viral], {}, None) == [[viral], [sure], [harmless]]
 
 
 def test_a_viral_claim_is_one_card_however_many_copies_it_has():
     images = {str(side): picture(3).resize((side, side * 3 // 4)) for side in range(200, 240)}
     vectors = np.random.default_rng(0).normal(1, 0.05, (40, 16)) / 4
     assert (
-        len(deal([version("", 0.5, key) for key in images], dict(zip(images, vectors, strict=True)), images.get)) == 1
+        len(
+            group_into_cards(
+                [content("", 0.5, key) for key in images], dict(zip(images, vectors, strict=True)), images.get
+            )
+        )
+        == 1
     )
     search = PictureSearch(vectors, list(images.values()).__getitem__)
     assert sorted(search.copies(vectors[0], lambda: picture(3), lambda row: row % 4 == 0)) == list(range(0, 40, 4))
@@ -131,15 +137,3 @@ def test_the_stated_effects_are_those_of_removing_each_part(detector):
     cell[:] = cell.mean((0, 1)).round()
     assert effect == pytest.approx(whole - detector.predict(text, Image.fromarray(pixels)).p_fake, abs=1e-5)
     assert reasons.alone == {"text": detector.predict(text).p_fake, "image": detector.predict(None, image).p_fake}
-
-
-def test_a_bundle_without_the_copy_encoder_or_a_profile_still_scores(scratch, detector, tmp_path):
-    manifest = json.loads((path := scratch.bundle / "manifest.json").read_text())
-    del manifest["profile"], manifest["copy_encoder"]
-    for file in scratch.bundle.glob("copies.*"):
-        file.unlink()
-        del manifest["files"][file.name]
-    path.write_text(json.dumps(manifest))
-    assert Detector.load(scratch.bundle, precision="fp32").predict("OMG").p_fake == detector.predict("OMG").p_fake
-    with pytest.raises(EanbsError, match="eanbs run"):
-        review(write_table(tmp_path / "posts.csv", text_posts(2)), scratch.bundle)

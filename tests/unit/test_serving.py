@@ -113,8 +113,8 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_refuses():
 
 def test_a_busy_server_says_so_at_once(client, detector, monkeypatch):
     monkeypatch.setattr(admission, "MAX_REQUESTS", 1)
-    running, release, predict = threading.Event(), threading.Event(), detector.predict_many
-    monkeypatch.setattr(detector, "predict_many", lambda posts: (running.set(), release.wait(30), predict(posts))[2])
+    running, release, predict = threading.Event(), threading.Event(), detector.score_posts
+    monkeypatch.setattr(detector, "score_posts", lambda posts: (running.set(), release.wait(30), predict(posts))[2])
     with ThreadPoolExecutor() as pool:
         first = pool.submit(client.post, "/score", data={"text": "a"})
         running.wait(30)

@@ -4,10 +4,12 @@ import pytest
 
 from eanbs import EanbsError
 from eanbs.config import Source
-from eanbs.data.dates import parse_dates
-from eanbs.data.image_files import ImageRoot
-from eanbs.data.labels import label_meanings
-from eanbs.data.sources import Reader
+from eanbs.post import ImageProblem
+from eanbs.sources.dates import parse_dates
+from eanbs.sources.image_files import ImageRoot
+from eanbs.sources.labels import label_meanings
+from eanbs.sources.reader import FOR_SCORING, FOR_TRAINING, Reader
+from eanbs.sources.survey import Survey
 from tests.helpers import write_table
 
 
@@ -18,7 +20,7 @@ def touch(path):
 
 
 def reader(path, **source):
-    return Reader(Source(path=str(path), **source), path.parent, labelled=False)
+    return Reader(Source(path=str(path), **source), path.parent, FOR_SCORING)
 
 
 def test_mediaeval_is_read_as_published(tmp_path):
@@ -26,9 +28,9 @@ def test_mediaeval_is_read_as_published(tmp_path):
     header = "tweetId\ttweetText\tuserId\timageId(s)\tusername\ttimestamp\tlabel\n"
     (tmp_path / "devset/tweets.txt").write_text(header + '1\t"one\\ntwo\tu\tgone_1, sandyA_fake_01\tn\tt\thumor\n')
     (tmp_path / "testset/tweets.txt").write_text(header + '2\t"quoted"\tu\tnepal_01 \tn\tt\treal\n')
-    rows = list(Reader(Source(path=str(tmp_path), format="mediaeval"), tmp_path, labelled=True))
+    rows = list(Reader(Source(path=str(tmp_path), format="mediaeval"), tmp_path, FOR_TRAINING))
     assert [(row.id, row.cells["text"], row.cells["label"], row.cells["split"], row.images) for row in rows] == [
-        ("1", '"one\ntwo', "fake", "train", ("missing", dev)),
+        ("1", '"one\ntwo', "fake", "train", (ImageProblem.MISSING, dev)),
         ("2", '"quoted"', "real", "test", (test,)),
     ]
     assert rows[1].cells["event"] == "nepal"
@@ -43,7 +45,7 @@ def test_weibo_is_read_as_published(tmp_path):
     assert [
         (row.id, row.cells["text"], row.cells["label"], row.images) for row in reader(tmp_path, format="weibo")
     ] == [
-        ("11", "地震了", "rumor", ("missing", image)),
+        ("11", "地震了", "rumor", (ImageProblem.MISSING, image)),
         ("12", "", "rumor", ()),
     ]
 
@@ -53,19 +55,23 @@ def test_rows_without_an_id_column_are_numbered(tmp_path):
     assert [row.id for row in reader(tmp_path / "a.csv")] == ["1", "2"]
 
 
-def test_rounded_ids_are_kept_and_named(tmp_path):
+def test_rounded_ids_are_kept_and_named(tmp_path, caplog):
     table = write_table(tmp_path / "a.csv", [{"id": "1.23E+18", "text": text} for text in "ab"])
-    survey = reader(table).survey()
+    survey = Survey.of(reader(table))
+    survey.warn()
     assert survey.rows == 2
-    assert "a spreadsheet rounded them" in survey.warnings[0]
+    assert "a spreadsheet rounded them" in caplog.text
 
 
-def test_a_wrong_image_root_is_refused_with_the_path_tried(tmp_path):
+def test_a_wrong_image_root_is_refused_with_the_path_tried(tmp_path, caplog):
     table = write_table(tmp_path / "a.csv", [{"text": "a", "image": f"{n}.jpg"} for n in range(12)])
     with pytest.raises(EanbsError, match=f"{tmp_path}/0.jpg.*--images"):
-        reader(table).survey()
+        Survey.of(reader(table)).require_right_image_root()
     touch(tmp_path / "pictures/0.jpg")
-    assert "11 of 12 posts" in reader(table, images=str(tmp_path / "pictures")).survey().warnings[0]
+    survey = Survey.of(reader(table, images=str(tmp_path / "pictures")))
+    survey.require_right_image_root()
+    survey.warn()
+    assert "11 of 12 posts" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -74,7 +80,7 @@ def test_a_wrong_image_root_is_refused_with_the_path_tried(tmp_path):
 )
 def test_paths_in_any_spelling_find_the_file(tmp_path, cell):
     file = touch(tmp_path / "img/a, b.jpg")
-    assert ImageRoot(tmp_path).references(cell) == (file,)
+    assert ImageRoot(tmp_path).files_in_cell(cell) == (file,)
 
 
 @pytest.mark.parametrize(
@@ -82,15 +88,15 @@ def test_paths_in_any_spelling_find_the_file(tmp_path, cell):
 )
 def test_a_cell_may_list_images(tmp_path, cell):
     file = touch(tmp_path / "a.jpg")
-    assert ImageRoot(tmp_path).references(cell) == ("missing", file)
+    assert ImageRoot(tmp_path).files_in_cell(cell) == (ImageProblem.MISSING, file)
 
 
 def test_nothing_outside_the_root_is_found(tmp_path):
     outside = touch(tmp_path / "outside.jpg")
     touch(tmp_path / "root/a.jpg").with_name("link.jpg").symlink_to(outside)
     root = ImageRoot(tmp_path / "root")
-    assert {root.find(name) for name in ("../outside.jpg", str(outside), "link.jpg")} == {"outside_root"}
-    assert {root.find(name) for name in ("a\0.jpg", "x" * 5000)} == {"missing"}
+    assert {root.find(name) for name in ("../outside.jpg", str(outside), "link.jpg")} == {ImageProblem.OUTSIDE_ROOT}
+    assert {root.find(name) for name in ("a\0.jpg", "x" * 5000)} == {ImageProblem.MISSING}
 
 
 @pytest.mark.parametrize("values", [("0", "1"), ("TRUE", "false"), ("fake", "satire")])

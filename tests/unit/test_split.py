@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eanbs.config import SHARES, Split
-from eanbs.curation.dedupe import group_limit, group_posts
+from eanbs.curation.groups import group_limit, group_posts
 from eanbs.curation.split import assign
 from tests.helpers import build, picture, text_posts, write_table
 

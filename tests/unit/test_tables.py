@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from eanbs import EanbsError
-from eanbs.data import delimited
-from eanbs.data.columns import Columns
-from eanbs.data.tables import read_table
+from eanbs.sources import delimited
+from eanbs.sources.columns import Columns
+from eanbs.sources.tables import read_table
 from tests.helpers import write_table
 
 ROWS = [

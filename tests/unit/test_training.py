@@ -1,28 +1,19 @@
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-import torch
-import torchvision
-from safetensors.torch import load_file
 from sklearn.metrics import log_loss, roc_auc_score
 
 from eanbs import EanbsError
-from eanbs.cache import cached_features
 from eanbs.config import Params
-from eanbs.model.encoders import ConvolutionalEncoder, TextEncoder
+from eanbs.curation.folds import assign_folds
+from eanbs.evaluation.measures import measure
 from eanbs.model.predictor import Predictor
-from eanbs.model.weights import find_weights
 from eanbs.training.blend import fit_blend, post_weights
 from eanbs.training.dataset import Dataset
+from eanbs.training.initial_state import InitialState, find_events
 from eanbs.training.loop import predict
-from eanbs.training.metrics import measure
-from eanbs.training.start import Start, find_events
-from eanbs.training.train import assign_folds
-from tests import tiny
 from tests.helpers import change, run_stages
 
 
@@ -39,8 +30,8 @@ def test_the_model_learns_and_its_metrics_are_those_of_its_predictions(trained):
 
 def test_auc_comes_from_scores_not_from_verdicts():
     result = measure(np.array([0, 0, 1, 1]), np.array([0.1, 0.2, 0.3, 0.9]))
-    assert (result["auc"], result["accuracy"]) == (1.0, 0.75)
-    assert result["fake"] == pytest.approx({"precision": 1.0, "recall": 0.5, "f1": 2 / 3})
+    assert (result.auc, result.accuracy) == (1.0, 0.75)
+    assert dict(result.fake) == pytest.approx({"precision": 1.0, "recall": 0.5, "f1": 2 / 3})
 
 
 def test_one_seed_gives_one_model_and_the_test_split_has_no_say(trained, scratch):
@@ -123,8 +114,8 @@ def test_a_loss_that_is_not_finite_stops_training(scratch):
 def test_the_vocabulary_is_the_training_posts(trained, embeddings):
     dataset = Dataset.open(trained)
     few = dataset.where(pl.col("key") == dataset.posts.filter(pl.col("text_row") > 0)["key"][0])
-    start = Start.learn(few, Params.load(trained.params).updated({"model.embeddings": embeddings}))
-    assert set(start.tokens.tolist()) == set(dataset.preprocessor.tokenizer.encode(few.posts["cleaned"][0]).ids)
+    state = InitialState.learn(few, Params.load(trained.params).updated({"model.embeddings": embeddings}))
+    assert set(state.tokens.tolist()) == set(dataset.preprocessor.tokenizer().encode(few.posts["cleaned"][0]).ids)
 
 
 def test_events_come_from_the_column_or_from_clusters(trained):
@@ -132,53 +123,6 @@ def test_events_come_from_the_column_or_from_clusters(trained):
     assert len(set(find_events(dataset, 0))) == 5
     unnamed = Dataset(dataset.posts.with_columns(event=None), dataset.features, dataset.preprocessor, dataset.folder)
     assert len(set(find_events(unnamed, 0))) == 10
-
-
-def test_a_frozen_encoder_keeps_dropout_off(networks):
-    encoder = TextEncoder(find_weights(networks["text.encoder"], Path(), "")).train()
-    ids = torch.tensor([[2, 5, 6, 3]])
-    assert torch.equal(encoder(ids, ids * 0 + 1)[0], encoder(ids, ids * 0 + 1)[0])
-    assert not any(parameter.requires_grad for parameter in encoder.parameters())
-
-
-@pytest.fixture
-def resnet(tmp_path_factory):
-    return tiny.write_torchvision("resnet18", tmp_path_factory.mktemp("resnet") / "resnet18.safetensors")
-
-
-def test_regions_are_torchvisions_last_map(resnet):
-    reference = torchvision.models.resnet18().eval()
-    reference.load_state_dict(load_file(resnet))
-    reference.fc = torch.nn.Identity()
-    pixels = torch.randn(1, 3, 224, 224)
-    (regions,) = ConvolutionalEncoder("resnet18", find_weights(resnet, Path(), ""))(pixels)
-    assert regions.shape == (1, 49, 512)
-    torch.testing.assert_close(regions.mean(1), reference(pixels), atol=1e-4, rtol=1e-4)
-
-
-def test_weights_of_another_network_are_refused(networks, resnet, tmp_path):
-    with pytest.raises(EanbsError, match="vgg19's tensors"):
-        ConvolutionalEncoder("vgg19", find_weights(resnet, Path(), ""))
-    shutil.copytree(networks["text.encoder"], tmp_path, dirs_exist_ok=True)
-    shutil.copy(resnet, tmp_path / "model.safetensors")
-    with pytest.raises(EanbsError, match="it lacks"):
-        TextEncoder(find_weights(str(tmp_path), Path(), ""))
-
-
-def test_the_cache_resumes_and_keeps_encoders_apart():
-    asked = []
-
-    def encode(keys):
-        asked.extend(keys)
-        if asked == list("1234"):
-            raise KeyboardInterrupt
-        return {"x": np.array([[int(key)] for key in keys], np.float16)}
-
-    with pytest.raises(KeyboardInterrupt):
-        list(cached_features("one", "12345", encode, "", 2))
-    assert [each["x"][0] for each in cached_features("one", "12345", encode, "", 2)] == [1, 2, 3, 4, 5]
-    list(cached_features("two", "1", encode, "", 2))
-    assert "".join(asked) == "1234" + "345" + "1"
 
 
 def test_training_needs_no_cache(trained, scratch, monkeypatch, tmp_path):

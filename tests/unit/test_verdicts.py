@@ -3,9 +3,10 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 from eanbs import EanbsError
+from eanbs.evaluation.measures import calibration_error, interval, resample
+from eanbs.evaluation.summary import conclude
+from eanbs.metrics import Interval
 from eanbs.preprocessing.ngrams import ngram_ids
-from eanbs.training.evaluate import conclude
-from eanbs.training.metrics import calibration_error, interval, resample
 from eanbs.verdicts import Policy, Tally, Thresholds
 
 
@@ -61,7 +62,7 @@ def test_copies_do_not_narrow_an_interval():
     labels, p_fake = feed(200, 0.4, 0, distance=1)
     once = resample(labels, p_fake, np.arange(200))
     copied = resample(labels.repeat(10), p_fake.repeat(10), np.arange(200).repeat(10))
-    assert interval(copied["auc"]) == pytest.approx(interval(once["auc"]))
+    assert dict(interval(copied["auc"])) == pytest.approx(dict(interval(once["auc"])))
     assert once["auc"].mean() == pytest.approx(roc_auc_score(labels, p_fake), abs=0.005)
     assert once["macro_f1"].mean() == pytest.approx(f1_score(labels, p_fake >= 0.5, average="macro"), abs=0.005)
 
@@ -77,7 +78,7 @@ def test_copies_do_not_narrow_an_interval():
 )
 def test_the_conclusion_needs_a_lead_beyond_the_noise(over_majority, over_tfidf, expected):
     leads = (
-        {metric: {"low": low, "high": low + 0.05} for metric in ("auc", "macro_f1")}
+        {metric: Interval(low=low, high=low + 0.05) for metric in ("auc", "macro_f1")}
         for low in (over_majority, over_tfidf)
     )
     leads = list(leads)

@@ -5,16 +5,15 @@ import sys
 import threading
 from pathlib import Path
 
-import grimp
 import pytest
 import yaml
 
 from eanbs import EanbsError
 from eanbs.config import Params, Source
 from eanbs.workspace import CHECKS, Workspace
-from eanbs_orchestration import dvc_file, runner, workspaces
+from eanbs_orchestration import creation, dvc_file, dvc_setup, runner
 from eanbs_orchestration.definitions import definitions
-from eanbs_orchestration.stages import COMMON_CODE, GENERATE, STAGES
+from eanbs_orchestration.stages import STAGES
 from tests.helpers import picture, text_posts, write_table
 
 ROOT = Path(__file__).parents[2]
@@ -26,7 +25,7 @@ def eanbs(*arguments, cwd=None, **environment):
 
 
 def create(folder, table, settings=None, recipe="small"):
-    return workspaces.create(folder, [Source(path=str(table))], recipe, settings or {})
+    return creation.create(folder, [Source(path=str(table))], recipe, settings or {})
 
 
 def ingest_dependencies(workspace):
@@ -35,16 +34,25 @@ def ingest_dependencies(workspace):
 
 
 def test_the_committed_pipeline_is_the_stage_tables():
-    root = Workspace(ROOT)
-    assert (ROOT / "dvc.yaml").read_text() == dvc_file.render(dvc_file.pipeline(root, Params.load(root.params), {}))
+    root, params = Workspace(ROOT), Params.load(ROOT / "params.yaml")
+    pipeline = dvc_file.pipeline(root, params, dvc_file.data_dependencies(root, params, []))
+    assert (ROOT / "dvc.yaml").read_text() == dvc_file.render(pipeline)
 
 
-def test_each_stage_depends_on_all_the_code_that_it_imports():
-    graph = grimp.build_graph("eanbs", "eanbs_export", exclude_type_checking_imports=True, cache_dir=None)
-    for stage in (GENERATE, *STAGES):
-        listed = [path.removesuffix(".py").replace("/", ".") for path in (*COMMON_CODE, *stage.code)]
-        imported = {stage.module, *graph.find_upstream_modules(stage.module)} - {"eanbs.errors"}
-        assert [name for name in imported if not any(f"{name}.".startswith(f"{each}.") for each in listed)] == []
+@pytest.mark.parametrize(
+    ("file", "stages"),
+    [
+        ("eanbs/evaluation/evaluate.py", ["evaluate"]),
+        ("eanbs/evaluation/model.html", ["evaluate"]),
+        ("eanbs/training/calibration.py", ["train"]),
+        ("eanbs/encoders/siglip.py", ["features", "export"]),
+        ("eanbs/encoders/dinov2.py", ["dedupe", "export"]),
+        ("eanbs/encoders/cnn.py", []),
+    ],
+)
+def test_a_stage_depends_on_its_own_code_alone(file, stages):
+    params = Params(sources=[Source(path="posts.csv")])
+    assert [stage.name for stage in STAGES if file in stage.code(params)] == stages
 
 
 def test_dagster_has_the_same_stages_and_blocking_checks(trained):
@@ -121,7 +129,7 @@ def test_a_weight_that_cannot_be_downloaded_gets_two_lines(scratch, tmp_path):
             self.send_error(403)
 
     Params.load(scratch.params).updated({"image.encoder": "vgg19", "image.weights": None}).save(scratch.params)
-    workspaces.refresh(scratch, read_sources=False)
+    dvc_setup.refresh(scratch)
     with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         hub = {

@@ -1,7 +1,7 @@
 """EANBS
 
 The paper's network, once, on the workspace's features. What the `aligned` recipe adds is left out, since the baselines
-lack it too: SigLIP 2's embeddings, the folds and the blend.
+lack it too: the embeddings that text and image share, the folds and the blend.
 """
 
 from eanbs.config import Params

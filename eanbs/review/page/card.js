@@ -12,7 +12,7 @@ function element(tag, properties, ...children) {
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (p) => (p > 0.99 ? ">99%" : p < 0.01 ? "<1%" : `${Math.round(100 * p)}%`);
 const points = (effect) => `${effect > 0 ? "+" : "−"}${Math.abs(100 * effect).toFixed(1)}`;
-const postsIn = (versions) => versions.reduce((sum, version) => sum + version.posts.length, 0);
+const postsIn = (contents) => contents.reduce((sum, content) => sum + content.posts.length, 0);
 const faint = (...children) => element("span", { className: "faint" }, ...children);
 const words = (className, ...children) => element("p", { className: `text ${className}`, dir: "auto" }, ...children);
 const preview = (key, alt) => key && element("img", { src: `previews/${key}.jpg`, alt });
@@ -31,8 +31,8 @@ class Card {
   #rows = new Map();
   #looked = new Set();
 
-  constructor(versions, rank, marks, onChange) {
-    Object.assign(this, { versions, rank, marks, onChange, lead: versions[0], copies: versions.slice(1) });
+  constructor(contents, rank, marks, onChange) {
+    Object.assign(this, { contents, rank, marks, onChange, lead: contents[0], copies: contents.slice(1) });
   }
 
   get mark() {
@@ -40,21 +40,21 @@ class Card {
   }
 
   get seen() {
-    return this.versions.some((version) => version.seen);
+    return this.contents.some((content) => content.seen);
   }
 
   // Copies that match come first, so that the card shows why it was found.
   search(query) {
-    this.#searched ??= this.versions.map((each) => fold([each.text, ...each.posts.flatMap(([id, , , text]) => [id, text])].join("\n")));
+    this.#searched ??= this.contents.map((each) => fold([each.text, ...each.posts.flatMap(([id, , , text]) => [id, text])].join("\n")));
     const matches = this.#searched.map((text) => text.includes(query));
-    const copies = (wanted) => this.versions.filter((_, at) => at && matches[at] === wanted);
+    const copies = (wanted) => this.contents.filter((_, at) => at && matches[at] === wanted);
     this.copies = [...copies(true), ...copies(false)];
     return matches.includes(true);
   }
 
   // Notes the posts that are on the screen now.
   look() {
-    for (const [version, node] of this.#rows) if (inView(node)) this.#looked.add(version);
+    for (const [content, node] of this.#rows) if (inView(node)) this.#looked.add(content);
   }
 
   // Whether the reviewer can be taken to mean this card: its text is on the screen, or was and its copies still are.
@@ -114,8 +114,8 @@ class Card {
 
   #facts() {
     const { p_fake, verdict, agreement, image_problem, posts } = this.lead;
-    const copies = postsIn(this.versions) - 1;
-    const [first] = this.versions.flatMap((each) => each.posts.map(([, date]) => date)).filter(Boolean).sort();
+    const copies = postsIn(this.contents) - 1;
+    const [first] = this.contents.flatMap((each) => each.posts.map(([, date]) => date)).filter(Boolean).sort();
     const title = "How well the picture fits the text: about 0.14 for a post's own picture, and 0.06 for another's.";
     const fit = element("span", { title }, `agreement ${agreement?.toFixed(2)}`);
     return element(
@@ -151,9 +151,9 @@ class Card {
   #sightings() {
     const shown = new Set();
     return ["picture", "text"].flatMap((kind) => {
-      const version = this.versions.find((each) => each.seen?.[kind] !== undefined);
-      if (!version) return [];
-      const { fake, real, posts } = data.sightings[version.seen[kind]];
+      const content = this.contents.find((each) => each.seen?.[kind] !== undefined);
+      if (!content) return [];
+      const { fake, real, posts } = data.sightings[content.seen[kind]];
       const tally = [fake && `${count(fake, "post")} labelled fake`, real && `${count(real, "post")} labelled real`];
       const rows = posts.filter((post) => !shown.has(post.id + post.text)).map((post) => {
         shown.add(post.id + post.text);
@@ -161,24 +161,24 @@ class Card {
         const about = element("p", {}, label, faint(` · ${post.date ?? "undated"} · id `, isolated(post.id)));
         return element("div", { className: "row" }, preview(post.image, "The labelled post's picture"), element("div", {}, about, words("", post.text)));
       });
-      const title = element("b", {}, `${version === this.lead ? "This" : "A copy's"} ${kind} was seen before`);
+      const title = element("b", {}, `${content === this.lead ? "This" : "A copy's"} ${kind} was seen before`);
       return element("div", { className: "seen" }, element("p", {}, title, ` in ${tally.filter(Boolean).join(" and ")}.`), ...rows);
     });
   }
 
   #copyRows() {
-    const rows = this.copies.slice(0, this.#copiesShown).map((version) => {
+    const rows = this.copies.slice(0, this.#copiesShown).map((content) => {
       const toggle = () => {
-        this.marks.set(this, [version], this.marks.of(version) === "skip" ? this.mark : "skip");
+        this.marks.set(this, [content], this.marks.of(content) === "skip" ? this.mark : "skip");
         this.onChange(this);
       };
-      const box = element("input", { type: "checkbox", name: version.key, checked: this.marks.of(version) !== "skip", onchange: toggle, title: "Include this copy in the card's mark" });
-      const times = version.posts.length > 1 && `×${version.posts.length}`;
-      const marked = this.marks.labelOf(version) ? `marked ${this.marks.of(version)}` : this.mark && "not marked";
-      const about = [version.p_fake !== undefined && percent(version.p_fake), times, marked].filter(Boolean).join(" · ");
-      const picture = version.image !== this.lead.image && preview(version.image, "This copy's picture");
-      const text = element("div", {}, words("", version.text.replace(/https?:\/\/[!-~]+/g, "[link]") || "(no text)"));
-      this.#rows.set(version, text);
+      const box = element("input", { type: "checkbox", name: content.key, checked: this.marks.of(content) !== "skip", onchange: toggle, title: "Include this copy in the card's mark" });
+      const times = content.posts.length > 1 && `×${content.posts.length}`;
+      const marked = this.marks.labelOf(content) ? `marked ${this.marks.of(content)}` : this.mark && "not marked";
+      const about = [content.p_fake !== undefined && percent(content.p_fake), times, marked].filter(Boolean).join(" · ");
+      const picture = content.image !== this.lead.image && preview(content.image, "This copy's picture");
+      const text = element("div", {}, words("", content.text.replace(/https?:\/\/[!-~]+/g, "[link]") || "(no text)"));
+      this.#rows.set(content, text);
       return element("label", { className: "row copy" }, box, text, picture, faint(about));
     });
     const hidden = postsIn(this.copies.slice(this.#copiesShown));
@@ -190,8 +190,8 @@ class Card {
     const buttons = LABELS.map((label) =>
       element("button", { name: label, ariaPressed: String(this.mark === label), onclick: () => this.setMark(label) }, label[0].toUpperCase() + label.slice(1)),
     );
-    const all = postsIn(this.versions);
-    const marked = postsIn(this.versions.filter((version) => this.marks.labelOf(version)));
+    const all = postsIn(this.contents);
+    const marked = postsIn(this.contents.filter((content) => this.marks.labelOf(content)));
     const state = this.mark && `Marked ${marked.toLocaleString("en")} of ${count(all, "post")}. `;
     const reach = this.copies.length && marked < all && "A mark covers the ticked copies that have been on screen.";
     return element("div", { className: "actions" }, ...buttons, faint(state, reach));

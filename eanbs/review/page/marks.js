@@ -30,24 +30,24 @@ class Marks {
   }
 
   #write(changes) {
-    for (const [version, mark] of changes) {
-      this.#marks.set(version.key, mark);
-      const key = this.#prefix + version.key;
+    for (const [content, mark] of changes) {
+      this.#marks.set(content.key, mark);
+      const key = this.#prefix + content.key;
       this.#attempt(() => (mark ? localStorage.setItem(key, mark) : localStorage.removeItem(key)));
     }
   }
 
-  of(version) {
-    return this.#marks.get(version.key);
+  of(content) {
+    return this.#marks.get(content.key);
   }
 
-  labelOf(version) {
-    return LABELS.includes(this.of(version)) ? this.of(version) : undefined;
+  labelOf(content) {
+    return LABELS.includes(this.of(content)) ? this.of(content) : undefined;
   }
 
-  set(card, versions, mark) {
-    this.#history.push([card, versions.map((version) => [version, this.of(version)])]);
-    this.#write(versions.map((version) => [version, mark]));
+  set(card, contents, mark) {
+    this.#history.push([card, contents.map((content) => [content, this.of(content)])]);
+    this.#write(contents.map((content) => [content, mark]));
   }
 
   get undoable() {
@@ -63,13 +63,13 @@ class Marks {
 
   // One for each marked post. An unsure post has no label, so training leaves it out.
   rows() {
-    return data.cards.flat().flatMap((version) => {
-      const mark = this.labelOf(version);
+    return data.cards.flat().flatMap((content) => {
+      const mark = this.labelOf(content);
       if (!mark) return [];
-      return version.posts.map(([id, created_at, event, ownText]) => ({
+      return content.posts.map(([id, created_at, event, ownText]) => ({
         id,
-        text: ownText ?? version.text,
-        image: version.image ? `images/${version.image}` : "",
+        text: ownText ?? content.text,
+        image: content.image ? `images/${content.image}` : "",
         label: mark === "unsure" ? "" : mark,
         created_at,
         event,

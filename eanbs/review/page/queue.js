@@ -12,7 +12,7 @@ const marks = new Marks(() => {
   drawn().forEach((card) => card.render());
   report();
 });
-const cards = data.cards.map((versions, at) => new Card(versions, at + 1, marks, changed));
+const cards = data.cards.map((contents, at) => new Card(contents, at + 1, marks, changed));
 
 // The list changes only with the filter or the search, so that a card does not vanish under the hand that marks it.
 let listed = [];
@@ -61,7 +61,7 @@ function report(notice = "") {
   const matching = listed.length < cards.length ? `${count(listed.length, "card")} listed · ` : "";
   ui.progress.textContent = `${matching}${marked.toLocaleString("en")} of ${cards.length.toLocaleString("en")} marked`;
   ui.undo.disabled = !marks.undoable;
-  ui.download.disabled = !cards.some((card) => card.versions.some((version) => marks.labelOf(version)));
+  ui.download.disabled = !cards.some((card) => card.contents.some((content) => marks.labelOf(content)));
   ui.notice.textContent = marks.kept ? notice : "This browser cannot keep marks. Download them before you close the page.";
 }
 

@@ -1,0 +1,78 @@
+"""Find the direct copies of one picture or text. Unlike a cluster, the result holds no copy of a copy."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from eanbs.copies import pictures, texts
+
+
+def positions_by_value(values: Iterable[str | None]) -> dict[str, list[int]]:
+    """List the positions at which each value stands. Empty values are left out."""
+    positions = defaultdict(list)
+    for position, value in enumerate(values):
+        if value:
+            positions[value].append(position)
+    return dict(positions)
+
+
+class PictureSearch:
+    def __init__(self, vectors: NDArray[np.floating], load: Callable[[int], Image.Image]) -> None:
+        self._neighbours = pictures.Neighbours(vectors) if len(vectors) else None
+        self._views = lru_cache(maxsize=2048)(lambda row: pictures.both_views(load(row)))
+
+    def copies(
+        self,
+        vector: NDArray[np.floating],
+        load: Callable[[], Image.Image],
+        wanted: Callable[[int], bool] = lambda row: True,
+    ) -> Iterator[int]:
+        """The rows of a picture's copies, the most alike first. Each is confirmed only when it is asked for."""
+        own = cache(lambda: pictures.both_views(load()))
+        tried = {-1}
+        count, misses = pictures.NEIGHBOURS, 0
+        while self._neighbours:
+            for row in self._neighbours.nearest(vector[None], count)[0].tolist():
+                if row not in tried and wanted(row):
+                    if pictures.is_copy(own(), self._views(row)):
+                        yield row
+                    else:
+                        misses += 1
+                tried.add(row)
+            if 2 * (len(tried) - 1 - misses) < count:
+                break
+            count *= 2  # A viral picture has more copies than neighbours were asked for.
+
+
+class TextSearch:
+    _BUCKET = 32
+    """How many of the texts that share a band are compared at first. Boilerplate can put most texts in one."""
+
+    def __init__(self, wordings: Sequence[str]) -> None:
+        """Of distinct wordings, none of them empty."""
+        self._signatures = texts.signatures(wordings)
+        self._rows = {wording: row for row, wording in enumerate(wordings)}
+        bands = self._signatures.view(np.uint64).ravel()
+        order = np.argsort(bands, kind="stable")
+        self._bands, self._owners = bands[order], order // (self._signatures.shape[1] // 4)
+
+    def copies(self, wording: str) -> list[int]:
+        """The rows of a wording's copies, the most alike first."""
+        if not wording:
+            return []
+        same = [self._rows[wording]] if wording in self._rows else []
+        signature = self._signatures[same[0]] if same else texts.signatures([wording])[0]
+        starts, ends = (np.searchsorted(self._bands, signature.view(np.uint64), side) for side in ("left", "right"))
+        limit = self._BUCKET
+        while True:
+            buckets = (self._owners[start : min(end, start + limit)] for start, end in zip(starts, ends, strict=True))
+            rows = np.unique(np.concatenate([np.array(same, np.int64), *buckets]))
+            similarity = (self._signatures[rows] == signature).mean(1)
+            found = int((similarity >= texts.MIN_SIMILARITY).sum())
+            if 2 * found < limit or (ends - starts).max() <= limit:
+                return rows[np.argsort(-similarity, kind="stable")[:found]].tolist()
+            limit *= 4

@@ -1,0 +1,20 @@
+"""The curated posts, as the later stages read them."""
+
+import polars as pl
+
+from eanbs.curation.ledger import KEPT
+from eanbs.curation.shards import Shards
+from eanbs.post import Post
+from eanbs.workspace import Workspace
+
+
+def load_posts(workspace: Workspace) -> pl.DataFrame:
+    """Join the split's posts with their content. They are sorted by key, so that the sources' order changes nothing."""
+    content = pl.scan_parquet(workspace.grouped).filter(KEPT)
+    content = content.select("key", "text", "image", "picture", "wording", "created_at")
+    return pl.scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
+
+
+def raw_post(text: str, image_key: str | None, shards: Shards) -> Post:
+    """Give a curated post the form in which a scorer would get it."""
+    return Post(text, (shards.content(image_key),) if image_key else ())

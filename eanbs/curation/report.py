@@ -1,0 +1,132 @@
+"""The page that shows what became of the rows, and whether the split can be trusted."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from eanbs.config import SHARES
+from eanbs.curation.shards import Shards
+from eanbs.pages.render import thumbnail, write_page
+from eanbs.post import UnusableImage
+from eanbs.workspace import Workspace
+
+
+@dataclass
+class Check:
+    name: str
+    description: str
+    expectations: int
+    """None applies to some protocols."""
+    problems: list[str]
+    ids: list[str]
+    passed: bool = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.passed = not self.problems
+
+
+def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) -> None:
+    summaries = {
+        stage: json.loads(workspace.summary(stage).read_bytes()) for stage in ("ingest", "quality", "dedupe", "split")
+    }
+    columns = ["id", "key", "text", "label", "event", "named_images", "image", "image_problem", "picture", "group"]
+    rows = pl.read_parquet(workspace.grouped, columns=columns).hstack(
+        pl.read_parquet(workspace.ledger, columns=["reason"])
+    )
+    splits = pl.read_parquet(workspace.splits, columns=["key", "split"])
+    posts = rows.filter(pl.col("reason").is_null()).join(splits, on="key", maintain_order="left")
+    gallery = _Gallery(Shards(workspace.images))
+    groups = posts.group_by("group").agg(pl.len(), labels=pl.col("label").n_unique())
+    groups = groups.filter(pl.col("len") > 1).sort("len", "group", descending=True)
+    reused = rows.drop_nulls("picture").group_by("picture").agg(pl.len(), pl.mean("label"), pl.min("id"))
+    reused = reused.filter(pl.col("len") > 1).sort("len", "picture", descending=True).head(12)
+    values = {
+        **summaries,
+        "protocol": protocol,
+        "kept": len(posts),
+        "checks": checks,
+        "funnel": [("reading", len(rows)), *((stage, summary["kept"]) for stage, summary in summaries.items())],
+        "drops": gallery.kinds(rows, "reason"),
+        "faults": gallery.kinds(rows, "image_problem"),
+        "shortcuts": shortcuts(posts),
+        "by_split": sorted(_balance(posts, "split"), key=lambda row: list(SHARES).index(row["name"])),
+        "by_event": _balance(posts, "event") if posts["event"].count() else [],
+        "reused": [
+            {"picture": gallery.picture(picture), "rows": count, "fake": fake, "id": first}
+            for picture, count, fake, first in reused.iter_rows()
+        ],
+        "largest": [gallery.group(posts.filter(group=name)) for name in groups["group"].head(10)],
+        "conflicting": [gallery.group(posts.filter(group=name)) for name in groups.filter(labels=2)["group"].head(5)],
+    }
+    write_page(workspace.data_report, Path(__file__).with_name("data.html"), values)
+
+
+def shortcuts(posts: pl.DataFrame) -> list[tuple[Any, ...]]:
+    """Each look-up's accuracy from training to test, and with each post left out in turn."""
+    clues = {
+        "nothing (the majority class)": pl.lit(0),
+        "the picture": pl.col("picture"),
+        "the event": pl.col("event"),
+        "whether there is an image": pl.col("image").is_null(),
+    }
+    vote = 2 * pl.col("label").cast(pl.Int64) - 1
+    training = vote * (pl.col("split") == "train")
+
+    def right(votes: pl.Expr, majority: pl.Expr) -> pl.Expr:
+        return (pl.when(pl.col("clue").is_not_null() & (votes != 0)).then(votes).otherwise(majority) > 0) == (vote > 0)
+
+    here = right(training.sum().over("clue"), training.sum()).filter(pl.col("split") == "test").mean()
+    at_random = right(vote.sum().over("clue") - vote, vote.sum()).mean()
+    return [
+        (name, *posts.select("label", "split", clue=clue).select(here=here, at_random=at_random).row(0))
+        for name, clue in clues.items()
+    ]
+
+
+def _balance(posts: pl.DataFrame, column: str) -> list[dict[str, Any]]:
+    sides = {name: (pl.col("side") == name).sum() for name in SHARES}
+    groups = posts.select("label", "image", name=column, side="split").group_by("name")
+    table = groups.agg(posts=pl.len(), fake=pl.mean("label"), imaged=pl.col("image").is_not_null().mean(), **sides)
+    return table.sort("posts", "name", descending=True).head(30).to_dicts()
+
+
+class _Gallery:
+    def __init__(self, shards: Shards) -> None:
+        self._shards = shards
+
+    def picture(self, key: str | None) -> str | None:
+        try:
+            return thumbnail(self._shards.image(key)) if key and key in self._shards else None
+        except UnusableImage:
+            return None
+
+    def kinds(self, rows: pl.DataFrame, column: str) -> list[dict[str, Any]]:
+        """Each value of a column of reasons, with a few examples."""
+        kinds = []
+        for name, count in sorted(rows[column].drop_nulls().value_counts().iter_rows()):
+            examples = rows.filter(pl.col(column) == name).bottom_k(3, by=["key", "id"]).sort("key", "id").to_dicts()
+            for each in examples:
+                first_named = each["named_images"][0]["key"] if each["named_images"] else None
+                each["picture"] = self.picture(each["image"] or first_named)
+            kinds.append({"name": name, "rows": count, "examples": examples})
+        return kinds
+
+    def group(self, posts: pl.DataFrame) -> dict[str, Any]:
+        files = posts.select("picture", "image").drop_nulls().unique().sort("picture", "image")
+        # One file of each picture first, then further copies.
+        shown = (
+            files.sort(pl.int_range(pl.len()).over("picture"), maintain_order=True).head(14).sort("picture", "image")
+        )
+        examples = posts.sort("key").sort(pl.int_range(pl.len()).over("label"), maintain_order=True).head(3)
+        return {
+            "posts": len(posts),
+            "fake": posts["label"].sum(),
+            "splits": posts["split"].unique().sort().to_list(),
+            "pictures": files["picture"].n_unique(),
+            "files": len(files),
+            "sheet": [self.picture(key) for key in shown["image"]],
+            "examples": examples.select("text", "label").to_dicts(),
+        }

@@ -1,1 +1,0 @@
-"""Readers of posts, for training and scoring alike."""

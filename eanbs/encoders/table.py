@@ -1,0 +1,78 @@
+"""The table of encoders. Features, heads, export and scoring all follow its rows, and it imports no torch."""
+
+from dataclasses import dataclass
+
+from eanbs.errors import EanbsError
+from eanbs.post import Modality
+from eanbs.preprocessing.pixels import IMAGENET_MEAN, IMAGENET_STD, PixelFormat
+from eanbs.preprocessing.tokens import WORDS, TokenFormat
+
+
+@dataclass(frozen=True)
+class EncoderRow:
+    name: str
+    """It names the encoder's graph in a bundle."""
+    preprocessing: TokenFormat | PixelFormat
+    outputs: tuple[str, ...]
+    """The paper's network reads `text_vector` (B, d) and `regions` (B, 49, d). Any other must be a vector."""
+    loader: str
+    """As `module:name`, what makes the network from its `Weights`. It takes and returns tensors in the row's order."""
+    repository: str | None = None
+    """Where the hub has the weights, unless a parameter always names them."""
+    aligned_output: str | None = None
+    """An output of unit length that shares its space with one of the other modality. Their cosine is `agreement`."""
+
+    @property
+    def modality(self) -> Modality:
+        return self.preprocessing.modality
+
+    @property
+    def loader_module(self) -> str:
+        return self.loader.partition(":")[0]
+
+
+IMAGENET_CROP = PixelFormat(resize=256, crop=224, mean=IMAGENET_MEAN, std=IMAGENET_STD)
+WHOLE_IMAGE = PixelFormat(resize=224, crop=224, mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))
+COPY_PIXELS = PixelFormat(resize=112, crop=112, mean=IMAGENET_MEAN, std=IMAGENET_STD)
+
+TEXT_ENCODER = EncoderRow("text", WORDS, ("text_vector",), "eanbs.encoders.bert:MeanOfTokens")
+"""Its weights are the parameter `text.encoder`."""
+
+COPY_ENCODER = EncoderRow("copies", COPY_PIXELS, ("embedding",), "eanbs.encoders.dinov2:MirrorBlindEmbedding")
+"""It proposes copies of pictures, and has no say in a score. Its weights are the parameter `dedupe.encoder`."""
+
+IMAGE_ENCODERS: dict[str, tuple[EncoderRow, ...]] = {
+    "siglip2": (
+        EncoderRow(
+            "caption",
+            TokenFormat("caption_tokenizer.json", "caption_ids", mask_name=None, lower_case=True),
+            ("caption_embedding",),
+            "eanbs.encoders.siglip:TextTower",
+            "google/siglip2-base-patch16-224",
+            aligned_output="caption_embedding",
+        ),
+        EncoderRow(
+            "image",
+            WHOLE_IMAGE,
+            ("regions", "image_embedding"),
+            "eanbs.encoders.siglip:ImageTower",
+            "google/siglip2-base-patch16-224",
+            aligned_output="image_embedding",
+        ),
+    ),
+    "vgg19": (EncoderRow("image", IMAGENET_CROP, ("regions",), "eanbs.encoders.cnn:vgg19", "timm/vgg19.tv_in1k"),),
+    "resnet50": (
+        EncoderRow("image", IMAGENET_CROP, ("regions",), "eanbs.encoders.cnn:resnet50", "timm/resnet50.a1_in1k"),
+    ),
+    "resnet18": (
+        EncoderRow("image", IMAGENET_CROP, ("regions",), "eanbs.encoders.cnn:resnet18", "timm/resnet18.a1_in1k"),
+    ),
+}
+"""The rows that each value of the parameter `image.encoder` brings."""
+
+
+def image_encoder_rows(choice: str) -> tuple[EncoderRow, ...]:
+    if choice not in IMAGE_ENCODERS:
+        choices = ", ".join(map(repr, IMAGE_ENCODERS))
+        raise EanbsError(f"Bad parameter image.encoder: there is no {choice!r}. Choose from: {choices}.")
+    return IMAGE_ENCODERS[choice]

@@ -1,0 +1,1 @@
+"""Measure a model on labelled posts, and report the result."""

@@ -1,0 +1,68 @@
+"""Classification metrics. Fake is 1."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+
+from eanbs.metrics import HEADLINE, Interval, LabelMeasures, Measures
+
+PER_CLASS = tuple(f"{label}_{metric}" for label in ("fake", "real") for metric in ("precision", "recall", "f1"))
+
+
+def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | None = None) -> Measures:
+    if not len(labels):
+        return Measures(posts=0)
+    guesses = (p_fake >= 0.5).astype(np.int8)
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        labels, guesses, labels=[0, 1], sample_weight=weights, zero_division=0
+    )
+    has_both_labels = len(np.unique(labels)) == 2
+    return Measures(
+        posts=len(labels),
+        accuracy=np.average(guesses == labels, weights=weights),
+        macro_f1=f1.mean() if has_both_labels else None,
+        auc=roc_auc_score(labels, p_fake, sample_weight=weights) if has_both_labels else None,
+        fake=LabelMeasures(precision=precision[1], recall=recall[1], f1=f1[1]),
+        real=LabelMeasures(precision=precision[0], recall=recall[0], f1=f1[0]),
+    )
+
+
+def reliability(labels: NDArray[Any], p_fake: NDArray[Any]) -> list[tuple[float, float, int]]:
+    """For each tenth of the scale that holds posts: their mean probability, their share of fakes and their number."""
+    bins = np.minimum(p_fake * 10, 9).astype(int)
+    members = (bins == each for each in np.unique(bins))
+    return [(float(p_fake[inside].mean()), float(labels[inside].mean()), int(inside.sum())) for inside in members]
+
+
+def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float:
+    return sum(abs(said - observed) * count for said, observed, count in reliability(labels, p_fake)) / len(labels)
+
+
+def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
+    """Each metric on 1,000 redraws of the groups, since copies are not separate evidence.
+
+    The draws depend on the posts alone, so two models' results can be subtracted draw by draw.
+    """
+    rng = np.random.default_rng(0)
+    groups = np.unique(groups, return_inverse=True)[1]
+    count = groups.max() + 1
+    ranks = np.unique(p_fake, return_inverse=True)[1]
+    cells = 2 * labels.astype(int) + (p_fake >= 0.5)
+    draws = []
+    for _ in range(1000):
+        weights = np.bincount(rng.integers(count, size=count), minlength=count)[groups]
+        real, fake = (np.bincount(ranks, weights * (labels == label)) for label in (0, 1))
+        if real.any() and fake.any():
+            tn, fp, fn, tp = np.bincount(cells, weights, minlength=4)
+            auc = fake @ (real.cumsum() - real / 2) / (real.sum() * fake.sum())
+            f1 = 2 * tp / (2 * tp + fp + fn), 2 * tn / (2 * tn + fp + fn)
+            as_fake = tp / max(tp + fp, 1), tp / (tp + fn), f1[0]
+            as_real = tn / max(tn + fn, 1), tn / (tn + fp), f1[1]
+            draws.append(((tp + tn) / weights.sum(), sum(f1) / 2, auc, *as_fake, *as_real))
+    return dict(zip((*HEADLINE, *PER_CLASS), np.array(draws).T, strict=True))
+
+
+def interval(draws: NDArray[np.float64]) -> Interval:
+    return Interval(low=np.quantile(draws, 0.025), high=np.quantile(draws, 0.975))

@@ -1,0 +1,17 @@
+"""Hashes that name content."""
+
+import hashlib
+from pathlib import Path
+
+import xxhash
+
+
+def digest(content: bytes) -> str:
+    """Return a short name for some content. Posts' keys and images' keys are made with it, so it must never change."""
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def hash_file(path: Path) -> str:
+    """Hash a file to notice damage, not forgery. XXH3 is many times faster than SHA-256, and bundles are large."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

@@ -1,0 +1,43 @@
+"""What a head knows about the encoders' outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from eanbs.post import Modality
+
+Inputs = dict[str, Tensor]
+"""A batch of posts. Beside every feature, it holds:
+
+- `input_ids` and `attention_mask` (B, m);
+- `text_mask` and `image_mask` (B,), which are 0 where a post lacks that modality;
+- in a blend, `ngram_ids` (B, g).
+"""
+
+PAPER_FEATURES = ("text_vector", "regions")
+"""Every model has these two: (B, d) and (B, 49, channels). Any other feature is a vector."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One output of a frozen encoder."""
+
+    name: str
+    modality: Modality
+    width: int
+    aligned: bool = False
+    """It has unit length, and shares its space with a feature of the other modality."""
+
+    def presence(self, inputs: Inputs) -> Tensor:  # → (B, 1), which is 0 for a post without this modality
+        return inputs[f"{self.modality}_mask"].unsqueeze(1)
+
+
+def has_agreement(features: Sequence[Feature]) -> bool:
+    return any(feature.aligned for feature in features)
+
+
+def agreement(features: Sequence[Feature], inputs: Inputs) -> Tensor:  # → (B,)
+    """Return the cosine of the text and the image, in the space that two aligned features share."""
+    text, image = (inputs[feature.name] for feature in features if feature.aligned)
+    return (text * image).sum(1)

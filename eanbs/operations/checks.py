@@ -1,0 +1,123 @@
+"""The checks on a scored day."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import great_expectations.expectations as expect
+import numpy as np
+import polars as pl
+from scipy.stats import chi2
+
+from eanbs.bundle import Manifest
+from eanbs.config import Nightly
+from eanbs.curation.expectations import ExpectationRunner, Rule
+from eanbs.curation.ledger import count_values
+from eanbs.post import case_of
+from eanbs.scoring.profile import SAMPLE, profile
+from eanbs.sources.snapshot import Snapshot
+from eanbs.sources.survey import ROUNDED_ID
+from eanbs.sources.tables import is_table
+from eanbs.verdicts import BINS, Tally
+
+_SCORE_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
+_BY_CHANCE = 0.001
+_HAS_IMAGE = pl.col("status").is_in(["ok", "no_text"])
+
+
+@dataclass(frozen=True)
+class Result:
+    problems: list[str]
+    details: dict[str, Any]
+
+
+def check_input(scores: pl.DataFrame, folder: Path) -> Result:
+    ids = scores.select("id")
+    rules: list[Rule] = [
+        ("ids are blank", ids, expect.ExpectColumnValuesToMatchRegex(column="id", regex=r"\S")),
+        ("over 5% of the posts share an id", ids, expect.ExpectColumnValuesToBeUnique(column="id", mostly=0.95)),
+        (
+            "a spreadsheet rounded ids",
+            ids,
+            expect.ExpectColumnValuesToNotMatchRegex(column="id", regex=f"(?i)^{ROUNDED_ID.pattern}$"),
+        ),
+        (
+            "over 5% of the posts have nothing to score",
+            scores,
+            expect.ExpectColumnValuesToNotBeInSet(column="status", value_set=["unscorable"], mostly=0.95),
+        ),
+    ]
+    problems, examples = ExpectationRunner().failures(rules)
+    if unread := next(filter(is_table, folder.glob("*/**/*")), None):
+        problems.append(f"{unread} was not scored: only tables directly in the day's folder are")
+    return Result(problems, {"ids": examples})
+
+
+def check_images(scores: pl.DataFrame, limit: float) -> Result:
+    unusable = scores.drop_nulls("image_problem")
+    share = len(unusable) / max(1, len(unusable) + len(scores.filter(_HAS_IMAGE)))
+    problems = [f"{share:.0%} of the named images are unusable, over {limit:.0%}"] if share > limit else []
+    details = {"share": share, "causes": count_values(unusable["image_problem"]), "ids": unusable["id"][:20].to_list()}
+    return Result(problems, details)
+
+
+def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, settings: Nightly) -> Result:
+    step = len(scores) // SAMPLE + 1
+    scores = scores.gather_every(step).with_columns(has_image=_HAS_IMAGE)
+    texts = (row.text for row in islice(posts, 0, None, step))
+    today = profile(zip(texts, scores["has_image"], strict=True))
+    pairs: dict[str, tuple[Mapping[str, float], Mapping[str, float]]] = {
+        name: (expected, today[name]) for name, expected in manifest.profile.items()
+    }
+    pairs["p_fake"] = _score_counts(scores.drop_nulls("p_fake"), manifest, settings.fake_share)
+    problems, details = [], {}
+    for name, (expected, observed) in pairs.items():
+        index, significant = stability(expected, observed)
+        details[name] = {"index": round(index, 3), "expected": _shares(expected), "seen": _shares(observed)}
+        if index > settings.max_drift and significant:
+            problems.append(f"{name} has a stability index of {index:.2f}, over {settings.max_drift}")
+    return Result(problems, details)
+
+
+def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> tuple[float, bool]:
+    """The population stability index of two sets of counts, and whether it is more than their sizes explain."""
+    names = sorted({name for counts in (expected, observed) for name, count in counts.items() if count})
+    one, other = (np.array([counts.get(name, 0) for name in names], float) for counts in (expected, observed))
+    if not one.any() or not other.any() or len(names) < 2:
+        return 0.0, False
+    # Smoothed towards the pooled shares, so that an empty bin is finite and a small day is not drift in itself.
+    pooled = (one + other) / (one + other).sum()
+    p, q = ((counts + pooled) / (counts.sum() + 1) for counts in (one, other))
+    index = float(((p - q) * np.log(p / q)).sum())
+    return index, bool(index > chi2.isf(_BY_CHANCE, len(names) - 1) * (1 / one.sum() + 1 / other.sum()))
+
+
+def _score_counts(
+    scores: pl.DataFrame, manifest: Manifest, fake_share: float | None
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Held-out scores, mixed as the day mixes modalities, beside the day's."""
+    expected, observed, sizes = np.zeros(len(_SCORE_EDGES) - 1), np.zeros(len(_SCORE_EDGES) - 1), []
+    for (status, has_image), posts in scores.group_by("status", "has_image"):
+        case = case_of(status != "no_text", bool(has_image), manifest.modalities)
+        if case and (tally := manifest.policy.held_out.get(case)):
+            expected += len(posts) * _held_out_shares(tally, fake_share)
+            observed += np.histogram(posts["p_fake"].to_numpy(), _SCORE_EDGES)[0]
+            sizes.append(sum(tally.real) + sum(tally.fake))
+    expected *= min(sizes, default=0) / max(expected.sum(), 1)
+    names = [f"from {edge}" for edge in _SCORE_EDGES[:-1]]
+    return dict(zip(names, expected.tolist(), strict=True)), dict(zip(names, observed.tolist(), strict=True))
+
+
+def _held_out_shares(tally: Tally, fake_share: float | None) -> np.ndarray:
+    real, fake = (
+        np.add.reduceat(each, np.rint(_SCORE_EDGES[:-1] * BINS).astype(int)) for each in (tally.real, tally.fake)
+    )
+    if fake_share is not None and real.any() and fake.any():
+        real, fake = (1 - fake_share) * real / real.sum(), fake_share * fake / fake.sum()
+    return (real + fake) / (real + fake).sum()
+
+
+def _shares(counts: Mapping[str, float]) -> dict[str, float]:
+    return {name: round(count / sum(counts.values()), 3) for name, count in counts.items() if count}

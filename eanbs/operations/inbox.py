@@ -1,0 +1,59 @@
+"""Score one day's folder of the inbox."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from eanbs.bundle import Manifest
+from eanbs.config import Nightly, Source
+from eanbs.errors import EanbsError
+from eanbs.files import replacing
+from eanbs.operations import checks
+from eanbs.operations.arrivals import Arrival, receipt
+from eanbs.operations.releases import Release
+from eanbs.scoring.batch import score_snapshot
+from eanbs.scoring.chunks import Scorer
+from eanbs.sources.reader import FOR_SCORING, Reader
+from eanbs.sources.snapshot import take_snapshot
+from eanbs.workspace import Workspace
+
+
+class BadInput(EanbsError):
+    """A day has no posts that can be read, or is not whole."""
+
+
+@dataclass(frozen=True)
+class ScoredDay:
+    path: Path
+    statuses: dict[str, int]
+    checks: dict[str, checks.Result]
+
+
+def score_day(workspace: Workspace, settings: Nightly, day: str, release: Release) -> ScoredDay:
+    """A day that cannot be scored keeps its earlier scores."""
+    folder = workspace.root / settings.inbox / day
+    arrival = Arrival.of(folder)
+    if obstacle := arrival.obstacle(settings.settle_seconds):
+        raise BadInput(f"{day} may be half written: {obstacle}.")
+    source = Source(path=str(folder), columns=settings.columns, encoding=settings.encoding)
+    path = workspace.scores / f"{day}.parquet"
+    with ExitStack() as stack:
+        try:
+            posts = stack.enter_context(take_snapshot(Reader(source, workspace.root, FOR_SCORING)))
+        except EanbsError as error:
+            raise BadInput(str(error)) from error
+        # The draft's name is the same each time, so that a second try finds the finished chunks beside it.
+        draft = stack.enter_context(replacing(path, workspace.scores / f".{day}.parquet"))
+        statuses = score_snapshot(posts, Scorer.of(release.bundle, fake_share=settings.fake_share), draft)
+        scores = pl.read_parquet(draft)
+        results = {
+            "input": checks.check_input(scores, folder),
+            "images": checks.check_images(scores, settings.max_bad_images),
+            "drift": checks.check_drift(scores, posts, Manifest.load(release.bundle), settings),
+        }
+        if Arrival.of(folder).fingerprint != arrival.fingerprint:
+            raise EanbsError(f"The files of {day} changed while they were scored, so those scores were discarded.")
+    receipt(workspace.scores, day).write_text(arrival.fingerprint)
+    return ScoredDay(path, dict(statuses), results)

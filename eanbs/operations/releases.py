@@ -1,0 +1,126 @@
+"""A workspace's releases: numbered copies of its bundle that never change, and a link to the current one."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from eanbs.bundle import Manifest, model_id
+from eanbs.errors import EanbsError
+from eanbs.files import flush_to_disk, replacing
+from eanbs.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Release:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        """Its number and its model's id, as in `0002-5f3a9c01b7de`."""
+        return self.folder.name
+
+    @property
+    def number(self) -> int:
+        return int(self.name.partition("-")[0])
+
+    @property
+    def bundle(self) -> Path:
+        return self.folder / "bundle"
+
+    @property
+    def labelled(self) -> Path:
+        """With `splits`, says what the model learnt from, whatever becomes of the sources."""
+        return self.folder / "labelled"
+
+    @property
+    def splits(self) -> Path:
+        return self.folder / "splits.parquet"
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "release.json"
+
+
+@dataclass(frozen=True)
+class Releases:
+    workspace: Workspace
+
+    @property
+    def link(self) -> Path:
+        return self.workspace.releases / "current"
+
+    def all(self) -> list[Release]:
+        named = (path for path in self.workspace.releases.glob("*") if re.fullmatch(r"\d+-[0-9a-f]+", path.name))
+        return sorted(map(Release, named), key=lambda release: release.number)
+
+    def current(self) -> Release | None:
+        if not self.link.is_symlink():
+            return None
+        if not self.link.exists():
+            raise EanbsError(f"{self.link} points at a deleted release. Choose one with `eanbs rollback --to NUMBER`.")
+        return Release(self.workspace.releases / self.link.resolve().parent.name)
+
+    def history(self) -> list[Release]:
+        """Every release, deleted ones too."""
+        path = self.workspace.releases / "history"
+        return [Release(path.with_name(name)) for name in path.read_text().split()] if path.exists() else []
+
+    def find(self, model: str) -> Release | None:
+        return next((each for each in self.history() if each.name.endswith(f"-{model}")), None)
+
+    @contextmanager
+    def candidate(self) -> Iterator[Release]:
+        """A checked copy of the workspace's model, which no run of the pipeline can change while it is judged."""
+        staged = Release(self.workspace.releases / ".candidate")
+        shutil.rmtree(staged.folder, ignore_errors=True)
+        staged.folder.mkdir(parents=True)
+        (self.workspace.releases / ".gitignore").write_text("*\n")
+        try:
+            shutil.copytree(self.workspace.bundle, staged.bundle, copy_function=shutil.copyfile)
+            shutil.copytree(self.workspace.labelled, staged.labelled, copy_function=shutil.copyfile)
+            shutil.copyfile(self.workspace.splits, staged.splits)
+            Manifest.load(staged.bundle).verify(staged.bundle)
+            yield staged
+        finally:
+            shutil.rmtree(staged.folder, ignore_errors=True)
+
+    def publish(self, candidate: Release, replaces: Release | None, evidence: dict[str, Any]) -> Release:
+        if self.current() != replaces:
+            raise EanbsError("The current release changed while the new model was judged. Release it again.")
+        record = {"released": datetime.now(UTC).isoformat(timespec="seconds"), "replaced": replaces and replaces.number}
+        candidate.record.write_text(json.dumps(record | evidence, indent=1), encoding="utf-8")
+        for path in filter(Path.is_file, candidate.folder.rglob("*")):
+            path.chmod(0o444)
+            flush_to_disk(path)
+        number = max((each.number for each in (*self.all(), *self.history())), default=0) + 1
+        release = Release(
+            candidate.folder.rename(self.workspace.releases / f"{number:04}-{model_id(candidate.bundle)}")
+        )
+        self._point_at(release)
+        with (self.workspace.releases / "history").open("a") as history:
+            print(release.name, file=history)
+        return release
+
+    def roll_back(self, number: int | None = None) -> Release:
+        """To the release of that number, or else to the one that the current release replaced."""
+        releases = {each.number: each for each in self.all()}
+        if number is None:
+            if not (current := self.current()):
+                raise EanbsError(f"{self.workspace.root} has no release. Make one with `eanbs release`.")
+            if (number := json.loads(current.record.read_bytes())["replaced"]) is None:
+                raise EanbsError(f"{current.name} replaced no release, so there is none to go back to.")
+        if number not in releases:
+            raise EanbsError(f"There is no release {number}. There are: {', '.join(map(str, releases)) or 'none'}.")
+        Manifest.load(releases[number].bundle).verify(releases[number].bundle)
+        self._point_at(releases[number])
+        return releases[number]
+
+    def _point_at(self, release: Release) -> None:
+        with replacing(self.link) as draft:
+            draft.symlink_to(release.bundle.relative_to(self.workspace.releases))

@@ -1,0 +1,87 @@
+"""A raw post, as it travels from a table, a request or a Python call to the model."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from itertools import islice
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from PIL import Image
+
+Modality = Literal["text", "image"]
+MODALITIES: tuple[Modality, ...] = ("text", "image")
+
+Case = Literal["both", "text", "image"]
+"""What a post gives the model to go on."""
+CASES: tuple[Case, ...] = ("both", "text", "image")
+
+T = TypeVar("T")
+Opened = TypeVar("Opened")
+
+
+class ImageProblem(Enum):
+    """Why an image that a post names cannot be used. The values are those of the column `image_problem`."""
+
+    MISSING = "missing"
+    OUTSIDE_ROOT = "outside_root"
+    UNREADABLE = "unreadable"
+    TOO_LARGE = "too_large"
+    TINY = "tiny"
+    BLANK = "blank"
+    BLURRED = "blurred"
+    PLACEHOLDER = "placeholder"
+
+
+class UnusableImage(Exception):
+    def __init__(self, problem: ImageProblem) -> None:
+        super().__init__(problem.value)
+        self.problem = problem
+
+
+ImageFile = Path | ImageProblem
+"""What a name in a table leads to: a local or remote file, or the reason why there is none."""
+ImageContent = Path | bytes | Image.Image
+"""An image as a file, as that file's bytes, or already decoded."""
+
+
+@dataclass(frozen=True, slots=True)
+class Post:
+    text: str = ""
+    images: tuple[ImageContent | ImageProblem, ...] = ()
+    """The model reads the first of these that is usable."""
+    id: str = ""
+    """It is carried to the scores, and never reaches a model."""
+
+
+def case_of(has_text: bool, has_image: bool, modalities: Collection[Modality] = MODALITIES) -> Case | None:
+    """Tell what a model that has learnt `modalities` reads of a post, if anything."""
+    reads_text = has_text and "text" in modalities
+    reads_image = has_image and "image" in modalities
+    if reads_text and reads_image:
+        return "both"
+    return "text" if reads_text else "image" if reads_image else None
+
+
+def first_usable(images: Iterable[T | ImageProblem], open_image: Callable[[T], Opened]) -> Opened | ImageProblem | None:
+    """Open a post's images in turn, and return the first for which `open_image` raises no `UnusableImage`.
+
+    If none is usable, the result is the problem of the first. If the post has no image, it is None.
+    """
+    problems = []
+    for image in images:
+        if isinstance(image, ImageProblem):
+            problems.append(image)
+            continue
+        try:
+            return open_image(image)
+        except UnusableImage as error:
+            problems.append(error.problem)
+    return problems[0] if problems else None
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Yield lists of `size` items, and a shorter last one, as `itertools.batched` does from Python 3.12 on."""
+    stream = iter(items)
+    while batch := list(islice(stream, size)):
+        yield batch

@@ -1,0 +1,1 @@
+"""From files to posts, for training and scoring alike."""

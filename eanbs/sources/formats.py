@@ -1,0 +1,129 @@
+"""The formats of a source: a user's own tables, and the sets MediaEval and Weibo as they were published."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from eanbs.config import Format
+from eanbs.errors import EanbsError
+from eanbs.post import ImageFile, ImageProblem
+from eanbs.sources.columns import Columns
+from eanbs.sources.delimited import read_lines
+from eanbs.sources.image_files import ImageRoot
+from eanbs.sources.tables import Cells, EmptyTable, is_table, read_table
+
+_WEIBO_FIELDS = 15
+
+RawRows = Iterator[tuple[Cells, tuple[ImageFile, ...]]]
+"""Each row's cells, with the files of the images that it names."""
+
+
+@dataclass(frozen=True)
+class Files:
+    """A source's files, and what is needed to read them."""
+
+    path: Path
+    tables: list[Path]
+    images: ImageRoot
+    columns: Columns
+    encoding: str | None
+
+
+@dataclass(frozen=True)
+class SourceFormat:
+    find_tables: Callable[[Path], list[Path]]
+    read: Callable[[Files], RawRows]
+
+
+def _find_own_tables(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if not (tables := sorted(filter(is_table, path.iterdir()), key=str)):
+        raise EanbsError(f"{path} holds no table. Name one, or give the set's --format.")
+    return tables
+
+
+def _read_own_tables(files: Files) -> RawRows:
+    empty = []
+    for table in files.tables:
+        try:
+            rows = read_table(table, files.columns, files.encoding)
+        except EmptyTable as error:  # A folder of hourly exports may have a quiet hour.
+            empty.append(error)
+            continue
+        for cells in rows:
+            yield cells, files.images.files_in_cell(cells.get("image", ""))
+    if len(empty) == len(files.tables):
+        raise empty[0]
+
+
+def _find_published_tables(folder: Path, pattern: str, example: str) -> list[Path]:
+    """Find the files below `folder` whose names match, and put those of the test split last."""
+    if not folder.is_dir():
+        raise EanbsError(f"{folder} is a file. For a published set, name its folder.")
+    tables = [path for path in folder.rglob("*.txt") if re.fullmatch(pattern, path.name)]
+    if not tables:
+        raise EanbsError(f"{folder} holds no file such as {example}. Name the set's folder as published.")
+    return sorted(tables, key=lambda table: (_holds_test_posts(table, folder), table))
+
+
+def _holds_test_posts(table: Path, folder: Path) -> bool:
+    # The folder's own name counts only if the user named the test folder itself.
+    start = folder.parent if table.parent == folder else folder
+    return "test" in str(table.relative_to(start)).lower()
+
+
+def _find_mediaeval_tables(folder: Path) -> list[Path]:
+    tables = _find_published_tables(folder, r"(?i)(tweets|posts)\w*\.txt", "tweets.txt or posts.txt")
+    # MediaEval 2016 ships the test posts twice: with and without their labels.
+    return [table for table in tables if table.with_stem(f"{table.stem}_groundtruth") not in tables]
+
+
+def _read_mediaeval(files: Files) -> RawRows:
+    images = files.images.files_by_stem()
+    for table in files.tables:
+        split = "test" if _holds_test_posts(table, files.path) else "train"
+        for cells in read_table(table, files.columns, files.encoding, quoting=False):
+            names = [name.strip().lower() for name in cells.get("image", "").split(",") if name.strip()]
+            cells["event"] = _mediaeval_event(names[0]) if names else ""
+            cells["text"] = cells.get("text", "").replace("\\n", "\n")
+            cells["split"] = split
+            if cells.get("label", "").strip() == "humor":  # The official task counts it as fake.
+                cells["label"] = "fake"
+            yield cells, tuple(images.get(name, ImageProblem.MISSING) for name in names)
+
+
+def _mediaeval_event(image_name: str) -> str:
+    event = re.sub(r"_(fake|real|video).*|_\d+$", "", image_name)
+    return "sandy" if event in ("sandya", "sandyb") else event
+
+
+def _find_weibo_tables(folder: Path) -> list[Path]:
+    return _find_published_tables(folder, r"(train|test)_(rumor|nonrumor)\.txt", "train_rumor.txt")
+
+
+def _read_weibo(files: Files) -> RawRows:
+    """Read files in which a post takes three lines: its details, its images' links and its text."""
+    images = files.images.files_by_stem()
+    for table in files.tables:
+        split, label = table.stem.split("_")
+        lines = (line.rstrip("\r\n") for line in read_lines(table, files.encoding))
+        for number, (details, links, text) in enumerate(zip_longest(lines, lines, lines, fillvalue="")):
+            if not details + links + text:
+                continue
+            fields = details.split("|")
+            if len(fields) < _WEIBO_FIELDS:
+                raise EanbsError(f"Line {3 * number + 1} of {table} should start a post, with {_WEIBO_FIELDS} fields.")
+            names = [link.rpartition("/")[2] for link in links.split("|") if link not in ("null", "")]
+            cells: Cells = {"id": fields[0], "text": text, "label": label, "split": split, "created_at": fields[4]}
+            cells["image"] = names[0] if names else ""
+            yield cells, tuple(images.get(name.partition(".")[0].lower(), ImageProblem.MISSING) for name in names)
+
+
+FORMATS: dict[Format, SourceFormat] = {
+    "table": SourceFormat(_find_own_tables, _read_own_tables),
+    "mediaeval": SourceFormat(_find_mediaeval_tables, _read_mediaeval),
+    "weibo": SourceFormat(_find_weibo_tables, _read_weibo),
+}

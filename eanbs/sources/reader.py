@@ -1,0 +1,65 @@
+"""Read a source's rows, whatever its format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from eanbs.config import Role, Source
+from eanbs.errors import EanbsError
+from eanbs.post import ImageFile, Post
+from eanbs.sources.columns import Columns
+from eanbs.sources.formats import FORMATS, Files
+from eanbs.sources.image_files import ImageRoot
+from eanbs.sources.locations import is_remote, locate
+from eanbs.sources.tables import Cells
+
+Roles = tuple[Role, ...]
+
+FOR_SCORING: Roles = ("text", "id", "image")
+FOR_REVIEW: Roles = (*FOR_SCORING, "event", "created_at")
+FOR_TRAINING: Roles = (*FOR_REVIEW, "label", "split")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    id: str
+    cells: Cells
+    images: tuple[ImageFile, ...]
+
+    @property
+    def text(self) -> str:
+        return self.cells.get("text", "")
+
+    @property
+    def post(self) -> Post:
+        return Post(self.text, self.images, self.id)
+
+
+class Reader:
+    """Yields a source's rows, with the cells of the given roles. Relative paths start at `base`."""
+
+    def __init__(self, source: Source, base: Path, roles: Roles) -> None:
+        self.source = source
+        self.path = locate(source.path, base)
+        if not self.path.exists():
+            raise EanbsError(f"{self.path} does not exist.")
+        self.tables = FORMATS[source.format].find_tables(self.path)
+        own_folder = self.path if self.path.is_dir() else self.path.parent
+        self.images = ImageRoot(locate(source.images, base) if source.images else own_folder)
+        # A user who names a folder of images expects them to be read.
+        needed = ("text", "label", "image") if source.images else ("text", "label")
+        self._columns = Columns(
+            required=tuple(role for role in roles if role in needed),
+            optional=tuple(role for role in roles if role not in needed),
+            named=source.columns,
+        )
+
+    def __iter__(self) -> Iterator[Row]:
+        files = Files(self.path, self.tables, self.images, self._columns, self.source.encoding)
+        for number, (cells, images) in enumerate(FORMATS[self.source.format].read(files), 1):
+            yield Row(cells.get("id", str(number)), cells, images)
+
+    def would_read(self, path: Path) -> bool:
+        """Tell whether a table that is written to `path` would replace this source, or join its folder of tables."""
+        own, other = (str(each if is_remote(each) else each.resolve()).rstrip("/") for each in (self.path, path))
+        return other == own or (self.source.format == "table" and other.rpartition("/")[0] == own)

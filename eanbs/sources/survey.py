@@ -1,0 +1,95 @@
+"""Look over a whole source, so that a slip in it shows before any slow work starts."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from eanbs.errors import EanbsError
+from eanbs.post import ImageProblem
+from eanbs.sources.reader import Reader, Row
+
+log = logging.getLogger(__name__)
+
+ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
+_ENOUGH_LOST_IMAGES = 10
+"""Fewer posts than this say little about whether the image root is wrong."""
+
+
+@dataclass
+class Survey:
+    reader: Reader
+    rows: int = 0
+    labels: Counter[str] = field(default_factory=Counter)
+    names_splits: bool = False
+    has_image_column: bool = False
+    rounded_ids: int = 0
+    naming_images: int = 0
+    """The number of posts that name an image."""
+    lost_images: int = 0
+    """The number of posts that name images, none of which is there."""
+    first_lost: str = ""
+    image_folders: set[Path] = field(default_factory=set)
+    """The folders of labelled posts' images, on which training depends."""
+
+    @classmethod
+    def of(cls, reader: Reader) -> "Survey":
+        survey = cls(reader)
+        survey.add(reader)
+        return survey
+
+    def add(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self.rows += 1
+            self.labels[row.cells.get("label", "")] += 1
+            self.names_splits |= bool(row.cells.get("split", "").strip())
+            self.has_image_column |= "image" in row.cells
+            self.rounded_ids += bool(ROUNDED_ID.fullmatch(row.id))
+            if row.images:
+                self._add_images(row)
+
+    def _add_images(self, row: Row) -> None:
+        self.naming_images += 1
+        files = [image for image in row.images if not isinstance(image, ImageProblem)]
+        if "label" in row.cells:  # A feed may have a folder for each of millions of posts, and needs no such list.
+            self.image_folders.update(file.parent for file in files)
+        if not files:
+            self.lost_images += 1
+            if not self.first_lost and isinstance(problem := row.images[0], ImageProblem):
+                self.first_lost = f"{self.reader.images.folder / row.cells['image'].strip()[:200]} ({problem.value})"
+
+    def require_right_image_root(self) -> None:
+        """Refuse a table whose images are mostly not there, unless the user named a root that holds some of them."""
+        source = self.reader.source
+        root_is_confirmed = source.format != "table" or (source.images and self.lost_images < self.naming_images)
+        if self._most_images_are_lost and self.lost_images >= _ENOUGH_LOST_IMAGES and not root_is_confirmed:
+            raise EanbsError(
+                f"{self._describe_lost_images()} Name the folder that the paths start at with --images, "
+                "or use text alone with --column image=."
+            )
+
+    def warn(self) -> None:
+        path = self.reader.path
+        if self.rounded_ids:
+            log.warning(
+                f"{self.rounded_ids:,} ids in {path} look like 1.23E+18: a spreadsheet rounded them. Every post is "
+                "kept, but its id no longer identifies it. Export the id column as text."
+            )
+        if not self.has_image_column and "image" not in self.reader.source.columns:
+            log.warning(f"{path} has no image column, so its posts are text alone. See --column image=NAME.")
+        if self._most_images_are_lost:
+            log.warning(
+                f"{self._describe_lost_images()} They have only their text. If the image root is wrong, set --images."
+            )
+
+    @property
+    def _most_images_are_lost(self) -> bool:
+        return 2 * self.lost_images > self.naming_images
+
+    def _describe_lost_images(self) -> str:
+        return (
+            f"{self.lost_images:,} of {self.naming_images:,} posts in {self.reader.path} name an image that is not "
+            f"there, such as {self.first_lost}."
+        )

@@ -1,0 +1,90 @@
+"""Make a new workspace."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from eanbs.config import PAPER_ON_WEIBO, RECIPES, Demo, Params, Source
+from eanbs.errors import EanbsError
+from eanbs.files import write_text
+from eanbs.sources.reader import FOR_TRAINING, Reader
+from eanbs.sources.survey import Survey
+from eanbs.workspace import Workspace
+from eanbs_orchestration import dvc_file, dvc_setup
+from eanbs_orchestration.stages import RELATIVE
+
+_FILE_KEYS = ("split.file", "image.weights", "quality.placeholders")
+_FILE_OR_HUB_KEYS = ("text.encoder", "dedupe.encoder")
+
+
+def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[str, object]) -> Workspace:
+    """Paths start at the current folder. Nothing is written unless the data can be read."""
+    workspace = Workspace(folder.resolve())
+    if recipe not in RECIPES:
+        raise EanbsError(f"There is no recipe {recipe!r}. Choose from: {', '.join(RECIPES)}.")
+    for name in ("params.yaml", "dvc.yaml", "artifacts", "bundle"):
+        if (workspace.root / name).exists():
+            raise EanbsError(f"{workspace.root} already has {name}. Edit its params.yaml, or choose another folder.")
+    surveys = [Survey.of(Reader(source, Path.cwd(), FOR_TRAINING)) for source in sources]
+
+    def moved(name: str | None) -> str | None:
+        return name and dvc_file.portable(Path(name), workspace)
+
+    stored = [each.model_copy(update={"path": moved(each.path), "images": moved(each.images)}) for each in sources]
+    params = Params(sources=stored).updated(RECIPES[recipe])
+    if recipe == "paper" and any(source.format == "weibo" for source in sources):
+        params = params.updated(PAPER_ON_WEIBO)
+    # Weibo's files are named train and test, but the paper draws its own split.
+    if "split.file" in settings or any(each.names_splits and each.reader.source.format != "weibo" for each in surveys):
+        params = params.updated({"split.protocol": "given"})
+    params = params.updated({key: _located(key, value, workspace) for key, value in settings.items()})
+    dvc_setup.check_sources(surveys, params)
+    _write(workspace, params, surveys)
+    for survey in surveys:
+        survey.warn()
+    return workspace
+
+
+def create_demo(folder: Path) -> Workspace:
+    workspace = Workspace(folder.resolve())
+    if not workspace.params.exists():
+        if folder.exists() and any(folder.iterdir()):
+            raise EanbsError(f"{folder} is not empty. Name a new folder for the demo.")
+        _write(workspace, demo_params(), [])
+    elif not Params.load(workspace.params).demo:
+        raise EanbsError(f"{folder} is a workspace with other data. Name a new folder for the demo.")
+    return workspace
+
+
+def demo_params() -> Params:
+    return Params(sources=[Source(path=str(RELATIVE.demo_data / "posts.csv"))], demo=Demo()).updated(RECIPES["small"])
+
+
+def _located(key: str, value: object, workspace: Workspace) -> object:
+    """A setting's path, from the workspace instead of the current folder."""
+    if key == "quality.placeholders":
+        return [_located("split.file", each, workspace) for each in (value if isinstance(value, list) else [value])]
+    if isinstance(value, str) and key in _FILE_KEYS + _FILE_OR_HUB_KEYS:
+        if (path := Path(value).expanduser()).exists():
+            return dvc_file.portable(path, workspace)
+        if key in _FILE_KEYS:
+            raise EanbsError(f"{value} does not exist. Check --set.")
+    return value
+
+
+def _write(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> None:
+    pipeline = dvc_file.pipeline(workspace, params, dvc_file.data_dependencies(workspace, params, surveys))
+    write_text(workspace.root / "dvc.yaml", dvc_file.render(pipeline))
+    if not (workspace.root / ".dvc/config").exists():
+        write_text(workspace.root / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")
+        write_text(workspace.root / ".dvc/.gitignore", "/config.local\n/tmp\n/cache\n")
+    _append(workspace.root / ".dvcignore", "__pycache__\n")
+    # DVC would ignore its outputs one by one, but only if git was there before them.
+    ignored = ("artifacts", "reports", "bundle", "scores", params.nightly.inbox, "dvc_plots")
+    _append(workspace.root / ".gitignore", "".join(f"/{name}/\n" for name in ignored))
+    params.save(workspace.params)
+    dvc_setup.prepare_machine(workspace)
+
+
+def _append(path: Path, lines: str) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        file.write(f"\n{lines}" if file.tell() else lines)

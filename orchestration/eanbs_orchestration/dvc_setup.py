@@ -1,0 +1,88 @@
+"""Keep up to date what DVC needs in a workspace: dvc.yaml, the links to the code, and this machine's settings."""
+
+import subprocess
+import sysconfig
+from collections.abc import Sequence
+from pathlib import Path
+
+from configobj import ConfigObj
+
+from eanbs.config import Params, Source
+from eanbs.files import replacing, write_text
+from eanbs.source_code import PACKAGES, package_folder
+from eanbs.sources.labels import label_meanings, require_both_labels
+from eanbs.sources.reader import FOR_TRAINING, Reader
+from eanbs.sources.survey import Survey
+from eanbs.workspace import Workspace
+from eanbs_orchestration import dvc_file
+from eanbs_orchestration.stages import RELATIVE
+
+
+def own_sources(params: Params) -> list[Source]:
+    """List the user's sources, which are all but the one that the demo's pipeline makes itself."""
+    return [each for each in params.sources if not (params.demo and Path(each.path).is_relative_to(RELATIVE.demo_data))]
+
+
+def survey_sources(workspace: Workspace) -> list[Survey]:
+    sources = own_sources(Params.load(workspace.params))
+    return [Survey.of(Reader(source, workspace.root, FOR_TRAINING)) for source in sources]
+
+
+def refresh(workspace: Workspace, surveys: Sequence[Survey] | None = None) -> bool:
+    """Bring dvc.yaml and the links up to date, and tell whether dvc.yaml changed.
+
+    Only a survey of the sources tells which image folders they name. Without one, the stage `ingest` keeps the data
+    that dvc.yaml lists for it.
+    """
+    params = Params.load(workspace.params)
+    if surveys is None:
+        data = dvc_file.listed_data(workspace)
+    else:
+        check_sources(surveys, params)
+        data = dvc_file.data_dependencies(workspace, params, surveys)
+    pipeline = dvc_file.pipeline(workspace, params, data)
+    changed = pipeline != dvc_file.load(workspace)
+    if changed:
+        write_text(workspace.root / "dvc.yaml", dvc_file.render(pipeline))
+    prepare_machine(workspace)
+    return changed
+
+
+def check_sources(surveys: Sequence[Survey], params: Params) -> None:
+    """Refuse sources that cannot train: with a wrong image root, with unknown labels, or with only one label."""
+    for survey in surveys:
+        survey.require_right_image_root()
+    if not params.demo:
+        meanings = [label_meanings(survey.labels, survey.reader.source) for survey in surveys]
+        require_both_labels((label for each in meanings for label in each.values()), "post")
+
+
+def prepare_machine(workspace: Workspace) -> None:
+    """Set up what belongs to this machine and is never committed."""
+    links = workspace.root / dvc_file.LINKS
+    write_text(links / ".gitignore", "*\n")
+    if not dvc_file.is_checkout(workspace):
+        _link(links / "bin", Path(sysconfig.get_path("scripts")))
+        for package in PACKAGES:
+            _link(links / package, package_folder(package))
+    local = ConfigObj(str(workspace.root / ".dvc/config.local"), encoding="utf-8")
+    no_scm = str(not _is_tracked_by_git(workspace)).lower()
+    if local.setdefault("core", {}).get("no_scm") != no_scm:
+        local["core"]["no_scm"] = no_scm
+        (workspace.root / ".dvc").mkdir(exist_ok=True)
+        local.write()
+
+
+def _link(link: Path, target: Path) -> None:
+    if link.resolve() != target.resolve():
+        with replacing(link) as draft:
+            draft.symlink_to(target)
+
+
+def _is_tracked_by_git(workspace: Workspace) -> bool:
+    # DVC refuses to work with git in a folder that git ignores.
+    try:
+        ignored = subprocess.run(["git", "check-ignore", "-q", "dvc.yaml"], cwd=workspace.root, capture_output=True)
+    except FileNotFoundError:
+        return False
+    return ignored.returncode == 1  # 0 is ignored, and 128 is outside a repository.

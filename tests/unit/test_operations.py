@@ -1,0 +1,210 @@
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import dagster as dg
+import polars as pl
+import pytest
+
+from eanbs import Detector, EanbsError
+from eanbs.config import Nightly, Params
+from eanbs.curation.posts import load_posts
+from eanbs.curation.shards import Shards
+from eanbs.demo import write_posts
+from eanbs.operations import checks, gate, inbox
+from eanbs.operations.arrivals import Arrival
+from eanbs.operations.releases import Releases
+from eanbs_orchestration import sensors
+from eanbs_orchestration.definitions import definitions
+from tests.edits import EDITS
+from tests.helpers import build, change, picture, text_posts, write_table
+
+DAY = "2030-01-31"
+AT_ONCE = Nightly(settle_seconds=0)
+
+
+def publish(workspace):
+    """A release that no gate has judged."""
+    releases = Releases(workspace)
+    with releases.candidate() as candidate:
+        return releases.publish(candidate, releases.current(), {})
+
+
+def test_files_count_as_whole_only_at_rest(tmp_path):
+    (tmp_path / "a.csv").write_text("text\na\n")
+    before = Arrival.of(tmp_path)
+    assert before.obstacle(0) is None
+    assert "changed" in before.obstacle(60)
+    with (tmp_path / "a.csv").open("a") as file:
+        print("b", file=file, flush=True)
+        assert "open for writing" in Arrival.of(tmp_path).obstacle(0)
+    assert Arrival.of(tmp_path).fingerprint != before.fingerprint
+    (tmp_path / "b.csv.part").touch()
+    assert "unfinished" in Arrival.of(tmp_path).obstacle(0)
+
+
+def test_a_day_that_changes_while_it_is_scored_keeps_its_earlier_scores(scratch, monkeypatch):
+    release, table = publish(scratch), scratch.root / "inbox" / DAY / "posts.csv"
+    write_table(table, text_posts(3))
+    path = inbox.score_day(scratch, AT_ONCE, DAY, release).path
+    write_table(table, text_posts(4))
+    score = inbox.score_snapshot
+    monkeypatch.setattr(inbox, "score_snapshot", lambda *job: (score(*job), write_table(table, text_posts(5)))[0])
+    with pytest.raises(EanbsError, match="changed while"):
+        inbox.score_day(scratch, AT_ONCE, DAY, release)
+    assert len(pl.read_parquet(path)) == 3
+
+
+def test_each_check_fails_for_its_own_fault(scratch):
+    release, folder = publish(scratch), scratch.root / "inbox" / DAY
+
+    def failed():
+        return {name for name, each in inbox.score_day(scratch, AT_ONCE, DAY, release).checks.items() if each.problems}
+
+    write_posts(folder / "posts.csv", 80, seed=5, labelled=False)
+    assert failed() == set()
+    posts = pl.read_csv(folder / "posts.csv")
+    (folder / "quiet hour.csv").write_text("id,text\n")
+    assert failed() == set()
+    write_table(folder / "late/posts.csv", text_posts(2))
+    assert failed() == {"input"}
+    shutil.rmtree(folder / "late")
+    posts.with_columns(id=pl.lit("1.23e+18")).write_csv(folder / "posts.csv")
+    assert failed() == {"input"}
+    posts.with_columns(text=pl.lit("Землетрясение разрушило мост, сообщает городской совет сегодня")).write_csv(
+        folder / "posts.csv"
+    )
+    assert failed() == {"drift"}
+    posts.write_csv(folder / "posts.csv")
+    for image in sorted(folder.glob("images/*"))[:12]:
+        image.write_bytes(b"broken")
+    assert failed() == {"images"}
+    shutil.rmtree(folder / "images")
+    assert failed() == {"images", "drift"}
+    assert len(pl.read_parquet(scratch.scores / f"{DAY}.parquet")) == 80
+
+
+def test_drift_needs_more_posts_than_chance_explains():
+    expected = {"a": 500, "b": 500}
+    assert checks.stability(expected, {"a": 3})[1] is False
+    index, significant = checks.stability(expected, {"a": 800, "b": 200})
+    assert (round(index, 2), significant) == (0.42, True)
+
+
+def test_a_release_is_whole_without_the_pipelines_outputs_and_rolls_back(scratch):
+    releases = Releases(scratch)
+    first, second, third = publish(scratch), publish(scratch), publish(scratch)
+    shutil.rmtree(scratch.bundle)
+    assert Detector.load(releases.link).predict("OMG").model == third.name[5:]
+    assert not any(path.stat().st_mode & 0o222 for path in third.bundle.iterdir())
+    assert [releases.roll_back(), releases.roll_back()] == [second, first]
+    with pytest.raises(EanbsError, match="none to go back to"):
+        releases.roll_back()
+    (second.bundle / "head.weights").unlink()
+    with pytest.raises(EanbsError, match="missing"):
+        releases.roll_back(2)
+    assert releases.current() == first
+    assert releases.roll_back(3) == releases.current() == third
+
+
+def test_a_rollback_stands_even_if_the_later_release_is_deleted(scratch):
+    first = publish(scratch)
+    with (scratch.bundle / "manifest.json").open("a") as file:
+        file.write(" ")
+    second = publish(scratch)
+    Releases(scratch).roll_back()
+    shutil.rmtree(second.folder)
+    assert gate.release(scratch, Params.load(scratch.params)) == first
+    assert publish(scratch).number == 3
+
+
+def test_too_few_posts_or_no_parity_is_a_refusal(scratch):
+    with pytest.raises(gate.Refused, match=r"too few posts.*asks for 20"):
+        gate.release(scratch, Params.load(scratch.params))
+    scratch.summary("export").unlink()
+    with pytest.raises(gate.Refused, match="parity"):
+        gate.release(scratch, Params.load(scratch.params))
+    assert Releases(scratch).all() == []
+
+
+def test_a_model_that_loses_to_a_baseline_or_the_current_release_is_refused(scratch, monkeypatch):
+    params = Params.load(scratch.params).updated({"nightly.min_groups": 5})
+    monkeypatch.setattr(gate.baselines, "tfidf", lambda learnt, posts: posts["label"].to_numpy())
+    monkeypatch.setattr(gate, "_score", lambda model, posts, shards: posts["label"].to_numpy() * 0.0)
+    with pytest.raises(gate.Refused, match="majority class"):
+        gate.release(scratch, params)
+    nearly = pl.col("label").cast(pl.Float64) + 2 * ((pl.col("label") == 0).cum_sum() == 1)
+    monkeypatch.setattr(gate, "_score", lambda model, posts, shards: posts.select(nearly).to_series().to_numpy())
+    with pytest.raises(gate.Refused, match="does not beat TF-IDF"):
+        gate.release(scratch, params)
+
+    current = publish(scratch)
+    scratch.bundle.joinpath("manifest.json").write_text(current.bundle.joinpath("manifest.json").read_text() + " ")
+    monkeypatch.setattr(
+        gate,
+        "_score",
+        lambda model, posts, shards: posts.select("label" if model == current else nearly).to_numpy()[:, 0],
+    )
+    with pytest.raises(gate.Refused, match="below the current release's 1"):
+        gate.release(scratch, params)
+    assert Releases(scratch).all() == [current]
+
+
+def test_copies_of_what_the_current_release_learnt_do_not_judge(scratch, networks, tmp_path):
+    """The originals are no longer among the sources."""
+    current, old, shards = publish(scratch), load_posts(scratch).drop_nulls("image"), Shards(scratch.images)
+    old = old.filter(pl.col("text") != "").unique("group", maintain_order=True)
+    train, val, test = (old.filter(split=name).row(0, named=True) for name in ("train", "val", "test"))
+    rows = [row | {"split": "train"} for row in text_posts(30, seed=7)]
+    cases = {
+        "edited picture": (None, EDITS["captioned"](shards.image(train["image"]))),
+        "validation picture": (None, shards.image(val["image"])),
+        "reworded": (f"RT @someone: {train['text']} wow", picture(901)),
+        "old test post": (test["text"], shards.image(test["image"])),
+        "new": (None, picture(902)),
+    }
+    (data := tmp_path / "data").mkdir()
+    for (id, (text, image)), other in zip(cases.items(), text_posts(5, seed=8), strict=True):
+        image.save(data / f"{id}.jpg")
+        rows.append({**other, "id": id, "text": text or other["text"], "image": f"{id}.jpg", "split": "test"})
+    newer = build(tmp_path / "work", write_table(data / "posts.csv", rows), networks, until="split")
+    assert set(gate.posts_new_to_both(load_posts(newer), Shards(newer.images), current)["id"]) == {
+        "old test post",
+        "new",
+    }
+
+
+def test_the_sensor_asks_for_each_change_once_and_for_a_missing_day(scratch, monkeypatch):
+    change(scratch, {"nightly.settle_seconds": 0})
+    now = datetime.now(UTC)
+    old, due = (f"{now - timedelta(hours=hours):%F}" for hours in (24 * 40, 30))
+    write_table(table := scratch.root / "inbox" / old / "posts.csv", text_posts(2))
+    (scratch.root / "inbox/stray.csv").touch()
+    defs, cursor = definitions(scratch), None
+
+    def tick():
+        nonlocal cursor
+        context = dg.build_sensor_context(cursor=cursor, definitions=defs, instance=dg.DagsterInstance.ephemeral())
+        result = defs.resolve_sensor_def("new_posts").evaluate_tick(context)
+        cursor = result.cursor
+        return [request.partition_key for request in result.run_requests] or result.skip_message
+
+    assert "first release" in tick()
+    release = publish(scratch)
+    assert tick() == [due, old]
+    assert "stray.csv is not a folder" in tick()
+    with table.open("a") as file:
+        print("p9,half a", file=file, flush=True)
+        assert "open for writing" in tick()
+    assert tick() == [old]
+
+    # Neither a lost cursor nor a moved inbox rescores a day, but a stalled upload is run to fail its check.
+    inbox.score_day(scratch, AT_ONCE, old, release)
+    (scratch.root / "inbox").rename(scratch.root / "moved")
+    change(scratch, {"nightly.inbox": "moved"})
+    cursor = None
+    assert tick() == [due]
+    (scratch.root / "moved" / old / "more.csv.part").touch()
+    assert "unfinished" in tick()
+    monkeypatch.setattr(sensors.time, "time", lambda now=sensors.time.time: now() + 7 * 3600)
+    assert tick() == [old]
+    assert "unfinished" in tick()
