@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 
 from eanbs.config import Params, Source, Split
 from eanbs.curation.posts import load_posts
-from eanbs.curation.split import assign, mark_seen
+from eanbs.curation.split import assign, mark_copies_of_earlier_splits
 from eanbs.training.dataset import Dataset
 from eanbs.workspace import Workspace
 from eanbs_orchestration import creation
@@ -86,7 +86,7 @@ def grouped(bench):
 def events(bench):
     def leaving_out(event):
         side = pl.when(pl.col("event") == event).then(pl.lit("test")).otherwise(pl.lit("train"))
-        return lambda posts: mark_seen(
+        return lambda posts: mark_copies_of_earlier_splits(
             assign(posts.with_columns(split=side).with_row_index("row"), Split(protocol="given"))
         )
 

@@ -107,7 +107,7 @@ class Train(Section):
     """Train this many networks, each holding out a fold of the training and validation groups. At 1, train one
     on the training split."""
     verdict_precision: float = Field(default=0.85, gt=0.5, lt=1, alias="precision")
-    """What held-out predictions must support before a post gets the verdict `fake` or `real`."""
+    """The share of `fake` and of `real` verdicts that must be right on held-out posts. Its key is `precision`."""
     adversary: float = Field(default=0.1, ge=0)
     """λ, the weight of the reversed gradient."""
     hide_modality: float = Field(default=0.2, ge=0, lt=1)
@@ -125,9 +125,9 @@ class Nightly(Section):
     """How long files must rest before they count as whole."""
     max_bad_images: float = Field(default=0.1, ge=0, le=1)
     max_drift: float = Field(default=0.25, gt=0)
-    """As a population stability index."""
+    """A day has drifted if its population stability index is above this."""
     min_groups: int = Field(default=20, ge=5)
-    """Of each label, among the unseen posts that judge a release."""
+    """A release is judged only if this many groups of each label are new to both models."""
 
 
 class Demo(Section):
@@ -163,7 +163,7 @@ class Params(Section):
         path.write_text(yaml.safe_dump(self.model_dump(), sort_keys=False, allow_unicode=True), encoding="utf-8")
 
     def updated(self, settings: Mapping[str, object]) -> "Params":
-        """A copy with dotted keys, such as `split.seed`, replaced."""
+        """Return a copy in which each dotted key, such as `split.seed`, has its new value."""
         values = self.model_dump()
         for key, value in settings.items():
             section: Any = values
@@ -179,7 +179,7 @@ class Params(Section):
 
 
 def parse_setting(value: str) -> object:
-    """The value of `--set KEY=VALUE`. Each field converts its own string; only lists and null need YAML."""
+    """Read the value of `--set KEY=VALUE`. Each field converts its own string; only lists and null need YAML."""
     try:
         return yaml.safe_load(value) if value.startswith("[") or value == "null" else value
     except yaml.YAMLError as error:

@@ -47,7 +47,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
 
 
 def write_posts(table: Path, count: int, seed: int, labelled: bool = True) -> None:
-    """The pictures go into `images` beside the table."""
+    """Write a table of invented posts, with their pictures in the folder `images` beside it."""
     (table.parent / "images").mkdir(parents=True, exist_ok=True)
     columns = ["id", "text", "image", *(["label", "event", "created_at"] if labelled else [])]
     with table.open("w", encoding="utf-8", newline="") as file:
@@ -98,7 +98,7 @@ def invent_text(rng: random.Random, event: str, breathless: bool) -> str:
 
 
 def draw_picture(rng: random.Random, lurid: bool) -> Image.Image:
-    """A landscape with a town."""
+    """Draw a landscape with a town."""
     width, height = 256, 192
 
     def near(colour: tuple[int, int, int], spread: int) -> tuple[int, ...]:

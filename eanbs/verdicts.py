@@ -30,7 +30,7 @@ class Tally(BaseModel):
 
 
 class Thresholds(BaseModel):
-    """None where no threshold reaches the precision."""
+    """A threshold is None if the held-out posts support that verdict nowhere."""
 
     real_below: float | None = None
     fake_from: float | None = None
@@ -49,7 +49,7 @@ class Policy(BaseModel):
     """A case that the model was not trained for is absent, and always goes to review."""
 
     def thresholds(self, fake_share: float | None = None) -> dict[Case, Thresholds]:
-        """For a feed with this share of fakes, by default the held-out posts' own."""
+        """Find the thresholds for a feed with this share of fakes, which is by default the held-out posts' own."""
         if fake_share is not None and not 0 < fake_share < 1:
             raise EanbsError(f"The share of fakes must lie between 0 and 1, as in 0.02, not {fake_share}.")
         return {case: self._fit(self.held_out.get(case), fake_share) for case in CASES}
@@ -67,7 +67,7 @@ class Policy(BaseModel):
 
 
 def _bins_covered(right: NDArray[np.float64], wrong: NDArray[np.float64], shift: float, precision: float) -> int:
-    """How many bins, from the surest on, a verdict can cover. `shift` multiplies the odds that it is right."""
+    """Count the bins, from the surest on, that a verdict can cover. `shift` multiplies the odds that it is right."""
     count = np.maximum((right + wrong).cumsum(), 1)
     observed = right.cumsum() / count
     # The lower end of Wilson's interval.

@@ -81,7 +81,7 @@ def _events(trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.Dat
 
 
 def _tuning(name: str, trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
-    """On the validation split alone, since people choose settings from these."""
+    """Run a study of one setting. It uses the validation split alone, since people choose settings from it."""
     runs: dict[Trial, Run] = {}
     for trial in trials:
         with suppress(Diverged):  # At a high rate, that is the finding.
@@ -115,6 +115,6 @@ def _write_page(path: Path, workspace: Workspace, params: Params, dataset: Datas
         "groups": test["group"].n_unique(),
         "largest_group": np.max(test["group"].value_counts()["count"].to_numpy()) / len(test),
         "with_image": test["image"].count() / len(test),
-        "seen": test["seen"].sum(),
+        "copies": test["seen"].sum(),
     }
     write_page(path, Path(__file__).with_name("compare.html"), values | facts)

@@ -26,7 +26,7 @@ _FONTS = ("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC")
 
 
 def save(figure: Figure, path: Path) -> str:
-    """As PDF and PNG. Returns the PNG as a URL."""
+    """Save a figure as PDF and as PNG, and return the PNG as a URL."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(path.with_suffix(".pdf"))
@@ -101,7 +101,7 @@ def optimisers(runs: Mapping[str, Run]) -> Figure:
 
 
 def losses(runs: Mapping[str, Sequence[Run]]) -> Figure:
-    """A panel for each model, with a pair of lines for each seed."""
+    """Plot a panel for each model, with a pair of lines for each seed."""
     columns = min(4, len(runs))
     rows = -(-len(runs) // columns)
     figure, panels = _grid(rows, columns, 0.8 + 2.1 * rows)

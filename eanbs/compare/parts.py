@@ -54,7 +54,7 @@ class ConvolvedText(nn.Module):
 
 
 class TextVector(nn.Module):
-    """The frozen text encoder's, standardised."""
+    """Gives the frozen text encoder's vector, standardised."""
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()

@@ -30,7 +30,7 @@ class Model:
 
     @classmethod
     def load(cls, name: str, base: Path = Path()) -> "Model":
-        """One of `MODELS`, or a Python file like theirs."""
+        """Load one of `MODELS`, or a Python file like theirs."""
         path = Path(__file__).with_name("models") / f"{name}.py" if name in MODELS else base / name
         if path.suffix != ".py" or not path.is_file():
             raise EanbsError(f"There is no model {name!r}. Name a .py file, or choose from: {', '.join(MODELS)}.")
@@ -49,7 +49,7 @@ class Trial:
     model: Model
     seed: int
     learning_rate: float | None = None
-    """In place of the workspace's."""
+    """If it is set, it takes the place of the workspace's learning rate."""
     optimiser: str = "adam"
 
 

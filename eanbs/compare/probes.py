@@ -15,9 +15,10 @@ _FOLDS = 3
 def probe_events(
     features: NDArray[np.float32], events: NDArray[np.int64], groups: NDArray[np.str_]
 ) -> tuple[float, float] | None:
-    """The balanced accuracy of a fresh linear model that tells the event from the features, and that of chance.
+    """Fit a fresh linear model that tells the event from the features, and return its balanced accuracy and chance's.
 
-    Copies stay in one fold, or it would only have to know them again. None if too few events have enough groups.
+    Copies stay in one fold, or it would only have to know them again. The result is None if too few events have
+    enough groups.
     """
     known = [event for event in np.unique(events[events >= 0]) if len(set(groups[events == event])) >= 2 * _FOLDS]
     if len(known) < 2:
@@ -30,7 +31,7 @@ def probe_events(
 
 
 def error_rates(posts: pl.DataFrame) -> pl.DataFrame:
-    """Of the kinds of text that the paper blames for its failures, beside the other posts."""
+    """Measure how often the kinds of text that the paper blames for its failures are wrong, beside the other posts."""
     length = pl.col("cleaned").str.len_chars()
     kinds = {
         "The shortest quarter of texts": length <= length.quantile(0.25),

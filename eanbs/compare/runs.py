@@ -44,11 +44,11 @@ _CODE = (__name__, "eanbs.compare.parts", "eanbs.training.baselines")
 @dataclass(frozen=True)
 class Run:
     p_fake: NDArray[np.float64]
-    """Of the test posts."""
+    """The test posts' probabilities."""
     validation: Measures
     history: list[dict[str, float]]
     text_features: NDArray[np.float32]
-    """Of EANBS and its ablations alone."""
+    """The test posts' text features, which only EANBS and its ablations have."""
 
     def save(self, path: Path) -> None:
         notes = json.dumps({"validation": self.validation.model_dump(), "history": self.history})
@@ -74,7 +74,7 @@ class Runner:
         self._dataset, self._initial_state = cache(self._with_encoder), cache(self._learn_initial_state)
 
     def run(self, trial: Trial) -> Run:
-        """Raises `Diverged` if the loss stops being a number."""
+        """Train a model, or load its finished run. Raises `Diverged` if the loss stops being a number."""
         rate = trial.learning_rate or self._params.train.learning_rate
         params = self._params.updated({"seed": trial.seed, "train.learning_rate": rate, "train.hide_modality": 0})
         encoder = trial.model.text_encoder and self.encoder(trial.model.text_encoder).revision
@@ -138,6 +138,6 @@ class Runner:
 
 @torch.no_grad()
 def _text_features(network: Eanbs, test: Dataset, width: int) -> NDArray[np.float32]:
-    """T, the start of the fused vector."""
+    """Return the paper's T, the text's part of the fused vector, for the first test posts."""
     batches = replace(test, posts=test.posts.head(SHOWN_POSTS)).batches(best_device(), ngrams=False)
     return torch.cat([network.fuse(inputs)[:, :width].cpu() for inputs in batches]).numpy()

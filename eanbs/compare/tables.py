@@ -98,7 +98,7 @@ def _result(trial: Trial, run: Run, test: pl.DataFrame) -> dict[str, object]:
 
 
 def _draws(runs: Sequence[Run], test: pl.DataFrame, rng: np.random.Generator) -> dict[str, NDArray[np.float64]]:
-    """Each draw takes the test groups anew, alike for every model, and the model's seeds anew."""
+    """Resample a model's metrics. Each draw takes its seeds anew, and the test groups anew, alike for every model."""
     each = [resample(test["label"].to_numpy(), run.p_fake, test["group"].to_numpy()) for run in runs]
     seeds = rng.integers(len(runs), size=(len(runs), len(each[0]["auc"])))
     return {name: np.take_along_axis(np.stack([one[name] for one in each]), seeds, 0).mean(0) for name in COLUMNS}

@@ -32,7 +32,7 @@ def write_index(
     load: Callable[[str], Image.Image],
     encoder: str,
 ) -> None:
-    """`vectors` are those of `images`, by the copy encoder of the revision `encoder`."""
+    """Write the index. `vectors` are the embeddings of `images`, by the copy encoder of the revision `encoder`."""
 
     def shrunk(key: str) -> bytes:
         buffer = io.BytesIO()
@@ -61,7 +61,7 @@ class LabelledIndex:
     """Searches return rows of `posts`, those of the closest copy first."""
 
     def __init__(self, folder: Path, keys: pa.Array | None = None) -> None:
-        """With `keys`, only those posts are searched."""
+        """Open the index in `folder`. If `keys` are given, only those posts are searched."""
         self.posts = pq.read_table(folder / POSTS)
         if keys is not None:
             self.posts = self.posts.filter(pc.is_in(self.posts["key"], keys.cast(self.posts["key"].type)))
@@ -80,7 +80,7 @@ class LabelledIndex:
         return self._jpegs[self._places[image]].as_py()
 
     def with_picture(self, vector: NDArray[np.floating], load: Callable[[], Image.Image], files: int = 32) -> list[int]:
-        """Those of the closest few image `files`, since a viral picture may have thousands."""
+        """Find the posts that copy a picture. Only the closest `files` count, since a viral picture has thousands."""
         return [row for found in islice(self._pictures.copies(vector, load), files) for row in self._with_image[found]]
 
     def with_text(self, text: str) -> list[int]:

@@ -33,7 +33,7 @@ class Neighbours:
             faiss.omp_set_num_threads(threads)
 
     def nearest(self, queries: NDArray[np.floating], count: int) -> NDArray[np.int64]:
-        """For each query, the rows of the `count` nearest, or -1 where they are too far."""
+        """Return the rows of each query's `count` nearest vectors, with -1 in place of those that are too far."""
         rows = np.empty((len(queries), count), np.int64)
         for start in range(0, len(queries), 2**16):
             cosines, found = self._index.search(queries[start : start + 2**16].astype(np.float32), count)
@@ -49,7 +49,7 @@ class View:
     points: NDArray[np.float32]
     descriptors: NDArray[np.uint8]
     colours: NDArray[np.float32]
-    """32 × 32 × 3, for pictures with too few keypoints."""
+    """A copy of 32 × 32 pixels in colour, by which a picture with too few keypoints is compared."""
 
 
 def standard_size(image: Image.Image) -> Image.Image:
@@ -80,7 +80,7 @@ def is_copy(one: tuple[View, View], other: tuple[View, View]) -> bool:
 
 
 def _same_frame(one: View, other: View) -> bool:
-    """A nearly featureless picture is known only uncropped, by its colours."""
+    """Compare two uncropped pictures by their colours, which is the only way to know a nearly featureless one."""
     return (
         float(np.abs(one.colours - other.colours).mean()) < 4
         and _correlation(_detail(one.colours, 4), _detail(other.colours, 4)) >= _MIN_PLAIN_CORRELATION
@@ -109,7 +109,7 @@ def _aligns(one: View, other: View) -> bool:
 
 
 def _agreeing_share(one: NDArray[np.float32], other: NDArray[np.float32], shared: NDArray[np.bool_]) -> float:
-    """Of the tiles that show anything, the share that show the same. A caption spoils only the tiles it covers."""
+    """Return the share of the tiles with any detail that show the same. A caption spoils only those that it covers."""
     rows, columns = (side // 24 for side in one.shape)
 
     def tiles(array: NDArray[np.float32] | NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -122,7 +122,7 @@ def _agreeing_share(one: NDArray[np.float32], other: NDArray[np.float32], shared
 
 
 def _detail(pixels: NDArray[np.number], scale: float) -> NDArray[np.float32]:
-    """Without compression noise, and without the broad light and shade that unrelated pictures share."""
+    """Remove compression noise, and the broad light and shade that unrelated pictures share."""
     values = pixels.astype(np.float32)
     return np.subtract(cv2.GaussianBlur(values, (0, 0), scale / 6), cv2.GaussianBlur(values, (0, 0), scale), dtype="f")
 

@@ -31,7 +31,7 @@ class PictureSearch:
         load: Callable[[], Image.Image],
         wanted: Callable[[int], bool] = lambda row: True,
     ) -> Iterator[int]:
-        """The rows of a picture's copies, the most alike first. Each is confirmed only when it is asked for."""
+        """Yield the rows of a picture's copies, the most alike first. Each is confirmed only when it is asked for."""
         own = cache(lambda: pictures.both_views(load()))
         tried = {-1}
         count, misses = pictures.NEIGHBOURS, 0
@@ -53,7 +53,7 @@ class TextSearch:
     """How many of the texts that share a band are compared at first. Boilerplate can put most texts in one."""
 
     def __init__(self, wordings: Sequence[str]) -> None:
-        """Of distinct wordings, none of them empty."""
+        """Index some wordings, which must be distinct and not empty."""
         self._signatures = texts.signatures(wordings)
         self._rows = {wording: row for row, wording in enumerate(wordings)}
         bands = self._signatures.view(np.uint64).ravel()
@@ -61,7 +61,7 @@ class TextSearch:
         self._bands, self._owners = bands[order], order // (self._signatures.shape[1] // 4)
 
     def copies(self, wording: str) -> list[int]:
-        """The rows of a wording's copies, the most alike first."""
+        """Return the rows of a wording's copies, the most alike first."""
         if not wording:
             return []
         same = [self._rows[wording]] if wording in self._rows else []

@@ -15,7 +15,7 @@ from eanbs.preprocessing.text import MENTION, clean
 MIN_BYTES = 24
 """About five words, or eight Chinese characters. People write shorter texts alike by chance."""
 MIN_SIMILARITY = 0.5
-"""The Jaccard similarity of two texts' runs."""
+"""Two texts are copies from this Jaccard similarity of their runs."""
 
 _RUN = 6
 _HASHES = 128
@@ -23,14 +23,17 @@ _CHUNK = 1024
 
 
 def wording(text: str) -> str:
-    """A text without what reposting changes. Empty if too little is left to be evidence of copying."""
+    """Strip a text of what reposting changes. The result is empty if too little is left to be evidence of copying."""
     text = MENTION.sub(" ", unicodedata.normalize("NFKC", clean(text)).casefold())
     text = re.sub(r"\b(?:rt|mt|via)\b|转发微博|[\W_]+", "", text)
     return text if len(text.encode()) >= MIN_BYTES else ""
 
 
 def signatures(wordings: Sequence[str]) -> NDArray[np.uint16]:
-    """(texts, 128). Two rows agree in about the share of runs that their texts have in common."""
+    """Give each text 128 hashes. Two texts agree in about the same share of hashes as of runs.
+
+    Groups, and so the split of every stored workspace, follow from these hashes. A library's would move posts.
+    """
     multipliers = np.random.RandomState(0).randint(0, 2**32, _HASHES, dtype=np.uint32) | 1
     result = np.empty((len(wordings), _HASHES), np.uint16)
     for first in range(0, len(wordings), _CHUNK):
@@ -51,7 +54,7 @@ def signatures(wordings: Sequence[str]) -> NDArray[np.uint16]:
 
 
 def similar_pairs(signed: NDArray[np.uint16]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Pairs of rows (pairs, 2) and their similarity, the most alike first.
+    """Find the pairs of similar signatures, and return their rows (pairs, 2) and similarity, the most alike first.
 
     Texts that agree in a band of four hashes are candidates. Each is compared only with the one before it and the
     first in its bucket, which connects the bucket in linear time.

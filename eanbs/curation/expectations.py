@@ -8,7 +8,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations.expectation import Expectation
 
 Rule = tuple[str, pl.DataFrame, Expectation]
-"""What is wrong if it fails, the rows, and the expectation."""
+"""A rule holds the problem to report if it fails, the rows to check, and the expectation."""
 
 
 class ExpectationRunner:
@@ -19,7 +19,7 @@ class ExpectationRunner:
         self._definition = asset.add_batch_definition_whole_dataframe("all")
 
     def failures(self, rules: Iterable[Rule]) -> tuple[list[str], list[str]]:
-        """The problems, and the ids of some rows that have them."""
+        """Return the problems of the rules that fail, and the ids of some rows that have them."""
         problems, ids = [], []
         for problem, rows, expectation in rules:
             column = getattr(expectation, "column", None)

@@ -6,7 +6,7 @@ KEPT = pl.col("reason").is_null()
 
 
 def drop(rows: pl.DataFrame, condition: pl.Expr, reason: str) -> pl.DataFrame:
-    """A row that is already dropped keeps its first reason."""
+    """Give the rows that meet a condition a reason. A row that is already dropped keeps its first one."""
     return rows.with_columns(reason=pl.coalesce("reason", pl.when(condition).then(pl.lit(reason))))
 
 

@@ -19,7 +19,7 @@ class Check:
     name: str
     description: str
     expectations: int
-    """None applies to some protocols."""
+    """The number of expectations that ran. It is 0 where the check does not apply to the protocol."""
     problems: list[str]
     ids: list[str]
     passed: bool = field(init=False)
@@ -65,7 +65,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
 
 
 def shortcuts(posts: pl.DataFrame) -> list[tuple[Any, ...]]:
-    """Each look-up's accuracy from training to test, and with each post left out in turn."""
+    """Measure the accuracy of each look-up: from training to test, and with each post left out in turn."""
     clues = {
         "nothing (the majority class)": pl.lit(0),
         "the picture": pl.col("picture"),
@@ -104,7 +104,7 @@ class _Gallery:
             return None
 
     def kinds(self, rows: pl.DataFrame, column: str) -> list[dict[str, Any]]:
-        """Each value of a column of reasons, with a few examples."""
+        """List each value of a column of reasons, with its count and a few examples."""
         kinds = []
         for name, count in sorted(rows[column].drop_nulls().value_counts().iter_rows()):
             examples = rows.filter(pl.col(column) == name).bottom_k(3, by=["key", "id"]).sort("key", "id").to_dicts()

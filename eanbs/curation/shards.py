@@ -19,22 +19,22 @@ class ShardWriter:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         self._folder = folder
-        self._seen: set[str] = set()
+        self._keys: set[str] = set()
         self._pending: dict[str, bytes] = {}
         self._bytes = self._shards = 0
 
     def add(self, content: bytes) -> str:
-        """Returns the image's key."""
-        if (key := digest(content)) not in self._seen:
+        """Pack an image, unless it is packed already, and return its key."""
+        if (key := digest(content)) not in self._keys:
             if self._bytes + len(content) > _SHARD_BYTES:
                 self._flush()
-            self._seen.add(key)
+            self._keys.add(key)
             self._pending[key] = content
             self._bytes += len(content)
         return key
 
     def __len__(self) -> int:
-        return len(self._seen)
+        return len(self._keys)
 
     def _flush(self) -> None:
         table = pa.table([list(self._pending), list(self._pending.values())], schema=_SCHEMA)

@@ -33,7 +33,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
             )
         rows = drop(rows, pl.col(unit).is_null(), "no_date" if unit == "created_at" else "no_event")
     require_both_labels(rows.filter(KEPT)["label"].unique(), "kept post")
-    posts = mark_seen(assign(rows.filter(KEPT), params.split))
+    posts = mark_copies_of_earlier_splits(assign(rows.filter(KEPT), params.split))
 
     rows.select("id", kept=KEPT, reason="reason", image_problem="image_problem").write_parquet(workspace.ledger)
     posts.select("id", "label", "group", "event", "split", "key", "seen").write_parquet(workspace.splits)
@@ -70,8 +70,8 @@ def assign(posts: pl.DataFrame, split: Split) -> pl.DataFrame:
     return pl.concat([carved, posts.filter(split="test")]).sort("row")
 
 
-def mark_seen(posts: pl.DataFrame) -> pl.DataFrame:
-    """`seen`: a copy of the post's picture or text lies in an earlier split, and so has shaped the model."""
+def mark_copies_of_earlier_splits(posts: pl.DataFrame) -> pl.DataFrame:
+    """Add the column `seen`, which says that a copy of the post's picture or text lies in an earlier split."""
     stage = pl.col("split").replace_strict({name: at for at, name in enumerate(SHARES)}, return_dtype=pl.Int8)
     earlier = (pl.col(copies).is_not_null() & (stage.min().over(copies) < stage) for copies in ("picture", "wording"))
     return posts.with_columns(seen=pl.any_horizontal(earlier))

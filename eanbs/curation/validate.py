@@ -32,7 +32,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
 
 
 def check_posts(splits: pl.DataFrame, details: pl.DataFrame, protocol: str) -> list[Check]:
-    """One result for each of `CHECKS`, or for the schema alone if that is broken."""
+    """Run each of `CHECKS`. If the schema is broken, the others cannot run."""
     expectations = ExpectationRunner()
 
     def check(name: str, rules: Iterator[Rule]) -> Check:

@@ -25,9 +25,10 @@ class Weights:
 
 
 def find_weights(name: str, base: Path, key: str, revision: str | None = None) -> Weights:
-    """`name` is a path from `base` or a hub name. `key` is the parameter to mention if it is neither.
+    """Find the weights that `name` means, which is a path from `base` or a name on the hub.
 
-    The hub is asked only for what its cache lacks, so a model does not change under a nightly job.
+    An error mentions the parameter `key`. The hub is asked only for what its cache lacks, so a model does not change
+    under a nightly job.
     """
     if (path := base / name).exists():
         if path.is_dir() and not (path / WEIGHTS).is_file():

@@ -30,7 +30,7 @@ def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | 
 
 
 def reliability(labels: NDArray[Any], p_fake: NDArray[Any]) -> list[tuple[float, float, int]]:
-    """For each tenth of the scale that holds posts: their mean probability, their share of fakes and their number."""
+    """Return the posts' mean probability, share of fakes and number, for each tenth of the scale that has any."""
     bins = np.minimum(p_fake * 10, 9).astype(int)
     members = (bins == each for each in np.unique(bins))
     return [(float(p_fake[inside].mean()), float(labels[inside].mean()), int(inside.sum())) for inside in members]
@@ -41,7 +41,7 @@ def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float:
 
 
 def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-    """Each metric on 1,000 redraws of the groups, since copies are not separate evidence.
+    """Compute each metric on 1,000 redraws of the groups, since copies are not separate evidence.
 
     The draws depend on the posts alone, so two models' results can be subtracted draw by draw.
     """

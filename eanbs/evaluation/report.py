@@ -52,7 +52,7 @@ def write_model_reports(workspace: Workspace, posts: pl.DataFrame, metrics: Metr
 
 
 def surest_mistakes(posts: pl.DataFrame, shards: Shards) -> dict[str, list[dict[str, Any]]]:
-    """The surest wrong answers of each kind, one for a group."""
+    """Choose the surest wrong answers of each kind, at most one from a group."""
     wrong = posts.with_columns(error=(pl.col("label") - pl.col("p_fake")).abs()).filter(pl.col("error") > 0.5)
     wrong = wrong.sort("error", "key", descending=True).unique(["group", "label"], keep="first", maintain_order=True)
     return {

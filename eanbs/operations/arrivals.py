@@ -22,7 +22,7 @@ class Arrival:
 
     paths: tuple[Path, ...]
     fingerprint: str
-    """Of names, sizes and modification times. Moving the whole folder leaves it alone."""
+    """A hash of the files' names, sizes and modification times. Moving the whole folder leaves it alone."""
     files: int
     changed: float
     unfinished: Path | None
@@ -41,7 +41,7 @@ class Arrival:
         return cls(tuple(path.resolve() for path in paths), f"{total % 2**64:016x}", files, changed, unfinished)
 
     def obstacle(self, settle_seconds: float) -> str | None:
-        """Why the files may not be whole yet."""
+        """Say why the files may not be whole yet, if there is a reason."""
         if self.unfinished:
             return f"{self.unfinished} is an unfinished upload"
         if (quiet := time.time() - self.changed) < settle_seconds:
@@ -56,7 +56,7 @@ class Arrival:
 
 
 def days_in(folder: Path) -> list[date]:
-    """Those that the folder's entries are named after, the newest first."""
+    """List the days that a folder's entries are named after, the newest first."""
     days = set()
     for path in folder.glob("*"):
         if re.fullmatch(r"\d{4}-\d\d-\d\d(\.parquet)?", path.name):
@@ -66,7 +66,7 @@ def days_in(folder: Path) -> list[date]:
 
 
 def _files(paths: Iterable[Path]) -> Iterator[tuple[str, str, os.stat_result]]:
-    """Each one's path, its name from the folder above the given path, and its status."""
+    """Yield each file's path, its name from the folder above the given path, and its status."""
     for top in paths:
         below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
         for path in below if top.is_dir() else [str(top)]:
@@ -75,5 +75,5 @@ def _files(paths: Iterable[Path]) -> Iterator[tuple[str, str, os.stat_result]]:
 
 
 def receipt(scores: Path, day: str) -> Path:
-    """Holds the fingerprint of the files that a day's scores were made from."""
+    """Name the file that holds the fingerprint of the files that a day's scores were made from."""
     return scores / f".{day}.files"

@@ -82,7 +82,7 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
 
 
 def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> tuple[float, bool]:
-    """The population stability index of two sets of counts, and whether it is more than their sizes explain."""
+    """Return the population stability index of two sets of counts, and whether it is more than chance explains."""
     names = sorted({name for counts in (expected, observed) for name, count in counts.items() if count})
     one, other = (np.array([counts.get(name, 0) for name in names], float) for counts in (expected, observed))
     if not one.any() or not other.any() or len(names) < 2:
@@ -97,7 +97,7 @@ def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> t
 def _score_counts(
     scores: pl.DataFrame, manifest: Manifest, fake_share: float | None
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """Held-out scores, mixed as the day mixes modalities, beside the day's."""
+    """Count the held-out scores and the day's scores by bin. The held-out cases are mixed as the day mixes them."""
     expected, observed, sizes = np.zeros(len(_SCORE_EDGES) - 1), np.zeros(len(_SCORE_EDGES) - 1), []
     for (status, has_image), posts in scores.group_by("status", "has_image"):
         case = case_of(status != "no_text", bool(has_image), manifest.modalities)

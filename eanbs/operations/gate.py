@@ -39,7 +39,10 @@ class Refused(EanbsError):
 
 
 def release(workspace: Workspace, params: Params) -> Release:
-    """The current release afterwards. A model is released at most once, so that this never undoes a rollback."""
+    """Release the workspace's model if it passes, and return the release that is then current.
+
+    A model is released at most once, so that this never undoes a rollback.
+    """
     releases = Releases(workspace)
     current = releases.current()
     if current and (earlier := releases.find(model_id(workspace.bundle))):
@@ -94,7 +97,7 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
 
 
 def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | None) -> pl.DataFrame:
-    """The test posts that neither model learnt from, nor from a copy of. Validation posts shape a model too."""
+    """Select the test posts that neither model learnt from, nor from a copy of. Validation posts shape a model too."""
     if not current:
         return posts.filter(~pl.col("seen"), split="test").head(MAX_POSTS)
     keys = pl.read_parquet(current.splits).filter(pl.col("split") != "test")["key"]
@@ -116,7 +119,7 @@ def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | No
 
 
 def _score(model: Release, posts: pl.DataFrame, shards: Shards) -> NDArray[np.float64]:
-    """As the nightly job would. A post that a model cannot read counts as a toss-up."""
+    """Score posts as the daily job would. A post that a model cannot read counts as a toss-up."""
     raw = (raw_post(text, image, shards) for text, image in posts.select("text", "image").iter_rows())
     return np.array(
         [0.5 if each.p_fake is None else each.p_fake for each in Detector.load(model.bundle).score_posts(raw)]

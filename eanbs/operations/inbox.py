@@ -32,7 +32,7 @@ class ScoredDay:
 
 
 def score_day(workspace: Workspace, settings: Nightly, day: str, release: Release) -> ScoredDay:
-    """A day that cannot be scored keeps its earlier scores."""
+    """Score and check a day. One that cannot be scored keeps its earlier scores."""
     folder = workspace.root / settings.inbox / day
     arrival = Arrival.of(folder)
     if obstacle := arrival.obstacle(settings.settle_seconds):

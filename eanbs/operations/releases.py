@@ -22,7 +22,7 @@ class Release:
 
     @property
     def name(self) -> str:
-        """Its number and its model's id, as in `0002-5f3a9c01b7de`."""
+        """A release is named by its number and its model's id, as in `0002-5f3a9c01b7de`."""
         return self.folder.name
 
     @property
@@ -35,7 +35,7 @@ class Release:
 
     @property
     def labelled(self) -> Path:
-        """With `splits`, says what the model learnt from, whatever becomes of the sources."""
+        """The index of labelled posts. With `splits`, it says what the model learnt from if the sources change."""
         return self.folder / "labelled"
 
     @property
@@ -67,7 +67,7 @@ class Releases:
         return Release(self.workspace.releases / self.link.resolve().parent.name)
 
     def history(self) -> list[Release]:
-        """Every release, deleted ones too."""
+        """List every release that there has been, deleted ones too."""
         path = self.workspace.releases / "history"
         return [Release(path.with_name(name)) for name in path.read_text().split()] if path.exists() else []
 
@@ -76,7 +76,7 @@ class Releases:
 
     @contextmanager
     def candidate(self) -> Iterator[Release]:
-        """A checked copy of the workspace's model, which no run of the pipeline can change while it is judged."""
+        """Yield a checked copy of the workspace's model, which no run of the pipeline can change while it is judged."""
         staged = Release(self.workspace.releases / ".candidate")
         shutil.rmtree(staged.folder, ignore_errors=True)
         staged.folder.mkdir(parents=True)
@@ -108,7 +108,7 @@ class Releases:
         return release
 
     def roll_back(self, number: int | None = None) -> Release:
-        """To the release of that number, or else to the one that the current release replaced."""
+        """Make the release of that number current, or else the one that the current release replaced."""
         releases = {each.number: each for each in self.all()}
         if number is None:
             if not (current := self.current()):

@@ -19,7 +19,7 @@ MAX_BYTES = 64 * 2**20
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 DECODERS = min(8, CORES)
-"""Threads that decode at once. Each may hold one picture of the largest size."""
+"""This many threads decode at once. Each may hold one picture of the largest size."""
 
 # In grey levels out of 255.
 _MIN_RANGE = 12
@@ -54,7 +54,7 @@ def read_file(path: Path) -> bytes:
 
 
 def decode(content: bytes | Image.Image) -> Image.Image:
-    """The first frame: upright, in RGB, on white."""
+    """Decode an image's first frame, and return it upright, in RGB and on white."""
     try:
         if isinstance(content, bytes) and len(content) > MAX_BYTES:
             raise UnusableImage(ImageProblem.TOO_LARGE)
@@ -88,7 +88,7 @@ def _as_viewed(image: Image.Image) -> Image.Image:
 
 
 def thumbprint(image: Image.Image) -> bytes:
-    """24 × 24 grey levels: enough to know a placeholder again at another size or compression."""
+    """Reduce an image to 24 × 24 grey levels, by which a placeholder is known at another size or compression."""
     return image.convert("L").resize((24, 24), Image.Resampling.BILINEAR).tobytes()
 
 
@@ -98,7 +98,7 @@ class QualityFilter:
 
     min_side: int
     placeholders: Sequence[str] = ()
-    """Thumbprints, in hexadecimal."""
+    """The thumbprints of the placeholder pictures, in hexadecimal."""
 
     @classmethod
     def from_files(cls, min_side: int, placeholders: Sequence[Path]) -> "QualityFilter":

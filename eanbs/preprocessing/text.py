@@ -16,7 +16,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ufffd\ud800-\udfff]")
 
 
 def clean(text: str, cleaning: Cleaning = "light") -> str:
-    """The text that a model reads. It is empty if there is nothing to read."""
+    """Return the text that a model reads. It is empty if there is nothing to read."""
     # A shortened link is a random string, and the number of links mostly says whether there is an image.
     text = LINK.sub(" ", _UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", _unescape(text[:MAX_CHARACTERS]))))
     if cleaning == "light":

@@ -69,6 +69,6 @@ def group_into_cards(
 
 
 def priority(card: Card) -> float:
-    """The lead's probability, doubled by ten likely fakes on its card and trebled by a hundred."""
+    """Rank a card by its lead's probability, which ten likely fakes on the card double and a hundred treble."""
     likely_fakes = sum((each.p_fake or 0) * len(each.posts) for each in card)
     return (card[0].p_fake or 0) * (1 + math.log10(max(1, likely_fakes)))

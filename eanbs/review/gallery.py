@@ -15,7 +15,7 @@ from eanbs.preprocessing.images import DECODERS, QualityFilter, decode, read_fil
 from eanbs.scoring.copy_embedder import CopyEmbedder
 
 _PREVIEW = (800, 6000)
-"""Tall, so that a long screenshot stays legible."""
+"""A preview may be tall, so that a long screenshot stays legible."""
 
 
 class Gallery:
@@ -54,13 +54,13 @@ class Gallery:
         return key
 
     def add_preview(self, jpeg: bytes) -> str:
-        """Of a picture that is not one of the queue's."""
+        """Store the preview of a picture that is not one of the queue's, and return its key."""
         (self._folder / "previews" / f"{(key := digest(b'preview' + jpeg))}.jpg").write_bytes(jpeg)
         self._others.add(key)
         return key
 
     def drop_old_previews(self) -> None:
-        """An earlier build may have shown labelled posts that this one must not carry along."""
+        """Delete the previews of labelled posts that only an earlier build of the queue showed."""
         for path in (self._folder / "previews").glob("*.jpg"):
             if path.stem not in self.embeddings and path.stem not in self._others:
                 path.unlink()

@@ -70,7 +70,7 @@ def build_queue(source: Source, scorer: Scorer, folder: Path, labelled: Path | N
 
 
 def _open(folder: Path) -> dict[str, str]:
-    """The queue's record. A browser keeps the marks under its id."""
+    """Read or start the queue's record. A browser keeps the marks under the id in it."""
     if not (path := folder / _RECORD).exists():
         if folder.exists() and any(folder.iterdir()):
             raise EanbsError(f"{folder} is not empty. Name a new folder for the queue.")
@@ -80,7 +80,7 @@ def _open(folder: Path) -> dict[str, str]:
 
 
 def _claim(folder: Path, record: dict[str, str], content: str) -> None:
-    """Marks belong to texts and pictures, so a page is rebuilt only with the same ones."""
+    """Record which posts the queue holds. Marks belong to them, so a page is rebuilt only with the same ones."""
     if (folder / "index.html").exists() and record.get("content") != content:
         raise EanbsError(f"{folder} is the queue of other posts or pictures, and its marks need it. Name a new folder.")
     (folder / _RECORD).write_text(json.dumps(record | {"content": content}))

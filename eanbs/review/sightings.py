@@ -35,7 +35,7 @@ class Sighting:
 
 
 def find_index(folder: Path, encoder: str) -> Path:
-    """In a workspace, in a release, or by itself."""
+    """Find the index of labelled posts in a workspace or a release, or in the folder itself."""
     places = (Workspace(folder).labelled, folder / "labelled", folder)
     if not (index := next((each for each in places if (each / labelled.PICTURES).is_file()), None)):
         raise EanbsError(f"{folder} has no index of labelled posts. Name a workspace after `eanbs run`, or a release.")
@@ -45,7 +45,7 @@ def find_index(folder: Path, encoder: str) -> Path:
 
 
 def trace(index: Path, gallery: Gallery, texts: set[str]) -> tuple[dict[str, Sighting], dict[str, Sighting]]:
-    """By image key, and by text."""
+    """Find the labelled copies of the queue's pictures and texts, and return them by image key and by text."""
     known = labelled.LabelledIndex(index)
     sightings: dict[tuple[int, ...], Sighting] = {}
 

@@ -76,14 +76,14 @@ def explain(detector: Detector, text: str, image: Image.Image | None) -> Why:
 
 
 def _strongest(effects: NDArray[np.float64]) -> list[int]:
-    """The few that pull hardest in one direction. Parts that pull against each other would explain nothing."""
+    """Choose the few parts that pull hardest in one direction. Parts that pull against each other explain nothing."""
     effects = np.nan_to_num(effects)
     sides = ([at for at in np.argsort(-sign * effects)[:SHOWN].tolist() if sign * effects[at] > 0] for sign in (1, -1))
     return max(sides, key=lambda side: abs(effects[side].sum()))
 
 
 def _covered(image: Image.Image, row: int, column: int) -> Image.Image:
-    """With one cell filled with its mean colour."""
+    """Return a copy of the image in which one cell is filled with its mean colour."""
     width, height = image.size
     box = (column * width // GRID, row * height // GRID, (column + 1) * width // GRID, (row + 1) * height // GRID)
     covered = image.copy()

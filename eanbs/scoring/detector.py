@@ -53,7 +53,7 @@ class Detector:
         precision: str = "auto",
         fake_share: float | None = None,
     ) -> "Detector":
-        """`auto` is CUDA where it works, and the fastest precision that passed its checks.
+        """Load a bundle. `auto` means CUDA where it works, and the fastest precision that passed its checks.
 
         `fake_share` is the share of fakes expected among the posts to score. It moves the verdicts, not `p_fake`.
         """
@@ -73,7 +73,7 @@ class Detector:
         return cls(folder, manifest, "cpu", precision, fake_share)
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
-        """`image` is a path, a file's bytes or a Pillow image, or a list of them of which the first usable counts."""
+        """Score one post. `image` is a path, a file's bytes or a Pillow image. Of a list, the first usable counts."""
         return next(self.predict_many([(text, image)]))
 
     def predict_many(self, posts: Iterable[tuple[str | None, Images]]) -> Iterator[Score]:
@@ -119,7 +119,7 @@ def _start_engine(folder: Path, manifest: Manifest, device: Device, precision: s
 
 
 def _absent(value: object) -> bool:
-    """A data frame marks an empty cell with NaN."""
+    """Tell whether a value is missing. A data frame marks an empty cell with NaN."""
     return value is None or (isinstance(value, float) and value != value) or (isinstance(value, str) and not value)
 
 

@@ -54,6 +54,6 @@ def _csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
 
 
 def _as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Put an apostrophe before a cell that starts like a formula, since a spreadsheet would run it."""
     risky = isinstance(cell, str) and (cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")))
     return f"'{cell}" if risky else cell

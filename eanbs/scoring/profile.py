@@ -14,7 +14,7 @@ _LENGTHS = (0, 20, 50, 100, 200, 400)
 
 
 def profile(posts: Iterable[tuple[str, bool]]) -> dict[str, dict[str, int]]:
-    """Counts, from each post's text and whether it has a usable image."""
+    """Count the posts by modality, length and script, given each one's text and whether it has a usable image."""
     counts: dict[str, Counter[str]] = {"modalities": Counter(), "text_length": Counter(), "script": Counter()}
     for raw, has_image in posts:
         text = clean(raw)

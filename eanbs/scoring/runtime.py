@@ -20,7 +20,7 @@ class NoCuda(EanbsError):
 
 
 def gpu_present() -> bool:
-    """onnxruntime lists CUDA whether or not there is a GPU, so the driver is asked."""
+    """Ask the driver for a GPU, since onnxruntime lists CUDA whether or not there is one."""
     try:
         return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
     except OSError:
@@ -45,7 +45,7 @@ class Graph:
         self._session.disable_fallback()
         self.inputs = [each.name for each in self._session.get_inputs()]
         self.shapes = {each.name: each.shape[1:] for each in self._session.get_outputs()}
-        """Of each output, for one post."""
+        """The shape of each output for one post."""
 
     def run(self, arrays: Arrays) -> Arrays:
         results = self._session.run(None, {name: arrays[name] for name in self.inputs})

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from eanbs.serving.metrics import Metrics
 
 MAX_REQUESTS = 64
-"""Scoring requests in progress. With the limit on a body, this bounds the server's memory."""
+"""This many scoring requests may be in progress. With the limit on a body, this bounds the server's memory."""
 UPLOAD_SECONDS = 30.0
 
 _PROBES = ("/health", "/ready")

@@ -117,7 +117,7 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
 
     @app.get("/metrics", response_class=PlainTextResponse, dependencies=guarded)
     async def prometheus() -> Response:
-        """In Prometheus's text format."""
+        """The server's metrics, in Prometheus's text format."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/health")
@@ -127,7 +127,7 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
 
     @app.get("/ready", response_model=Message, responses={503: _REFUSALS[503]})
     async def ready() -> Response | Message:
-        """It would take another post."""
+        """The server would take another post."""
         return busy() if load.full or batcher.queued >= MAX_QUEUED else Message(detail="ok")
 
     return app
@@ -149,7 +149,7 @@ class _Utf8Forms:
 
 
 async def _invalid(_: Request, error: RequestValidationError) -> Response:
-    """FastAPI's own answer repeats the input, which may be huge or impossible to encode."""
+    """Name the wrong fields. FastAPI's own answer repeats the input, which may be huge or impossible to encode."""
     problems = "; ".join(f"{'.'.join(map(str, each['loc']))[:100]}: {each['msg']}" for each in error.errors()[:5])
     return JSONResponse({"detail": problems.encode(errors="replace").decode()}, 422)
 

@@ -8,9 +8,9 @@ from eanbs.post import Post
 from eanbs.scoring.detector import Score
 
 MAX_BATCH = 64
-"""Posts in one request, and in one batch."""
+"""A request may hold this many posts, and so may a batch."""
 MAX_QUEUED = 256
-"""Posts that wait for a batch."""
+"""This many posts may wait for a batch."""
 
 
 class QueueFull(Exception):

@@ -24,7 +24,7 @@ class LiveModel:
         """The link names a bundle that could not be loaded."""
 
     async def follow(self) -> None:
-        """The old model answers until the new one has loaded."""
+        """Load the new model whenever the link moves. The old one answers until then."""
         failed, retry = None, 0.0
         clock = asyncio.get_running_loop().time
         while True:

@@ -20,7 +20,7 @@ _MIN_TOKEN = 16
 
 
 def serve(bundle: Path, load: Callable[[Path], Detector], host: str, port: int) -> None:
-    """Until SIGTERM or Ctrl-C, after which it finishes the requests that it took."""
+    """Serve until SIGTERM or Ctrl-C, and then finish the requests that were taken."""
     token = os.environ.get("EANBS_TOKEN", "").strip() or None
     if token and len(token) < _MIN_TOKEN:
         raise EanbsError(f"EANBS_TOKEN has under {_MIN_TOKEN} characters. Make one with: openssl rand -hex 24")

@@ -23,7 +23,7 @@ SYNONYMS: dict[Role, tuple[str, ...]] = {
 
 
 def plain(name: str) -> str:
-    """A name without its case, spacing and punctuation."""
+    """Strip a name of its case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -39,7 +39,7 @@ class Columns:
         return {role for role in SYNONYMS if self._candidates(role, names)}
 
     def find_header(self, rows: Sequence[Sequence[str]]) -> int:
-        """The first row that names our columns. A title may name one by chance, and so may a post further down."""
+        """Find the first row that names our columns. A title may name one by chance, and so may a post further down."""
         named = [self.roles(row) for row in rows]
         for at, (row, roles) in enumerate(zip(rows, named, strict=True)):
             if len(roles) > 1 or (roles - {"created_at"} and sum(map(bool, row)) > 2):
@@ -60,9 +60,9 @@ class Columns:
             if candidates:
                 positions[role] = candidates[0]
             elif self.named.get(role, role in self.required):
-                seen = ", ".join(repr(name[:30]) for name in names[:20] if name) or "none"
+                listed = ", ".join(repr(name[:30]) for name in names[:20] if name) or "none"
                 raise EanbsError(
-                    f"{table} has no {self.named.get(role) or role!r} column (its columns: {seen}). "
+                    f"{table} has no {self.named.get(role) or role!r} column (its columns: {listed}). "
                     f"Add it, or name the right one with --column {role}=NAME."
                 )
         return positions

@@ -12,7 +12,7 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
 def parse_dates(values: Sequence[str]) -> tuple[list[datetime | None], str | None]:
-    """Instants in UTC, which a time without a zone is taken to be, and why some could not be read, if so."""
+    """Return the instants in UTC, and the reason if some could not be read. A time without a zone counts as UTC."""
     day_first = _day_comes_first(values)
     instants: list[datetime | None] = []
     problem = None
@@ -35,7 +35,7 @@ class _Ambiguous(ValueError):
 
 
 def _day_comes_first(values: Sequence[str]) -> bool | None:
-    """A number over 12 anywhere in the column settles it."""
+    """Tell whether the day stands before the month. A number over 12 anywhere in the column settles it."""
     matches = (match for value in values if (match := _TWO_NUMBERS_FIRST.match(value.strip())))
     evidence = {int(match[1]) > 12 for match in matches if max(int(match[1]), int(match[3])) > 12}
     return evidence.pop() if len(evidence) == 1 else None

@@ -12,7 +12,7 @@ import chardet
 from eanbs.errors import EanbsError
 
 MAX_LINE = 10_000_000
-"""Characters in one row."""
+"""A row may hold this many characters."""
 _MAX_QUOTED_LINES = 2000
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
 
@@ -22,7 +22,7 @@ Numbered = Iterator[tuple[int, list[str]]]
 
 
 def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """Lines with their ends."""
+    """Decode a text file, and yield its lines with their line breaks."""
     if encoding is None:
         with io.BufferedReader(path.open("rb")) as raw:  # A remote file's own readline takes no limit.
             # ASCII says nothing about the encoding, and the first other letter may come late.
@@ -53,7 +53,7 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 
 def csv_rows(lines: Iterator[str], delimiter: str, start: int, path: Path) -> Numbered:
-    """Rows by the usual quoting rules, each with the number of its first line."""
+    """Yield rows by the usual quoting rules, each with the number of its first line."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = start
     try:
@@ -68,12 +68,12 @@ def csv_rows(lines: Iterator[str], delimiter: str, start: int, path: Path) -> Nu
 
 
 def literal_rows(lines: Iterator[str], start: int) -> Numbered:
-    """Tab-separated rows in which a quotation mark is a character like any other."""
+    """Yield tab-separated rows in which a quotation mark is a character like any other."""
     return ((number, _literal(line)) for number, line in enumerate(lines, start))
 
 
 def tsv_rows(lines: Iterator[str], width: int, start: int) -> Numbered:
-    """Tab-separated rows. Spreadsheets quote cells and scrapers do not, so each row is read the way that fits.
+    """Yield tab-separated rows. Spreadsheets quote cells and scrapers do not, so each row is read the way that fits.
 
     Quotes count where they follow the rules and give a row of the header's width, unless that would merge
     lines that are whole rows by themselves.

@@ -18,7 +18,7 @@ _SPLITS = {
 
 
 def label_meanings(values: Iterable[str], source: Source) -> dict[str, int | None]:
-    """1 for fake, 0 for real and None for a blank."""
+    """Map each of a column's values to 1 for fake, 0 for real or None for a blank."""
     fake, real = ({_key(value) for value in named} for named in (source.fake, source.real))
     if both := fake & real:
         raise EanbsError(f"The label {min(both)!r} is given as both --fake and --real.")

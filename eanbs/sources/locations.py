@@ -7,7 +7,7 @@ from eanbs.errors import EanbsError
 
 
 def locate(name: str, base: Path = Path()) -> Path:
-    """A local path starts at `base`. A URL gives an object with the same methods."""
+    """Turn a name into a path that starts at `base`. A URL gives an object with the same methods as a path."""
     if "://" not in name:
         return base / name
     from upath import UPath

@@ -44,7 +44,7 @@ def is_table(path: Path) -> bool:
 
 
 def read_table(path: Path, columns: Columns, encoding: str | None = None, quoting: bool = True) -> Iterator[Cells]:
-    """A role is in a row's cells if the table has its column."""
+    """Yield each row's cells. A role is among them if the table has its column."""
     if not path.is_file():
         raise EanbsError(f"{path} is not a file.")
     if not path.stat().st_size:
@@ -181,12 +181,12 @@ def _xlsx(path: Path, columns: Columns) -> Iterator[Cells]:
                 if top := [row for row in top if any(row)]:
                     at = columns.find_header(top)
                     roles = columns.roles(top[at])
-                    likeness = len(roles.intersection(columns.required)), len(roles) > 1
-                    tables.append((likeness, sheet.title, top[at], chain(top[at + 1 :], rows)))
+                    fit = len(roles.intersection(columns.required)), len(roles) > 1
+                    tables.append((fit, sheet.title, top[at], chain(top[at + 1 :], rows)))
             if not tables:
                 raise EmptyTable(f"{path} is empty.")
             best, _, header, body = max(tables, key=lambda table: table[0])
-            if best[0] and len(rivals := [title for likeness, title, _, _ in tables if likeness == best]) > 1:
+            if best[0] and len(rivals := [title for fit, title, _, _ in tables if fit == best]) > 1:
                 raise EanbsError(f"{path} has posts on several sheets ({', '.join(rivals)}). Save each as a file.")
             yield from _by_role(body, header, columns, path)
     except (BadZipFile, KeyError, SyntaxError, ValueError) as error:

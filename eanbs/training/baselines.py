@@ -15,7 +15,7 @@ def majority(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:
 
 
 def tfidf(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:
-    """Character TF-IDF with logistic regression."""
+    """Fit logistic regression to the TF-IDF of character n-grams, and return the test posts' probabilities."""
     training = training.head(LINEAR_SAMPLE)
     vectoriser = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), min_df=2, sublinear_tf=True)
     try:

@@ -25,7 +25,7 @@ _EVENNESS = 20.0
 
 
 def post_weights(posts: pl.DataFrame) -> NDArray[np.float64]:
-    """A group of n copies counts as √n posts."""
+    """Weigh the posts so that a group of n copies counts as √n posts."""
     return posts.select(pl.len().over("group") ** -0.5).to_series().to_numpy()
 
 
@@ -62,7 +62,7 @@ def _presence(texts: list[str]) -> Any:
 
 @torch.no_grad()
 def _fit_vectors(model: VectorModel, training: Dataset) -> None:
-    """From sums over batches, so that the posts need not fit in memory."""
+    """Solve the ridge regression from sums over batches, so that the posts need not fit in memory."""
     training = training.with_features([feature.name for feature in model.features])
     modalities = []
     for feature in model.features:
@@ -83,7 +83,7 @@ def _fit_vectors(model: VectorModel, training: Dataset) -> None:
 
 
 def fit_blend(opinions: NDArray[np.floating], posts: pl.DataFrame) -> NDArray[np.float64]:
-    """The weights of held-out opinions (posts, models), then the bias.
+    """Fit a weight to each model's held-out opinions (posts, models), and return these weights and then the bias.
 
     No weight may be negative: a model that is wrong on held-out posts is unlucky, not a guide to the opposite.
     """

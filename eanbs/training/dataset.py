@@ -83,7 +83,7 @@ class Dataset:
         return self.where(pl.col("split") == split)
 
     def only(self, case: Case) -> "Dataset":
-        """The posts that have what `case` names, with any other modality hidden."""
+        """Select the posts that have what `case` names, with any other modality hidden."""
         return self.where(has(case)).hiding_all_but(case)
 
     def hiding_all_but(self, case: Case) -> "Dataset":

@@ -32,7 +32,7 @@ class InitialState:
     vectors: Tensor
     moments: dict[str, tuple[Tensor, Tensor]]
     events: Tensor
-    """For each training post, or -1."""
+    """The number of each training post's event, or -1 if it has none."""
 
     @classmethod
     def learn(cls, training: Dataset, params: Params) -> "InitialState":

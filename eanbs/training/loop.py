@@ -51,7 +51,7 @@ def fit(
     settings: Train,
     optimiser_name: str = "adam",
 ) -> list[Epoch]:
-    """Leaves `network` as it was at the epoch with the lowest validation loss."""
+    """Train a network, and leave it as it was at the epoch with the lowest validation loss."""
     device = next(network.parameters()).device
     labels = torch.tensor(training.labels, dtype=torch.float32)
     steps = settings.epochs * math.ceil(len(training) / settings.batch_size)
@@ -94,7 +94,7 @@ def best_epoch(history: list[Epoch]) -> Epoch:
 
 
 def hide_modalities(inputs: Inputs, rate: float) -> Inputs:
-    """Only a post that has both loses one."""
+    """Hide the text or the image from a share of the posts that have both."""
     both = inputs["text_mask"] * inputs["image_mask"] > 0
     draw = torch.rand(len(both)).to(both.device)
     text, image = both & (draw < rate / 2), both & (draw > 1 - rate / 2)

@@ -40,6 +40,6 @@ def write_fp16(source: Path, path: Path) -> None:
 
 
 def _half(values: NDArray[Any]) -> NDArray[np.float16]:
-    """A mask's "minus infinity" is fp32's lowest number, and must become fp16's."""
+    """Convert to fp16, and clip. A mask's "minus infinity" is fp32's lowest number, and must become fp16's."""
     limit = np.finfo(np.float16).max
     return np.clip(values, -limit, limit).astype(np.float16)

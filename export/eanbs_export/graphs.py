@@ -17,7 +17,7 @@ from eanbs.model.features import Inputs, agreement, has_agreement
 from eanbs.model.predictor import Predictor
 
 OPSET = 23
-"""The first with a fused Attention operator."""
+"""This is the first opset with a fused Attention operator."""
 _SECOND_AXIS = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}, "ngram_ids": {1: "ngrams"}}
 
 
@@ -82,7 +82,7 @@ def _write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str
 
 
 def fuse(parts: Sequence[Path], path: Path) -> None:
-    """One graph from the parts, joined where names match. It points at their weight files instead of copying them."""
+    """Join the parts into one graph, where their names match. It points at their weight files, and copies none."""
     models = [onnx.load(part, load_external_data=False) for part in parts]
     graphs = [
         onnx.compose.add_prefix_graph(model.graph, f"{part.stem}/", rename_inputs=False, rename_outputs=False)

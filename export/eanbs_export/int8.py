@@ -19,7 +19,7 @@ _LARGEST_WEIGHT = 63
 
 
 def write_int8(source: Path, path: Path, samples: Sequence[Arrays]) -> None:
-    """`samples` are training posts, which show how large the activations get."""
+    """Write a graph's int8 variant. `samples` are training posts, which show how large the activations get."""
     rewrite = Rewrite(source)
     if _linear_layers(rewrite):
         _per_token(rewrite, _channel_peaks(source, samples))
@@ -29,7 +29,7 @@ def write_int8(source: Path, path: Path, samples: Sequence[Arrays]) -> None:
 
 
 def _linear_layers(rewrite: Rewrite) -> dict[str, list[onnx.NodeProto]]:
-    """By their input. Query, key and value share one."""
+    """Find the linear layers, and group them by their input. Query, key and value share one."""
     layers: dict[str, list[onnx.NodeProto]] = {}
     for node in rewrite.graph.node:
         if (
@@ -42,7 +42,7 @@ def _linear_layers(rewrite: Rewrite) -> dict[str, list[onnx.NodeProto]]:
 
 
 def _channel_peaks(source: Path, samples: Sequence[Arrays]) -> Arrays:
-    """The largest magnitude in each channel of each linear layer's input."""
+    """Find the largest magnitude in each channel of each linear layer's input."""
     rewrite = Rewrite(source)
     for node in rewrite.graph.node:
         rewrite.keep(node)
@@ -65,7 +65,7 @@ def _channel_peaks(source: Path, samples: Sequence[Arrays]) -> Arrays:
 
 
 def _per_token(rewrite: Rewrite, peaks: Arrays) -> None:
-    """One scale for each token and each output channel, after smoothing (Xiao et al., SmoothQuant, 2023).
+    """Quantise with a scale for each token and each output channel, after smoothing (Xiao et al., SmoothQuant, 2023).
 
     A few of a transformer's channels are a hundred times the rest, and would take all 8 bits. Smoothing moves
     part of each channel's size into the weights.
@@ -100,12 +100,12 @@ def _per_token(rewrite: Rewrite, peaks: Arrays) -> None:
 
 
 def _floored(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """A channel that was quiet in the samples may not be in other posts."""
+    """Raise the smallest values, since a channel that was quiet in the samples may not be in other posts."""
     return np.maximum(values, max(0.25 * float(np.median(values)), 1e-6))
 
 
 def _static(source: Path, path: Path, samples: Sequence[Arrays]) -> None:
-    """Convolutional networks have no such channels, and take fixed scales."""
+    """Quantise with fixed scales, which suit convolutional networks, since those have no outlying channels."""
 
     class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
         remaining = iter(samples)

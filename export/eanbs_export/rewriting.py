@@ -38,7 +38,7 @@ class Rewrite:
         return output
 
     def save(self, path: Path) -> None:
-        """The graph becomes the nodes that were kept or added, in that order."""
+        """Save a graph of the nodes that were kept or added, in that order."""
         used = {name for node in self._nodes for name in node.input}
         tensors = [tensor for name, tensor in self.tensors.items() if name in used and name not in self._new]
         weights = path.with_suffix(".weights")

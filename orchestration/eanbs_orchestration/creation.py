@@ -17,7 +17,7 @@ _FILE_OR_HUB_KEYS = ("text.encoder", "dedupe.encoder")
 
 
 def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[str, object]) -> Workspace:
-    """Paths start at the current folder. Nothing is written unless the data can be read."""
+    """Make a workspace, if its data can be read. The paths that are given start at the current folder."""
     workspace = Workspace(folder.resolve())
     if recipe not in RECIPES:
         raise EanbsError(f"There is no recipe {recipe!r}. Choose from: {', '.join(RECIPES)}.")
@@ -60,7 +60,7 @@ def demo_params() -> Params:
 
 
 def _located(key: str, value: object, workspace: Workspace) -> object:
-    """A setting's path, from the workspace instead of the current folder."""
+    """Rewrite a setting that is a path, so that it starts at the workspace instead of the current folder."""
     if key == "quality.placeholders":
         return [_located("split.file", each, workspace) for each in (value if isinstance(value, list) else [value])]
     if isinstance(value, str) and key in _FILE_KEYS + _FILE_OR_HUB_KEYS:

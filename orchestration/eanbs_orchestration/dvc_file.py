@@ -15,7 +15,7 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration.stages import RELATIVE, Stage, stages_of
 
 LINKS = ".eanbs"
-"""Holds links to the installed code, so that dvc.yaml names no path of one machine."""
+"""This folder holds links to the installed code, so that dvc.yaml names no path of one machine."""
 
 _HEADER = "# Written by eanbs from its stage table. Edit params.yaml instead.\n"
 
@@ -33,7 +33,7 @@ _PLOTS = [
 
 
 def is_checkout(workspace: Workspace) -> bool:
-    """The repository's root is a workspace that holds the code itself."""
+    """Tell whether this is the repository's root, which is a workspace that holds the code itself."""
     return (workspace.root / "orchestration/eanbs_orchestration").is_dir()
 
 
@@ -119,7 +119,7 @@ def _source_paths(survey: Survey, workspace: Workspace) -> list[Path]:
 
 
 def portable(path: Path, workspace: Workspace) -> str:
-    """Relative if it lies in or beside the workspace, so that the two can move together."""
+    """Make a path relative if it lies in or beside the workspace, so that the two can move together."""
     path = path.parent.resolve() / path.name if path.is_file() else path.resolve()
     near = path.is_relative_to(workspace.root.parent) and workspace.root.parent != Path(path.anchor)
     return os.path.relpath(path, workspace.root) if near else str(path)

@@ -37,7 +37,7 @@ def bring_up_to_date(workspace: Workspace, target: str | None, on_line: Callable
 
 
 def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None) -> bool:
-    """`dvc repro`, up to a stage or to the end. Its output goes to `on_line`, or else to ours."""
+    """Run `dvc repro`, up to a stage or to the end. Its output goes to `on_line`, or else to ours."""
     # DVC inherits the lock, so that one that outlives us still keeps the next run waiting.
     with locked(workspace, "run") as lock:
         _release_dead_claims(workspace)
@@ -64,7 +64,7 @@ def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str],
 
 
 def end_tree(process: subprocess.Popen[str]) -> None:
-    """DVC does not pass a signal on to its stage."""
+    """Kill DVC and all that it started, since it does not pass a signal on to its stage."""
     for each in [parent := psutil.Process(process.pid), *parent.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
             each.kill()
@@ -72,7 +72,7 @@ def end_tree(process: subprocess.Popen[str]) -> None:
 
 
 def _release_dead_claims(workspace: Workspace) -> None:
-    """DVC's claims on files outlive a kill if its process id does, as in a container that reaps no orphans."""
+    """Remove a killed DVC's claims on files. They last as long as its process id, which a container may never free."""
     path = workspace.root / ".dvc/tmp/rwlock"
     if path.exists():
         for pid in set(re.findall(rb'"pid": (\d+)', path.read_bytes())):
@@ -84,7 +84,7 @@ def _release_dead_claims(workspace: Workspace) -> None:
 
 
 def locked_outputs(workspace: Workspace) -> dict[str, str]:
-    """The hash of each output of the last successful runs, by path."""
+    """Return the hash of each output of the last successful runs, by path."""
     path = workspace.root / "dvc.lock"
     try:
         stages = (yaml.safe_load(path.read_bytes()) or {}).get("stages", {})
@@ -94,7 +94,7 @@ def locked_outputs(workspace: Workspace) -> dict[str, str]:
 
 
 def _restore_missing(workspace: Workspace) -> None:
-    """DVC deletes a stage's outputs before it runs. After a failure the earlier ones come back, still stale."""
+    """Bring back the earlier outputs of a stage that failed, which DVC deleted before it ran. They stay stale."""
     if missing := [path for path in locked_outputs(workspace) if not (workspace.root / path).exists()]:
         subprocess.run(
             [*DVC, "checkout", "--quiet", "--allow-missing", *missing], cwd=workspace.root, capture_output=True
@@ -119,7 +119,7 @@ def run_stage(workspace: Workspace, name: str) -> None:
 
 
 def _require_current_dvc_file(workspace: Workspace, surveys: Sequence[Survey] | None) -> None:
-    """A plain `dvc repro` has not looked at the files that params.yaml names, and would miss changes in new ones."""
+    """Stop if dvc.yaml lacks a file that params.yaml names, since a plain `dvc repro` would miss its changes."""
     if dvc_setup.refresh(workspace, surveys):
         raise EanbsError("dvc.yaml did not list the files that params.yaml names, and now does. Run this again.")
     for survey in surveys or ():

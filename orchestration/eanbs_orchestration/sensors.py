@@ -89,7 +89,7 @@ def _last_due() -> date:
 
 
 def _days_to_look_at(days: list[str], requested: dict[str, str]) -> list[str]:
-    """The last week first. Older days follow at random, so that each gets a turn if a tick cannot list them all."""
+    """Put the last week first. Older days follow at random, so that each gets a turn if a tick cannot list all."""
     due = _last_due().isoformat()
     missing = [due] if due not in days and any(day < due for day in (*days, *requested)) else []
     return [*missing, *days[:7], *random.sample(days[7:], len(days[7:]))]

@@ -27,7 +27,7 @@ def prepare_and_compare(
     base: Path,
     on_line: Callable[[str], None] | None = None,
 ) -> None:
-    """A model's file is looked for from `base`."""
+    """Run the stages up to `features`, and then the comparison. A model's file is looked for from `base`."""
     from eanbs.compare import comparison, plan
 
     params = Params.load(workspace.params)
