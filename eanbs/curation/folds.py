@@ -6,6 +6,7 @@ both splits, and each of its networks holds out one fold of them.
 
 import numpy as np
 import polars as pl
+from sklearn.model_selection import StratifiedGroupKFold
 
 from eanbs.config import Params
 from eanbs.errors import EanbsError
@@ -46,6 +47,8 @@ def _consecutive_periods(posts: pl.DataFrame, count: int) -> pl.Series:
 
 def _balanced_folds(posts: pl.DataFrame, unit: str, count: int, seed: int) -> pl.Series:
     """Keep each value of the column `unit` in one fold, and give each fold its part of each label."""
-    units = posts.group_by(unit).agg(pl.len(), fake=pl.mean("label") > 0.5).sort(unit)
-    units = units.sample(fraction=1, shuffle=True, seed=seed).sort("fake", "len", maintain_order=True)
-    return posts[unit].replace_strict(units[unit], np.arange(len(units)) % count)
+    numbers = np.empty(len(posts), np.int64)
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    for number, (_, held_out) in enumerate(splitter.split(numbers, posts["label"], posts[unit].rank("dense"))):
+        numbers[held_out] = number
+    return pl.Series(numbers)
