@@ -224,7 +224,9 @@ stages:
     - eanbs/encoders/origin.py
     - eanbs/errors.py
     - eanbs/hashing.py
+    - eanbs/metrics.py
     - eanbs/model/blocks.py
+    - eanbs/model/familiarity.py
     - eanbs/model/features.py
     - eanbs/model/linear.py
     - eanbs/model/network.py
@@ -239,9 +241,14 @@ stages:
     - eanbs/training/blend.py
     - eanbs/training/calibration.py
     - eanbs/training/dataset.py
+    - eanbs/training/familiarity.py
     - eanbs/training/initial_state.py
     - eanbs/training/loop.py
+    - eanbs/training/new_story.py
     - eanbs/training/one_fold.py
+    - eanbs/training/record.py
+    - eanbs/training/ridge.py
+    - eanbs/training/stories.py
     - eanbs/training/train.py
     - eanbs/verdicts.py
     - eanbs/workspace.py
@@ -249,7 +256,6 @@ stages:
     - seed
     - model
     - train
-    - split.protocol
     outs:
     - artifacts/model
     - reports/loss.csv
@@ -273,12 +279,15 @@ stages:
     - eanbs/errors.py
     - eanbs/evaluation/evaluate.py
     - eanbs/evaluation/measures.py
+    - eanbs/evaluation/mislabelled.py
+    - eanbs/evaluation/plots.py
     - eanbs/evaluation/report.py
     - eanbs/evaluation/summary.py
     - eanbs/files.py
     - eanbs/hashing.py
     - eanbs/metrics.py
     - eanbs/model/blocks.py
+    - eanbs/model/familiarity.py
     - eanbs/model/features.py
     - eanbs/model/linear.py
     - eanbs/model/network.py
@@ -291,9 +300,11 @@ stages:
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
+    - eanbs/spreadsheets.py
     - eanbs/training/baselines.py
     - eanbs/training/dataset.py
     - eanbs/training/loop.py
+    - eanbs/training/record.py
     - eanbs/verdicts.py
     - eanbs/workspace.py
     - eanbs/evaluation/model.html
@@ -301,12 +312,20 @@ stages:
     - eanbs/pages/base.html
     - eanbs/pages/base.css
     params:
-    - split.protocol
-    - train.folds
+    - sources
+    - seed
+    - quality
+    - dedupe
+    - split
+    - text
+    - image
+    - model
+    - train
     outs:
     - reports/predictions.parquet
     - reports/metrics.json
     - reports/confusion.csv
+    - reports/mislabelled.csv
     - reports/report.html
     - reports/model_card.html
     - reports/stages/evaluate.json
@@ -348,6 +367,7 @@ stages:
     - eanbs/hashing.py
     - eanbs/metrics.py
     - eanbs/model/blocks.py
+    - eanbs/model/familiarity.py
     - eanbs/model/features.py
     - eanbs/model/linear.py
     - eanbs/model/network.py

@@ -1,6 +1,6 @@
 """`aligned` beside `paper` and TF-IDF, on the same splits of PHEME, Weibo and MediaEval 2015.
 
-python -m benchmarks.accuracy DATA DIR [STUDY...]
+python -m benchmarks.accuracy DATA DIR [STUDY...] [aligned | paper | small]
 
 DATA holds pheme/posts.csv, weibo/ with eann_split_events.tsv, and mediaeval2015/. Finished runs in DIR are kept.
 """
@@ -23,13 +23,12 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration import creation
 from tests.helpers import change, run_stages
 
-RECIPES = ("aligned", "paper")
-
 
 @dataclass
 class Bench:
     data: Path
     folder: Path
+    recipes: list[str]
 
     def prepared(self, name, recipe):
         """A workspace with its features. `paper` keeps the same posts as `aligned`, so that the two share a split."""
@@ -62,25 +61,27 @@ class Bench:
             Params.load(source.params).save(workspace.params)
             change(workspace, {"seed": seed})
             run_stages(workspace, "train", "evaluate")
-        return json.loads(workspace.metrics.read_text())
+        return json.loads(workspace.metrics.read_text()) | {"workspace": workspace}
 
 
 def report(title, runs, section=lambda metrics: metrics):
     """Means over the runs of each recipe."""
-    models = {**runs, "tfidf": [each["baselines"]["tfidf"] for each in runs["aligned"]]}
+    models = {**runs, "tfidf": [each["baselines"]["tfidf"] for each in next(iter(runs.values()))]}
     print(f"\n{title}")
     for model, results in models.items():
         parts = [section(each) for each in results]
+        if not all(parts):
+            continue
         names = [name for name in ("accuracy", "macro_f1", "auc", "calibration_error") if name in parts[0]]
         means = ", ".join(f"{name} {np.mean([each[name] for each in parts]):.3f}" for name in names)
         print(f"  {model:8} {parts[0]['posts']} posts: {means}; each AUC", *(f"{each['auc']:.3f}" for each in parts))
 
 
 def grouped(bench):
-    runs = {recipe: [bench.run("pheme", recipe, "grouped", seed) for seed in range(3)] for recipe in RECIPES}
+    runs = {recipe: [bench.run("pheme", recipe, "grouped", seed) for seed in range(3)] for recipe in bench.recipes}
     report("PHEME, grouped", runs)
-    for metrics in runs["aligned"]:
-        print(" ", metrics["conclusion"], metrics["verdicts"])
+    for metrics in runs[bench.recipes[0]]:
+        print(" ", metrics["conclusion"], "familiar", metrics["familiar_share"], metrics["verdicts"])
 
 
 def events(bench):
@@ -90,26 +91,38 @@ def events(bench):
             assign(posts.with_columns(split=side).with_row_index("row"), Split(protocol="given"))
         )
 
-    names = pl.read_parquet(bench.prepared("pheme", "aligned").splits)["event"].unique().sort().to_list()
+    names = pl.read_parquet(bench.prepared("pheme", bench.recipes[0]).splits)["event"].unique().sort().to_list()
     runs = {
-        recipe: [bench.run("pheme", recipe, name, resplit=leaving_out(name)) for name in names] for recipe in RECIPES
+        recipe: [bench.run("pheme", recipe, name, resplit=leaving_out(name)) for name in names]
+        for recipe in bench.recipes
     }
     report(f"PHEME, each event left out: {', '.join(names)}", runs)
+    for name, metrics in zip(names, runs[bench.recipes[0]], strict=True):
+        posts, estimate = pl.read_parquet(metrics["workspace"].predictions), metrics["new_event"]
+        rumours = posts.filter(label=1)
+        print(
+            f"  {name}: estimated {estimate['auc']:.3f}",
+            "({low:.2f} to {high:.2f}),".format(**estimate["range"]),
+            f"got {metrics['auc']:.3f}, and {metrics['with_copies']['auc']:.3f} with copies;",
+            f"familiar: estimated {estimate['familiar_share']:.1%}, got {posts['familiar'].mean():.1%};",
+            f"{len(rumours.filter(verdict='real'))} of {len(rumours)} rumours are real",
+        )
 
 
 def weibo(bench):
-    runs = {recipe: [bench.run("weibo", recipe, "given")] for recipe in RECIPES}
+    runs = {recipe: [bench.run("weibo", recipe, "given")] for recipe in bench.recipes}
     report("Weibo, EANN's split, text-only", runs)
-    print("  aligned without copies of training posts:", runs["aligned"][0]["without_copies"]["accuracy"])
+    report("The same, with the copies of training posts", runs, lambda metrics: metrics.get("with_copies"))
 
 
 def mediaeval(bench):
-    runs = {recipe: [bench.run("mediaeval", recipe, "given")] for recipe in RECIPES}
+    runs = {recipe: [bench.run("mediaeval", recipe, "given")] for recipe in bench.recipes}
     report("MediaEval 2015, all test posts", runs)
     report("MediaEval 2015, each image weighing one", runs, lambda metrics: metrics["each_image_once"])
     print("\nMediaEval 2015, posts with an image")
     for recipe, (metrics,) in runs.items():
         print(f"  {recipe:8}", {name: metrics["cases"]["both"][name] for name in ("posts", "accuracy", "auc")})
+        print("  familiar", metrics["familiar_share"], metrics["verdicts"], metrics["new_event"])
 
 
 def agreement(bench):
@@ -131,5 +144,6 @@ def shuffled(bench):
 
 if __name__ == "__main__":
     studies = {study.__name__: study for study in (grouped, events, weibo, mediaeval, agreement, shuffled)}
-    for chosen in sys.argv[3:] or studies:
-        studies[chosen](Bench(*(Path(each).resolve() for each in sys.argv[1:3])))
+    recipes = [each for each in sys.argv[3:] if each not in studies] or ["aligned", "paper"]
+    for chosen in [each for each in sys.argv[3:] if each in studies] or studies:
+        studies[chosen](Bench(*(Path(each).resolve() for each in sys.argv[1:3]), recipes))

@@ -49,6 +49,8 @@ class Manifest(BaseModel):
     """Each encoder's weights, by the name of its graph."""
     copy_encoder: Origin
     data_revision: str
+    weights_revision: str | None = None
+    """A hash of the trained weights, by which the workspace's report names the model. Format 1 has none."""
     modalities: list[Modality]
     """The model learnt from these, and ignores any other."""
     policy: Policy
@@ -60,6 +62,10 @@ class Manifest(BaseModel):
     variants: dict[Precision, Variant] = {}
     files: dict[str, str] = {}
     """The XXH3-128 hash of every other file."""
+
+    @property
+    def knows_familiarity(self) -> bool:
+        return self.format_version >= 2
 
     def seal(self, folder: Path) -> None:
         """Write the manifest. It comes last, so that a folder without one is known to be unfinished."""

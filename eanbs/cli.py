@@ -33,13 +33,15 @@ Images = Annotated[
 ]
 Columns = Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="The column that has a role.")]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table's encoding. [default: detected]")]
+FakeLabels = Annotated[list[str] | None, typer.Option("--fake", metavar="VALUE", help="A label that means fake.")]
+RealLabels = Annotated[list[str] | None, typer.Option("--real", metavar="VALUE", help="A label that means real.")]
 Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bundle's folder.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA where it works.")]
 Precision = Annotated[
     Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto takes the fastest that passed its checks.")
 ]
 FakeShare = Annotated[
-    float | None, typer.Option(help="The share of fakes that you expect, such as 0.02. It moves the verdicts.")
+    float | None, typer.Option(help="The share of fakes that you expect, such as 0.02. It tightens the verdicts.")
 ]
 
 
@@ -73,8 +75,8 @@ def init(
     images: Images = None,
     columns: Columns = None,
     encoding: Encoding = None,
-    fake: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="A label that means fake.")] = None,
-    real: Annotated[list[str] | None, typer.Option(metavar="VALUE", help="A label that means real.")] = None,
+    fake: FakeLabels = None,
+    real: RealLabels = None,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A parameter.")] = None,
 ) -> None:
     """Make a workspace for labelled posts."""
@@ -147,6 +149,32 @@ def score(
 
 
 @app.command()
+def evaluate(
+    posts: Posts,
+    models: Annotated[list[Path], typer.Option("--model", metavar="BUNDLE", help="Give a second one to compare.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A folder for report.html and metrics.json.")],
+    format: Format = "table",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    fake: FakeLabels = None,
+    real: RealLabels = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    fake_share: FakeShare = None,
+) -> None:
+    """Measure a bundle on labelled posts. With two bundles, say whether they differ beyond the noise."""
+    _require_pipeline()
+    from eanbs.evaluation.bundles import evaluate_bundles
+    from eanbs.scoring.chunks import Scorer
+
+    source = _source(posts, format, images, columns, encoding).model_copy(
+        update={"fake": fake or [], "real": real or []}
+    )
+    evaluate_bundles(source, [Scorer.of(model, device, precision, fake_share) for model in models], out)
+
+
+@app.command()
 def review(
     posts: Posts,
     model: Bundle,
@@ -186,7 +214,7 @@ def serve(
 
 @app.command()
 def release(folder: Folder = Path()) -> None:
-    """Run the stale stages, and make the model the current release if it is no worse on posts new to both."""
+    """Run the stale stages, and make the model the current release unless it is clearly worse than that."""
     workspace = _workspace(folder)
     from eanbs_orchestration.workflows import retrain_and_release
 

@@ -67,7 +67,7 @@ class Split(Section):
 
 
 class Text(Section):
-    encoder: str = "google-bert/bert-base-multilingual-cased"
+    encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     """A hub name or a folder."""
     cleaning: Literal["light", "paper"] = "light"
     """`paper` also strips punctuation, digits and short words."""
@@ -199,10 +199,7 @@ RECIPES: dict[str, dict[str, object]] = {
         "train.adversary": 1.0,
         "train.hide_modality": 0.0,
     },
-    "small": {
-        "text.encoder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-        "image.encoder": "resnet18",
-    },
+    "small": {"image.encoder": "resnet18"},
 }
 
 # The paper cleans only tweets, and keeps one Weibo post per image.

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from eanbs.errors import EanbsError
+
 
 @contextmanager
 def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
@@ -33,6 +35,16 @@ def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def claim_folder(folder: Path, kind: str) -> None:
+    """Take a folder for the outputs of one kind of job. It must be new, empty, or taken for that kind before."""
+    marker = folder / f".eanbs-{kind}"
+    if not marker.exists():
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise EanbsError(f"{folder} is not empty, and holds no {kind}. Name a new folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        marker.touch()
 
 
 def flush_to_disk(path: Path) -> None:

@@ -8,7 +8,7 @@ from eanbs.post import Case
 
 HEADLINE = ("accuracy", "macro_f1", "auc")
 
-Conclusion = Literal["beats_tfidf", "level_with_tfidf", "below_tfidf", "too_few", "not_useful"]
+Conclusion = Literal["beats_tfidf", "level_with_tfidf", "below_tfidf", "beats_majority", "too_few", "not_useful"]
 
 
 class Interval(BaseModel):
@@ -47,6 +47,8 @@ class BaselineMeasures(Measures):
 class VerdictMeasures(BaseModel):
     posts: int
     precision: float | None
+    fakes: int | None = None
+    """The number of these posts that are fake."""
 
 
 class Verdicts(BaseModel):
@@ -54,18 +56,38 @@ class Verdicts(BaseModel):
     review_share: float
     fake: VerdictMeasures
     real: VerdictMeasures
+    review: VerdictMeasures | None = None
+
+
+class Estimate(BaseModel):
+    """How well the model ranks one kind of post, and how that was found out."""
+
+    method: Literal["test_split", "held_out", "events", "period", "topics"]
+    posts: int
+    auc: float | None
+    range: Interval | None = None
+    """For the test split this is the AUC's 95% interval. For events or topics it runs from the worst to the best."""
+    familiar_share: float
 
 
 class Metrics(Measures):
-    """All that is measured on the test split."""
+    """All that is measured on labelled posts. Copies of training posts count only in `with_copies`.
 
-    calibration_error: float
+    A bundle of format 1 lacks the fields that have a default, and counts the copies in all but `without_copies`.
+    """
+
+    calibration_error: float | None
     intervals: dict[str, Interval]
-    """There is one for each of the headline figures."""
+    """There is one for each of the headline figures, if the posts have both labels."""
     baselines: dict[str, BaselineMeasures]
     conclusion: Conclusion
     verdicts: Verdicts
     without_copies: Measures
+    with_copies: Measures | None = None
     each_image_once: Measures
     cases: dict[Case, Measures]
     text_only: bool
+    familiar_share: float | None = None
+    like_training: Estimate | None = None
+    new_event: Estimate | None = None
+    """It comes from the training posts alone, and is None if they are too few to hold a story out."""

@@ -12,6 +12,8 @@ from eanbs.post import CASES, Case
 Verdict = Literal["fake", "real", "review"]
 
 BINS = 200
+MAX_MISSED = 0.1
+"""At most this share of the held-out fakes may lie under the threshold of `real`."""
 _Z = 1.0
 """A precision counts as supported if it holds one standard error below what was observed."""
 
@@ -35,7 +37,10 @@ class Thresholds(BaseModel):
     real_below: float | None = None
     fake_from: float | None = None
 
-    def verdict(self, p_fake: float) -> Verdict:
+    def verdict(self, p_fake: float, familiar: bool | None = True) -> Verdict:
+        """Give a post its verdict. `familiar` is None for a bundle of format 1, which cannot tell."""
+        if familiar is False:
+            return "review"
         if self.fake_from is not None and p_fake >= self.fake_from:
             return "fake"
         return "real" if self.real_below is not None and p_fake < self.real_below else "review"
@@ -49,7 +54,7 @@ class Policy(BaseModel):
     """A case that the model was not trained for is absent, and always goes to review."""
 
     def thresholds(self, fake_share: float | None = None) -> dict[Case, Thresholds]:
-        """Find the thresholds for a feed with this share of fakes, which is by default the held-out posts' own."""
+        """Find each case's thresholds. The share of fakes that a feed is expected to have can only tighten them."""
         if fake_share is not None and not 0 < fake_share < 1:
             raise EanbsError(f"The share of fakes must lie between 0 and 1, as in 0.02, not {fake_share}.")
         return {case: self._fit(self.held_out.get(case), fake_share) for case in CASES}
@@ -59,8 +64,10 @@ class Policy(BaseModel):
             return Thresholds()
         real, fake = np.array(tally.real), np.array(tally.fake)
         shift = 1.0 if fake_share is None else fake_share / (1 - fake_share) * real.sum() / fake.sum()
-        from_top = _bins_covered(fake[::-1], real[::-1], shift, self.verdict_precision)
-        from_bottom = _bins_covered(real, fake, 1 / shift, self.verdict_precision)
+        from_top = _bins_covered(fake[::-1], real[::-1], min(1, shift), self.verdict_precision)
+        # Where fakes are rare, `real` is precise even if it clears every one of them. So its misses are limited too.
+        few_missed = int((fake.cumsum() <= MAX_MISSED * fake.sum()).sum())
+        from_bottom = _bins_covered(real[:few_missed], fake[:few_missed], min(1, 1 / shift), self.verdict_precision)
         return Thresholds(
             real_below=from_bottom / BINS if from_bottom else None, fake_from=1 - from_top / BINS if from_top else None
         )
@@ -75,6 +82,6 @@ def _bins_covered(right: NDArray[np.float64], wrong: NDArray[np.float64], shift:
     low = (observed + _Z**2 / (2 * count) - margin) / (1 + _Z**2 / count)
     supported = low * shift >= precision * (low * shift + 1 - low)
     # Sure posts must not carry along others that are more likely wrong than right.
-    edge = 1 - np.arange(1, BINS + 1) / BINS
+    edge = 1 - np.arange(1, len(right) + 1) / BINS
     supported &= edge * shift >= 1 - edge
     return int(np.flatnonzero(supported).max(initial=-1)) + 1

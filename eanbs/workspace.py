@@ -36,6 +36,7 @@ class Workspace:
     loss = _Output("reports/loss.csv")
     confusion = _Output("reports/confusion.csv")
     predictions = _Output("reports/predictions.parquet")
+    mislabelled = _Output("reports/mislabelled.csv")
     metrics = _Output("reports/metrics.json")
     report = _Output("reports/report.html")
     model_card = _Output("reports/model_card.html")

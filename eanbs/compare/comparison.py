@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,15 +58,15 @@ def _write_report(
         results.write_csv(draft / f"{name}.csv")
         values[name], values["plots"][name] = results.to_dicts(), figures.save(figure, draft / name)
     posts = test.posts.with_columns(p_fake=runs[Trial(table.reference, plan.seeds[0])].p_fake)
-    mistakes = surest_mistakes(posts, shards := Shards(workspace.images))
+    shards = Shards(workspace.images)
+    mistakes = surest_mistakes(posts, shards.image)
     figures.save(figures.failures(mistakes, shards), draft / "failures")
     values |= {"mistakes": mistakes, "error_rates": probes.error_rates(posts).to_dicts()}
     _write_page(draft / "index.html", workspace, params, runner.dataset, values | {"table": table, "plan": plan})
 
 
 def _events(trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
-    test = runner.dataset.side("test")
-    test = replace(test, posts=test.posts.head(SHOWN_POSTS))
+    test = runner.dataset.side("test").head(SHOWN_POSTS)
     events, groups = find_events(test, params.split.seed), test.posts["group"].to_numpy()
     if runner.dataset.posts["event"].drop_nulls().n_unique() > 1 >= test.posts["event"].drop_nulls().n_unique():
         events = np.zeros_like(events)  # Clusters within one event are not what the adversary fought.

@@ -139,5 +139,5 @@ class Runner:
 @torch.no_grad()
 def _text_features(network: Eanbs, test: Dataset, width: int) -> NDArray[np.float32]:
     """Return the paper's T, the text's part of the fused vector, for the first test posts."""
-    batches = replace(test, posts=test.posts.head(SHOWN_POSTS)).batches(best_device(), ngrams=False)
+    batches = test.head(SHOWN_POSTS).batches(best_device(), ngrams=False)
     return torch.cat([network.fuse(inputs)[:, :width].cpu() for inputs in batches]).numpy()

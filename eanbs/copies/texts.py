@@ -22,11 +22,16 @@ _HASHES = 128
 _CHUNK = 1024
 
 
-def wording(text: str) -> str:
-    """Strip a text of what reposting changes. The result is empty if too little is left to be evidence of copying."""
+def bare_words(text: str) -> str:
+    """Strip a text of what reposting changes: links, mentions, case, punctuation and the marks of a repost."""
     text = MENTION.sub(" ", unicodedata.normalize("NFKC", clean(text)).casefold())
-    text = re.sub(r"\b(?:rt|mt|via)\b|转发微博|[\W_]+", "", text)
-    return text if len(text.encode()) >= MIN_BYTES else ""
+    return re.sub(r"\b(?:rt|mt|via)\b|转发微博|[\W_]+", "", text)
+
+
+def wording(text: str) -> str:
+    """Return a text's bare words, or nothing if they are too few to be evidence of copying."""
+    words = bare_words(text)
+    return words if len(words.encode()) >= MIN_BYTES else ""
 
 
 def signatures(wordings: Sequence[str]) -> NDArray[np.uint16]:

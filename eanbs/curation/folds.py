@@ -6,6 +6,7 @@ both splits, and each of its networks holds out one fold of them.
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
 from eanbs.config import Params
@@ -28,27 +29,33 @@ def _beyond_its_own_split(split: str, params: Params) -> pl.Expr:
 
 
 def assign_folds(posts: pl.DataFrame, params: Params) -> pl.Series:
-    """Number the fold that holds each post out. Held-out posts are as unlike the rest as the protocol's test posts."""
+    """Number the fold that holds each post out. A group stays in one fold, and the folds share out each label."""
     count = params.train.folds
     if count == 1:
         return posts.select(pl.when(is_held_out(params)).then(0).otherwise(NEVER_HELD_OUT)).to_series()
     if posts["group"].n_unique() < 2 * count:
         raise EanbsError(f"The posts form only {posts['group'].n_unique()} groups. Add posts, or set train.folds to 1.")
-    if params.split.protocol == "time":
-        return _consecutive_periods(posts, count)
-    by_event = params.split.protocol == "event" and posts["event"].n_unique() >= count
-    return _balanced_folds(posts, "event" if by_event else "group", count, params.seed)
-
-
-def _consecutive_periods(posts: pl.DataFrame, count: int) -> pl.Series:
-    groups = posts.group_by("group").agg(pl.min("created_at")).sort("created_at", "group")["group"]
-    return posts["group"].replace_strict(groups, np.arange(len(groups)) * count // len(groups))
-
-
-def _balanced_folds(posts: pl.DataFrame, unit: str, count: int, seed: int) -> pl.Series:
-    """Keep each value of the column `unit` in one fold, and give each fold its part of each label."""
     numbers = np.empty(len(posts), np.int64)
-    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
-    for number, (_, held_out) in enumerate(splitter.split(numbers, posts["label"], posts[unit].rank("dense"))):
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=params.seed)
+    for number, (_, held_out) in enumerate(splitter.split(numbers, posts["label"], posts["group"].rank("dense"))):
         numbers[held_out] = number
     return pl.Series(numbers)
+
+
+def is_new_to(training: pl.DataFrame) -> pl.Expr:
+    """Select the posts that copy no training post's picture or text. Only those are really held out.
+
+    Copies can lie on both sides where a picture is shared between events, or a text was posted too often for one group.
+    """
+    copies = (pl.col(name).is_in(training[name].drop_nulls().unique().implode()) for name in ("picture", "wording"))
+    return ~pl.any_horizontal(each.fill_null(False) for each in copies)
+
+
+def fewest_groups(posts: pl.DataFrame) -> int:
+    """Count the groups that have each label, and return the smaller count."""
+    return min(posts.filter(label=label)["group"].n_unique() for label in (0, 1))
+
+
+def post_weights(posts: pl.DataFrame) -> NDArray[np.float64]:
+    """Weigh the posts so that a group of n copies counts as √n posts."""
+    return posts.select(pl.len().over("group") ** -0.5).to_series().to_numpy()

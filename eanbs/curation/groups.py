@@ -15,6 +15,7 @@ from tqdm import trange
 from eanbs.copies import pictures, texts
 from eanbs.curation.clusters import Clusters
 from eanbs.preprocessing.images import DECODERS
+from eanbs.preprocessing.text import clean
 
 _BLOCK = 16
 """This many pictures' proposals are confirmed at once. Small blocks let earlier joins spare later comparisons."""
@@ -62,8 +63,8 @@ def group_limit(posts: int) -> int:
 def group_posts(posts: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """Return each post's `wording` (its cluster of texts) and `group`, and the number of links that were skipped.
 
-    A picture's posts are never parted. Text links then join pictures, the surest first. `posts` is sorted by key, and
-    each cluster is named by its lowest key.
+    A picture's posts are never parted, and neither are posts that are nothing but one short text. Text links then join
+    these, the surest first. `posts` is sorted by key, and each cluster is named by its lowest key.
     """
     posts = posts.select("row", "key", "picture", "text").with_row_index("position")
     groups = Clusters(len(posts))
@@ -72,6 +73,9 @@ def group_posts(posts: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         groups.join(first, post)
 
     wordings = Clusters(len(posts))
+    for one, other in _short_text_links(posts):
+        wordings.join(one, other)
+        groups.join(one, other)
     limit = group_limit(len(posts))
     skipped = 0
     for one, other in _text_links(posts):
@@ -82,6 +86,15 @@ def group_posts(posts: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         "row", wording=keys.gather(wordings.lowest_members()), group=keys.gather(groups.lowest_members())
     )
     return named, skipped
+
+
+def _short_text_links(posts: pl.DataFrame) -> Iterator[Link]:
+    """Link the posts without a picture that have the same short text. It may be chance, but a model sees one input."""
+    first_with: dict[str, int] = {}
+    for position, text in posts.filter(pl.col("picture").is_null()).select("position", "text").iter_rows():
+        words = texts.bare_words(text)
+        if len(words.encode()) < texts.MIN_BYTES:
+            yield first_with.setdefault(words or clean(text), position), position
 
 
 def _text_links(posts: pl.DataFrame) -> Iterator[Link]:

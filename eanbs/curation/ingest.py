@@ -76,19 +76,21 @@ def _read(snapshot: Snapshot, pack: Callable[[ImageFile], NamedImage]) -> pl.Dat
     return rows.with_columns(
         pl.col("label").replace_strict(label_meanings(rows["label"].unique(), source), return_dtype=pl.Int8),
         pl.col("split").replace_strict(splits, return_dtype=pl.String),
-        pl.col("event").replace_strict({each: _event(each) for each in rows["event"].unique()}, return_dtype=pl.String),
+        pl.col("event").replace_strict(
+            {each: event_name(each) for each in rows["event"].unique()}, return_dtype=pl.String
+        ),
         created_at=pl.Series(dates, dtype=pl.Datetime("us", "UTC")),
     )
 
 
-def _event(name: str) -> str | None:
+def event_name(name: str) -> str | None:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()) or None
 
 
 def _apply_split_file(rows: pl.DataFrame, path: Path) -> pl.DataFrame:
     given: dict[str, tuple[str | None, str | None]] = {}
     for cells in read_table(path, Columns(required=("id", "split"), optional=("event",))):
-        place = split_name(cells["split"], str(path)), _event(cells.get("event", ""))
+        place = split_name(cells["split"], str(path)), event_name(cells.get("event", ""))
         if given.setdefault(cells["id"], place) != place:
             raise EanbsError(f"{path} lists the id {cells['id']!r} twice, differently. Keep one of the rows.")
     schema = dict.fromkeys(("id", "given_split", "given_event"), pl.String)

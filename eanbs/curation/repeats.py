@@ -21,7 +21,7 @@ def drop_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     """Add the column `key`, and keep one row of each key. Which row stays never depends on the rows' order."""
     keys = (post_key(text, image) for text, image in rows.select("text", "image").iter_rows())
     rows = rows.with_columns(key=pl.Series(keys, dtype=pl.String))
-    rows = _settle_labels(_best_row_first(rows))
+    rows = _share_details(_settle_labels(_best_row_first(rows)))
     earlier_rows = pl.int_range(pl.len()).over("key", KEPT)
     rows = drop(rows, (earlier_rows > 0) & ~PROTECTED, "repeat")
     # Protected rows may still share a key, so those after the first get a number.
@@ -42,3 +42,9 @@ def _settle_labels(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.join(last_labels, on="key", how="left", maintain_order="left")
     rows = rows.with_columns(label=pl.when(KEPT & ~pl.col("disputed")).then("last_label").otherwise("label"))
     return drop(rows, pl.col("disputed") & ~PROTECTED, "conflicting_labels").drop("last_label", "disputed")
+
+
+def _share_details(rows: pl.DataFrame) -> pl.DataFrame:
+    """Give a row that lacks an event or a date that of its first repeat which has one."""
+    details = pl.col("event", "created_at")
+    return rows.with_columns(details.fill_null(details.drop_nulls().first().over("key")))

@@ -51,7 +51,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
         "funnel": [("reading", len(rows)), *((stage, summary["kept"]) for stage, summary in summaries.items())],
         "drops": gallery.kinds(rows, "reason"),
         "faults": gallery.kinds(rows, "image_problem"),
-        "shortcuts": shortcuts(posts),
+        "shortcuts": shortcuts(posts.sort("key")),
         "by_split": sorted(_balance(posts, "split"), key=lambda row: list(SHARES).index(row["name"])),
         "by_event": _balance(posts, "event") if posts["event"].count() else [],
         "reused": [
@@ -65,7 +65,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
 
 
 def shortcuts(posts: pl.DataFrame) -> list[tuple[Any, ...]]:
-    """Measure the accuracy of each look-up: from training to test, and with each post left out in turn."""
+    """Measure the accuracy of each look-up: from training to test, and if the posts were split at random."""
     clues = {
         "nothing (the majority class)": pl.lit(0),
         "the picture": pl.col("picture"),
@@ -73,15 +73,18 @@ def shortcuts(posts: pl.DataFrame) -> list[tuple[Any, ...]]:
         "whether there is an image": pl.col("image").is_null(),
     }
     vote = 2 * pl.col("label").cast(pl.Int64) - 1
-    training = vote * (pl.col("split") == "train")
+    training_vote = vote * (pl.col("split") == "train")
+    # Each fifth is judged by the other four. Leaving out single posts would make every balanced look-up lose its vote.
+    posts = posts.with_columns(fifth=pl.int_range(pl.len()).over("label") % 5)
 
-    def right(votes: pl.Expr, majority: pl.Expr) -> pl.Expr:
+    def is_right(votes: pl.Expr, majority: pl.Expr) -> pl.Expr:
         return (pl.when(pl.col("clue").is_not_null() & (votes != 0)).then(votes).otherwise(majority) > 0) == (vote > 0)
 
-    here = right(training.sum().over("clue"), training.sum()).filter(pl.col("split") == "test").mean()
-    at_random = right(vote.sum().over("clue") - vote, vote.sum()).mean()
+    here = is_right(training_vote.sum().over("clue"), training_vote.sum()).filter(pl.col("split") == "test").mean()
+    other_fifths = vote.sum().over("clue") - vote.sum().over("clue", "fifth")
+    at_random = is_right(other_fifths, vote.sum() - vote.sum().over("fifth")).mean()
     return [
-        (name, *posts.select("label", "split", clue=clue).select(here=here, at_random=at_random).row(0))
+        (name, *posts.with_columns(clue=clue).select(here=here, at_random=at_random).row(0))
         for name, clue in clues.items()
     ]
 

@@ -41,7 +41,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     summary = {**tally(rows), "posts": count_values(posts["split"]), "shares": shares}
     summary["test_copies_of_training"] = copies = len(posts.filter("seen", split="test"))
     if copies:
-        log.warning("%d test posts are copies of training or validation posts. Metrics also leave them out.", copies)
+        log.warning("%d test posts are copies of training or validation posts. The metrics leave them out.", copies)
     if unit and any(abs(shares[name] - SHARES[name]) > TOLERANCE for name in SHARES):
         sizes = posts[unit].value_counts()["count"]
         summary["note"] = (

@@ -36,7 +36,9 @@ def reliability(labels: NDArray[Any], p_fake: NDArray[Any]) -> list[tuple[float,
     return [(float(p_fake[inside].mean()), float(labels[inside].mean()), int(inside.sum())) for inside in members]
 
 
-def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float:
+def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float | None:
+    if not len(labels):
+        return None
     return sum(abs(said - observed) * count for said, observed, count in reliability(labels, p_fake)) / len(labels)
 
 
@@ -66,3 +68,9 @@ def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -
 
 def interval(draws: NDArray[np.float64]) -> Interval:
     return Interval(low=np.quantile(draws, 0.025), high=np.quantile(draws, 0.975))
+
+
+def leads(labels: NDArray[Any], ours: NDArray[Any], theirs: NDArray[Any], groups: NDArray[Any]) -> dict[str, Interval]:
+    """Find how far one model's scores are ahead of another's in each headline figure, on the same draws of groups."""
+    our_draws, their_draws = resample(labels, ours, groups), resample(labels, theirs, groups)
+    return {metric: interval(our_draws[metric] - their_draws[metric]) for metric in HEADLINE}

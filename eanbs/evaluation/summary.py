@@ -1,11 +1,13 @@
 """From scored, labelled posts to a model's metrics."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 from numpy.typing import NDArray
 
-from eanbs.evaluation.measures import calibration_error, interval, measure, resample
+from eanbs.curation.folds import fewest_groups
+from eanbs.evaluation.measures import calibration_error, interval, leads, measure, resample
 from eanbs.metrics import (
     HEADLINE,
     BaselineMeasures,
@@ -17,37 +19,44 @@ from eanbs.metrics import (
     Verdicts,
 )
 from eanbs.post import CASES
+from eanbs.verdicts import Verdict
 
-BASELINES = ("majority", "tfidf")
-_FEWEST_GROUPS = 5
+FEWEST_GROUPS = 5
 """Luck ranks fewer groups of a label perfectly, and resampling then shows no noise at all."""
 
 
-def summarise(posts: pl.DataFrame, stated_precision: float, text_only: bool) -> Metrics:
-    """Measure posts that have the columns `p_fake`, `verdict` and `case`, and a column for each baseline."""
+def summarise(all_posts: pl.DataFrame, baselines: Sequence[str], stated_precision: float, text_only: bool) -> Metrics:
+    """Measure posts that have the columns `p_fake`, `verdict`, `familiar` and `case`, and one for each baseline.
+
+    A post that is marked `seen` copies a training post, so it counts only in `with_copies`.
+    """
+    posts = all_posts.filter(~pl.col("seen"))
     labels, p_fake, groups = (posts[column].to_numpy() for column in ("label", "p_fake", "group"))
-    draws = resample(labels, p_fake, groups)
-    baselines = {}
-    for name in BASELINES:
-        their_p_fake = posts[name].to_numpy()
-        their_draws = resample(labels, their_p_fake, groups)
-        baselines[name] = BaselineMeasures(
-            **dict(measure(labels, their_p_fake)),
-            each_image_once=each_image_once(posts, their_p_fake),
-            lead={metric: interval(draws[metric] - their_draws[metric]) for metric in HEADLINE},
-        )
-    fewest_groups = min(posts.filter(label=label)["group"].n_unique() for label in (0, 1))
+    draws = resample(labels, p_fake, groups) if fewest_groups(posts) else {}
+    measured = {name: _measure_baseline(posts, name) for name in baselines}
+    over_tfidf = measured["tfidf"].lead if "tfidf" in measured else None
     return Metrics(
         **dict(measure_posts(posts)),
         calibration_error=calibration_error(labels, p_fake),
-        intervals={metric: interval(draws[metric]) for metric in HEADLINE},
-        baselines=baselines,
-        conclusion=conclude(baselines["majority"].lead, baselines["tfidf"].lead, fewest_groups),
+        intervals={metric: interval(draws[metric]) for metric in HEADLINE if draws},
+        baselines=measured,
+        conclusion=conclude(measured["majority"].lead, over_tfidf, fewest_groups(posts)),
         verdicts=_measure_verdicts(posts, stated_precision),
-        without_copies=measure_posts(posts.filter(~pl.col("seen"))),
+        without_copies=measure_posts(posts),
+        with_copies=measure_posts(all_posts),
         each_image_once=each_image_once(posts, p_fake),
         cases={case: measure_posts(posts.filter(case=case)) for case in CASES},
         text_only=text_only,
+        familiar_share=posts.select(pl.mean("familiar")).item(),
+    )
+
+
+def _measure_baseline(posts: pl.DataFrame, name: str) -> BaselineMeasures:
+    labels, ours, theirs, groups = (posts[column].to_numpy() for column in ("label", "p_fake", name, "group"))
+    return BaselineMeasures(
+        **dict(measure(labels, theirs)),
+        each_image_once=each_image_once(posts, theirs),
+        lead=leads(labels, ours, theirs, groups) if fewest_groups(posts) else {},
     )
 
 
@@ -61,25 +70,33 @@ def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> Measures:
     return measure(shown["label"].to_numpy(), shown["p_fake"].to_numpy(), shown["weight"].to_numpy())
 
 
-def conclude(over_majority: dict[str, Interval], over_tfidf: dict[str, Interval], fewest_groups: int) -> Conclusion:
+def conclude(
+    over_majority: dict[str, Interval], over_tfidf: dict[str, Interval] | None, fewest_groups: int
+) -> Conclusion:
     """Judge a model by its leads. To be useful, it must rank better than chance and answer better than a constant."""
-    if min(over_majority["auc"].low, over_majority["macro_f1"].low) <= 0:
+    if fewest_groups and min(over_majority["auc"].low, over_majority["macro_f1"].low) <= 0:
         return "not_useful"
-    if fewest_groups < _FEWEST_GROUPS:
+    if fewest_groups < FEWEST_GROUPS:
         return "too_few"
+    if over_tfidf is None:
+        return "beats_majority"
     if over_tfidf["auc"].low > 0:
         return "beats_tfidf"
     return "below_tfidf" if over_tfidf["auc"].high < 0 else "level_with_tfidf"
 
 
 def _measure_verdicts(posts: pl.DataFrame, stated_precision: float) -> Verdicts:
-    def measure_verdict(verdict: str, right_label: int) -> VerdictMeasures:
-        is_right = posts.filter(verdict=verdict)["label"].to_numpy() == right_label
-        return VerdictMeasures(posts=len(is_right), precision=is_right.mean() if len(is_right) else None)
+    def measure_verdict(verdict: Verdict) -> VerdictMeasures:
+        labels = posts.filter(verdict=verdict)["label"].to_numpy()
+        has_precision = verdict != "review" and len(labels)
+        precision = (labels == (verdict == "fake")).mean() if has_precision else None
+        return VerdictMeasures(posts=len(labels), precision=precision, fakes=labels.sum())
 
+    review = measure_verdict("review")
     return Verdicts(
         stated_precision=stated_precision,
-        review_share=len(posts.filter(verdict="review")) / len(posts),
-        fake=measure_verdict("fake", 1),
-        real=measure_verdict("real", 0),
+        review_share=review.posts / max(len(posts), 1),
+        fake=measure_verdict("fake"),
+        real=measure_verdict("real"),
+        review=review,
     )

@@ -32,6 +32,9 @@ class Feature:
     def presence(self, inputs: Inputs) -> Tensor:  # → (B, 1), which is 0 for a post without this modality
         return inputs[f"{self.modality}_mask"].unsqueeze(1)
 
+    def as_vectors(self, values: Tensor) -> Tensor:  # (B, d) or (B, 49, d) → (B, d)
+        return values.float().mean(1) if self.name == "regions" else values.float()
+
 
 def has_agreement(features: Sequence[Feature]) -> bool:
     return any(feature.aligned for feature in features)
@@ -41,3 +44,9 @@ def agreement(features: Sequence[Feature], inputs: Inputs) -> Tensor:  # → (B,
     """Return the cosine of the text and the image, in the space that two aligned features share."""
     text, image = (inputs[feature.name] for feature in features if feature.aligned)
     return (text * image).sum(1)
+
+
+def vector_features(features: Sequence[Feature]) -> list[Feature]:
+    """Choose the features that sum up a text or an image. The regions count only if the encoder gives no vector."""
+    has_image_vector = any(feature.modality == "image" and feature.name != "regions" for feature in features)
+    return [feature for feature in features if feature.name != "regions" or not has_image_vector]

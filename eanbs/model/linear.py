@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from eanbs.model.blocks import Standardise, unit
-from eanbs.model.features import Feature, Inputs
+from eanbs.model.features import Feature, Inputs, vector_features
 from eanbs.post import CASES
 from eanbs.preprocessing.ngrams import BUCKETS
 
@@ -34,17 +34,14 @@ class VectorModel(nn.Module):
 
     def __init__(self, features: Sequence[Feature]) -> None:
         super().__init__()
-        # The mean of the regions stands in for the image only if the encoder gives no vector of its own.
-        has_image_vector = any(feature.modality == "image" and feature.name != "regions" for feature in features)
-        self.features = [feature for feature in features if feature.name != "regions" or not has_image_vector]
+        self.features = vector_features(features)
         self.scales = nn.ModuleDict({feature.name: Standardise(feature.width) for feature in self.features})
         self.register_buffer("coefficients", torch.zeros(len(CASES), sum(feature.width for feature in self.features)))
 
     def vectors(self, inputs: Inputs) -> Tensor:  # → (B, the widths' sum), zero where a modality is missing
         parts = []
         for feature in self.features:
-            values = inputs[feature.name]
-            vector = values.float().mean(1) if feature.name == "regions" else values
+            vector = feature.as_vectors(inputs[feature.name])
             parts.append(unit(self.scales[feature.name](vector)) * feature.presence(inputs))
         return torch.cat(parts, 1)
 

@@ -17,7 +17,7 @@ from eanbs.curation.folds import is_learnt
 from eanbs.curation.posts import load_posts, raw_post
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
-from eanbs.evaluation.measures import interval, resample
+from eanbs.evaluation.measures import interval, leads, resample
 from eanbs.hashing import hash_file
 from eanbs.operations.releases import Release, Releases
 from eanbs.preprocessing.images import DECODERS
@@ -82,17 +82,42 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
     }
     if current:
         scores["current"] = _score(current, fair, shards)
-    labels = fair["label"].to_numpy()
-    auc = evidence["auc"] = {name: float(roc_auc_score(labels, each)) for name, each in scores.items()}
-    spread = interval(resample(labels, scores["candidate"], fair["group"].to_numpy())["auc"])
-    evidence["interval"] = spread.model_dump()
-    measured = f"on {len(fair)} unseen posts its AUC is {auc['candidate']:.3f}"
+    earlier_loss = json.loads(current.record.read_bytes()).get("loss", 0.0) if current else 0.0
+    return compare_scores(fair, scores, earlier_loss, evidence)
+
+
+def compare_scores(
+    posts: pl.DataFrame, scores: dict[str, NDArray[np.float64]], earlier_loss: float, evidence: dict[str, Any]
+) -> dict[str, Any]:
+    """Refuse a candidate that is worse than TF-IDF or the current release beyond the noise, or return the evidence.
+
+    A release's `loss` is the AUC that it and the releases before it have given up since the best one. It counts
+    against the next candidate, so that losses within the noise cannot add up.
+    """
+    labels, groups, ours = posts["label"].to_numpy(), posts["group"].to_numpy(), scores["candidate"]
+    auc = {name: float(roc_auc_score(labels, each)) for name, each in scores.items()}
+    spread = interval(resample(labels, ours, groups)["auc"])
+    lead = {name: leads(labels, ours, each, groups)["auc"] for name, each in scores.items() if name != "candidate"}
+    evidence = evidence | {
+        "auc": auc,
+        "interval": dict(spread),
+        "lead": {name: dict(each) for name, each in lead.items()},
+    }
+    measured = f"on {len(posts)} unseen posts its AUC is {auc['candidate']:.3f}"
     if spread.low <= 0.5:
         raise Refused(f"{measured}, which is not clearly above the majority class's 0.5.", evidence)
-    if current and auc["candidate"] < auc["current"]:
-        raise Refused(f"{measured}, below the current release's {auc['current']:.3f}.", evidence)
-    if auc["candidate"] <= auc["tfidf"] and auc["candidate"] < 1:
-        raise Refused(f"{measured}, which does not beat TF-IDF's {auc['tfidf']:.3f}.", evidence)
+    if "current" in scores:
+        evidence["loss"] = max(0.0, earlier_loss + auc["current"] - auc["candidate"])
+        if lead["current"].high < 0:
+            raise Refused(f"{measured}, clearly below the current release's {auc['current']:.3f}.", evidence)
+        if auc["candidate"] < auc["current"] and lead["current"].high < earlier_loss:
+            raise Refused(
+                f"{measured}, against the current release's {auc['current']:.3f}. With the {earlier_loss:.3f} that "
+                "earlier releases gave up, that is a loss beyond the noise.",
+                evidence,
+            )
+    if lead["tfidf"].high < 0:
+        raise Refused(f"{measured}, clearly below TF-IDF's {auc['tfidf']:.3f}.", evidence)
     return evidence
 
 

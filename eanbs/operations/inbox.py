@@ -28,6 +28,7 @@ class BadInput(EanbsError):
 class ScoredDay:
     path: Path
     statuses: dict[str, int]
+    unfamiliar_share: float | None
     checks: dict[str, checks.Result]
 
 
@@ -56,4 +57,4 @@ def score_day(workspace: Workspace, settings: Nightly, day: str, release: Releas
         if Arrival.of(folder).fingerprint != arrival.fingerprint:
             raise EanbsError(f"The files of {day} changed while they were scored, so those scores were discarded.")
     receipt(workspace.scores, day).write_text(arrival.fingerprint)
-    return ScoredDay(path, dict(statuses), results)
+    return ScoredDay(path, dict(statuses), scores.select((~pl.col("familiar")).mean()).item(), results)

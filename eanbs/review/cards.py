@@ -22,6 +22,7 @@ class Content:
     verdict: str
     agreement: float | None
     image_problem: str | None
+    familiar: bool | None
     posts: list[tuple[str, str, str, str | None]] = field(default_factory=list)
     """The id, date and event of each, and its own text where that differs."""
 

@@ -90,7 +90,7 @@ def _distinct_contents(
     rows: Sequence[Row], scores: Path, images: Mapping[tuple[ImageFile, ...], str | None]
 ) -> list[Content]:
     """Gather the posts that carry the same content, and leave out those that have nothing to show."""
-    scored = pq.read_table(scores, columns=["p_fake", "verdict", "agreement", "image_problem"]).to_pylist()
+    scored = pq.read_table(scores, columns=["p_fake", "verdict", "agreement", "image_problem", "familiar"]).to_pylist()
     dates, _ = parse_dates([row.cells.get("created_at", "") for row in rows])
     contents: dict[tuple[str, str | None], Content] = {}
     for row, date, score in zip(rows, dates, scored, strict=True):

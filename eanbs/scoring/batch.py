@@ -93,12 +93,14 @@ def _score_parts(posts: Snapshot, scorer: Scorer, folder: Path, scheduler: str |
 
 def _join_parts(parts: list[Path], folder: Path, out: Path) -> Counter[str]:
     statuses: Counter[str] = Counter()
+    familiar: Counter[bool | None] = Counter()
     devices = set()
 
     def tables() -> Iterator[pa.Table]:
         for part in parts:
             table = pq.ParquetFile(pa.BufferReader(part.read_bytes())).read(use_threads=False)
             statuses.update(table["status"].to_pylist())
+            familiar.update(table["familiar"].to_pylist())
             devices.add(table.schema.metadata[b"ran"].decode())
             yield table.replace_schema_metadata()
 
@@ -106,7 +108,15 @@ def _join_parts(parts: list[Path], folder: Path, out: Path) -> Counter[str]:
         writer_for(out)(tables(), file)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     log.info("Wrote %s, scored on %s: %s", out, " and ".join(sorted(devices)), counts)
+    log.info("%s", _describe_familiarity(familiar))
     return statuses
+
+
+def _describe_familiarity(counts: Counter[bool | None]) -> str:
+    if counts[None]:
+        return "This bundle cannot tell unfamiliar posts, so it gives them verdicts too. A newly trained one can."
+    share = counts[False] / counts.total()
+    return f"{share:.0%} of the posts ({counts[False]:,}) are unfamiliar to the model, and have the verdict review."
 
 
 def _draft_in(folder: Path) -> Path:

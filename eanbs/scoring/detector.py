@@ -35,6 +35,8 @@ class Score:
     """Why a named image was not used."""
     model: str
     """The id of the bundle that gave this score."""
+    familiar: bool | None
+    """Whether the post is like the training posts. If not, its verdict is `review`. A bundle of format 1 gives None."""
 
 
 class Detector:
@@ -86,17 +88,19 @@ class Detector:
 
     def _score(self, outcome: Outcome) -> Score:
         problem = outcome.image_problem.value if outcome.image_problem else None
-        if not (case := case_of(outcome.has_text, outcome.has_image, self.manifest.modalities)):
-            return Score(None, "review", "unscorable", None, problem, self.model)
+        case = case_of(outcome.has_text, outcome.has_image, self.manifest.modalities)
+        familiar = bool(case and outcome.outputs["familiar"]) if self.manifest.knows_familiarity else None
+        if not case:
+            return Score(None, "review", "unscorable", None, problem, self.model, familiar)
         status: Status = "ok"
         if not outcome.has_text:
             status = "no_text"
         elif not outcome.has_image:
             status = "bad_image" if outcome.image_problem else "no_image"
         p_fake = outcome.outputs["p_fake"]
-        verdict = self.thresholds[case].verdict(p_fake)
+        verdict = self.thresholds[case].verdict(p_fake, familiar)
         agreement = outcome.outputs.get("agreement") if status == "ok" else None
-        return Score(p_fake, verdict, status, agreement, problem, self.model)
+        return Score(p_fake, verdict, status, agreement, problem, self.model, familiar)
 
 
 def _start_engine(folder: Path, manifest: Manifest, device: Device, precision: str) -> tuple[Engine, Precision]:

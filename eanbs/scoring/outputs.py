@@ -1,7 +1,5 @@
 """Write scores as Parquet, CSV or JSONL."""
 
-import csv
-import io
 import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eanbs.errors import EanbsError
+from eanbs.spreadsheets import csv_lines
 
 SCHEMA = pa.schema(
     {
@@ -21,6 +20,7 @@ SCHEMA = pa.schema(
         "agreement": pa.float64(),
         "image_problem": pa.string(),
         "model": pa.string(),
+        "familiar": pa.bool_(),
     }
 )
 
@@ -46,14 +46,6 @@ def _jsonl(tables: Iterable[pa.Table], file: BinaryIO) -> None:
 
 
 def _csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
-    file.write(f"{','.join(SCHEMA.names)}\r\n".encode())
+    file.write(csv_lines([SCHEMA.names]))
     for table in tables:
-        text = io.StringIO()
-        csv.writer(text).writerows(map(_as_text, row.values()) for row in table.to_pylist())
-        file.write(text.getvalue().encode())
-
-
-def _as_text(cell: object) -> object:
-    """Put an apostrophe before a cell that starts like a formula, since a spreadsheet would run it."""
-    risky = isinstance(cell, str) and (cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")))
-    return f"'{cell}" if risky else cell
+        file.write(csv_lines(row.values() for row in table.to_pylist()))

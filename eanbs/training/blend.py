@@ -1,5 +1,6 @@
 """Fit the linear models, and the weights that blend them with the networks."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,39 +12,45 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 from torch import nn
 
-from eanbs.model.linear import NgramModel, VectorModel
-from eanbs.post import CASES
+from eanbs.curation.folds import post_weights
+from eanbs.model.linear import NgramModel
 from eanbs.preprocessing.ngrams import BUCKETS, ngram_ids
 from eanbs.training.dataset import LINEAR_SAMPLE, Dataset
-from eanbs.training.initial_state import moments_of
+from eanbs.training.ridge import Ridge
 
-_RIDGE = 3.0
-_LOGITS_PER_UNIT = 6.0
-"""Brings a regression on labels of 0 and 1 to about the scale of a logit."""
+_PENALTY = 3.0
+"""The ridge penalty for a familiar story."""
 _EVENNESS = 20.0
 """The pull of a blend towards equal weights. Held-out posts are few, and the opinions much alike."""
 
 
-def post_weights(posts: pl.DataFrame) -> NDArray[np.float64]:
-    """Weigh the posts so that a group of n copies counts as √n posts."""
-    return posts.select(pl.len().over("group") ** -0.5).to_series().to_numpy()
+@dataclass(frozen=True)
+class NewStorySettings:
+    """How a post of a new story is scored: by a ridge regression of its own, with some help from the n-gram model."""
+
+    penalty: float = 10.0
+    within_events: bool = False
+    ngram_weight: float = 0.25
 
 
-def fit_linear(training: Dataset) -> nn.ModuleList:
-    ngrams, vectors = NgramModel(), VectorModel(list(training.features))
-    _fit_ngrams(ngrams, training.only("text").posts.head(LINEAR_SAMPLE))
-    _fit_vectors(vectors, training)
-    return nn.ModuleList([ngrams, vectors])
+def fit_linear(training: Dataset, new_story: NewStorySettings) -> nn.ModuleList:
+    """Fit the n-gram model, the ridge regression for a familiar story, and the one for a new story."""
+    ridge = Ridge(training)
+    return nn.ModuleList(
+        [fit_ngrams(training), ridge.solve(_PENALTY), ridge.solve(new_story.penalty, new_story.within_events)]
+    )
 
 
-def _fit_ngrams(model: NgramModel, posts: pl.DataFrame) -> None:
+def fit_ngrams(training: Dataset) -> NgramModel:
+    model = NgramModel()
+    posts = training.only("text").posts.head(LINEAR_SAMPLE)
     labels, weights = posts["label"].to_numpy(), post_weights(posts)
     if len(np.unique(labels)) < 2:
-        return
+        return model
     present = sparse.vstack([_presence(part["cleaned"].to_list()) for part in posts.iter_slices(1024)], format="csr")
     frequency = np.bincount(present.indices, minlength=BUCKETS)
     if not len(known := np.flatnonzero(frequency >= 2)):
-        return
+        return model
     present = present[:, known]
     real, fake = (1 + present.T @ (weights * (labels == label)) for label in (0, 1))
     # Inverse document frequency, raised for n-grams that lean to one label, as in naive Bayes.
@@ -52,34 +59,13 @@ def _fit_ngrams(model: NgramModel, posts: pl.DataFrame) -> None:
     fitted = LogisticRegression(C=10, max_iter=1000).fit(normalize(present @ sparse.diags(importance)), labels, weights)
     model.importance[known] = torch.from_numpy(importance)
     model.coefficients[known] = torch.from_numpy(fitted.coef_[0]).float()
+    return model
 
 
 def _presence(texts: list[str]) -> Any:
     ids = ngram_ids(texts)
     rows, columns = np.nonzero(ids)
     return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, ids[rows, columns])), (len(texts), BUCKETS))
-
-
-@torch.no_grad()
-def _fit_vectors(model: VectorModel, training: Dataset) -> None:
-    """Solve the ridge regression from sums over batches, so that the posts need not fit in memory."""
-    training = training.with_features([feature.name for feature in model.features])
-    modalities = []
-    for feature in model.features:
-        scale = model.scales[feature.name]
-        scale.mean[:], scale.deviation[:] = moments_of(training, feature)  # type: ignore[operator]
-        modalities += [feature.modality] * feature.width
-    weights = torch.tensor(post_weights(training.posts), dtype=torch.float32)
-    labels = torch.tensor(training.labels, dtype=torch.float32)
-    targets = (labels - weights @ labels / weights.sum()) * _LOGITS_PER_UNIT
-    gram, moment = _RIDGE * torch.eye(len(modalities)), torch.zeros(len(modalities))
-    for rows in torch.arange(len(training)).split(256):
-        vectors = model.vectors(training.inputs(rows.numpy(), torch.device("cpu")))
-        gram.addmm_(vectors.T * weights[rows], vectors)
-        moment += (weights * targets)[rows] @ vectors
-    for number, case in enumerate(CASES):
-        used = torch.tensor([case in (modality, "both") for modality in modalities])
-        model.coefficients[number, used] = torch.linalg.solve(gram[used][:, used], moment[used])
 
 
 def fit_blend(opinions: NDArray[np.floating], posts: pl.DataFrame) -> NDArray[np.float64]:

@@ -4,29 +4,46 @@ from collections.abc import Sequence
 
 import polars as pl
 import torch
-from scipy.special import expit
-from sklearn.metrics import roc_auc_score
 
+from eanbs.curation.folds import post_weights
 from eanbs.model.predictor import Predictor
-from eanbs.post import CASES, Case
-from eanbs.training.blend import fit_blend, post_weights
+from eanbs.post import CASES
+from eanbs.training.blend import NewStorySettings, fit_blend
 from eanbs.training.one_fold import TrainedFold
 from eanbs.verdicts import Tally
 
+_HELD_OUT = pl.Schema(
+    {"key": pl.String, "label": pl.Int8, "case": pl.String, "p_fake": pl.Float32, "familiar": pl.Boolean}
+)
 
-def calibrate(predictor: Predictor, folds: Sequence[TrainedFold]) -> dict[Case, float | None]:
-    """Set the predictor's weights and its tally for each case that was held out, and return each one's held-out AUC."""
-    aucs: dict[Case, float | None] = {}
+
+def calibrate(predictor: Predictor, folds: Sequence[TrainedFold], new_story: NewStorySettings) -> pl.DataFrame:
+    """Set the predictor's weights and its tally for each case, and return each held-out post's score in each case."""
+    scored = [_HELD_OUT.to_frame()]
     for number, case in enumerate(CASES):
         parts = [fold.held_out[case] for fold in folds if case in fold.held_out]
         if not parts:
             continue
         posts = pl.concat(parts)
-        opinions, labels = posts["opinions"].to_numpy(), posts["label"].to_numpy()
+        opinions, margin = (torch.tensor(posts[column].to_numpy()) for column in ("opinions", "margin"))
         if predictor.blueprint.model.blend:
-            fitted = torch.from_numpy(fit_blend(opinions, posts))
-            predictor.weights[number], predictor.bias[number] = fitted[:-1], fitted[-1]
-        p_fake = expit(opinions @ predictor.weights[number].numpy() + predictor.bias[number].item())
-        predictor.policy.held_out[case] = Tally.count(labels, p_fake, post_weights(posts))
-        aucs[case] = float(roc_auc_score(labels, p_fake)) if posts["label"].n_unique() == 2 else None
-    return aucs
+            predictor.weights[number], predictor.bias[number] = _fit_weights(opinions, posts, new_story)
+        p_fake = predictor.combine(opinions, margin, torch.full((len(posts),), number)).numpy()
+        predictor.policy.held_out[case] = Tally.count(posts["label"].to_numpy(), p_fake, post_weights(posts))
+        scored.append(posts.select("key", "label", case=pl.lit(case), p_fake=p_fake, familiar=pl.col("margin") >= 0))
+    return pl.concat(scored)
+
+
+def _fit_weights(
+    opinions: torch.Tensor, posts: pl.DataFrame, new_story: NewStorySettings
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the weights (2, opinions) and the biases (2,), for a familiar story and for a new one.
+
+    The opinions are those of the network, the n-grams, the usual ridge regression and the one for a new story.
+    """
+    *familiar_weights, familiar_bias = fit_blend(opinions[:, :3].numpy(), posts)
+    # Held-out stories have chosen this mix. They cannot set its scale, since their shares of fakes differ too much.
+    mix = torch.tensor([0, new_story.ngram_weight, 0, 1])
+    scale, new_bias = fit_blend((opinions @ mix)[:, None].numpy(), posts)
+    weights = torch.stack([torch.tensor([*familiar_weights, 0.0]), scale * mix])
+    return weights, torch.tensor([familiar_bias, new_bias])

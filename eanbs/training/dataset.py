@@ -79,6 +79,10 @@ class Dataset:
     def where(self, condition: pl.Expr) -> "Dataset":
         return replace(self, posts=self.posts.filter(condition))
 
+    def head(self, count: int) -> "Dataset":
+        """Take the first posts, which are a fair sample, since they are sorted by a hash."""
+        return replace(self, posts=self.posts.head(count))
+
     def side(self, split: str) -> "Dataset":
         return self.where(pl.col("split") == split)
 

@@ -70,10 +70,15 @@ def find_events(training: Dataset, seed: int) -> NDArray[np.int64]:
     if named.drop_nulls().n_unique() > 1:
         largest = named.drop_nulls().value_counts().sort("count", "event", descending=True).head(MAX_EVENTS)["event"]
         return named.replace_strict(largest.sort(), range(len(largest)), default=-1, return_dtype=pl.Int64).to_numpy()
+    return find_topics(training, CLUSTERS, seed)
+
+
+def find_topics(training: Dataset, count: int, seed: int) -> NDArray[np.int64]:
+    """Cluster the posts by their texts, and return each one's cluster."""
     rows = training.posts["text_row"].to_numpy()
     vectors = training.stored("text_vector")
     sample = vectors[_spread(np.unique(rows))].astype(np.float32)
-    means = MiniBatchKMeans(min(CLUSTERS, len(sample)), n_init=3, random_state=seed).fit(sample)
+    means = MiniBatchKMeans(min(count, len(sample)), n_init=3, random_state=seed).fit(sample)
     parts = np.array_split(rows, len(rows) // _SAMPLE + 1)
     return np.concatenate([means.predict(vectors[part].astype(np.float32)) for part in parts]).astype(np.int64)
 

@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 
 from eanbs.config import Params
+from eanbs.curation.folds import is_new_to
 from eanbs.encoders.frozen import best_device
 from eanbs.model.network import Eanbs, Sizes
-from eanbs.post import Case
-from eanbs.training.blend import fit_linear
+from eanbs.post import CASES, Case, Modality
+from eanbs.training.blend import NewStorySettings, fit_linear
 from eanbs.training.dataset import Dataset
+from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.initial_state import InitialState
 from eanbs.training.loop import Epoch, fit, predict
 
@@ -22,19 +24,34 @@ class TrainedFold:
     sizes: Sizes
     epochs: list[Epoch]
     held_out: dict[Case, pl.DataFrame]
-    """The held-out posts that can be shown as each case, with the column `opinions`: a logit from each model."""
+    """The held-out posts that can be shown as each case, with their `margin` of familiarity and their `opinions`."""
 
 
-def train_fold(training: Dataset, held_out: Dataset, cases: Sequence[Case], params: Params) -> TrainedFold:
-    device = best_device()
+def train_network(training: Dataset, validation: Dataset, params: Params) -> tuple[Eanbs, Sizes, list[Epoch]]:
     state = InitialState.learn(training, params)
     network = Eanbs(state.sizes, params.model, params.train.adversary)
     state.apply(network)
-    epochs = fit(network.to(device), training, state.events, held_out, params.train)
-    models = [network, *fit_linear(training).to(device)] if params.model.blend else [network]
-    opinions = {}
-    for case in cases:
-        if len(shown := held_out.only(case)):
+    return network, state.sizes, fit(network.to(best_device()), training, state.events, validation, params.train)
+
+
+def train_fold(
+    training: Dataset, held_out: Dataset, modalities: Sequence[Modality], new_story: NewStorySettings, params: Params
+) -> TrainedFold:
+    network, sizes, epochs = train_network(training, held_out, params)
+    models = [network, *fit_linear(training, new_story).to(best_device())] if params.model.blend else [network]
+    familiarity = fit_familiarity(training, modalities)
+    new_posts = held_out.where(is_new_to(training.posts))
+    results = {}
+    for case in _trained_cases(modalities, params):
+        if len(shown := new_posts.only(case)):
             logits = np.stack([predict(model, shown) for model in models], 1)
-            opinions[case] = shown.posts.select("label", "group", opinions=logits)
-    return TrainedFold(network.cpu(), state.sizes, epochs, opinions)
+            margin = predict(familiarity, shown, ngrams=False)
+            results[case] = shown.posts.select("key", "label", "group", opinions=logits, margin=margin)
+    return TrainedFold(network.cpu(), sizes, epochs, results)
+
+
+def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[Case]:
+    """List the cases that training shows the model. A post of any other case gets the verdict `review`."""
+    if len(modalities) == 1:
+        return modalities
+    return CASES if params.train.hide_modality else ["both"]

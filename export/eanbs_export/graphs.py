@@ -30,14 +30,15 @@ class _Head(nn.Module):
         self.inputs = ["input_ids", "attention_mask", "text_mask", "image_mask"]
         self.inputs += ["ngram_ids"] if predictor.linear else []
         self.inputs += [feature.name for feature in predictor.features]
-        self.outputs = ["p_fake", "agreement"] if has_agreement(predictor.features) else ["p_fake"]
+        self.outputs = ["p_fake", *(["agreement"] if has_agreement(predictor.features) else []), "familiar"]
         self.eval()
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self.inputs, tensors, strict=True))
-        if has_agreement(self.predictor.features):
-            return self.predictor(inputs), agreement(self.predictor.features, inputs)
-        return (self.predictor(inputs),)
+        outputs = {"p_fake": self.predictor(inputs), "familiar": self.predictor.familiarity(inputs) >= 0}
+        if "agreement" in self.outputs:
+            outputs["agreement"] = agreement(self.predictor.features, inputs)
+        return tuple(outputs[name] for name in self.outputs)
 
 
 def write_encoder(encoder: Encoder, example: Inputs, bundle: Path) -> None:

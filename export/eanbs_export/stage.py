@@ -18,7 +18,7 @@ from eanbs.errors import EanbsError
 from eanbs.hashing import hash_file
 from eanbs.metrics import Metrics
 from eanbs.model.features import Inputs
-from eanbs.model.predictor import Predictor
+from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset, Description
 from eanbs.workspace import Summary, Workspace
@@ -55,6 +55,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         encoders=description.encoders,
         copy_encoder=write_copy_encoder(workspace, params),
         data_revision=hash_file(workspace.splits),
+        weights_revision=weights_revision(workspace.model),
         modalities=predictor.blueprint.modalities,
         policy=predictor.policy,
         thresholds=predictor.policy.thresholds(),

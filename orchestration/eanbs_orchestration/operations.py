@@ -44,7 +44,7 @@ def nightly_definitions(workspace: Workspace, params: Params, stages: Sequence[d
 def _release_asset(workspace: Workspace, export: dg.AssetsDefinition) -> dg.AssetsDefinition:
     @dg.asset(group_name="nightly", deps=[export])
     def release(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        """Makes the model current if it passes parity, beats the baselines and is no worse on posts new to both."""
+        """Makes the model current, unless it is clearly worse than TF-IDF or the current release on new posts."""
         from eanbs.operations.gate import Refused
 
         try:
@@ -86,6 +86,7 @@ def _scores_asset(
                 "release": current.name,
                 "model": model_id(current.bundle),
                 "dagster/row_count": sum(day.statuses.values()),
+                "unfamiliar_share": day.unfamiliar_share,
                 **day.statuses,
             },
             check_results=[

@@ -24,6 +24,8 @@ class Stage:
     inputs: tuple[Path, ...]
     outputs: tuple[Path, ...]
     templates: tuple[str, ...] = ()
+    runs_model_encoders: bool = False
+    runs_copy_encoder: bool = False
 
     @property
     def all_outputs(self) -> tuple[Path, ...]:
@@ -32,9 +34,9 @@ class Stage:
     def code(self, params: Params) -> list[str]:
         """List the files whose change reruns the stage: what it imports, its encoders' loaders and its templates."""
         rows = []
-        if "image" in self.params:
+        if self.runs_model_encoders:
             rows += [TEXT_ENCODER, *image_encoder_rows(params.image.encoder)]
-        if {"dedupe", "dedupe.encoder"}.intersection(self.params):
+        if self.runs_copy_encoder:
             rows.append(COPY_ENCODER)
         return [*imported_files([self.module, *(row.loader_module for row in rows)]), *self.templates]
 
@@ -79,6 +81,7 @@ STAGES = (
         params=("dedupe", "split.protocol"),
         inputs=(RELATIVE.screened, RELATIVE.images),
         outputs=(RELATIVE.grouped, RELATIVE.labelled),
+        runs_copy_encoder=True,
     ),
     Stage(
         "split",
@@ -113,13 +116,14 @@ STAGES = (
         params=("text", "image", "model.embeddings"),
         inputs=(RELATIVE.validation, RELATIVE.images, RELATIVE.grouped, RELATIVE.splits),
         outputs=(RELATIVE.features,),
+        runs_model_encoders=True,
     ),
     Stage(
         "train",
         "model",
         "Trains EANBS on the stored features, and calibrates it on held-out posts.",
         "eanbs.training.train",
-        params=("seed", "model", "train", "split.protocol"),
+        params=("seed", "model", "train"),
         inputs=_DATASET,
         outputs=(RELATIVE.model, RELATIVE.loss),
     ),
@@ -128,9 +132,16 @@ STAGES = (
         "model",
         "Measures the model on the test split, beside its baselines, and writes the report.",
         "eanbs.evaluation.evaluate",
-        params=("split.protocol", "train.folds"),
+        params=("sources", "seed", "quality", "dedupe", "split", "text", "image", "model", "train"),
         inputs=(*_DATASET, RELATIVE.images, RELATIVE.model),
-        outputs=(RELATIVE.predictions, RELATIVE.metrics, RELATIVE.confusion, RELATIVE.report, RELATIVE.model_card),
+        outputs=(
+            RELATIVE.predictions,
+            RELATIVE.metrics,
+            RELATIVE.confusion,
+            RELATIVE.mislabelled,
+            RELATIVE.report,
+            RELATIVE.model_card,
+        ),
         templates=("eanbs/evaluation/model.html", "eanbs/pages/mistakes.html", *_BASE_PAGE),
     ),
     Stage(
@@ -141,6 +152,8 @@ STAGES = (
         params=("text", "image", "quality", "dedupe.encoder", "train.folds"),
         inputs=(*_DATASET, RELATIVE.images, RELATIVE.labelled, RELATIVE.model, RELATIVE.metrics, RELATIVE.model_card),
         outputs=(RELATIVE.bundle,),
+        runs_model_encoders=True,
+        runs_copy_encoder=True,
     ),
 )
 

@@ -68,4 +68,6 @@ def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finishe
             wait_for(signs.get(stage.name, (folder / first_output).exists))
         assert str(first_output) not in locked_outputs(Workspace(folder))
     eanbs("run", folder, env=environment)
-    assert locked_outputs(Workspace(folder)) == locked_outputs(Workspace(finished))
+    hashes, unbroken = (locked_outputs(Workspace(each)) for each in (folder, finished))
+    del hashes["reports/report.html"], unbroken["reports/report.html"]  # It says when it was written.
+    assert hashes == unbroken

@@ -87,6 +87,21 @@ def test_a_named_placeholder_links_nothing(curate, tmp_path):
     assert by_id(workspace, "group")["x"] != by_id(workspace, "group")["y"]
 
 
+def test_posts_of_one_short_text_are_one_group_whatever_their_links(curate):
+    rows = [post(f"x{n}", f"So sad{'!' * (n % 2)} http://t.co/{n}") for n in range(40)]
+    groups = by_id(curate([*rows, post("a", "So sad", "a.png"), post("b", "So sad", "b.png")]), "group")
+    assert len({groups[row["id"]] for row in rows}) == 1
+    assert groups["a"] != groups["b"]
+
+
+def test_a_repeat_lends_its_event(curate):
+    ordinary = [row | {"event": f"e{n % 5}"} for n, row in enumerate(text_posts(40))]
+    rows = [post("early", created_at="2020-01-01"), post("late", created_at="2021-01-01", event="e1")]
+    workspace = curate(rows, {"split.protocol": "event"}, ordinary=ordinary)
+    assert ledger(workspace) == [("early", None), ("late", "repeat")]
+    assert by_id(workspace, "event")["early"] == "e1"
+
+
 def test_the_later_source_wins(curate):
     workspace = curate([post("x", "disputed")], later=[post("x", "disputed", label="real")])
     assert by_id(workspace, "label")["x"] == 0
@@ -144,6 +159,7 @@ def test_the_picture_shortcut_shows_what_a_random_split_would_leak():
     )
     posts = posts.with_columns(split=pl.Series(["train"] * 32 + ["test"] * 8))
     assert ("the picture", 0.5, 1.0) in shortcuts(posts)
+    assert {at_random for name, _, at_random in shortcuts(posts) if name != "the picture"} == {0.5}
 
 
 @pytest.mark.parametrize(

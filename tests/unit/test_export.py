@@ -18,11 +18,11 @@ from tests.helpers import picture
 
 def test_the_scorer_gives_the_evaluated_predictions(trained, posts, detector):
     rows = pl.read_parquet(trained.predictions).join(pl.read_csv(posts), on="id")
-    scores = detector.predict_many(
-        (text, image and posts.parent / image) for text, image in rows["text", "image"].rows()
-    )
+    raw = [(text, image and posts.parent / image) for text, image in rows["text", "image"].rows()]
+    scores = list(detector.predict_many(raw))
     # Training reads features that were stored in half precision.
     np.testing.assert_allclose([score.p_fake for score in scores], rows["p_fake"], atol=2e-3)
+    assert [(score.verdict, score.familiar) for score in scores] == rows["verdict", "familiar"].rows()
 
 
 def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(trained):

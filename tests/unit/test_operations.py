@@ -2,8 +2,10 @@ import shutil
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
+import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from eanbs import Detector, EanbsError
 from eanbs.config import Nightly, Params
@@ -126,26 +128,52 @@ def test_too_few_posts_or_no_parity_is_a_refusal(scratch):
     assert Releases(scratch).all() == []
 
 
-def test_a_model_that_loses_to_a_baseline_or_the_current_release_is_refused(scratch, monkeypatch):
-    params = Params.load(scratch.params).updated({"nightly.min_groups": 5})
-    monkeypatch.setattr(gate.baselines, "tfidf", lambda learnt, posts: posts["label"].to_numpy())
-    monkeypatch.setattr(gate, "_score", lambda model, posts, shards: posts["label"].to_numpy() * 0.0)
-    with pytest.raises(gate.Refused, match="majority class"):
-        gate.release(scratch, params)
-    nearly = pl.col("label").cast(pl.Float64) + 2 * ((pl.col("label") == 0).cum_sum() == 1)
-    monkeypatch.setattr(gate, "_score", lambda model, posts, shards: posts.select(nearly).to_series().to_numpy())
-    with pytest.raises(gate.Refused, match="does not beat TF-IDF"):
-        gate.release(scratch, params)
+JUDGES = pl.DataFrame({"label": np.arange(400) % 2, "group": np.arange(400)})
 
+
+def model_scores(seed, noise=0.0):
+    """Models share most of their mistakes. `noise` adds more, which makes a model worse."""
+    shared, worse = np.random.default_rng(0).normal(size=(2, 400))
+    own = np.random.default_rng(seed).normal(size=400)
+    return JUDGES["label"].to_numpy() * 2 + shared + 0.2 * own + noise * worse
+
+
+def judged(candidate, current, earlier_loss=0.0, tfidf=None):
+    """The gate's evidence, or the reason of its refusal."""
+    scores = {"candidate": candidate, "current": current, "tfidf": model_scores(99, 3) if tfidf is None else tfidf}
+    try:
+        return gate.compare_scores(JUDGES, scores, earlier_loss, {})
+    except gate.Refused as error:
+        return str(error)
+
+
+def test_the_gate_passes_an_equal_model_and_refuses_a_clearly_worse_one():
+    equal = [
+        judged(model_scores(seed), model_scores(seed + 10), tfidf=model_scores(seed + 20)) for seed in range(1, 11)
+    ]
+    assert sum(isinstance(each, dict) for each in equal) >= 8
+    assert "clearly below the current" in judged(model_scores(1, noise=1), model_scores(2))
+    assert "clearly below TF-IDF" in judged(model_scores(1, noise=1), model_scores(1, noise=1), tfidf=model_scores(2))
+    assert "majority class" in judged(np.zeros(400), model_scores(2))
+
+
+def test_small_losses_do_not_add_up_over_releases():
+    best = current = model_scores(1)
+    loss = 0.0
+    for step in range(1, 16):
+        candidate = model_scores(step + 1, noise=0.07 * step)
+        if isinstance(evidence := judged(candidate, current, loss), dict):
+            current, loss = candidate, evidence["loss"]
+    assert roc_auc_score(JUDGES["label"], best) - roc_auc_score(JUDGES["label"], candidate) > 0.05
+    assert roc_auc_score(JUDGES["label"], best) - roc_auc_score(JUDGES["label"], current) < 0.015
+
+
+def test_a_refused_model_changes_nothing(scratch, monkeypatch):
     current = publish(scratch)
     scratch.bundle.joinpath("manifest.json").write_text(current.bundle.joinpath("manifest.json").read_text() + " ")
-    monkeypatch.setattr(
-        gate,
-        "_score",
-        lambda model, posts, shards: posts.select("label" if model == current else nearly).to_numpy()[:, 0],
-    )
-    with pytest.raises(gate.Refused, match="below the current release's 1"):
-        gate.release(scratch, params)
+    monkeypatch.setattr(gate, "_score", lambda model, posts, shards: posts["label"].to_numpy() * (model == current))
+    with pytest.raises(gate.Refused, match="majority class"):
+        gate.release(scratch, Params.load(scratch.params).updated({"nightly.min_groups": 5}))
     assert Releases(scratch).all() == [current]
 
 

@@ -32,3 +32,13 @@ def test_its_variants_still_pass_their_probes(stored, precision):
     posts = [(text, folder / "feed/plain.jpg") for text in texts]
     full, lower = (Detector.load(folder / BUNDLES[0], "cpu", each).predict_many(posts) for each in ("fp32", precision))
     assert [score.p_fake for score in lower] == pytest.approx([score.p_fake for score in full], abs=0.03)
+
+
+@pytest.mark.parametrize("share", [None, 0.02])
+def test_its_real_verdict_misses_few_fakes_whatever_share_is_stated(stored, share):
+    _, folder = stored
+    detector = Detector.load(folder / BUNDLES[0], "cpu", "fp32", share)
+    for case, tally in detector.manifest.policy.held_out.items():
+        cleared = tally.fake[: round((detector.thresholds[case].real_below or 0) * len(tally.fake))]
+        assert sum(cleared) <= 0.1 * sum(tally.fake)
+    assert detector.predict("OMG").familiar is None

@@ -31,7 +31,7 @@ def review(table, bundle, seen=None, out="queue"):
 
 
 def content(text, p_fake, image=None, copies=1):
-    return Content(text, image, p_fake, "review", None, None, [("id", "", "", None)] * copies)
+    return Content(text, image, p_fake, "review", None, None, True, [("id", "", "", None)] * copies)
 
 
 def test_a_card_holds_direct_copies_and_no_chain():

@@ -53,7 +53,7 @@ def test_a_rare_fake_share_moves_verdicts_but_no_probability(trained, posts, det
     rare = list(Detector.load(trained.bundle, "cpu", "fp32", fake_share=0.001).predict_many(texts))
     assert [score.p_fake for score in rare] == pytest.approx([score.p_fake for score in usual], abs=1e-6)
     assert "fake" not in [score.verdict for score in rare]
-    assert [score.verdict for score in rare].count("real") > [score.verdict for score in usual].count("real")
+    assert [score.verdict == "real" for score in rare] == [score.verdict == "real" for score in usual]
 
 
 def test_a_model_that_learnt_no_images_scores_the_text_alone(tmp_path, networks, posts):
@@ -62,10 +62,9 @@ def test_a_model_that_learnt_no_images_scores_the_text_alone(tmp_path, networks,
     shutil.copytree(posts.parent / "images", tmp_path / "img")
     rows = [row | {"image": f"img/{images[n]}" if n < 3 else ""} for n, row in enumerate(text_posts(120))]
     workspace = build(tmp_path / "w", write_table(tmp_path / "posts.csv", rows), networks | {"train.epochs": 2})
-    text = rows[1]["text"]
-    alone, whole, image = Detector.load(workspace.bundle).predict_many(
-        [(text, None), (text, picture(0)), ("", picture(0))]
-    )
+    detector = Detector.load(workspace.bundle)
+    text = next(row["text"] for row in rows if detector.predict(row["text"]).verdict == "fake")
+    alone, whole, image = detector.predict_many([(text, None), (text, picture(0)), ("", picture(0))])
     assert (whole.p_fake, whole.verdict) == (pytest.approx(alone.p_fake, abs=1e-6), "fake")
     assert (image.p_fake, image.status) == (None, "unscorable")
     assert json.loads(workspace.metrics.read_text())["text_only"]
@@ -92,7 +91,7 @@ def test_the_output_has_each_row_in_order(trained, tmp_path, suffix):
     else:
         rows = (pl.read_parquet if suffix == "parquet" else pl.read_ndjson)(out).to_dicts()
         assert [row["id"] for row in rows] == IDS
-    assert list(rows[0])[:4] == ["id", "p_fake", "verdict", "status"]
+    assert " ".join(rows[0]) == "id p_fake verdict status agreement image_problem model familiar"
     assert [bool(row["p_fake"]) for row in rows] == [False] + [True] * 7
     assert list(out.parent.iterdir()) == [out]
 

@@ -7,13 +7,14 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from eanbs import EanbsError
 from eanbs.config import Params
-from eanbs.curation.folds import assign_folds
+from eanbs.curation.folds import assign_folds, post_weights
 from eanbs.evaluation.measures import measure
 from eanbs.model.predictor import Predictor
-from eanbs.training.blend import fit_blend, post_weights
+from eanbs.training.blend import fit_blend
 from eanbs.training.dataset import Dataset
 from eanbs.training.initial_state import InitialState, find_events
 from eanbs.training.loop import predict
+from eanbs.training.record import TrainingRecord
 from tests.helpers import change, run_stages
 
 
@@ -74,12 +75,17 @@ def test_each_post_is_held_out_once_with_its_group(trained):
     )
 
 
-def test_folds_follow_the_protocol(trained):
-    posts, params = Dataset.open(trained).posts, Params.load(trained.params)
-    by_event = posts.with_columns(fold=assign_folds(posts, params.updated({"split.protocol": "event"})))
-    assert by_event.group_by("event").agg(pl.col("fold").n_unique())["fold"].max() == 1
-    by_time = posts.with_columns(fold=assign_folds(posts, params.updated({"split.protocol": "time"})))
-    assert by_time.group_by("group").agg(pl.min("created_at", "fold")).sort("created_at")["fold"].is_sorted()
+def test_a_post_with_a_copy_in_another_fold_does_not_calibrate(scratch):
+    """One text is posted so often that its posts lie in many groups."""
+    rows = pl.read_parquet(scratch.grouped)
+    viral = rows["key"].unique(maintain_order=True).head(30).implode()
+    rows.with_columns(
+        wording=pl.when(pl.col("key").is_in(viral)).then(pl.lit("viral")).otherwise("wording")
+    ).write_parquet(scratch.grouped)
+    run_stages(scratch, "train", "train")
+    held_out = TrainingRecord.load(scratch.model).held_out
+    assert len(held_out) > 50
+    assert not held_out["key"].is_in(viral).any()
 
 
 def test_the_blend_calibrates_and_ignores_noise():

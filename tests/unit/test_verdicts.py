@@ -40,6 +40,23 @@ def test_the_stated_share_restores_the_precision_in_a_feed_with_few_fakes():
     assert precision_of(held_out.thresholds(0.02)["both"], "fake", *rare) > 0.83
 
 
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.5])
+def test_real_clears_at_most_a_tenth_of_the_fakes(share):
+    labels, p_fake = feed(20_000, share, 0, distance=1.5)
+    real_below = policy(labels, p_fake, precision=0.7).thresholds()["both"].real_below
+    assert 0.09 < (p_fake[labels == 1] < real_below).mean() <= 0.1
+
+
+@pytest.mark.parametrize("share", [0.001, 0.02, 0.4, 0.6, 0.99])
+def test_a_stated_share_loosens_no_verdict(share):
+    held_out = policy(*feed(5000, 0.5, 0), precision=0.85)
+    usual, stated = held_out.thresholds()["both"], held_out.thresholds(share)["both"]
+    assert {(usual.verdict(p), stated.verdict(p)) for p in np.linspace(0, 1, 500) if stated.verdict(p) != "review"} <= {
+        ("fake", "fake"),
+        ("real", "real"),
+    }
+
+
 def test_too_few_posts_a_useless_model_or_an_untrained_case_support_no_verdict():
     assert policy(np.array([0, 0, 1, 1]), np.array([0, 0, 1.0, 1.0])).thresholds()["both"] == Thresholds()
     labels, p_fake = feed(5000, 0.5, 0)

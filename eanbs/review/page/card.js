@@ -113,15 +113,17 @@ class Card {
   }
 
   #facts() {
-    const { p_fake, verdict, agreement, image_problem, posts } = this.lead;
+    const { p_fake, verdict, agreement, image_problem, familiar, posts } = this.lead;
     const copies = postsIn(this.contents) - 1;
     const [first] = this.contents.flatMap((each) => each.posts.map(([, date]) => date)).filter(Boolean).sort();
     const title = "How well the picture fits the text: about 0.14 for a post's own picture, and 0.06 for another's.";
     const fit = element("span", { title }, `agreement ${agreement?.toFixed(2)}`);
+    const heading = p_fake === undefined ? "No score" : familiar === false ? "New to the model" : `${percent(p_fake)} fake`;
     return element(
       "p",
       { className: "facts" },
-      element("strong", { className: verdict }, p_fake === undefined ? "No score" : `${percent(p_fake)} fake`),
+      element("strong", { className: verdict }, heading),
+      p_fake !== undefined && familiar === false && element("span", {}, `its guess: ${percent(p_fake)} fake`),
       element("span", {}, copies === 1 ? "1 copy" : `${copies ? copies.toLocaleString("en") : "no"} copies`),
       agreement !== undefined && fit,
       image_problem && element("span", {}, `picture unusable: ${image_problem}`),

@@ -1,0 +1,115 @@
+"""Measure a bundle on any labelled table, alone or beside another."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from eanbs.bundle import Manifest
+from eanbs.config import Source
+from eanbs.curation.folds import fewest_groups
+from eanbs.errors import EanbsError
+from eanbs.evaluation.labelled_table import LabelledTable
+from eanbs.evaluation.report import Report
+from eanbs.evaluation.summary import FEWEST_GROUPS, summarise
+from eanbs.files import claim_folder, remove, write_text
+from eanbs.metrics import Metrics
+from eanbs.scoring.batch import score_snapshot
+from eanbs.scoring.chunks import Scorer
+from eanbs.sources.labels import label_meanings
+from eanbs.sources.reader import FOR_TRAINING, Reader
+from eanbs.sources.snapshot import Snapshot, take_snapshot
+
+log = logging.getLogger(__name__)
+
+Difference = Literal["better", "worse", "within_noise", "too_few"]
+_SENTENCES: dict[Difference, str] = {
+    "better": "The first model ranks these posts better than the other, by more than the noise.",
+    "worse": "The first model ranks these posts worse than the other, by more than the noise.",
+    "within_noise": "The difference between the two models is within the noise.",
+    "too_few": "These posts are too few to tell the two models apart.",
+}
+_CASE_OF_STATUS = {"ok": "both", "no_image": "text", "bad_image": "text", "no_text": "image"}
+
+
+class Evaluation(Metrics):
+    """The first model's metrics, and with two models how it compares. `baselines.other` has the size of its lead."""
+
+    model: str
+    difference: Difference | None = None
+    other: "Evaluation | None" = None
+
+
+def evaluate_bundles(source: Source, scorers: Sequence[Scorer], folder: Path) -> Evaluation:
+    """Write report.html, metrics.json and each model's scores into `folder`."""
+    if len(scorers) > 2:
+        raise EanbsError("Name one --model, or two to compare.")
+    reader = Reader(source, Path(), FOR_TRAINING)
+    with take_snapshot(reader) as snapshot:
+        snapshot.survey.require_right_image_root()
+        if all(label is None for label in label_meanings(snapshot.survey.labels, source).values()):
+            raise EanbsError(f"No post in {source.path} has a label. To score such posts, use `eanbs score`.")
+        claim_folder(folder, "evaluation")
+        for name in ("metrics.json", "report.html", "other_scores.parquet"):
+            remove(folder / name)  # They must not outlive the scores that they describe.
+        files = (folder / "scores.parquet", folder / "other_scores.parquet")
+        scores = [_score(snapshot, scorer, file) for scorer, file in zip(scorers, files, strict=False)]
+        table = LabelledTable.read(snapshot, scorers[0].bundle)
+
+    # Two models are measured on the same posts: those that both can score.
+    is_measured = pl.all_horizontal(pl.col("label").is_not_null(), *(each["p_fake"].is_not_null() for each in scores))
+    scored = [table.posts.hstack(each).filter(is_measured).with_columns(seen=False) for each in scores]
+    if scored[0].is_empty():
+        raise EanbsError(f"No labelled post in {source.path} has anything that the model can score.")
+    if len(scorers) == 2:
+        scored[0] = scored[0].with_columns(other=scored[1]["p_fake"])
+    evaluation = _measure(scored[0], scorers[0])
+    about = {"Model": _name(scorers[0])}
+    if len(scorers) == 2:
+        evaluation.other = _measure(scored[1], scorers[1])
+        evaluation.difference = _compare(evaluation, scored[0])
+        about |= {"Other model": _name(scorers[1]), "Difference": _SENTENCES[evaluation.difference]}
+    left_out = len(table.posts) - len(scored[0])
+    about["Posts"] = reader.path.name + (
+        f", without {left_out:,} rows that have no label or nothing to score" if left_out else ""
+    )
+
+    manifest = Manifest.load(scorers[0].bundle)
+    thresholds = manifest.policy.thresholds(scorers[0].fake_share)
+    Report(scored[0], evaluation, about, manifest.encoders, thresholds).write(folder / "report.html", table.image)
+    write_text(folder / "metrics.json", evaluation.model_dump_json(indent=1))
+    auc = "no AUC, since they have one label" if evaluation.auc is None else f"an AUC of {evaluation.auc:.3f}"
+    log.info("On %s posts the model has %s. %s", f"{evaluation.posts:,}", auc, about.get("Difference", ""))
+    log.info("Open %s", folder / "report.html")
+    return evaluation
+
+
+def _score(posts: Snapshot, scorer: Scorer, file: Path) -> pl.DataFrame:
+    score_snapshot(posts, scorer, file)
+    case = pl.col("status").replace_strict(_CASE_OF_STATUS, default=None)
+    return pl.read_parquet(file).select("p_fake", "verdict", "familiar", case=case)
+
+
+def _measure(posts: pl.DataFrame, scorer: Scorer) -> Evaluation:
+    manifest = Manifest.load(scorer.bundle)
+    baselines = ("other", "majority") if "other" in posts.columns else ("majority",)
+    posts = posts.with_columns(majority=pl.mean("label"))
+    metrics = summarise(posts, baselines, manifest.policy.verdict_precision, "image" not in manifest.modalities)
+    # The report sets what the model's own training promised beside what these posts gave.
+    metrics.like_training, metrics.new_event = manifest.metrics.like_training, manifest.metrics.new_event
+    return Evaluation(**dict(metrics), model=scorer.model)
+
+
+def _compare(first: Evaluation, posts: pl.DataFrame) -> Difference:
+    if fewest_groups(posts) < FEWEST_GROUPS:
+        return "too_few"
+    lead = first.baselines["other"].lead["auc"]
+    return "better" if lead.low > 0 else "worse" if lead.high < 0 else "within_noise"
+
+
+def _name(scorer: Scorer) -> str:
+    weights = Manifest.load(scorer.bundle).weights_revision
+    place = f"{scorer.bundle.parent.name}/{scorer.bundle.name}"
+    return f"{scorer.model} in {place}" + (f", with the weights {weights}" if weights else "")

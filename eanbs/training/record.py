@@ -1,0 +1,27 @@
+"""What training learns about its own model, which the stage `evaluate` reports. It lies beside the weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+from pydantic import TypeAdapter
+
+from eanbs.metrics import Estimate
+
+_ESTIMATE: TypeAdapter[Estimate | None] = TypeAdapter(Estimate | None)
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    held_out: pl.DataFrame
+    """The `key`, `label`, `p_fake` and `familiar` of each held-out post, from models that did not learn from it."""
+    new_event: Estimate | None
+
+    def save(self, folder: Path) -> None:
+        self.held_out.write_parquet(folder / "held_out.parquet")
+        (folder / "new_event.json").write_bytes(_ESTIMATE.dump_json(self.new_event))
+
+    @classmethod
+    def load(cls, folder: Path) -> "TrainingRecord":
+        new_event = _ESTIMATE.validate_json((folder / "new_event.json").read_bytes())
+        return cls(pl.read_parquet(folder / "held_out.parquet"), new_event)

@@ -1,0 +1,60 @@
+"""Ridge regression on the encoders' vectors."""
+
+import copy
+
+import torch
+
+from eanbs.curation.folds import post_weights
+from eanbs.model.linear import VectorModel
+from eanbs.post import CASES
+from eanbs.training.dataset import Dataset
+from eanbs.training.initial_state import find_events, moments_of
+
+_LOGITS_PER_UNIT = 6.0
+"""This brings a regression on labels of 0 and 1 to about the scale of a logit."""
+
+
+class Ridge:
+    """Sums over the training posts, from which the regression is solved for any penalty.
+
+    The sums are taken a batch at a time, so that the posts need not fit in memory.
+    """
+
+    @torch.no_grad()
+    def __init__(self, training: Dataset) -> None:
+        self._unfitted = model = VectorModel(list(training.features))
+        for feature in model.features:
+            scale = model.scales[feature.name]
+            scale.mean[:], scale.deviation[:] = moments_of(training, feature)  # type: ignore[operator]
+        weights = torch.tensor(post_weights(training.posts), dtype=torch.float32)
+        labels = torch.tensor(training.labels, dtype=torch.float32)
+        targets = (labels - weights @ labels / weights.sum()) * _LOGITS_PER_UNIT
+        _, events = torch.tensor(find_events(training, seed=0)).unique(return_inverse=True)
+
+        width = model.coefficients.shape[1]
+        self._gram = torch.zeros(width, width)
+        self._moment = torch.zeros(width)
+        event_vectors = torch.zeros(int(events.max()) + 1, width)
+        training = training.with_features([feature.name for feature in model.features])
+        for rows in torch.arange(len(training)).split(256):
+            vectors = model.vectors(training.inputs(rows.numpy(), torch.device("cpu")))
+            weighted = vectors * weights[rows, None]
+            self._gram.addmm_(weighted.T, vectors)
+            self._moment += targets[rows] @ weighted
+            event_vectors.index_add_(0, events[rows], weighted)
+
+        event_means = event_vectors / events.bincount(weights)[:, None]
+        self._gram_between_events = event_means.T @ event_vectors
+        self._moment_between_events = events.bincount(weights * targets) @ event_means
+
+    def solve(self, penalty: float, within_events: bool = False) -> VectorModel:
+        """Fit a model. `within_events` takes each event's mean off first, so that knowing the event earns nothing."""
+        gram, moment = self._gram + penalty * torch.eye(len(self._gram)), self._moment
+        if within_events:
+            gram, moment = gram - self._gram_between_events, moment - self._moment_between_events
+        model = copy.deepcopy(self._unfitted)
+        modalities = [feature.modality for feature in model.features for _ in range(feature.width)]
+        for number, case in enumerate(CASES):
+            used = torch.tensor([case in (modality, "both") for modality in modalities])
+            model.coefficients[number, used] = torch.linalg.solve(gram[used][:, used], moment[used])
+        return model

@@ -1,0 +1,101 @@
+import csv
+import json
+
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from eanbs import EanbsError
+from eanbs.config import Source
+from eanbs.demo import write_posts
+from eanbs.evaluation.bundles import evaluate_bundles
+from eanbs.evaluation.mislabelled import find_mislabelled
+from eanbs.scoring.chunks import Scorer
+from eanbs.spreadsheets import csv_lines
+from tests.helpers import run_stages, text_posts, write_table
+from tests.released.stored import unpack
+
+
+@pytest.fixture(scope="module")
+def new_posts(tmp_path_factory):
+    table = tmp_path_factory.mktemp("new") / "posts.csv"
+    write_posts(table, 100, seed=4)
+    return table
+
+
+def evaluate(table, bundles, folder, **source):
+    evaluate_bundles(Source(path=str(table), **source), [Scorer.of(each) for each in bundles], folder)
+    return json.loads((folder / "metrics.json").read_text())
+
+
+def test_a_bundle_is_measured_on_any_table_with_its_copies_grouped(trained, new_posts, tmp_path):
+    metrics = evaluate(new_posts, [trained.bundle], tmp_path)
+    labels, scores = pl.read_csv(new_posts)["label"] == "fake", pl.read_parquet(tmp_path / "scores.parquet")
+    assert metrics["auc"] == pytest.approx(roc_auc_score(labels, scores["p_fake"]))
+    assert (metrics["model"], metrics["conclusion"]) == (scores["model"][0], "beats_majority")
+    assert "100 posts in 90 groups" in (tmp_path / "report.html").read_text()
+
+
+def test_two_bundles_differ_only_beyond_the_noise(trained, new_posts, tmp_path):
+    assert evaluate(new_posts, [trained.bundle] * 2, tmp_path / "out")["difference"] == "within_noise"
+    # With the labels turned round, the model that knows these posts best is the worse one.
+    released = unpack("format1", tmp_path) / "paper-bundle"
+    metrics = evaluate(new_posts, [trained.bundle, released], tmp_path / "out", fake=["real"], real=["fake"])
+    assert (metrics["difference"], metrics["other"]["familiar_share"]) == ("worse", None)
+    assert "worse than the other" in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_table_of_fakes_alone_still_shows_the_verdicts(trained, tmp_path):
+    rows = [row | {"label": "fake"} for row in text_posts(10)] + [{"text": "no label"}, {"label": "fake"}]
+    metrics = evaluate(write_table(tmp_path / "posts.csv", rows), [trained.bundle], tmp_path / "out")
+    assert (metrics["posts"], metrics["auc"], metrics["conclusion"]) == (10, None, "too_few")
+    assert sum(metrics["verdicts"][name]["fakes"] for name in ("fake", "real", "review")) == 10
+    assert "without 2 rows" in (tmp_path / "out/report.html").read_text()
+    with pytest.raises(EanbsError, match="not empty"):
+        evaluate(tmp_path / "posts.csv", [trained.bundle], tmp_path)
+
+
+@pytest.mark.parametrize("copies", [8, 1000])
+def test_copies_of_training_posts_stay_out_of_the_headline(scratch, copies):
+    splits = pl.read_parquet(scratch.splits)
+    is_test = pl.col("split") == "test"
+    splits.with_columns(seen=is_test & (is_test.cum_sum() <= copies)).write_parquet(scratch.splits)
+    run_stages(scratch, "evaluate", "evaluate")
+    metrics, predictions = json.loads(scratch.metrics.read_text()), pl.read_parquet(scratch.predictions)
+    new = predictions.filter(seen=False)
+    assert (metrics["posts"], metrics["with_copies"]["posts"]) == (len(new), len(predictions))
+    if len(new):
+        assert metrics["auc"] == pytest.approx(roc_auc_score(new["label"], new["p_fake"]))
+    else:
+        assert (metrics["auc"], metrics["conclusion"]) == (None, "too_few")
+
+
+def test_doubtful_labels_are_listed_with_their_causes(trained):
+    rows = pl.DataFrame(
+        [
+            ("fine", 1, "a", None),
+            ("surprising", 1, "b", None),
+            ("usual", 0, "c", None),
+            ("usual too", 0, "c", None),
+            ("odd one", 1, "c", None),
+            ("disputed", 1, None, "conflicting_labels"),
+            ("repeat", 1, None, "repeat"),
+        ],
+        ["id", "label", "group", "reason"],
+        orient="row",
+    ).with_columns(key="id", text="id")
+    held_out = pl.DataFrame({"key": ["fine", "surprising", "odd one"], "p_fake": [0.6, 0.05, 0.1]})
+    assert find_mislabelled(rows, held_out)["id", "cause"].rows() == [
+        ("disputed", "a repeat has the other label"),
+        ("odd one", "half or more of its group have the other label and the model disagrees"),
+        ("surprising", "the model disagrees"),
+    ]
+    test_ids = pl.read_parquet(trained.predictions)["id"].implode()
+    assert pl.read_csv(trained.mislabelled).filter(pl.col("id").is_in(test_ids))["p_fake"].is_null().all()
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_no_cell_is_a_formula_whichever_separator_splits_it(separator):
+    text = csv_lines([["=1", "a;=2", "b\t@c", 'd|"+3', "e,-4", "f\n=5", " =6"]]).decode()
+    cells = [cell for row in csv.reader(text.splitlines(keepends=True), delimiter=separator) for cell in row]
+    assert [cell for cell in cells if cell.lstrip().startswith(("=", "+", "-", "@"))] == []
