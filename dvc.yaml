@@ -23,9 +23,12 @@ stages:
     - eanbs/curation/ledger.py
     - eanbs/curation/shards.py
     - eanbs/errors.py
+    - eanbs/files.py
+    - eanbs/fingerprints.py
     - eanbs/hashing.py
     - eanbs/post.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/text.py
     - eanbs/sources/columns.py
     - eanbs/sources/dates.py
     - eanbs/sources/delimited.py
@@ -59,6 +62,7 @@ stages:
     - eanbs/hashing.py
     - eanbs/post.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/text.py
     - eanbs/workspace.py
     params:
@@ -79,6 +83,7 @@ stages:
     - eanbs/copies/texts.py
     - eanbs/curation/clusters.py
     - eanbs/curation/dedupe.py
+    - eanbs/curation/embeddings.py
     - eanbs/curation/groups.py
     - eanbs/curation/ledger.py
     - eanbs/curation/repeats.py
@@ -238,6 +243,7 @@ stages:
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
+    - eanbs/training/baselines.py
     - eanbs/training/blend.py
     - eanbs/training/calibration.py
     - eanbs/training/dataset.py
@@ -337,16 +343,12 @@ stages:
     - artifacts/splits.parquet
     - artifacts/features
     - artifacts/images
-    - artifacts/labelled
+    - reports/stages/dedupe.json
     - artifacts/model
     - reports/metrics.json
     - reports/model_card.html
     - eanbs/bundle.py
     - eanbs/config.py
-    - eanbs/copies/labelled.py
-    - eanbs/copies/pictures.py
-    - eanbs/copies/search.py
-    - eanbs/copies/texts.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
@@ -364,6 +366,7 @@ stages:
     - eanbs/encoders/weights.py
     - eanbs/errors.py
     - eanbs/evaluation/measures.py
+    - eanbs/files.py
     - eanbs/hashing.py
     - eanbs/metrics.py
     - eanbs/model/blocks.py
@@ -377,6 +380,7 @@ stages:
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/scoring/detector.py

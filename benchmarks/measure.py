@@ -14,6 +14,7 @@ class Measured:
     seconds: float
     gigabytes: float
     """The peak resident memory of the largest process."""
+    error: str
 
 
 # A child's peak starts at its parent's size, so a small process in between does the starting.
@@ -25,9 +26,10 @@ sys.exit(code)
 """
 
 
-def measure(*command):
+def measure(*command, may_fail=False):
     start = time.perf_counter()
     result = subprocess.run([sys.executable, "-c", _LAUNCHER, *map(str, command)], capture_output=True, text=True)
-    if result.returncode:
+    if result.returncode and not may_fail:
         sys.exit(result.stderr[-3000:])
-    return Measured(time.perf_counter() - start, int(result.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    gigabytes = int(result.stdout) * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return Measured(time.perf_counter() - start, gigabytes, result.stderr.splitlines()[-1] if result.returncode else "")

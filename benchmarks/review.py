@@ -40,7 +40,7 @@ def tracing(data, workspace, folder):
     images = known.posts["image"].to_pylist()
 
     def sources(image):
-        return {images[row] for row in known.with_picture(embedder.embed(image), lambda: image)}
+        return {images[rows[0]] for rows in known.with_picture(embedder.embed(image), lambda: image)}
 
     def traced(key, edit):
         return key in sources(decode(encoded(EDITS[edit](shards.image(key)), "JPEG", quality=85)))

@@ -15,12 +15,17 @@ from tests.system.commands import eanbs, init
 TINY = {"train.folds": 1, "text.max_tokens": 16, "model.filters": 4, "model.joint_size": 8, "model.similarity_size": 4}
 
 
-def main(folder):
+def tiny_workspace(folder):
     workspace = folder / "workspace"
     if not workspace.exists():
         demo.write_posts(folder / "training/posts.csv", 120, seed=0)
         init(workspace, folder / "training/posts.csv", tiny.write_networks(folder) | TINY)
     eanbs("run", workspace)
+    return workspace
+
+
+def main(folder):
+    workspace = tiny_workspace(folder)
     runs = []
     for count in (100_000, 1_000_000):
         table = write_posts(folder / f"{count}.csv", count)

@@ -12,8 +12,8 @@ from eanbs.errors import EanbsError
 from eanbs.hashing import hash_file
 from eanbs.metrics import Metrics
 from eanbs.post import Case, Modality
-from eanbs.preprocessing.images import QualityFilter
 from eanbs.preprocessing.inputs import InputFormat
+from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.tokens import TokenFormat
 from eanbs.verdicts import Policy, Thresholds
 

@@ -259,7 +259,7 @@ def compare(
 def stage(name: str) -> None:
     """Run one stage in the current workspace, stale or not. DVC calls this."""
     workspace = _workspace(Path())
-    from eanbs_orchestration.runner import run_stage
+    from eanbs_orchestration.stage_process import run_stage
 
     run_stage(workspace, name)
 

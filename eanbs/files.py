@@ -1,5 +1,6 @@
 """Write an output so that a reader, or a run after a kill, never finds half of it."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from pathlib import Path
 from uuid import uuid4
 
 from eanbs.errors import EanbsError
+
+_NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 @contextmanager
@@ -20,21 +23,50 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
     draft = draft or path.with_name(f".{path.name}.{uuid4().hex[:8]}.part")
     remove(draft)
     try:
-        yield draft
-        if _is_folder(draft):
-            remove(path)  # A folder cannot be renamed over another.
-        elif isinstance(draft, Path) and not draft.is_symlink():
-            flush_to_disk(draft)
-        draft.rename(path)
+        with naming_a_full_disk(path):
+            yield draft
+            if _is_folder(draft):
+                _replace_folder(draft, path)
+                return
+            if isinstance(draft, Path) and not draft.is_symlink():
+                flush_to_disk(draft)
+            draft.rename(path)
     finally:
         remove(draft)
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace a text file in one step, and make its folder if need be."""
+def _replace_folder(draft: Path, path: Path) -> None:
+    """A folder cannot be renamed over another, so the old one steps aside first."""
+    old = draft.with_name(f"{draft.name}.old")
+    remove(old)
+    if path.exists():
+        path.rename(old)
+    draft.rename(path)
+    remove(old)
+
+
+@contextmanager
+def naming_a_full_disk(path: Path) -> Iterator[None]:
+    """Say where there is no room. The system's own message names no file."""
+    try:
+        yield
+    except Exception as error:
+        # Arrow and Polars wrap the system's message in errors of their own.
+        cause = next((each for each in _NO_ROOM if each in str(error)), None)
+        if cause and not isinstance(error, EanbsError):
+            raise EanbsError(f"Cannot write {path}: {cause}. Make room, and run this again.") from error
+        raise
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Replace a file in one step, and make its folder if need be."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def claim_folder(folder: Path, kind: str) -> None:

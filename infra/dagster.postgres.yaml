@@ -11,7 +11,10 @@ storage:
       username: dagster
       password: {env: POSTGRES_PASSWORD}
       db_name: dagster
-# A run that a crash or a restart cut off is failed after 12 hours at most, and tried again. A refusal is not.
+# A run that a crash or a restart cut off is failed and tried again, as is one that takes 12 hours. A refusal is not.
+run_launcher:
+  module: eanbs_orchestration.launcher
+  class: WatchfulLauncher
 run_monitoring:
   enabled: true
   max_runtime_seconds: 43200

@@ -6,7 +6,7 @@ import re
 
 from eanbs.config import Params, Source
 from eanbs.demo import draw_picture, invent_text
-from eanbs_orchestration import creation, dvc_setup, runner, stages
+from eanbs_orchestration import creation, dvc_setup, stage_process, stages
 
 
 def write_table(path, rows, **dialect):
@@ -51,7 +51,7 @@ def build(folder, tables, settings, until="export", recipe="aligned"):
 def run_stages(workspace, first, last):
     names = [stage.name for stage in stages.STAGES]
     for name in names[names.index(first) : names.index(last) + 1]:
-        runner.run_stage(workspace, name)
+        stage_process.run_stage(workspace, name)
 
 
 def change(workspace, settings):

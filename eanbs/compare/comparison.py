@@ -14,6 +14,7 @@ from eanbs.compare.runs import SHOWN_POSTS, Run, Runner
 from eanbs.compare.tables import COLUMNS, Table
 from eanbs.config import Params
 from eanbs.curation.shards import Shards
+from eanbs.errors import EanbsError
 from eanbs.evaluation.report import surest_mistakes
 from eanbs.files import replacing
 from eanbs.metrics import HEADLINE
@@ -25,10 +26,13 @@ from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
+_ALWAYS_WRITTEN = ("results.csv", "table.tex", "index.html")
 _SIDES = {"eanbs": "With the adversary", "no_adversary": "Without the adversary"}
 
 
 def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
+    if workspace.comparison.exists() and not all((workspace.comparison / name).exists() for name in _ALWAYS_WRITTEN):
+        raise EanbsError(f"{workspace.comparison} holds no comparison, and would be replaced by one. Move it away.")
     runner = Runner(workspace, params)
     for model in plan.models:
         if model.text_encoder:
@@ -38,6 +42,7 @@ def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
     with replacing(workspace.comparison, workspace.comparison.with_suffix(".part")) as draft:
         draft.mkdir(parents=True)
         _write_report(draft, runs, runner, workspace, params, plan)
+        runner.require_same_inputs()
     log.info("%s\nOpen %s", (workspace.comparison / "table.md").read_text("utf-8"), workspace.comparison / "index.html")
 
 

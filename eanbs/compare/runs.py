@@ -2,9 +2,11 @@
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
@@ -22,6 +24,7 @@ from eanbs.encoders.weights import Weights, find_weights
 from eanbs.errors import EanbsError
 from eanbs.evaluation.measures import measure
 from eanbs.files import replacing
+from eanbs.fingerprints import fingerprint, list_files
 from eanbs.hashing import digest, hash_file
 from eanbs.metrics import Measures
 from eanbs.model.features import PAPER_FEATURES, Feature
@@ -67,6 +70,8 @@ class Runner:
 
     def __init__(self, workspace: Workspace, params: Params) -> None:
         self._workspace, self._params = workspace, params
+        self._inputs = [workspace.grouped, workspace.splits, workspace.features, workspace.images]
+        self._fingerprint = fingerprint(list_files(self._inputs))
         self.dataset = Dataset.open(workspace).with_features(PAPER_FEATURES)
         files = [workspace.grouped, workspace.splits, *sorted(workspace.features.iterdir())]
         self._basis = [code_hash(_CODE), *map(hash_file, files)]
@@ -83,12 +88,22 @@ class Runner:
         )
         key = digest(ascii((self._basis, trial.model.source, encoder, settings, trial.optimiser)).encode())
         path = self._workspace.runs / f"{trial.model.name}-{trial.seed}-{key}.npz"
-        if not path.exists():
-            how = f", {trial.optimiser} at {rate:g}" if trial.model.network else ""
-            log.info("Training %s with seed %d%s", trial.model.name, trial.seed, how)
-            path.parent.mkdir(exist_ok=True)
-            self._train(trial, params).save(path)
-        return Run.load(path)
+        with suppress(OSError, EOFError, ValueError, KeyError, BadZipFile):  # It has not been run, or is damaged.
+            return Run.load(path)
+        how = f", {trial.optimiser} at {rate:g}" if trial.model.network else ""
+        log.info("Training %s with seed %d%s", trial.model.name, trial.seed, how)
+        try:
+            run = self._train(trial, params)
+        finally:
+            self.require_same_inputs()
+        path.parent.mkdir(exist_ok=True)
+        run.save(path)
+        return run
+
+    def require_same_inputs(self) -> None:
+        """A plain `dvc repro` does not wait for a comparison, and may have replaced what that reads."""
+        if fingerprint(list_files(self._inputs)) != self._fingerprint:
+            raise EanbsError("The workspace's posts or features changed during the comparison. Run it again.")
 
     def _train(self, trial: Trial, params: Params) -> Run:
         dataset = self._dataset(trial.model.text_encoder)

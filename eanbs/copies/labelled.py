@@ -16,10 +16,12 @@ from PIL import Image
 from eanbs.copies.pictures import standard_size
 from eanbs.copies.search import PictureSearch, TextSearch, positions_by_value
 from eanbs.copies.texts import wording
-from eanbs.preprocessing.images import DECODERS, decode
+from eanbs.preprocessing.images import DECODERS, with_decoded
 
 POSTS, PICTURES = "labelled_posts.parquet", "labelled_pictures.arrow"
 COLUMNS = ("key", "id", "text", "image", "label", "created_at")
+CLOSEST = 32
+"""A search stops at this many image files or wordings, since a viral post may have thousands."""
 _EMBEDDING = "likeness"
 """Stored releases have the embeddings under this name."""
 
@@ -29,14 +31,14 @@ def write_index(
     posts: pa.Table,
     images: Sequence[str],
     vectors: NDArray[np.float16],
-    load: Callable[[str], Image.Image],
+    load: Callable[[str], bytes],
     encoder: str,
 ) -> None:
     """Write the index. `vectors` are the embeddings of `images`, by the copy encoder of the revision `encoder`."""
 
     def shrunk(key: str) -> bytes:
         buffer = io.BytesIO()
-        standard_size(load(key)).save(buffer, "JPEG", quality=85)
+        with_decoded(load(key), standard_size).save(buffer, "JPEG", quality=85)
         return buffer.getvalue()
 
     folder.mkdir(parents=True)
@@ -58,7 +60,7 @@ def encoder_of(folder: Path) -> str:
 
 
 class LabelledIndex:
-    """Searches return rows of `posts`, those of the closest copy first."""
+    """A search returns the closest image files or wordings first, each as the rows of `posts` that have it."""
 
     def __init__(self, folder: Path, keys: pa.Array | None = None) -> None:
         """Open the index in `folder`. If `keys` are given, only those posts are searched."""
@@ -72,16 +74,17 @@ class LabelledIndex:
         by_image = positions_by_value(self.posts["image"].to_pylist())
         images, self._with_image = list(by_image), list(by_image.values())
         vectors = [np.frombuffer(pictures[_EMBEDDING][self._places[key]].as_py(), np.float16) for key in images]
-        self._pictures = PictureSearch(np.array(vectors), lambda row: decode(self.jpeg(images[row])))
+        self._pictures = PictureSearch(np.array(vectors), lambda row: self.jpeg(images[row]))
         by_wording = positions_by_value(map(wording, self.posts["text"].to_pylist()))
         self._texts, self._with_wording = TextSearch(list(by_wording)), list(by_wording.values())
 
     def jpeg(self, image: str) -> bytes:
         return self._jpegs[self._places[image]].as_py()
 
-    def with_picture(self, vector: NDArray[np.floating], load: Callable[[], Image.Image], files: int = 32) -> list[int]:
-        """Find the posts that copy a picture. Only the closest `files` count, since a viral picture has thousands."""
-        return [row for found in islice(self._pictures.copies(vector, load), files) for row in self._with_image[found]]
+    def with_picture(
+        self, vector: NDArray[np.floating], load: Callable[[], bytes | Image.Image], files: int = CLOSEST
+    ) -> list[list[int]]:
+        return [self._with_image[found] for found in islice(self._pictures.copies(vector, load), files)]
 
-    def with_text(self, text: str) -> list[int]:
-        return [row for found in self._texts.copies(wording(text)) for row in self._with_wording[found]]
+    def with_text(self, text: str) -> list[list[int]]:
+        return [self._with_wording[found] for found in self._texts.copies(wording(text), CLOSEST)]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from eanbs.copies import pictures, texts
+from eanbs.preprocessing.images import with_decoded
 
 
 def positions_by_value(values: Iterable[str | None]) -> dict[str, list[int]]:
@@ -21,18 +22,18 @@ def positions_by_value(values: Iterable[str | None]) -> dict[str, list[int]]:
 
 
 class PictureSearch:
-    def __init__(self, vectors: NDArray[np.floating], load: Callable[[int], Image.Image]) -> None:
+    def __init__(self, vectors: NDArray[np.floating], load: Callable[[int], bytes | Image.Image]) -> None:
         self._neighbours = pictures.Neighbours(vectors) if len(vectors) else None
-        self._views = lru_cache(maxsize=2048)(lambda row: pictures.both_views(load(row)))
+        self._views = lru_cache(maxsize=2048)(lambda row: with_decoded(load(row), pictures.both_views))
 
     def copies(
         self,
         vector: NDArray[np.floating],
-        load: Callable[[], Image.Image],
+        load: Callable[[], bytes | Image.Image],
         wanted: Callable[[int], bool] = lambda row: True,
     ) -> Iterator[int]:
         """Yield the rows of a picture's copies, the most alike first. Each is confirmed only when it is asked for."""
-        own = cache(lambda: pictures.both_views(load()))
+        own = cache(lambda: with_decoded(load(), pictures.both_views))
         tried = {-1}
         count, misses = pictures.NEIGHBOURS, 0
         while self._neighbours:
@@ -60,8 +61,8 @@ class TextSearch:
         order = np.argsort(bands, kind="stable")
         self._bands, self._owners = bands[order], order // (self._signatures.shape[1] // 4)
 
-    def copies(self, wording: str) -> list[int]:
-        """Return the rows of a wording's copies, the most alike first."""
+    def copies(self, wording: str, enough: int | None = None) -> list[int]:
+        """Return the rows of a wording's copies, the most alike first. The search stops once it has `enough`."""
         if not wording:
             return []
         same = [self._rows[wording]] if wording in self._rows else []
@@ -73,6 +74,6 @@ class TextSearch:
             rows = np.unique(np.concatenate([np.array(same, np.int64), *buckets]))
             similarity = (self._signatures[rows] == signature).mean(1)
             found = int((similarity >= texts.MIN_SIMILARITY).sum())
-            if 2 * found < limit or (ends - starts).max() <= limit:
-                return rows[np.argsort(-similarity, kind="stable")[:found]].tolist()
+            if 2 * found < limit or (ends - starts).max() <= limit or (enough and found >= enough):
+                return rows[np.argsort(-similarity, kind="stable")[:found]][:enough].tolist()
             limit *= 4

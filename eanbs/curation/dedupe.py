@@ -1,15 +1,15 @@
 """The stage `dedupe`: drop repeats, cap viral pictures, and group the posts that are copies of one another."""
 
-import numpy as np
 import polars as pl
 
 from eanbs.config import Params
 from eanbs.copies import labelled
+from eanbs.curation.embeddings import embed_pictures
 from eanbs.curation.groups import cluster_pictures, group_posts
 from eanbs.curation.ledger import KEPT, drop, tally
 from eanbs.curation.repeats import PROTECTED, drop_repeats
 from eanbs.curation.shards import Shards
-from eanbs.encoders.encoder import find_copy_encoder
+from eanbs.encoders.encoder import Encoder, find_copy_encoder
 from eanbs.errors import EanbsError
 from eanbs.workspace import Summary, Workspace
 
@@ -18,7 +18,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
     rows = pl.read_parquet(workspace.screened)
     rows = _follow_given_split(rows) if params.split.protocol == "given" else rows.with_columns(protected=False)
     rows = drop_repeats(rows)
-    picture_of = _index_pictures(rows.filter(KEPT), workspace, params)
+    encoder = find_copy_encoder(params, workspace.root)
+    picture_of = _index_pictures(rows.filter(KEPT), workspace, encoder)
     rows = rows.with_columns(picture=pl.col("image").replace_strict(picture_of, default=None, return_dtype=pl.String))
     rows = _cap_pictures(rows, params.dedupe.max_per_image)
 
@@ -32,6 +33,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "largest_group": sizes["len"].max(),
         "groups_with_both_labels": int((sizes["labels"] > 1).sum()),
         "skipped_links": skipped_links,
+        "encoder_revision": encoder.weights.revision,
     }
 
 
@@ -46,15 +48,14 @@ def _follow_given_split(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(protected=pl.col("split").eq_missing("test"))
 
 
-def _index_pictures(posts: pl.DataFrame, workspace: Workspace, params: Params) -> dict[str, str]:
+def _index_pictures(posts: pl.DataFrame, workspace: Workspace, encoder: Encoder) -> dict[str, str]:
     """Write the index of labelled posts, and map each image's key to the key that names it and all its copies."""
     shards = Shards(workspace.images)
     images = posts["image"].drop_nulls().unique().sort().to_list()
-    encoder = find_copy_encoder(params, workspace.root)
-    embeddings = np.array([outputs["embedding"] for outputs in encoder.encode_images(images, shards.image)])
+    embeddings = embed_pictures(encoder, images, workspace.images)
     table = posts.select(labelled.COLUMNS).to_arrow()
-    labelled.write_index(workspace.labelled, table, images, embeddings, shards.image, encoder.weights.revision)
-    clusters = cluster_pictures(embeddings, lambda row: shards.image(images[row]))
+    labelled.write_index(workspace.labelled, table, images, embeddings, shards.content, encoder.weights.revision)
+    clusters = cluster_pictures(embeddings, lambda row: shards.content(images[row]))
     return {image: images[lowest] for image, lowest in zip(images, clusters, strict=True)}
 
 

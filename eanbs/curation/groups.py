@@ -14,7 +14,7 @@ from tqdm import trange
 
 from eanbs.copies import pictures, texts
 from eanbs.curation.clusters import Clusters
-from eanbs.preprocessing.images import DECODERS
+from eanbs.preprocessing.images import DECODERS, with_decoded
 from eanbs.preprocessing.text import clean
 
 _BLOCK = 16
@@ -23,9 +23,9 @@ _BLOCK = 16
 Link = tuple[int, int]
 
 
-def cluster_pictures(embeddings: NDArray[np.floating], load: Callable[[int], Image.Image]) -> list[int]:
+def cluster_pictures(embeddings: NDArray[np.floating], load: Callable[[int], bytes | Image.Image]) -> list[int]:
     """For each image, return the lowest row among its copies and the copies of those."""
-    views = lru_cache(maxsize=4096)(lambda row: pictures.both_views(load(row)))
+    views = lru_cache(maxsize=4096)(lambda row: with_decoded(load(row), pictures.both_views))
     clusters = Clusters(len(embeddings))
     compared: set[Link] = set()
     rows = np.arange(len(embeddings))

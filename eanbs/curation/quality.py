@@ -11,7 +11,8 @@ from eanbs.curation.ledger import KEPT, count_values, drop, tally
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
 from eanbs.post import ImageProblem, UnusableImage, first_usable
-from eanbs.preprocessing.images import DECODERS, QualityFilter
+from eanbs.preprocessing.images import DECODERS, with_decoded
+from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.text import clean
 from eanbs.workspace import Summary, Workspace
 
@@ -40,7 +41,7 @@ def _check_images(shards: Shards, filter: QualityFilter) -> dict[str, ImageProbl
 
     def problem_of(key: str) -> ImageProblem | None:
         try:
-            filter.check(shards.image(key))
+            with_decoded(shards.content(key), lambda image: filter.check(image).size)
         except UnusableImage as error:
             return error.problem
         return None

@@ -55,8 +55,9 @@ def evaluate_bundles(source: Source, scorers: Sequence[Scorer], folder: Path) ->
         for name in ("metrics.json", "report.html", "other_scores.parquet"):
             remove(folder / name)  # They must not outlive the scores that they describe.
         files = (folder / "scores.parquet", folder / "other_scores.parquet")
-        scores = [_score(snapshot, scorer, file) for scorer, file in zip(scorers, files, strict=False)]
-        table = LabelledTable.read(snapshot, scorers[0].bundle)
+        with snapshot.images_unchanged():
+            scores = [_score(snapshot, scorer, file) for scorer, file in zip(scorers, files, strict=False)]
+            table = LabelledTable.read(snapshot, scorers[0].bundle)
 
     # Two models are measured on the same posts: those that both can score.
     is_measured = pl.all_horizontal(pl.col("label").is_not_null(), *(each["p_fake"].is_not_null() for each in scores))

@@ -1,6 +1,5 @@
 """Give the posts of any labelled table what measuring needs: their labels, their images and their groups."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,18 +7,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from PIL import Image
-from tqdm import tqdm
 
 from eanbs.bundle import Manifest
 from eanbs.curation.groups import cluster_pictures, group_posts
 from eanbs.curation.ingest import event_name
 from eanbs.curation.repeats import post_key
 from eanbs.hashing import digest
-from eanbs.post import ImageFile, first_usable
-from eanbs.preprocessing.images import DECODERS, decode, read_file
+from eanbs.preprocessing.images import decode, read_file, with_decoded
 from eanbs.scoring.copy_embedder import CopyEmbedder
 from eanbs.sources.labels import label_meanings
 from eanbs.sources.snapshot import Snapshot
+from eanbs.sources.usable_images import usable_keys
 
 
 @dataclass(frozen=True)
@@ -33,11 +31,17 @@ class LabelledTable:
         """Read a source. Copies are found as in training, by the bundle's own copy encoder."""
         labels = label_meanings(source.survey.labels, source.reader.source)
         images = _Images(bundle)
-        image_keys = images.add([row.images for row in source])
+        image_keys = usable_keys((row.images for row in source), images.add_file)
         picture_of = images.pictures()
         rows = [
-            (row.id, row.text, labels[row.cells["label"]], event_name(row.cells.get("event", "")), image)
-            for row, image in zip(source, image_keys, strict=True)
+            (
+                row.id,
+                row.text,
+                labels[row.cells["label"]],
+                event_name(row.cells.get("event", "")),
+                image_keys[row.images],
+            )
+            for row in source
         ]
         schema = {"id": pl.String, "text": pl.String, "label": pl.Int8, "event": pl.String, "image": pl.String}
         posts = pl.DataFrame(rows, schema, orient="row").with_row_index("row")
@@ -59,19 +63,10 @@ class _Images:
         self._filter = Manifest.load(bundle).quality_filter
         self._embedder = CopyEmbedder(bundle)
 
-    def add(self, posts: list[tuple[ImageFile, ...]]) -> list[str | None]:
-        """Return the key of each post's first usable image."""
-        distinct = list(dict.fromkeys(posts))
-        with ThreadPoolExecutor(DECODERS) as pool:
-            chosen = pool.map(lambda images: first_usable(images, self._add_file), distinct)
-            progress = tqdm(chosen, total=len(distinct), desc="Reading pictures", mininterval=2)
-            keys = {images: key for images, key in zip(distinct, progress, strict=True) if isinstance(key, str)}
-        return [keys.get(images) for images in posts]
-
-    def _add_file(self, file: Path) -> str:
+    def add_file(self, file: Path) -> str:
         content = read_file(file)
         if (key := digest(content)) not in self.files:
-            self._embeddings[key] = self._embedder.embed(self._filter.check(decode(content)))
+            self._embeddings[key] = with_decoded(content, lambda image: self._embedder.embed(self._filter.check(image)))
             self.files[key] = file
         return key
 
@@ -79,5 +74,5 @@ class _Images:
         """Map each image's key to the key that names it and all its copies."""
         keys = sorted(self.files)
         embeddings = np.array([self._embeddings[key] for key in keys])
-        clusters = cluster_pictures(embeddings, lambda row: decode(read_file(self.files[keys[row]])))
+        clusters = cluster_pictures(embeddings, lambda row: read_file(self.files[keys[row]]))
         return {key: keys[lowest] for key, lowest in zip(keys, clusters, strict=True)}

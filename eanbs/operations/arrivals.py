@@ -1,9 +1,8 @@
 """Tell when files have changed, and whether they are still being written."""
 
-import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -11,6 +10,8 @@ from pathlib import Path
 
 import psutil
 
+from eanbs.config import Nightly
+from eanbs.fingerprints import ListedFile, fingerprint, list_files
 from eanbs.hashing import digest
 
 _UNFINISHED = (".part", ".partial", ".tmp", ".filepart", ".crdownload")
@@ -29,16 +30,20 @@ class Arrival:
 
     @classmethod
     def of(cls, *paths: Path) -> "Arrival":
-        total, files, unfinished = 0, 0, None
         changed = max((path.stat().st_ctime for path in paths if path.is_dir()), default=0.0)
-        for path, name, status in _files(paths):
-            files += 1
-            # A sum does not depend on the order in which a folder is listed.
-            total += int(digest(ascii((name, status.st_size, status.st_mtime_ns)).encode()), 16)
-            # Copying may keep a file's old modification time, but never its change time.
-            changed = max(changed, status.st_ctime)
-            unfinished = Path(path) if path.lower().endswith(_UNFINISHED) else unfinished
-        return cls(tuple(path.resolve() for path in paths), f"{total % 2**64:016x}", files, changed, unfinished)
+        count, unfinished = 0, None
+
+        def noted() -> Iterator[ListedFile]:
+            nonlocal changed, count, unfinished
+            for path, name, status in list_files(paths):
+                count += 1
+                # Copying may keep a file's old modification time, but never its change time.
+                changed = max(changed, status.st_ctime)
+                unfinished = Path(path) if path.lower().endswith(_UNFINISHED) else unfinished
+                yield path, name, status
+
+        hashed = fingerprint(noted())
+        return cls(tuple(path.resolve() for path in paths), hashed, count, changed, unfinished)
 
     def obstacle(self, settle_seconds: float) -> str | None:
         """Say why the files may not be whole yet, if there is a reason."""
@@ -65,15 +70,14 @@ def days_in(folder: Path) -> list[date]:
     return sorted(days, reverse=True)
 
 
-def _files(paths: Iterable[Path]) -> Iterator[tuple[str, str, os.stat_result]]:
-    """Yield each file's path, its name from the folder above the given path, and its status."""
-    for top in paths:
-        below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
-        for path in below if top.is_dir() else [str(top)]:
-            with suppress(OSError):  # Renamed since it was listed, or a broken link.
-                yield path, path.removeprefix(str(top.parent)), Path(path).stat()
-
-
 def receipt(scores: Path, day: str) -> Path:
-    """Name the file that holds the fingerprint of the files that a day's scores were made from."""
+    """Name the file that says what a day's scores were made from.
+
+    It holds the files' fingerprint. If the day was not read as it should be, `reading_settings` follow, so that a
+    change in those settings scores it again.
+    """
     return scores / f".{day}.files"
+
+
+def reading_settings(settings: Nightly) -> str:
+    return digest(settings.model_dump_json(include={"columns", "encoding"}).encode())[:8]

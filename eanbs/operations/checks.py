@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import great_expectations.expectations as expect
@@ -16,9 +15,10 @@ from eanbs.config import Nightly
 from eanbs.curation.expectations import ExpectationRunner, Rule
 from eanbs.curation.ledger import count_values
 from eanbs.post import case_of
+from eanbs.remedies import NIGHTLY, as_settings
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.sources.snapshot import Snapshot
-from eanbs.sources.survey import ROUNDED_ID
+from eanbs.sources.survey import ROUNDED_ID, Survey
 from eanbs.sources.tables import is_table
 from eanbs.verdicts import BINS, Tally
 
@@ -33,7 +33,7 @@ class Result:
     details: dict[str, Any]
 
 
-def check_input(scores: pl.DataFrame, folder: Path) -> Result:
+def check_input(scores: pl.DataFrame, survey: Survey) -> Result:
     ids = scores.select("id")
     rules: list[Rule] = [
         ("ids are blank", ids, expect.ExpectColumnValuesToMatchRegex(column="id", regex=r"\S")),
@@ -50,15 +50,19 @@ def check_input(scores: pl.DataFrame, folder: Path) -> Result:
         ),
     ]
     problems, examples = ExpectationRunner().failures(rules)
-    if unread := next(filter(is_table, folder.glob("*/**/*")), None):
+    if unread_files := survey.unread_files():
+        problems.append(unread_files)
+    if unread := next(filter(is_table, survey.reader.path.glob("*/**/*")), None):
         problems.append(f"{unread} was not scored: only tables directly in the day's folder are")
     return Result(problems, {"ids": examples})
 
 
-def check_images(scores: pl.DataFrame, limit: float) -> Result:
+def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit: float) -> Result:
     unusable = scores.drop_nulls("image_problem")
     share = len(unusable) / max(1, len(unusable) + len(scores.filter(_HAS_IMAGE)))
     problems = [f"{share:.0%} of the named images are unusable, over {limit:.0%}"] if share > limit else []
+    if "image" in manifest.modalities and (no_column := survey.missing_image_column()):
+        problems.append(as_settings(no_column, NIGHTLY))
     details = {"share": share, "causes": count_values(unusable["image_problem"]), "ids": unusable["id"][:20].to_list()}
     return Result(problems, details)
 

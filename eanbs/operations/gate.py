@@ -20,7 +20,7 @@ from eanbs.errors import EanbsError
 from eanbs.evaluation.measures import interval, leads, resample
 from eanbs.hashing import hash_file
 from eanbs.operations.releases import Release, Releases
-from eanbs.preprocessing.images import DECODERS
+from eanbs.preprocessing.images import DECODERS, with_decoded
 from eanbs.scoring.copy_embedder import CopyEmbedder
 from eanbs.scoring.detector import Detector
 from eanbs.training import baselines
@@ -132,8 +132,8 @@ def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | No
     learnt, embedder = LabelledIndex(current.labelled, keys.to_arrow()), CopyEmbedder(current.bundle)
 
     def copies_a_picture(key: str) -> bool:
-        image = shards.image(key)
-        return bool(learnt.with_picture(embedder.embed(image), lambda: image, files=1))
+        content = shards.content(key)
+        return bool(learnt.with_picture(with_decoded(content, embedder.embed), lambda: content, files=1))
 
     images = fair["image"].drop_nulls().unique()
     with ThreadPoolExecutor(DECODERS) as pool:

@@ -9,12 +9,14 @@ import polars as pl
 from eanbs.bundle import Manifest
 from eanbs.config import Nightly, Source
 from eanbs.errors import EanbsError
-from eanbs.files import replacing
+from eanbs.files import replacing, write_text
 from eanbs.operations import checks
-from eanbs.operations.arrivals import Arrival, receipt
+from eanbs.operations.arrivals import Arrival, reading_settings, receipt
 from eanbs.operations.releases import Release
+from eanbs.remedies import NIGHTLY, options_as_settings
 from eanbs.scoring.batch import score_snapshot
 from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.outputs import require_replaceable
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.sources.snapshot import take_snapshot
 from eanbs.workspace import Workspace
@@ -40,7 +42,9 @@ def score_day(workspace: Workspace, settings: Nightly, day: str, release: Releas
         raise BadInput(f"{day} may be half written: {obstacle}.")
     source = Source(path=str(folder), columns=settings.columns, encoding=settings.encoding)
     path = workspace.scores / f"{day}.parquet"
-    with ExitStack() as stack:
+    require_replaceable(path)
+    manifest = Manifest.load(release.bundle)
+    with options_as_settings(NIGHTLY), ExitStack() as stack:
         try:
             posts = stack.enter_context(take_snapshot(Reader(source, workspace.root, FOR_SCORING)))
         except EanbsError as error:
@@ -50,11 +54,13 @@ def score_day(workspace: Workspace, settings: Nightly, day: str, release: Releas
         statuses = score_snapshot(posts, Scorer.of(release.bundle, fake_share=settings.fake_share), draft)
         scores = pl.read_parquet(draft)
         results = {
-            "input": checks.check_input(scores, folder),
-            "images": checks.check_images(scores, settings.max_bad_images),
-            "drift": checks.check_drift(scores, posts, Manifest.load(release.bundle), settings),
+            "input": checks.check_input(scores, posts.survey),
+            "images": checks.check_images(scores, posts.survey, manifest, settings.max_bad_images),
+            "drift": checks.check_drift(scores, posts, manifest, settings),
         }
         if Arrival.of(folder).fingerprint != arrival.fingerprint:
             raise EanbsError(f"The files of {day} changed while they were scored, so those scores were discarded.")
-    receipt(workspace.scores, day).write_text(arrival.fingerprint)
+    misread = results["input"].problems or results["images"].problems
+    made_from = f"{arrival.fingerprint} {reading_settings(settings)}" if misread else arrival.fingerprint
+    write_text(receipt(workspace.scores, day), made_from)
     return ScoredDay(path, dict(statuses), scores.select((~pl.col("familiar")).mean()).item(), results)

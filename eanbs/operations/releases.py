@@ -10,9 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from eanbs.bundle import Manifest, model_id
 from eanbs.errors import EanbsError
-from eanbs.files import flush_to_disk, replacing
+from eanbs.files import flush_to_disk, naming_a_full_disk, replacing, write_text
 from eanbs.workspace import Workspace
 
 
@@ -72,7 +74,9 @@ class Releases:
         return [Release(path.with_name(name)) for name in path.read_text().split()] if path.exists() else []
 
     def find(self, model: str) -> Release | None:
-        return next((each for each in self.history() if each.name.endswith(f"-{model}")), None)
+        """Find a model's release. A kill may have come before the current one was written into the history."""
+        releases = filter(None, (*self.history(), self.current()))
+        return next((each for each in releases if each.name.endswith(f"-{model}")), None)
 
     @contextmanager
     def candidate(self) -> Iterator[Release]:
@@ -80,46 +84,64 @@ class Releases:
         staged = Release(self.workspace.releases / ".candidate")
         shutil.rmtree(staged.folder, ignore_errors=True)
         staged.folder.mkdir(parents=True)
-        (self.workspace.releases / ".gitignore").write_text("*\n")
+        write_text(self.workspace.releases / ".gitignore", "*\n")
         try:
-            shutil.copytree(self.workspace.bundle, staged.bundle, copy_function=shutil.copyfile)
-            shutil.copytree(self.workspace.labelled, staged.labelled, copy_function=shutil.copyfile)
-            shutil.copyfile(self.workspace.splits, staged.splits)
+            with naming_a_full_disk(staged.folder):
+                shutil.copytree(self.workspace.bundle, staged.bundle, copy_function=shutil.copyfile)
+                shutil.copytree(self.workspace.labelled, staged.labelled, copy_function=shutil.copyfile)
+                shutil.copyfile(self.workspace.splits, staged.splits)
             Manifest.load(staged.bundle).verify(staged.bundle)
             yield staged
         finally:
             shutil.rmtree(staged.folder, ignore_errors=True)
 
     def publish(self, candidate: Release, replaces: Release | None, evidence: dict[str, Any]) -> Release:
-        if self.current() != replaces:
-            raise EanbsError("The current release changed while the new model was judged. Release it again.")
+        """Make a candidate the current release, unless that has changed since it was `replaces`."""
         record = {"released": datetime.now(UTC).isoformat(timespec="seconds"), "replaced": replaces and replaces.number}
-        candidate.record.write_text(json.dumps(record | evidence, indent=1), encoding="utf-8")
+        write_text(candidate.record, json.dumps(record | evidence, indent=1))
         for path in filter(Path.is_file, candidate.folder.rglob("*")):
             path.chmod(0o444)
             flush_to_disk(path)
-        number = max((each.number for each in (*self.all(), *self.history())), default=0) + 1
-        release = Release(
-            candidate.folder.rename(self.workspace.releases / f"{number:04}-{model_id(candidate.bundle)}")
-        )
-        self._point_at(release)
-        with (self.workspace.releases / "history").open("a") as history:
-            print(release.name, file=history)
+        with self._lock():
+            if self.current() != replaces:
+                raise EanbsError("The current release changed while the new model was judged. Release it again.")
+            number = max((each.number for each in (*self.all(), *self.history())), default=0) + 1
+            release = Release(self.workspace.releases / f"{number:04}-{model_id(candidate.bundle)}")
+            candidate.folder.rename(release.folder)
+            self._point_at(release)
+            self._remember(release)
         return release
 
     def roll_back(self, number: int | None = None) -> Release:
         """Make the release of that number current, or else the one that the current release replaced."""
+        if not self.all():
+            raise EanbsError(f"{self.workspace.root} has no release. Make one with `eanbs release`.")
+        with self._lock():
+            release = self._choose(number)
+            Manifest.load(release.bundle).verify(release.bundle)
+            if self.link.exists():
+                self._remember(self.current())
+            self._point_at(release)
+        return release
+
+    def _choose(self, number: int | None) -> Release:
         releases = {each.number: each for each in self.all()}
         if number is None:
             if not (current := self.current()):
-                raise EanbsError(f"{self.workspace.root} has no release. Make one with `eanbs release`.")
+                raise EanbsError(f"{self.workspace.root} has no current release. Choose one with --to NUMBER.")
             if (number := json.loads(current.record.read_bytes())["replaced"]) is None:
                 raise EanbsError(f"{current.name} replaced no release, so there is none to go back to.")
         if number not in releases:
-            raise EanbsError(f"There is no release {number}. There are: {', '.join(map(str, releases)) or 'none'}.")
-        Manifest.load(releases[number].bundle).verify(releases[number].bundle)
-        self._point_at(releases[number])
+            raise EanbsError(f"There is no release {number}. There are: {', '.join(map(str, releases))}.")
         return releases[number]
+
+    def _lock(self) -> FileLock:
+        """Whoever moves the link holds this, so that a release and a rollback never undo one another unseen."""
+        return FileLock(self.workspace.releases / ".lock")
+
+    def _remember(self, release: Release | None) -> None:
+        names = dict.fromkeys(each.name for each in (*self.history(), release) if each)
+        write_text(self.workspace.releases / "history", "".join(f"{name}\n" for name in names))
 
     def _point_at(self, release: Release) -> None:
         with replacing(self.link) as draft:

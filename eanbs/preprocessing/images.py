@@ -1,12 +1,14 @@
-"""Decode an image as a viewer shows it, and decide whether it is worth reading."""
+"""Read an image, and decode it as a viewer shows it."""
 
 import io
 import os
 import struct
+import threading
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
@@ -19,12 +21,11 @@ MAX_BYTES = 64 * 2**20
 FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 DECODERS = min(8, CORES)
-"""This many threads decode at once. Each may hold one picture of the largest size."""
+"""This many threads decode at once."""
 
-# In grey levels out of 255.
-_MIN_RANGE = 12
-_MIN_EDGE = 13
-_MAX_PLACEHOLDER_DISTANCE = 6
+_BAND_PIXELS = 4_000_000
+
+T = TypeVar("T")
 
 _UPRIGHT: dict[object, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -41,6 +42,8 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 def read_file(path: Path) -> bytes:
+    if not isinstance(path, os.PathLike):
+        return _read_remote_file(path)
     try:
         if not path.is_file():
             raise UnusableImage(ImageProblem.MISSING)
@@ -48,21 +51,76 @@ def read_file(path: Path) -> bytes:
             raise UnusableImage(ImageProblem.TOO_LARGE)
         return path.read_bytes()
     except OSError as error:
-        if not isinstance(path, os.PathLike):
-            raise  # A remote store that fails is no fault of the image's.
         raise UnusableImage(ImageProblem.UNREADABLE) from error
 
 
-def decode(content: bytes | Image.Image) -> Image.Image:
-    """Decode an image's first frame, and return it upright, in RGB and on white."""
+def _read_remote_file(path: Any) -> bytes:
+    """Only the store's own "not found" makes an image missing. fsspec's `isfile` would say that of any failure."""
     try:
+        details = path.fs.info(path.path)
+        if details["type"] == "file" and details["size"] <= MAX_BYTES:
+            return path.fs.cat_file(path.path)
+    except FileNotFoundError as error:
+        raise UnusableImage(ImageProblem.MISSING) from error
+    except Exception as error:  # Each store's client has errors of its own.
+        raise EanbsError(f"The store failed to give {path}: {error}. Run this again once it answers.") from error
+    raise UnusableImage(ImageProblem.TOO_LARGE if details["type"] == "file" else ImageProblem.MISSING)
+
+
+class _PixelBudget:
+    """Lets threads hold `MAX_PIXELS` decoded pixels between them, so that memory does not grow with their number."""
+
+    def __init__(self) -> None:
+        self._free = MAX_PIXELS
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def holding(self, pixels: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._free >= pixels)
+            self._free -= pixels
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += pixels
+                self._changed.notify_all()
+
+
+_BUDGET = _PixelBudget()
+
+
+def with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T]) -> T:
+    """Decode an image, and return the smaller thing that `reduce` makes of it.
+
+    `reduce` gets the first frame, upright, in RGB and on white, and must leave it as it is.
+    A thread waits here while others hold too many pixels, so `reduce` must not decode another image.
+    """
+    with _as_unusable():
         if isinstance(content, bytes) and len(content) > MAX_BYTES:
             raise UnusableImage(ImageProblem.TOO_LARGE)
         image = Image.open(io.BytesIO(content), formats=FORMATS) if isinstance(content, bytes) else content
-        if image.width * image.height > MAX_PIXELS:
-            raise UnusableImage(ImageProblem.TOO_LARGE)
-        image.load()
-        return _as_viewed(image)
+    if image.width * image.height > MAX_PIXELS:
+        raise UnusableImage(ImageProblem.TOO_LARGE)
+    with _BUDGET.holding(image.width * image.height):
+        try:
+            with _as_unusable():
+                image.load()
+                image = _as_viewed(image)
+            return reduce(image)
+        finally:
+            del image  # An error's traceback would keep the pixels.
+
+
+def decode(content: bytes | Image.Image) -> Image.Image:
+    """Return the whole image, for a caller that holds one at a time."""
+    return with_decoded(content, lambda image: image)
+
+
+@contextmanager
+def _as_unusable() -> Iterator[None]:
+    try:
+        yield
     except Image.DecompressionBombError as error:
         raise UnusableImage(ImageProblem.TOO_LARGE) from error
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
@@ -71,63 +129,29 @@ def decode(content: bytes | Image.Image) -> Image.Image:
 
 def _as_viewed(image: Image.Image) -> Image.Image:
     # Not ImageOps.exif_transpose, which also rewrites the metadata and fails on any odd tag.
-    if (turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation))) is not None:
-        image = image.transpose(turn)
+    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation))
+    if image.mode != "RGB" or image.has_transparency_data:
+        image = _in_bands(image, _to_rgb)
+    return image if turn is None else image.transpose(turn)
+
+
+def _in_bands(image: Image.Image, convert: Callable[[Image.Image], Image.Image]) -> Image.Image:
+    """Convert an image a band at a time, since each step of a conversion makes a copy."""
+    result = Image.new("RGB", image.size)
+    rows = max(1, _BAND_PIXELS // max(1, image.width))
+    for top in range(0, image.height, rows):
+        result.paste(convert(image.crop((0, top, image.width, min(top + rows, image.height)))), (0, top))
+    return result
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         # Pillow clips 16-bit values to 255 instead of scaling them.
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        try:
+        with suppress(ImageCms.PyCMSError):  # Viewers ignore a broken profile too.
             srgb = ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
-        except ImageCms.PyCMSError:
-            pass  # Viewers ignore a broken profile too.
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
-
-
-def thumbprint(image: Image.Image) -> bytes:
-    """Reduce an image to 24 × 24 grey levels, by which a placeholder is known at another size or compression."""
-    return image.convert("L").resize((24, 24), Image.Resampling.BILINEAR).tobytes()
-
-
-@dataclass(frozen=True)
-class QualityFilter:
-    """Rejects images that show nothing. A bundle stores it, so that scoring rejects what training rejected."""
-
-    min_side: int
-    placeholders: Sequence[str] = ()
-    """The thumbprints of the placeholder pictures, in hexadecimal."""
-
-    @classmethod
-    def from_files(cls, min_side: int, placeholders: Sequence[Path]) -> "QualityFilter":
-        prints = []
-        for path in placeholders:
-            try:
-                prints.append(thumbprint(decode(read_file(path))).hex())
-            except UnusableImage as error:
-                raise EanbsError(f"The placeholder picture {path} is {error}. Check quality.placeholders.") from error
-        return cls(min_side, prints)
-
-    def check(self, image: Image.Image) -> Image.Image:
-        if min(image.size) < self.min_side:
-            raise UnusableImage(ImageProblem.TINY)
-        # Judged near the size that a network sees, whatever the camera's resolution.
-        small = image.reduce(max(1, min(image.size) // 160))
-        pixels = np.asarray(small, dtype=np.int16)
-        if max(np.ptp(pixels[..., channel]) for channel in range(3)) < _MIN_RANGE:
-            raise UnusableImage(ImageProblem.BLANK)
-        if self.placeholders:
-            own = np.frombuffer(thumbprint(small), np.uint8)
-            if any(_alike(own, np.frombuffer(bytes.fromhex(known), np.uint8)) for known in self.placeholders):
-                raise UnusableImage(ImageProblem.PLACEHOLDER)
-        if max(np.abs(np.diff(pixels, n=2, axis=axis)).max(initial=0) for axis in (0, 1)) < _MIN_EDGE:
-            raise UnusableImage(ImageProblem.BLURRED)
-        return image
-
-
-def _alike(one: np.ndarray, other: np.ndarray) -> bool:
-    # The correlation keeps two different, mostly empty pictures apart.
-    distance = np.abs(one.astype(np.int16) - other).mean()
-    return distance < _MAX_PLACEHOLDER_DISTANCE and one.std() * other.std() > 0 and np.corrcoef(one, other)[0, 1] > 0.97

@@ -32,7 +32,9 @@ Card = list[Content]
 
 
 def group_into_cards(
-    contents: Sequence[Content], embeddings: Mapping[str, NDArray[np.float32]], load: Callable[[str], Image.Image]
+    contents: Sequence[Content],
+    embeddings: Mapping[str, NDArray[np.float32]],
+    load: Callable[[str], bytes | Image.Image],
 ) -> list[Card]:
     """Make ranked cards. The content that would rank highest alone leads the next card, so that none sinks."""
     ranked = sorted(contents, key=lambda content: (priority([content]), len(content.posts)), reverse=True)

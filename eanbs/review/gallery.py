@@ -1,17 +1,17 @@
 """The queue's own copies of its pictures."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+import io
+import re
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from tqdm import tqdm
 
+from eanbs.files import write_bytes
 from eanbs.hashing import digest
-from eanbs.post import ImageFile, first_usable
-from eanbs.preprocessing.images import DECODERS, QualityFilter, decode, read_file
+from eanbs.preprocessing.images import read_file, with_decoded
+from eanbs.preprocessing.quality import QualityFilter
 from eanbs.scoring.copy_embedder import CopyEmbedder
 
 _PREVIEW = (800, 6000)
@@ -28,42 +28,45 @@ class Gallery:
         self._folder, self._filter, self._embedder = folder, filter, embedder
         self.embeddings: dict[str, NDArray[np.float32]] = {}
         self._others: set[str] = set()
-        for name in ("images", "previews"):
-            (folder / name).mkdir(exist_ok=True)
 
-    def add(self, posts: Iterable[tuple[ImageFile, ...]]) -> dict[tuple[ImageFile, ...], str | None]:
-        """Map each post's images to the key of the first usable one, which is the one that is scored."""
+    def check_file(self, file: Path) -> str:
+        """Return a usable file's key, and write nothing."""
+        content = read_file(file)
+        with_decoded(content, lambda image: self._filter.check(image).size)
+        return digest(content)
 
-        def key_of(images: tuple[ImageFile, ...]) -> str | None:
-            key = first_usable(images, self._add_file)
-            return key if isinstance(key, str) else None
-
-        distinct = list(dict.fromkeys(posts))
-        with ThreadPoolExecutor(DECODERS) as pool:
-            keys = tqdm(pool.map(key_of, distinct), total=len(distinct), desc="Reading pictures", mininterval=2)
-            return dict(zip(distinct, keys, strict=True))
-
-    def _add_file(self, file: Path) -> str:
+    def add_file(self, file: Path) -> str:
         content = read_file(file)
         if (key := digest(content)) not in self.embeddings:
-            image = self._filter.check(decode(content))
-            self.embeddings[key] = self._embedder.embed(image)
-            (self._folder / "images" / key).write_bytes(content)
-            image.thumbnail(_PREVIEW)
-            image.save(self._folder / "previews" / f"{key}.jpg", quality=85, comment=b"")
+            embedding, preview = with_decoded(content, self._describe)
+            write_bytes(self._folder / "images" / key, content)
+            write_bytes(self._folder / "previews" / f"{key}.jpg", preview)
+            self.embeddings[key] = embedding
         return key
+
+    def _describe(self, image: Image.Image) -> tuple[NDArray[np.float32], bytes]:
+        self._filter.check(image)
+        scale = min(1, _PREVIEW[0] / image.width, _PREVIEW[1] / image.height)
+        preview = image.resize(
+            (max(1, round(scale * image.width)), max(1, round(scale * image.height))), reducing_gap=2
+        )
+        buffer = io.BytesIO()
+        preview.save(buffer, "JPEG", quality=85, comment=b"")
+        return self._embedder.embed(image), buffer.getvalue()
 
     def add_preview(self, jpeg: bytes) -> str:
         """Store the preview of a picture that is not one of the queue's, and return its key."""
-        (self._folder / "previews" / f"{(key := digest(b'preview' + jpeg))}.jpg").write_bytes(jpeg)
+        key = digest(b"preview" + jpeg)
+        write_bytes(self._folder / "previews" / f"{key}.jpg", jpeg)
         self._others.add(key)
         return key
 
-    def drop_old_previews(self) -> None:
-        """Delete the previews of labelled posts that only an earlier build of the queue showed."""
-        for path in (self._folder / "previews").glob("*.jpg"):
-            if path.stem not in self.embeddings and path.stem not in self._others:
+    def drop_old_files(self) -> None:
+        """Delete the pictures that only an earlier or a killed build of the queue needed."""
+        for path in (*self._folder.glob("previews/*"), *self._folder.glob("images/*")):
+            is_ours = re.fullmatch(r"\.?[0-9a-f]{32}(\.jpg)?(\.\w+\.part)?", path.name)
+            if is_ours and path.stem not in self.embeddings and path.stem not in self._others:
                 path.unlink()
 
-    def image(self, key: str) -> Image.Image:
-        return decode((self._folder / "images" / key).read_bytes())
+    def content(self, key: str) -> bytes:
+        return (self._folder / "images" / key).read_bytes()

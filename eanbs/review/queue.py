@@ -2,7 +2,9 @@
 
 import json
 import logging
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -12,8 +14,9 @@ from tqdm import tqdm
 from eanbs.bundle import Manifest
 from eanbs.config import Source
 from eanbs.errors import EanbsError
+from eanbs.files import write_text
 from eanbs.hashing import digest
-from eanbs.post import ImageFile
+from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.text import clean
 from eanbs.review.cards import Content, group_into_cards
 from eanbs.review.gallery import Gallery
@@ -26,6 +29,7 @@ from eanbs.scoring.copy_embedder import CopyEmbedder
 from eanbs.sources.dates import parse_dates
 from eanbs.sources.reader import FOR_REVIEW, Reader, Row
 from eanbs.sources.snapshot import take_snapshot
+from eanbs.sources.usable_images import Images, usable_keys
 
 log = logging.getLogger(__name__)
 
@@ -45,50 +49,55 @@ def build_queue(source: Source, scorer: Scorer, folder: Path, labelled: Path | N
             raise EanbsError(f"A queue holds at most {MAX_POSTS:,} posts. Split the table, or keep its highest scores.")
         posts.survey.require_right_image_root()
         rows = list(posts)
-        record = _open(folder)
+        record = _read_record(folder)
         gallery = Gallery(folder, Manifest.load(scorer.bundle).quality_filter, embedder)
-        images = gallery.add(row.images for row in rows)
-        _claim(folder, record, digest(ascii([(row.cells.get("text"), images[row.images]) for row in rows]).encode()))
-        score_snapshot(posts, scorer, folder / "scores.parquet")
+        # Marks belong to texts and pictures, so a page is rebuilt only with the same ones.
+        if (folder / "index.html").exists() and record.get("content") != _name_content(rows, gallery.check_file)[0]:
+            raise EanbsError(
+                f"{folder} is the queue of other posts or pictures, and its marks need it. Name a new folder."
+            )
+        write_text(folder / _RECORD, json.dumps(record))
+        with posts.images_unchanged():
+            content, images = _name_content(rows, gallery.add_file)
+            score_snapshot(posts, scorer, folder / "scores.parquet")
+        write_text(folder / _RECORD, json.dumps(record | {"content": content}))
 
     contents = _distinct_contents(rows, folder / "scores.parquet", images)
-    cards = group_into_cards(contents, gallery.embeddings, gallery.image)
+    cards = group_into_cards(contents, gallery.embeddings, gallery.content)
     sightings = trace(index, gallery, {content.text for content in contents}) if index else None
     leads = [card[0] for card in cards[:EXPLAINED] if card[0].p_fake is not None]
     reasons = {
-        lead: explain(scorer.detector(), lead.text, gallery.image(lead.image) if lead.image else None)
+        lead: explain(scorer.detector(), lead.text, decode(gallery.content(lead.image)) if lead.image else None)
         for lead in tqdm(leads, desc="Explaining cards", mininterval=2)
     }
     about = {"queue": record["id"], "name": Path(source.path).name, "model": scorer.model, "posts": len(rows)}
     page = folder / "index.html"
     write_queue(page, about, cards, sightings, reasons)
-    gallery.drop_old_previews()
+    gallery.drop_old_files()
     log.info("Open %s: %s cards from %s posts.", page, f"{len(cards):,}", f"{len(rows):,}")
     if not index:
         log.info("To see which were labelled before, add --seen with the model's workspace.")
     return page
 
 
-def _open(folder: Path) -> dict[str, str]:
-    """Read or start the queue's record. A browser keeps the marks under the id in it."""
-    if not (path := folder / _RECORD).exists():
-        if folder.exists() and any(folder.iterdir()):
-            raise EanbsError(f"{folder} is not empty. Name a new folder for the queue.")
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps({"id": uuid4().hex[:12]}))
-    return json.loads(path.read_bytes())
+def _read_record(folder: Path) -> dict[str, str]:
+    """Read the queue's record, or start one for a new folder. A browser keeps the marks under the id in it."""
+    if not folder.exists() or (folder.is_dir() and all(path.match(f".{_RECORD}.*.part") for path in folder.iterdir())):
+        return {"id": uuid4().hex[:12]}
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        record = json.loads((folder / _RECORD).read_bytes())
+        if re.fullmatch("[0-9a-f]{12}", record["id"]) and record.keys() <= {"id", "content"}:
+            return record
+    raise EanbsError(f"{folder} is not empty, and holds no queue. Name a new folder.")
 
 
-def _claim(folder: Path, record: dict[str, str], content: str) -> None:
-    """Record which posts the queue holds. Marks belong to them, so a page is rebuilt only with the same ones."""
-    if (folder / "index.html").exists() and record.get("content") != content:
-        raise EanbsError(f"{folder} is the queue of other posts or pictures, and its marks need it. Name a new folder.")
-    (folder / _RECORD).write_text(json.dumps(record | {"content": content}))
+def _name_content(rows: Sequence[Row], open_file: Callable[[Path], str]) -> tuple[str, dict[Images, str | None]]:
+    """Return a hash of the posts' texts and pictures, and the key of the picture that each list of images gives."""
+    images = usable_keys((row.images for row in rows), open_file)
+    return digest(ascii([(row.cells.get("text"), images[row.images]) for row in rows]).encode()), images
 
 
-def _distinct_contents(
-    rows: Sequence[Row], scores: Path, images: Mapping[tuple[ImageFile, ...], str | None]
-) -> list[Content]:
+def _distinct_contents(rows: Sequence[Row], scores: Path, images: Mapping[Images, str | None]) -> list[Content]:
     """Gather the posts that carry the same content, and leave out those that have nothing to show."""
     scored = pq.read_table(scores, columns=["p_fake", "verdict", "agreement", "image_problem", "familiar"]).to_pylist()
     dates, _ = parse_dates([row.cells.get("created_at", "") for row in rows])

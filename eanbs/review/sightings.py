@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from tqdm import tqdm
@@ -47,31 +48,47 @@ def find_index(folder: Path, encoder: str) -> Path:
 def trace(index: Path, gallery: Gallery, texts: set[str]) -> tuple[dict[str, Sighting], dict[str, Sighting]]:
     """Find the labelled copies of the queue's pictures and texts, and return them by image key and by text."""
     known = labelled.LabelledIndex(index)
-    sightings: dict[tuple[int, ...], Sighting] = {}
+    by_picture, by_wording = _Sightings(known, gallery), _Sightings(known, gallery)
+    keys = sorted(gallery.embeddings)
+    with ThreadPoolExecutor(DECODERS) as pool:
+        found = pool.map(lambda key: known.with_picture(gallery.embeddings[key], lambda: gallery.content(key)), keys)
+        progress = tqdm(found, total=len(keys), desc="Tracing pictures", mininterval=2)
+        by_image = {key: by_picture.of(matches) for key, matches in zip(keys, progress, strict=True) if matches}
+    return by_image, {text: by_wording.of(matches) for text in texts if (matches := known.with_text(text))}
 
-    def earlier(post: dict[str, object]) -> Earlier:
+
+class _Sightings:
+    """Sums up the posts that a search found. Those of one image file or one wording are gone through only once."""
+
+    def __init__(self, known: labelled.LabelledIndex, gallery: Gallery) -> None:
+        self._known, self._gallery = known, gallery
+        self._labels: list[int] = known.posts["label"].to_pylist()
+        self._dates = [date or _UNDATED for date in known.posts["created_at"].to_pylist()]
+        self._summaries: dict[int, tuple[int, list[int]]] = {}
+        self._earlier = cache(self._describe)
+
+    def of(self, matches: list[list[int]]) -> Sighting:
+        for rows in matches:
+            if rows[0] not in self._summaries:
+                self._summaries[rows[0]] = sum(self._labels[row] for row in rows), self._earliest_of_each_label(rows)
+        summaries = [self._summaries[rows[0]] for rows in matches]
+        fakes = sum(count for count, _ in summaries)
+        earliest = self._earliest_of_each_label([row for _, rows in summaries for row in rows])
+        return Sighting(fakes, sum(map(len, matches)) - fakes, tuple(map(self._earlier, earliest)))
+
+    def _earliest_of_each_label(self, rows: list[int]) -> list[int]:
+        first: dict[int, int] = {}
+        for row in sorted(rows, key=self._dates.__getitem__):
+            first.setdefault(self._labels[row], row)
+        return list(first.values())
+
+    def _describe(self, row: int) -> Earlier:
+        (post,) = self._known.posts.slice(row, 1).to_pylist()
         image, date = post["image"], post["created_at"]
         return Earlier(
-            str(post["id"]),
-            str(post["text"])[:1000],
-            gallery.add_preview(known.jpeg(str(image))) if image else None,
+            post["id"],
+            post["text"][:1000],
+            self._gallery.add_preview(self._known.jpeg(image)) if image else None,
             "fake" if post["label"] else "real",
             f"{date:%Y-%m-%d}" if date else None,
         )
-
-    def sighting(rows: list[int]) -> Sighting:
-        if (key := tuple(sorted(rows))) not in sightings:
-            posts = sorted(known.posts.take(rows).to_pylist(), key=lambda post: post["created_at"] or _UNDATED)
-            first: dict[int, dict[str, object]] = {}
-            for post in posts:
-                first.setdefault(post["label"], post)
-            fake = sum(post["label"] for post in posts)
-            sightings[key] = Sighting(fake, len(posts) - fake, tuple(map(earlier, first.values())))
-        return sightings[key]
-
-    keys = sorted(gallery.embeddings)
-    with ThreadPoolExecutor(DECODERS) as pool:
-        found = pool.map(lambda key: known.with_picture(gallery.embeddings[key], lambda: gallery.image(key)), keys)
-        progress = tqdm(found, total=len(keys), desc="Tracing pictures", mininterval=2)
-        by_image = {key: sighting(rows) for key, rows in zip(keys, progress, strict=True) if rows}
-    return by_image, {text: sighting(rows) for text in texts if (rows := known.with_text(text))}

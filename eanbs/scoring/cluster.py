@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from uuid import uuid4
 
 import pyarrow as pa
@@ -13,9 +12,9 @@ from eanbs.scoring.chunks import Scorer
 
 
 def score_on_cluster(
-    address: str, scorer: Scorer, chunks: Iterator[tuple[Path, list[Post]]]
-) -> Iterator[tuple[Path, pa.Table]]:
-    """Yield each chunk's part with its scores, as they finish. Dask gives a lost worker's chunks to another."""
+    address: str, scorer: Scorer, chunks: Iterator[tuple[str, list[Post]]]
+) -> Iterator[tuple[str, pa.Table]]:
+    """Yield each chunk's name with its scores, as they finish. Dask gives a lost worker's chunks to another."""
     try:
         from distributed import Client, as_completed
     except ImportError as error:
@@ -25,7 +24,7 @@ def score_on_cluster(
     except (OSError, ValueError) as error:
         raise EanbsError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
     with client:
-        parts: dict[object, Path] = {}
+        parts: dict[object, str] = {}
         running = as_completed(loop=client.loop)
         while True:
             # Two for each worker keep it busy, and keep memory flat here.

@@ -8,8 +8,9 @@ from PIL import Image
 
 from eanbs.hashing import digest
 from eanbs.post import ImageContent, ImageProblem, UnusableImage
-from eanbs.preprocessing.images import QualityFilter, decode, read_file
+from eanbs.preprocessing.images import read_file, with_decoded
 from eanbs.preprocessing.inputs import Arrays, InputFormat
+from eanbs.preprocessing.quality import QualityFilter
 
 
 @dataclass(eq=False)
@@ -33,13 +34,8 @@ class Decoder:
 
     def open(self, content: ImageContent) -> ImageInProgress:
         """Make an image's inputs, unless that has been done. Raises `UnusableImage`."""
-        source: bytes | Image.Image
-        if isinstance(content, Image.Image):
-            source = decode(content)
-            key = f"{source.size} {digest(source.tobytes())}"
-        else:
-            source = content if isinstance(content, bytes) else read_file(content)
-            key = digest(source)
+        source = content if isinstance(content, bytes | Image.Image) else read_file(content)
+        key = digest(source) if isinstance(source, bytes) else with_decoded(source, _pixels_key)
         with self._lock:
             if key not in self._images:
                 self._images[key] = ImageInProgress(key, self._cached(key))
@@ -47,7 +43,7 @@ class Decoder:
         with image.lock:
             if image.features is None and image.inputs is None and image.problem is None:
                 try:
-                    image.inputs = self._inputs(decode(source) if isinstance(source, bytes) else source)
+                    image.inputs = with_decoded(source, self._inputs)
                 except UnusableImage as error:
                     image.problem = error.problem
         if image.problem:
@@ -60,3 +56,7 @@ class Decoder:
         for pixel_format in self._format.pixel_formats.values():
             inputs |= pixel_format.inputs([image])
         return inputs
+
+
+def _pixels_key(image: Image.Image) -> str:
+    return f"{image.size} {digest(image.tobytes())}"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +24,9 @@ SCHEMA = pa.schema(
         "familiar": pa.bool_(),
     }
 )
+
+_FIRST_COLUMNS = SCHEMA.names[:7]
+"""Every release has written these."""
 
 Writer = Callable[[Iterable[pa.Table], BinaryIO], None]
 
@@ -49,3 +53,29 @@ def _csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
     file.write(csv_lines([SCHEMA.names]))
     for table in tables:
         file.write(csv_lines(row.values() for row in table.to_pylist()))
+
+
+def require_replaceable(path: Path) -> None:
+    """Refuse an output that is a folder, or a file that holds anything but scores as a job wrote them."""
+    writer_for(path)
+    if path.is_dir():
+        raise EanbsError(f"{path} is a folder. Name a file with --out.")
+    try:
+        with path.open("rb") as file:
+            columns = _columns_in(file, path.suffix.lower())
+    except FileNotFoundError:
+        return
+    if columns is not None and not {*_FIRST_COLUMNS} <= columns <= {*SCHEMA.names}:
+        raise EanbsError(f"{path} exists, and holds more than scores. Move it away, or choose another --out.")
+
+
+def _columns_in(file: BinaryIO, suffix: str) -> set[str] | None:
+    """Return the names of a file's columns, or None if the file is empty."""
+    if not (start := file.read(2**16)):
+        return None
+    first_line = start.partition(b"\n")[0].decode(errors="replace").strip()
+    with suppress(ValueError, TypeError, pa.ArrowException):
+        if suffix == ".parquet":
+            return set(pq.read_schema(file).names)
+        return set(json.loads(first_line) if suffix == ".jsonl" else first_line.split(","))
+    return set()

@@ -1,5 +1,6 @@
 """Listen, safely by default."""
 
+import asyncio
 import ipaddress
 import logging
 import os
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import uvicorn
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from eanbs.errors import EanbsError
 from eanbs.scoring.detector import Detector
@@ -17,6 +19,32 @@ from eanbs.serving.model import LiveModel
 log = logging.getLogger(__name__)
 
 _MIN_TOKEN = 16
+HEADER_SECONDS = 10.0
+
+
+class _ImpatientProtocol(H11Protocol):
+    """Closes a connection whose next request's headers take too long. Uvicorn would wait for ever after one byte."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_a_request()
+
+    def on_response_complete(self) -> None:
+        self._expect_a_request()
+        super().on_response_complete()
+
+    def _expect_a_request(self) -> None:
+        last_request = self.cycle
+
+        def close_unless_one_came() -> None:
+            if self.cycle is last_request:
+                self.transport.close()
+
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(HEADER_SECONDS, close_unless_one_came)
 
 
 def serve(bundle: Path, load: Callable[[Path], Detector], host: str, port: int) -> None:
@@ -32,7 +60,7 @@ def serve(bundle: Path, load: Callable[[Path], Detector], host: str, port: int) 
         # Otherwise a web page could reach the server by pointing its own name at loopback.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", "[::1]", host])
     log.info("Serving %s on %s at %s", live.detector.model, live.detector.device, live.detector.precision)
-    uvicorn.run(app, host=host, port=port, access_log=False, ws="none")
+    uvicorn.run(app, host=host, port=port, access_log=False, ws="none", http=_ImpatientProtocol)
 
 
 def _is_loopback(host: str) -> bool:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from eanbs.config import Role
 from eanbs.errors import EanbsError
 
+_PUNCTUATION = re.compile(r"[\W_]+")
+
 SYNONYMS: dict[Role, tuple[str, ...]] = {
     "id": ("postid", "tweetid", "statusid", "newsid", "idstr"),
     "text": ("posttext", "tweettext", "fulltext", "tweet", "content", "body", "caption", "message"),
@@ -23,8 +25,8 @@ SYNONYMS: dict[Role, tuple[str, ...]] = {
 
 
 def plain(name: str) -> str:
-    """Strip a name of its case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """Strip a name of its case, spacing and punctuation. A very long cell is no name, and only its start is kept."""
+    return _PUNCTUATION.sub("", unicodedata.normalize("NFKC", name[:500]).casefold())
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Columns:
     named: Mapping[Role, str] = field(default_factory=dict)
 
     def roles(self, names: Sequence[str]) -> set[Role]:
-        return {role for role in SYNONYMS if self._candidates(role, names)}
+        keys = [plain(name) for name in names]
+        return {role for role in SYNONYMS if self._candidates(role, names, keys)}
 
     def find_header(self, rows: Sequence[Sequence[str]]) -> int:
         """Find the first row that names our columns. A title may name one by chance, and so may a post further down."""
@@ -50,8 +53,9 @@ class Columns:
 
     def locate(self, names: Sequence[str], table: str) -> dict[Role, int]:
         positions: dict[Role, int] = {}
+        keys = [plain(name) for name in names]
         for role in self.required + self.optional:
-            candidates = self._candidates(role, names)
+            candidates = self._candidates(role, names, keys)
             if len(candidates) > 1:
                 rivals = " and ".join(repr(names[position]) for position in candidates)
                 raise EanbsError(
@@ -67,8 +71,7 @@ class Columns:
                 )
         return positions
 
-    def _candidates(self, role: Role, names: Sequence[str]) -> list[int]:
-        keys = [plain(name) for name in names]
+    def _candidates(self, role: Role, names: Sequence[str], keys: Sequence[str]) -> list[int]:
         if role in self.named:
             wanted = self.named[role]
             exact = [position for position, name in enumerate(names) if name.strip() == wanted]

@@ -11,10 +11,15 @@ from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, ImageProblem
 from eanbs.sources.columns import Columns
 from eanbs.sources.delimited import read_lines
-from eanbs.sources.image_files import ImageRoot
-from eanbs.sources.tables import Cells, EmptyTable, is_table, read_table
+from eanbs.sources.image_files import IMAGE_SUFFIXES, ImageRoot
+from eanbs.sources.tables import TABLE_SUFFIXES, Cells, EmptyTable, is_table, read_table
 
 _WEIBO_FIELDS = 15
+_OTHER_DATA = (
+    *(".xls", ".xlsb", ".ods", ".numbers", ".xml", ".json", ".sqlite", ".arrow", ".feather", ".avro", ".orc", ".pkl"),
+    *(".gz", ".zst", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z", ".rar"),
+)
+_NO_POSTS = (".md", ".log", ".ini", ".heic", ".mp4", ".mov", ".webm")
 
 RawRows = Iterator[tuple[Cells, tuple[ImageFile, ...]]]
 """Each row's cells, with the files of the images that it names."""
@@ -40,9 +45,22 @@ class SourceFormat:
 def _find_own_tables(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if not (tables := sorted(filter(is_table, path.iterdir()), key=str)):
+    tables = sorted(filter(is_table, path.iterdir()), key=str)
+    if unreadable := [each for each in other_files(path) if each.suffix.lower() in _OTHER_DATA]:
+        raise EanbsError(
+            f"{unreadable[0]} may hold posts, but cannot be read. Save it as .csv, .jsonl or .parquet, "
+            "or move it out of the folder."
+        )
+    if not tables:
         raise EanbsError(f"{path} holds no table. Name one, or give the set's --format.")
     return tables
+
+
+def other_files(folder: Path) -> list[Path]:
+    """List the files in a folder of posts that are neither tables nor images, nor what programs leave lying about."""
+    named = (path for path in folder.iterdir() if not path.name.startswith((".", "_", "~$")))
+    others = (path for path in named if path.suffix.lower() not in (*TABLE_SUFFIXES, *IMAGE_SUFFIXES, *_NO_POSTS))
+    return sorted(filter(lambda path: not path.is_dir(), others), key=str)
 
 
 def _read_own_tables(files: Files) -> RawRows:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from eanbs.hashing import digest
 from eanbs.post import ImageFile, ImageProblem
 from eanbs.sources.locations import is_remote
 
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".bmp", ".tif", ".tiff")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".bmp", ".tif", ".tiff")
+_MAX_CELL = 8192
+_MAX_IMAGES = 64
 _NO_VALUE = ("", "[]", "null", "none", "nan", "na", "n/a")
 # A file's name may hold a comma, so bare commas part a list only where nothing else does.
 _SEPARATORS = (r"(?<=['\"])\s*,", r"[|;\n]", ",")
@@ -27,12 +30,15 @@ class ImageRoot:
         if not folder.is_dir():
             raise EanbsError(f"The image folder {folder} does not exist. Check --images.")
         self.folder = folder if is_remote(folder) else folder.resolve()
-        self.files_in_cell = lru_cache(maxsize=2**13)(self._files_in_cell)
+        self._cached_files = lru_cache(maxsize=2**13)(self._files_in_cell)
         # One request lists a thousand remote files, so each folder is listed once instead of asking for each file.
         self._remote_listing = cache(_list_remote_folder)
 
-    def _files_in_cell(self, cell: str) -> tuple[ImageFile, ...]:
+    def files_in_cell(self, cell: str) -> tuple[ImageFile, ...]:
         """Read a cell of one path, or of several: as a list in brackets, or parted by `|`, `;`, `,` or line breaks."""
+        return self._cached_files(cell) if len(cell) <= _MAX_CELL else (ImageProblem.TOO_LARGE,)
+
+    def _files_in_cell(self, cell: str) -> tuple[ImageFile, ...]:
         cell = cell.strip()
         if cell.lower() in _NO_VALUE:
             return ()
@@ -41,11 +47,11 @@ class ImageRoot:
         listed = cell[1:-1] if cell.startswith("[") and cell.endswith("]") else cell
         separator = next((pattern for pattern in _SEPARATORS if re.search(pattern, listed)), ",")
         names = (name.strip().strip("'\"") for name in re.split(separator, listed))
-        return tuple(self.find(name) for name in names if name)
+        return tuple(self.find(name) for name in islice(filter(None, names), _MAX_IMAGES))
 
     def files_by_stem(self) -> dict[str, ImageFile]:
         """Name every image below the root without its folder and extension, as published sets refer to them."""
-        files = (path for path in sorted(self.folder.rglob("*")) if path.suffix.lower() in _IMAGE_SUFFIXES)
+        files = (path for path in sorted(self.folder.rglob("*")) if path.suffix.lower() in IMAGE_SUFFIXES)
         return {path.stem.lower(): self.find(str(path)) for path in files}
 
     def find(self, name: str) -> ImageFile:
@@ -54,7 +60,7 @@ class ImageRoot:
             found = self._find_remote(spelling) if is_remote(self.folder) else self._find_local(spelling)
             if not isinstance(found, ImageProblem):
                 return found
-            if found is ImageProblem.OUTSIDE_ROOT:
+            if found is not ImageProblem.MISSING:
                 problem = found
         return problem
 
@@ -64,6 +70,8 @@ class ImageRoot:
             if not path.is_relative_to(self.folder):
                 return ImageProblem.OUTSIDE_ROOT
             return path if path.is_file() else ImageProblem.MISSING
+        except PermissionError:
+            return ImageProblem.UNREADABLE
         except (OSError, ValueError):  # No file can have this name.
             return ImageProblem.MISSING
 
@@ -93,6 +101,9 @@ def _list_remote_folder(folder: Any) -> dict[str, str]:
         entries = folder.fs.ls(folder.path, detail=True)
     except (FileNotFoundError, NotADirectoryError):
         return {}
+    except Exception as error:  # Each store's client has errors of its own.
+        raise EanbsError(f"The store failed to list {folder}: {error}. Run this again once it answers.") from error
+    folder.fs.invalidate_cache(folder.path)  # fsspec would search its own copy of the listing for every file.
     files = (entry for entry in entries if entry["type"] == "file")
     return {posixpath.basename(entry["name"]): digest(ascii(entry).encode()) for entry in files}
 

@@ -27,8 +27,7 @@ def label_meanings(values: Iterable[str], source: Source) -> dict[str, int | Non
     if unknown := sorted({value.strip() for value in values if _key(value) not in known}):
         listed = ", ".join(repr(value[:30]) for value in unknown[:6]) + (", ..." if len(unknown) > 6 else "")
         raise EanbsError(
-            f"Unknown label in {source.path}: {listed}. Say which are which with --fake VALUE and --real VALUE "
-            "(in params.yaml, the source's `fake` and `real`)."
+            f"Unknown label in {source.path}: {listed}. Say which are which with --fake VALUE and --real VALUE."
         )
     return {value: known[_key(value)] for value in values}
 

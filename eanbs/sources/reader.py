@@ -7,8 +7,9 @@ from pathlib import Path
 from eanbs.config import Role, Source
 from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, Post
+from eanbs.preprocessing.text import MAX_CHARACTERS
 from eanbs.sources.columns import Columns
-from eanbs.sources.formats import FORMATS, Files
+from eanbs.sources.formats import FORMATS, Files, other_files
 from eanbs.sources.image_files import ImageRoot
 from eanbs.sources.locations import is_remote, locate
 from eanbs.sources.tables import Cells
@@ -32,7 +33,7 @@ class Row:
 
     @property
     def post(self) -> Post:
-        return Post(self.text, self.images, self.id)
+        return Post(self.text[:MAX_CHARACTERS], self.images, self.id)
 
 
 class Reader:
@@ -58,6 +59,10 @@ class Reader:
         files = Files(self.path, self.tables, self.images, self._columns, self.source.encoding)
         for number, (cells, images) in enumerate(FORMATS[self.source.format].read(files), 1):
             yield Row(cells.get("id", str(number)), cells, images)
+
+    def unread_files(self) -> list[Path]:
+        """List the files in a folder of tables that are not read, and that a user may expect to be."""
+        return other_files(self.path) if self.source.format == "table" and self.path.is_dir() else []
 
     def would_read(self, path: Path) -> bool:
         """Tell whether a table that is written to `path` would replace this source, or join its folder of tables."""

@@ -5,14 +5,17 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
+from eanbs.errors import EanbsError
+from eanbs.files import naming_a_full_disk
+from eanbs.fingerprints import unchanged
 from eanbs.post import ImageFile, ImageProblem
-from eanbs.sources.locations import locate
+from eanbs.sources.locations import is_remote, locate
 from eanbs.sources.reader import Reader, Row
 from eanbs.sources.survey import Survey
 
@@ -41,15 +44,34 @@ class Snapshot:
                 id, cells, images = json.loads(line)
                 yield Row(id, cells, tuple(_restore_image(*image) for image in images))
 
+    @contextmanager
+    def images_unchanged(self) -> Iterator[None]:
+        """Fail if an image file changes during the block, which a job that reads each image twice must not allow."""
+        before = self._image_versions()
+        yield
+        if self._image_versions() != before:
+            raise EanbsError(f"An image of {self.reader.path} changed while the job ran. Run this again.")
+
+    def _image_versions(self) -> int:
+        versions = (self.reader.images.file_version(image) for row in self for image in row.images)
+        return reduce(lambda so_far, version: hash((so_far, version)), versions, 0)
+
 
 @contextmanager
 def take_snapshot(reader: Reader, max_rows: int | None = None) -> Iterator[Snapshot]:
     survey = Survey(reader)
+    local_tables = [table for table in reader.tables if not is_remote(table)]  # A store replaces a file in one step.
     with TemporaryFile() as file:
-        with gzip.open(file, "wt", compresslevel=1, encoding="ascii") as lines:
+        with (
+            unchanged(local_tables, "it was read"),
+            naming_a_full_disk(Path(gettempdir())),
+            # A writer of its own keeps what a full disk refused from being written again when `file` closes.
+            open(file.fileno(), "wb", closefd=False) as writer,
+            gzip.open(writer, "wt", compresslevel=1, encoding="ascii") as lines,
+        ):
             for row in islice(reader, max_rows):
                 survey.add([row])
-                lines.write(json.dumps([row.id, row.cells, [_store_image(image) for image in row.images]]) + "\n")
+                lines.write(json.dumps([row.id, row.cells, list(map(_store_image, row.images))]) + "\n")
         yield Snapshot(survey, file)
 
 

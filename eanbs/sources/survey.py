@@ -24,7 +24,7 @@ class Survey:
     rows: int = 0
     labels: Counter[str] = field(default_factory=Counter)
     names_splits: bool = False
-    has_image_column: bool = False
+    without_image_column: int = 0
     rounded_ids: int = 0
     naming_images: int = 0
     """The number of posts that name an image."""
@@ -45,7 +45,7 @@ class Survey:
             self.rows += 1
             self.labels[row.cells.get("label", "")] += 1
             self.names_splits |= bool(row.cells.get("split", "").strip())
-            self.has_image_column |= "image" in row.cells
+            self.without_image_column += "image" not in row.cells
             self.rounded_ids += bool(ROUNDED_ID.fullmatch(row.id))
             if row.images:
                 self._add_images(row)
@@ -77,12 +77,26 @@ class Survey:
                 f"{self.rounded_ids:,} ids in {path} look like 1.23E+18: a spreadsheet rounded them. Every post is "
                 "kept, but its id no longer identifies it. Export the id column as text."
             )
-        if not self.has_image_column and "image" not in self.reader.source.columns:
-            log.warning(f"{path} has no image column, so its posts are text alone. See --column image=NAME.")
+        for problem in filter(None, (self.missing_image_column(), self.unread_files())):
+            log.warning(f"{problem}.")
         if self._most_images_are_lost:
             log.warning(
                 f"{self._describe_lost_images()} They have only their text. If the image root is wrong, set --images."
             )
+
+    def missing_image_column(self) -> str | None:
+        if not self.without_image_column or "image" in self.reader.source.columns:
+            return None
+        return (
+            f"{self.without_image_column:,} posts in {self.reader.path} have no image column, and are read as text "
+            "alone. Name the column with --column image=NAME, or say that there is none with --column image="
+        )
+
+    def unread_files(self) -> str | None:
+        if not (files := self.reader.unread_files()):
+            return None
+        names = ", ".join(path.name for path in files[:5]) + (", ..." if len(files) > 5 else "")
+        return f"These files in {self.reader.path} are not read, since they are not named as tables are: {names}"
 
     @property
     def _most_images_are_lost(self) -> bool:

@@ -29,6 +29,8 @@ _DELIMITED, _JSONL = (".csv", ".tsv", ".tab"), (".jsonl", ".ndjson")
 _PARQUET, _XLSX = (".parquet", ".pq"), (".xlsx", ".xlsm")
 TABLE_SUFFIXES = _DELIMITED + _JSONL + _PARQUET + _XLSX
 """What counts as a table in a folder. A .txt file is read only by name, since it is as often a note."""
+MAX_COLUMNS = 16_384
+"""This is as many as a spreadsheet holds."""
 HEADER_SEARCH = 50
 """The header is looked for in this many rows."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -40,7 +42,7 @@ class EmptyTable(EanbsError):
 
 def is_table(path: Path) -> bool:
     """Tell whether a folder's entry is a table, and neither a hidden file nor the lock file of an open workbook."""
-    return path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith((".", "~$")) and path.is_file()
+    return path.suffix.lower() in TABLE_SUFFIXES and not path.name.startswith((".", "~$")) and not path.is_dir()
 
 
 def read_table(path: Path, columns: Columns, encoding: str | None = None, quoting: bool = True) -> Iterator[Cells]:
@@ -69,9 +71,13 @@ def _delimited(path: Path, columns: Columns, encoding: str | None, quoting: bool
     lines = delimited.read_lines(path, encoding)
     top = list(islice(lines, HEADER_SEARCH))
     delimiters = "\t,;|" if path.suffix.lower() != ".csv" else ",;\t|"
-    readings = []
+    readings: list[tuple[int, str, list[str]]] = []
     for at, line in enumerate(top):
         splits = [(mark, delimited.split_line(line, mark)) for mark in delimiters]
+        if (widest := max(len(cells) for _, cells in splits)) > MAX_COLUMNS:
+            if not readings:
+                raise EanbsError(f"{path} has {widest:,} columns, over the limit of {MAX_COLUMNS:,}.")
+            continue  # This is a post with a long text.
         mark, cells = max(splits, key=lambda each: (len(columns.roles(each[1])), len(each[1])))
         if any(map(str.strip, cells)):
             readings.append((at, mark, cells))
@@ -151,7 +157,7 @@ def _parquet(path: Path, columns: Columns) -> Iterator[Cells]:
         with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False) as file:
             header = file.schema_arrow.names
             names = {role: header[position] for role, position in columns.locate(header, str(path)).items()}
-            for batch in file.iter_batches(batch_size=4096, columns=list(set(names.values()))):
+            for batch in file.iter_batches(batch_size=64, columns=list(set(names.values()))):
                 for record in batch.to_pylist():
                     yield {role: _string(record[name], role, path) for role, name in names.items()}
     except (pa.ArrowException, OSError) as error:

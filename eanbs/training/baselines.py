@@ -7,7 +7,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, MENTION
-from eanbs.training.dataset import LINEAR_SAMPLE
+
+LINEAR_SAMPLE = 100_000
+"""A linear model needs its posts in memory, so it learns from this many at most. They are a fair sample."""
 
 
 def majority(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:

@@ -15,7 +15,8 @@ from torch import nn
 from eanbs.curation.folds import post_weights
 from eanbs.model.linear import NgramModel
 from eanbs.preprocessing.ngrams import BUCKETS, ngram_ids
-from eanbs.training.dataset import LINEAR_SAMPLE, Dataset
+from eanbs.training.baselines import LINEAR_SAMPLE
+from eanbs.training.dataset import Dataset
 from eanbs.training.ridge import Ridge
 
 _PENALTY = 3.0

@@ -18,8 +18,6 @@ from eanbs.preprocessing.inputs import InputFormat, Preprocessor
 from eanbs.workspace import Workspace
 
 WORD_WIDTH = 128
-LINEAR_SAMPLE = 100_000
-"""The most posts that a linear model is fitted on, since it needs them in memory. Keys are hashes: any run is fair."""
 
 
 class Description(BaseModel):

@@ -45,7 +45,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
             outputs = encoder.encode_texts(preprocessor.tokenizer(format), texts)
             features += _store(outputs, len(texts), encoder.row, folder)
         else:
-            outputs = encoder.encode_images(images, lambda key: shards.image(key) if key else None)
+            outputs = encoder.encode_images(images, lambda key: shards.content(key) if key else None)
             features += _store(outputs, len(images), encoder.row, folder)
 
     index = posts.select(

@@ -11,8 +11,9 @@ from sklearn.metrics import roc_auc_score
 from eanbs.config import Params
 from eanbs.metrics import Estimate, Interval
 from eanbs.post import Modality
+from eanbs.training.baselines import LINEAR_SAMPLE
 from eanbs.training.blend import NewStorySettings, fit_ngrams
-from eanbs.training.dataset import LINEAR_SAMPLE, Dataset
+from eanbs.training.dataset import Dataset
 from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.loop import make_repeatable, predict
 from eanbs.training.one_fold import train_network

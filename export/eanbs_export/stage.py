@@ -15,6 +15,7 @@ from eanbs.curation.quality import quality_filter
 from eanbs.curation.shards import Shards
 from eanbs.encoders.encoder import Encoder, find_encoders
 from eanbs.errors import EanbsError
+from eanbs.files import replacing
 from eanbs.hashing import hash_file
 from eanbs.metrics import Metrics
 from eanbs.model.features import Inputs
@@ -32,6 +33,13 @@ log = logging.getLogger(__name__)
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
+    # The bundle gets its name only after it has passed every check. Its draft lies where git and DVC do not look.
+    with replacing(workspace.bundle, workspace.root / "artifacts/.bundle.part") as draft:
+        draft.mkdir()
+        return _write_bundle(draft, workspace, params)
+
+
+def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary:
     description = Description.load(workspace.features)
     encoders = _encoders_of_the_features(description, workspace, params)
     dataset = Dataset.open(workspace)
@@ -41,8 +49,6 @@ def run(workspace: Workspace, params: Params) -> Summary:
     arrays = model_inputs(posts, shards, dataset.preprocessor)
     example = run_encoders(encoders, arrays)
 
-    bundle = workspace.bundle
-    bundle.mkdir()
     _write_graphs(encoders, predictor, example, bundle)
     write_probes(encoders, dataset.preprocessor, bundle)
     for token_format in description.format.token_formats.values():
@@ -53,7 +59,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         inputs=description.format,
         quality_filter=quality_filter(params.quality, workspace.root),
         encoders=description.encoders,
-        copy_encoder=write_copy_encoder(workspace, params),
+        copy_encoder=write_copy_encoder(bundle, workspace, params),
         data_revision=hash_file(workspace.splits),
         weights_revision=weights_revision(workspace.model),
         modalities=predictor.blueprint.modalities,

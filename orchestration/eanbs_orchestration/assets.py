@@ -1,38 +1,48 @@
 """The stages as Dagster assets. Each asks DVC to reproduce its stage."""
 
-import json
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
 
-from eanbs.errors import EanbsError
-from eanbs.hashing import digest
+from eanbs.remedies import SOURCE
 from eanbs.workspace import CHECKS, Workspace
-from eanbs_orchestration import dvc_setup, runner
+from eanbs_orchestration import dvc_setup, results, runner
+from eanbs_orchestration.dvc_file import locked_outputs
+from eanbs_orchestration.failures import failing_clearly
+from eanbs_orchestration.mirror import record_finished
 from eanbs_orchestration.stages import RELATIVE, Stage
 
 
 def stage_assets(workspace: Workspace, stages: Sequence[Stage]) -> list[dg.AssetsDefinition]:
     # A chain: DVC runs one stage at a time, and each stage needs the one before it.
-    return [_asset(workspace, stage, stages[at - 1] if at else None) for at, stage in enumerate(stages)]
+    return [_asset(workspace, stage, stages[:position]) for position, stage in enumerate(stages)]
 
 
-def _asset(workspace: Workspace, stage: Stage, previous: Stage | None) -> dg.AssetsDefinition:
-    gate = RELATIVE.validation in stage.outputs
+def input_assets(stages: Sequence[Stage]) -> list[dg.AssetSpec]:
+    description = "The parameters, data and code of `{}` and the stages before it. A change makes that stage stale."
+    return [
+        dg.AssetSpec(results.inputs_key(stage), description=description.format(stage.name), group_name="inputs")
+        for stage in stages
+    ]
+
+
+def _asset(workspace: Workspace, stage: Stage, earlier: Sequence[Stage]) -> dg.AssetsDefinition:
+    is_gate = RELATIVE.validation in stage.outputs
     checks = [
         dg.AssetCheckSpec(name, asset=stage.name, description=text, blocking=True) for name, text in CHECKS.items()
     ]
+    url = (report := results.report_of(stage)) and results.report_url(report)
 
     @dg.asset(
         name=stage.name,
-        description=stage.description,
+        description=stage.description + (f" [Open the report]({url})" if url else ""),
         group_name=stage.group,
-        deps=[previous.name] if previous else [],
+        deps=[results.inputs_key(stage), *(each.name for each in earlier[-1:])],
         kinds={"dvc"},
-        check_specs=checks if gate else None,
-        metadata={"outputs": ", ".join(map(str, stage.outputs))},
+        check_specs=checks if is_gate else None,
+        metadata={path.name: dg.MetadataValue.path(workspace.root / path) for path in stage.outputs},
     )
     def materialise(context: dg.AssetExecutionContext) -> Iterator[Any]:
         tail: deque[str] = deque(maxlen=4)
@@ -44,24 +54,23 @@ def _asset(workspace: Workspace, stage: Stage, previous: Stage | None) -> dg.Ass
             tail.append(line)
             context.log.info(line)
 
-        try:
-            dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace) if stage.name == "ingest" else None)
-        except EanbsError as error:
-            raise dg.Failure(str(error)) from None
-        succeeded = runner.reproduce(workspace, stage.name, on_line)
-        if gate and (succeeded or ran) and workspace.validation.exists():
-            yield from _check_results(workspace)
+        # The first stage of a run looks at the sources, since DVC also reproduces the stages before it.
+        is_first = not earlier or dg.AssetKey(earlier[-1].name) not in context.job_def.asset_layer.selected_asset_keys
+        with failing_clearly(SOURCE):
+            dvc_setup.refresh(
+                workspace, dvc_setup.survey_sources(workspace) if is_first or stage.name == "ingest" else None
+            )
+            succeeded = runner.reproduce(workspace, stage.name, on_line)
+        if is_gate and (succeeded or ran) and workspace.validation.exists():
+            for name, passed, details in results.check_results(workspace):
+                yield dg.AssetCheckResult(check_name=name, passed=passed, metadata=details)
         if not succeeded:
             raise dg.Failure("\n".join(tail))
-        hashes = runner.locked_outputs(workspace)
-        version = digest(" ".join(hashes[str(path)] for path in stage.outputs).encode())
-        summary = json.loads(workspace.summary(stage.name).read_bytes())
-        yield dg.MaterializeResult(data_version=dg.DataVersion(version), metadata={**summary, "recomputed": ran})
+        if is_first:
+            record_finished(context.instance, workspace, earlier)
+        yield dg.MaterializeResult(
+            data_version=dg.DataVersion(results.stage_version(stage, locked_outputs(workspace))),
+            metadata={**results.stage_figures(workspace, stage), "recomputed": ran},
+        )
 
     return materialise
-
-
-def _check_results(workspace: Workspace) -> Iterator[dg.AssetCheckResult]:
-    for check in json.loads(workspace.validation.read_bytes()):
-        metadata = {name: check[name] for name in ("expectations", "problems", "ids")}
-        yield dg.AssetCheckResult(check_name=check["name"], passed=check["passed"], metadata=metadata)

@@ -10,7 +10,8 @@ from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_file, dvc_setup
-from eanbs_orchestration.stages import RELATIVE
+from eanbs_orchestration.ownership import claim_outputs, require_own_outputs
+from eanbs_orchestration.stages import RELATIVE, stages_of
 
 _FILE_KEYS = ("split.file", "image.weights", "quality.placeholders")
 _FILE_OR_HUB_KEYS = ("text.encoder", "dedupe.encoder")
@@ -21,7 +22,7 @@ def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[s
     workspace = Workspace(folder.resolve())
     if recipe not in RECIPES:
         raise EanbsError(f"There is no recipe {recipe!r}. Choose from: {', '.join(RECIPES)}.")
-    for name in ("params.yaml", "dvc.yaml", "artifacts", "bundle"):
+    for name in ("params.yaml", "dvc.yaml", "dvc.lock", "artifacts", "bundle", "releases"):
         if (workspace.root / name).exists():
             raise EanbsError(f"{workspace.root} already has {name}. Edit its params.yaml, or choose another folder.")
     surveys = [Survey.of(Reader(source, Path.cwd(), FOR_TRAINING)) for source in sources]
@@ -73,6 +74,8 @@ def _located(key: str, value: object, workspace: Workspace) -> object:
 
 def _write(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> None:
     pipeline = dvc_file.pipeline(workspace, params, dvc_file.data_dependencies(workspace, params, surveys))
+    require_own_outputs(workspace, stages_of(params))
+    claim_outputs(workspace, [])
     write_text(workspace.root / "dvc.yaml", dvc_file.render(pipeline))
     if not (workspace.root / ".dvc/config").exists():
         write_text(workspace.root / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")

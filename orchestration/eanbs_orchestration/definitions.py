@@ -5,33 +5,35 @@ from pathlib import Path
 
 import dagster as dg
 
-from eanbs.config import Params
 from eanbs.workspace import Workspace
-from eanbs_orchestration.assets import stage_assets
+from eanbs_orchestration.assets import input_assets, stage_assets
 from eanbs_orchestration.jobs import comparison_job, scoring_job
+from eanbs_orchestration.layout import Layout
 from eanbs_orchestration.operations import nightly_definitions
-from eanbs_orchestration.stages import RELATIVE, stages_of
+from eanbs_orchestration.stages import GENERATE, RELATIVE
+from eanbs_orchestration.state_sensor import state_sensor
 
 
 def definitions(workspace: Workspace) -> dg.Definitions:
-    params = Params.load(workspace.params)
-    assets = stage_assets(workspace, stages_of(params))
-    example = str(RELATIVE.demo_data / "new_posts.csv") if params.demo else "new_posts.csv"
+    layout = Layout.of(workspace)
+    assets = stage_assets(workspace, layout.stages)
+    example = str(RELATIVE.demo_data / "new_posts.csv") if GENERATE in layout.stages else "new_posts.csv"
     pipeline = dg.Definitions(
-        assets=assets,
+        assets=[*input_assets(layout.stages), *assets],
         jobs=[
             dg.define_asset_job("pipeline", assets, description="Every stage, as `dvc repro` runs them."),
             scoring_job(workspace, example),
             comparison_job(workspace),
         ],
+        sensors=[state_sensor(workspace, layout)],
         executor=dg.in_process_executor,
         # The default manager would pickle what each step returns. Results here are files that the steps write.
         resources={"io_manager": dg.mem_io_manager},
     )
     # Without an inbox, opening Dagster starts no run, and "Materialize all" asks for no partition.
-    if not (workspace.root / params.nightly.inbox).is_dir():
+    if not layout.first_day:
         return pipeline
-    return dg.Definitions.merge(pipeline, nightly_definitions(workspace, params, assets))
+    return dg.Definitions.merge(pipeline, nightly_definitions(workspace, layout.first_day, assets))
 
 
 @dg.definitions

@@ -12,11 +12,12 @@ from eanbs.errors import EanbsError
 from eanbs.sources.locations import is_remote
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
-from eanbs_orchestration.stages import RELATIVE, Stage, stages_of
+from eanbs_orchestration.stages import RELATIVE, STAGES, Stage, stages_of
 
 LINKS = ".eanbs"
 """This folder holds links to the installed code, so that dvc.yaml names no path of one machine."""
 
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HEADER = "# Written by eanbs from its stage table. Edit params.yaml instead.\n"
 
 _PLOTS = [
@@ -39,7 +40,7 @@ def is_checkout(workspace: Workspace) -> bool:
 
 def load(workspace: Workspace) -> dict[str, Any] | None:
     path = workspace.root / "dvc.yaml"
-    return yaml.safe_load(path.read_bytes()) if path.exists() else None
+    return yaml.load(path.read_bytes(), _LOADER) if path.exists() else None
 
 
 def data_dependencies(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> list[str]:
@@ -49,13 +50,33 @@ def data_dependencies(workspace: Workspace, params: Params, surveys: Sequence[Su
     return [*demo, *dict.fromkeys(sources), *_existing_files(workspace, params.split.file)]
 
 
-def listed_data(workspace: Workspace) -> list[str]:
-    """List what the stage `ingest` read when dvc.yaml was last written."""
-    if not (document := load(workspace)):
-        return []
-    code_folder = "eanbs/" if is_checkout(workspace) else f"{LINKS}/"
-    listed = document["stages"]["ingest"]["deps"]
-    return [path.replace("\\${", "${") for path in listed if not path.startswith(code_folder)]
+def listed_dependencies(workspace: Workspace, stage: str) -> list[str]:
+    """List the files on which a stage depended when dvc.yaml was last written."""
+    entry = (load(workspace) or {"stages": {}})["stages"].get(stage, {})
+    return [path.replace("\\${", "${") for path in entry.get("deps", [])]
+
+
+def listed_data(workspace: Workspace, stage: Stage = STAGES[0]) -> list[str]:
+    """List the user's own files among a stage's dependencies, by default the data that `ingest` reads."""
+    code_folders = ("eanbs/", "export/") if is_checkout(workspace) else f"{LINKS}/"
+    listed = listed_dependencies(workspace, stage.name)
+    return [path for path in listed if not path.startswith(code_folders) and Path(path) not in stage.inputs]
+
+
+def locked_outputs(workspace: Workspace) -> dict[str, str]:
+    """Return the hash of each output of the last successful runs, by path."""
+    stages = load_lock(workspace).get("stages", {})
+    return {out["path"]: out["md5"] for stage in stages.values() for out in stage.get("outs", [])}
+
+
+def load_lock(workspace: Workspace) -> dict[str, Any]:
+    """Read dvc.lock. DVC writes it in place, so a kill may have left half of it, which counts as none."""
+    try:
+        lock = yaml.load((workspace.root / "dvc.lock").read_bytes(), _LOADER)
+        is_whole = all("size" in stage["outs"][-1] for stage in lock["stages"].values())
+    except (FileNotFoundError, yaml.YAMLError, TypeError, KeyError, AttributeError):
+        return {}
+    return lock if is_whole else {}
 
 
 def pipeline(workspace: Workspace, params: Params, data: list[str]) -> dict[str, Any]:

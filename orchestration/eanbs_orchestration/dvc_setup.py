@@ -1,5 +1,6 @@
 """Keep up to date what DVC needs in a workspace: dvc.yaml, the links to the code, and this machine's settings."""
 
+import io
 import subprocess
 import sysconfig
 from collections.abc import Sequence
@@ -8,19 +9,24 @@ from pathlib import Path
 from configobj import ConfigObj
 
 from eanbs.config import Params, Source
-from eanbs.files import replacing, write_text
+from eanbs.files import replacing, write_bytes, write_text
 from eanbs.source_code import PACKAGES, package_folder
 from eanbs.sources.labels import label_meanings, require_both_labels
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_file
-from eanbs_orchestration.stages import RELATIVE
+from eanbs_orchestration.ownership import claim_outputs, require_own_outputs
+from eanbs_orchestration.stages import RELATIVE, stages_of
 
 
 def own_sources(params: Params) -> list[Source]:
     """List the user's sources, which are all but the one that the demo's pipeline makes itself."""
     return [each for each in params.sources if not (params.demo and Path(each.path).is_relative_to(RELATIVE.demo_data))]
+
+
+def source_tables(workspace: Workspace, params: Params) -> list[Path]:
+    return [table for source in own_sources(params) for table in Reader(source, workspace.root, FOR_TRAINING).tables]
 
 
 def survey_sources(workspace: Workspace) -> list[Survey]:
@@ -35,6 +41,8 @@ def refresh(workspace: Workspace, surveys: Sequence[Survey] | None = None) -> bo
     that dvc.yaml lists for it.
     """
     params = Params.load(workspace.params)
+    require_own_outputs(workspace, stages_of(params))
+    claim_outputs(workspace, [])  # The record must start before dvc.yaml gains new outputs.
     if surveys is None:
         data = dvc_file.listed_data(workspace)
     else:
@@ -60,7 +68,8 @@ def check_sources(surveys: Sequence[Survey], params: Params) -> None:
 def prepare_machine(workspace: Workspace) -> None:
     """Set up what belongs to this machine and is never committed."""
     links = workspace.root / dvc_file.LINKS
-    write_text(links / ".gitignore", "*\n")
+    if not (links / ".gitignore").exists():
+        write_text(links / ".gitignore", "*\n")
     if not dvc_file.is_checkout(workspace):
         _link(links / "bin", Path(sysconfig.get_path("scripts")))
         for package in PACKAGES:
@@ -69,8 +78,8 @@ def prepare_machine(workspace: Workspace) -> None:
     no_scm = str(not _is_tracked_by_git(workspace)).lower()
     if local.setdefault("core", {}).get("no_scm") != no_scm:
         local["core"]["no_scm"] = no_scm
-        (workspace.root / ".dvc").mkdir(exist_ok=True)
-        local.write()
+        local.write(content := io.BytesIO())
+        write_bytes(workspace.root / ".dvc/config.local", content.getvalue())
 
 
 def _link(link: Path, target: Path) -> None:

@@ -4,9 +4,12 @@ import dagster as dg
 from pydantic import Field
 
 from eanbs.config import Source
-from eanbs.errors import EanbsError
+from eanbs.remedies import LAUNCHPAD, SOURCE
 from eanbs.sources.locations import locate
 from eanbs.workspace import Workspace
+from eanbs_orchestration.failures import failing_clearly
+from eanbs_orchestration.results import report_url
+from eanbs_orchestration.stages import RELATIVE
 from eanbs_orchestration.workflows import prepare_and_compare
 
 
@@ -16,6 +19,8 @@ class ScoreConfig(dg.Config):
     model: str = "bundle"
     format: str = "table"
     images: str | None = None
+    columns: dict[str, str] = Field(default={}, description="Column names by role, as in `text: body`.")
+    encoding: str | None = None
     device: str = "auto"
     precision: str = "auto"
     scheduler: str | None = None
@@ -29,15 +34,17 @@ def scoring_job(workspace: Workspace, example: str) -> dg.JobDefinition:
         from eanbs.scoring.chunks import Scorer
 
         root = workspace.root
-        try:
-            images = config.images and str(locate(config.images, root))
+        with failing_clearly(LAUNCHPAD):
             source = Source.checked(
-                {"path": str(locate(config.posts, root)), "format": config.format, "images": images}
+                {
+                    "path": str(locate(config.posts, root)),
+                    "images": config.images and str(locate(config.images, root)),
+                    **config.model_dump(include={"format", "columns", "encoding"}),
+                }
             )
             scorer = Scorer.of(root / config.model, config.device, config.precision, config.fake_share)
-            statuses = score_file(source, scorer, out := str(locate(config.out, root)), config.scheduler)
-        except EanbsError as error:
-            raise dg.Failure(str(error)) from None
+            out = str(locate(config.out, root))
+            statuses = score_file(source, scorer, out, config.scheduler)
         context.add_output_metadata({"out": dg.MetadataValue.path(out), **statuses})
 
     @dg.job(
@@ -58,15 +65,17 @@ class CompareConfig(dg.Config):
 def comparison_job(workspace: Workspace) -> dg.JobDefinition:
     @dg.op
     def experiments(context: dg.OpExecutionContext, config: CompareConfig) -> None:
-        try:
+        with failing_clearly(SOURCE):
             prepare_and_compare(
                 workspace, config.models, config.seeds, config.studies, workspace.root, context.log.info
             )
-        except EanbsError as error:
-            raise dg.Failure(str(error)) from None
+        url = report_url(RELATIVE.comparison / "index.html")
         table = (workspace.comparison / "table.md").read_text(encoding="utf-8")
         context.add_output_metadata(
-            {"out": dg.MetadataValue.path(workspace.comparison), "table": dg.MetadataValue.md(table)}
+            {
+                "out": dg.MetadataValue.url(url) if url else dg.MetadataValue.path(workspace.comparison),
+                "table": dg.MetadataValue.md(table),
+            }
         )
 
     @dg.job(description="Reruns the paper's experiments, as `eanbs compare` does.")

@@ -1,9 +1,8 @@
 """The assets that operate a workspace: the current release, and each day's scores."""
 
-import json
 import warnings
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import date
 from typing import Any
 
 import dagster as dg
@@ -11,24 +10,24 @@ import dagster as dg
 from eanbs.bundle import model_id
 from eanbs.config import Params
 from eanbs.errors import EanbsError
-from eanbs.operations.arrivals import days_in
 from eanbs.operations.releases import Releases
+from eanbs.remedies import SOURCE
 from eanbs.workspace import Workspace
-from eanbs_orchestration import runner
+from eanbs_orchestration.failures import failing_clearly
+from eanbs_orchestration.locks import locked
+from eanbs_orchestration.results import release_figures
 from eanbs_orchestration.sensors import inbox_sensor, labels_sensor
 from eanbs_orchestration.workflows import retrain_and_release
 
 DAY_CHECKS = {
     "input": "Great Expectations: the day has readable posts, with proper ids and something to score.",
-    "images": "Few of the images that the posts name are unusable.",
+    "images": "The tables have an image column, and few of the images that it names are unusable.",
     "drift": "Scores, modalities, text lengths and scripts are like those of the model's held-out posts.",
 }
 
 
-def nightly_definitions(workspace: Workspace, params: Params, stages: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
-    last_week = datetime.now(UTC).date() - timedelta(days=7)
-    first = min([last_week, *days_in(workspace.root / params.nightly.inbox), *days_in(workspace.scores)])
-    days = dg.DailyPartitionsDefinition(start_date=first.isoformat(), end_offset=1)
+def nightly_definitions(workspace: Workspace, first_day: date, stages: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
+    days = dg.DailyPartitionsDefinition(start_date=first_day.isoformat(), end_offset=1)
     release = _release_asset(workspace, stages[-1])
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # For checks with partitions.
         scores = _scores_asset(workspace, release, days)
@@ -45,14 +44,9 @@ def _release_asset(workspace: Workspace, export: dg.AssetsDefinition) -> dg.Asse
     @dg.asset(group_name="nightly", deps=[export])
     def release(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Makes the model current, unless it is clearly worse than TF-IDF or the current release on new posts."""
-        from eanbs.operations.gate import Refused
-
-        try:
+        with failing_clearly(SOURCE):
             current = retrain_and_release(workspace, context.log.info)
-        except EanbsError as error:
-            raise dg.Failure(str(error), error.evidence if isinstance(error, Refused) else None) from None
-        metadata = {"release": current.name, **json.loads(current.record.read_bytes())}
-        return dg.MaterializeResult(data_version=dg.DataVersion(current.name), metadata=metadata)
+        return dg.MaterializeResult(data_version=dg.DataVersion(current.name), metadata=release_figures(current))
 
     return release
 
@@ -72,7 +66,7 @@ def _scores_asset(
 
         try:
             # One day at a time: each uses every core, and two runs of one day would share its parts.
-            with runner.locked(workspace, "scoring"):
+            with locked(workspace, "scoring"):
                 if not (current := Releases(workspace).current()):
                     raise EanbsError("There is no release to score with. Run the job `retrain`, or `eanbs release`.")
                 day = score_day(workspace, Params.load(workspace.params).nightly, context.partition_key, current)

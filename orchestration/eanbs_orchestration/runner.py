@@ -1,38 +1,34 @@
-"""Run the pipeline through DVC, which alone decides what is stale, and run one stage for DVC."""
+"""Run the pipeline through DVC, which alone decides what is stale."""
 
-import fcntl
-import importlib
 import json
-import logging
 import re
-import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import yaml
 
-from eanbs.config import Params
 from eanbs.errors import EanbsError
-from eanbs.sources.reader import FOR_TRAINING, Reader
-from eanbs.sources.snapshot import take_snapshot
-from eanbs.sources.survey import Survey
-from eanbs.workspace import Summary, Workspace
+from eanbs.files import write_text
+from eanbs.remedies import SOURCE, options_as_settings
+from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
-from eanbs_orchestration.dvc_file import LINKS
-from eanbs_orchestration.stages import RELATIVE, Stage, find_stage
-
-log = logging.getLogger(__name__)
+from eanbs_orchestration.dvc_file import load_lock, locked_outputs
+from eanbs_orchestration.locks import locked
+from eanbs_orchestration.stage_inputs import doubtful_stages, drop_receipts
+from eanbs_orchestration.stage_process import EVIDENCE, last_started
+from eanbs_orchestration.stages import STAGES
 
 DVC = [sys.executable, "-m", "dvc", "--wait-for-lock"]
 
 
 def bring_up_to_date(workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None) -> bool:
     """Rewrite dvc.yaml from the parameters and the sources, run the stale stages, and tell whether all succeeded."""
-    dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))
+    with options_as_settings(SOURCE):
+        dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))
     return reproduce(workspace, target, on_line)
 
 
@@ -41,8 +37,11 @@ def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str],
     # DVC inherits the lock, so that one that outlives us still keeps the next run waiting.
     with locked(workspace, "run") as lock:
         _release_dead_claims(workspace)
+        last_started(workspace).unlink(missing_ok=True)
+        # DVC's cache of runs holds a doubtful result too.
+        options = ["--no-run-cache"] if _forget_untrue_results(workspace) else []
         process = subprocess.Popen(
-            [*DVC, "repro", *([target] if target else [])],
+            [*DVC, "repro", *options, *([target] if target else [])],
             cwd=workspace.root,
             pass_fds=[lock.fileno()],
             stdout=subprocess.PIPE if on_line else None,
@@ -59,7 +58,9 @@ def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str],
             if process.poll() is None:
                 end_tree(process)
             if process.returncode:
-                _restore_missing(workspace)
+                _restore_outputs(workspace)
+        if not process.returncode:
+            drop_receipts(workspace, keep=doubtful_stages(workspace))
     return process.returncode == 0
 
 
@@ -83,79 +84,37 @@ def _release_dead_claims(workspace: Workspace) -> None:
         path.unlink(missing_ok=True)
 
 
-def locked_outputs(workspace: Workspace) -> dict[str, str]:
-    """Return the hash of each output of the last successful runs, by path."""
-    path = workspace.root / "dvc.lock"
-    try:
-        stages = (yaml.safe_load(path.read_bytes()) or {}).get("stages", {})
-    except (FileNotFoundError, yaml.YAMLError):
-        return {}
-    return {out["path"]: out["md5"] for stage in stages.values() for out in stage.get("outs", [])}
+def _forget_untrue_results(workspace: Workspace) -> bool:
+    """Take out of dvc.lock what is damaged or doubtful, and tell whether any result was doubtful."""
+    path, lock, doubtful = workspace.root / "dvc.lock", load_lock(workspace), doubtful_stages(workspace)
+    if path.exists() and not lock and b"<<<<<<<" not in path.read_bytes():  # A merge conflict is the user's to settle.
+        path.unlink()  # DVC's cache of runs still knows the finished stages.
+    if lock and doubtful:
+        lock["stages"] = {name: entry for name, entry in lock["stages"].items() if name not in doubtful}
+        write_text(path, yaml.safe_dump(lock, sort_keys=False))
+    return bool(doubtful)
 
 
-def _restore_missing(workspace: Workspace) -> None:
-    """Bring back the earlier outputs of a stage that failed, which DVC deleted before it ran. They stay stale."""
-    if missing := [path for path in locked_outputs(workspace) if not (workspace.root / path).exists()]:
-        subprocess.run(
-            [*DVC, "checkout", "--quiet", "--allow-missing", *missing], cwd=workspace.root, capture_output=True
-        )
+def _restore_outputs(workspace: Workspace) -> None:
+    """Bring back the earlier outputs of a stage that failed or was stopped. They stay stale.
+
+    DVC deleted them before the stage ran, and a stage that was killed has left half of its own.
+    """
+    stopped = last_started(workspace).read_text() if last_started(workspace).exists() else None
+    partial = {output for stage in STAGES if stage.name == stopped for output in stage.all_outputs} - {*EVIDENCE}
+    outputs = [
+        path for path in locked_outputs(workspace) if Path(path) in partial or not (workspace.root / path).exists()
+    ]
+    if outputs:
+        command = [*DVC, "checkout", "--quiet", "--force", "--allow-missing", *outputs]
+        subprocess.run(command, cwd=workspace.root, capture_output=True)
 
 
-def run_stage(workspace: Workspace, name: str) -> None:
-    """Run one stage in this process. This is what each command in dvc.yaml does."""
-    params = Params.load(workspace.params)
-    stage = find_stage(name, params)
-    with ExitStack() as stack:
-        if name == "ingest":
-            readers = [Reader(source, workspace.root, FOR_TRAINING) for source in params.sources]
-            sources = [stack.enter_context(take_snapshot(reader)) for reader in readers]
-            surveys = [each.survey for each in sources if each.reader.source in dvc_setup.own_sources(params)]
-            _require_current_dvc_file(workspace, surveys)
-            summary = _write_outputs(workspace, stage, params, sources)
-        else:
-            _require_current_dvc_file(workspace, None)
-            summary = _write_outputs(workspace, stage, params)
-    log.info("%s: %s", name, json.dumps(summary))
-
-
-def _require_current_dvc_file(workspace: Workspace, surveys: Sequence[Survey] | None) -> None:
-    """Stop if dvc.yaml lacks a file that params.yaml names, since a plain `dvc repro` would miss its changes."""
-    if dvc_setup.refresh(workspace, surveys):
-        raise EanbsError("dvc.yaml did not list the files that params.yaml names, and now does. Run this again.")
-    for survey in surveys or ():
-        survey.warn()
-
-
-def _write_outputs(workspace: Workspace, stage: Stage, *arguments: object) -> Summary:
-    # A stage whose DVC was killed may still be writing.
-    with locked(workspace, "stage"):
-        _clear(workspace, stage)
-        try:
-            summary = importlib.import_module(stage.module).run(workspace, *arguments)
-            workspace.summary(stage.name).write_text(json.dumps(summary, indent=1), encoding="utf-8")
-        except BaseException:
-            _clear(workspace, stage, keep=(RELATIVE.validation, RELATIVE.data_report))
-            raise
-    return summary
-
-
-def _clear(workspace: Workspace, stage: Stage, keep: tuple[object, ...] = ()) -> None:
-    for output in stage.all_outputs:
-        path = workspace.root / output
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
-            shutil.rmtree(path)
-        elif output not in keep:
-            path.unlink(missing_ok=True)
-
-
-@contextmanager
-def locked(workspace: Workspace, name: str) -> Iterator[IO[str]]:
-    (workspace.root / LINKS).mkdir(exist_ok=True)
-    with (workspace.root / LINKS / f"{name}.lock").open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.info("Waiting for another %s in this workspace to finish.", name)
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield file
+def stale_stages(workspace: Workspace, seconds: float) -> list[str]:
+    """Ask DVC which stages have changed. The caller holds the lock `run`."""
+    _release_dead_claims(workspace)
+    command = [*DVC, "status", "--json"]
+    result = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True, timeout=seconds)
+    if result.returncode:
+        raise EanbsError(f"dvc status failed: {result.stderr.strip()[-300:]}")
+    return list(json.loads(result.stdout))

@@ -11,12 +11,13 @@ from typing import Any
 import dagster as dg
 
 from eanbs.config import Params
-from eanbs.operations.arrivals import Arrival, days_in, receipt
+from eanbs.errors import EanbsError
+from eanbs.operations.arrivals import Arrival, days_in, reading_settings, receipt
 from eanbs.operations.releases import Releases
-from eanbs.sources.reader import FOR_TRAINING, Reader
+from eanbs.remedies import SOURCE, as_settings
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc_file import listed_data
-from eanbs_orchestration.dvc_setup import own_sources
+from eanbs_orchestration.dvc_setup import source_tables
 
 _GRACE = timedelta(hours=6)
 """A day that has no files this long after its end in UTC, or an upload stalled this long, is run to fail its check."""
@@ -28,10 +29,11 @@ def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
     @dg.sensor(job=job, default_status=dg.DefaultSensorStatus.RUNNING)
     def new_labels(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Retrains when a source's table is added or changed."""
-        params = Params.load(workspace.params)
-        tables = [
-            table for source in own_sources(params) for table in Reader(source, workspace.root, FOR_TRAINING).tables
-        ]
+        try:
+            params = Params.load(workspace.params)
+            tables = source_tables(workspace, params)
+        except EanbsError as error:
+            return dg.SensorResult(skip_reason=as_settings(str(error), SOURCE))
         arrival = Arrival.of(*tables)
         if arrival.fingerprint == context.cursor:
             return dg.SensorResult(skip_reason="No new labels.")
@@ -50,7 +52,10 @@ def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsD
         """Scores a day when its files have arrived or changed, and have come to rest."""
         if not Releases(workspace).current():
             return dg.SensorResult(skip_reason="Waiting for the first release.")
-        settings = Params.load(workspace.params).nightly
+        try:
+            settings = Params.load(workspace.params).nightly
+        except EanbsError as error:
+            return dg.SensorResult(skip_reason=str(error))
         inbox, deadline = workspace.root / settings.inbox, time.monotonic() + _TICK_SECONDS
         requested: dict[str, str] = json.loads(context.cursor or "{}")
         runs = []
@@ -61,8 +66,11 @@ def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsD
             if time.monotonic() > deadline:
                 break
             arrival, scored = Arrival.of(inbox / day), receipt(workspace.scores, day)
-            state = f"{arrival.fingerprint} {arrival.changed}"  # Mending a file's permissions counts as a change.
-            if requested.get(day) == state or (scored.exists() and scored.read_text() == arrival.fingerprint):
+            as_read = f"{arrival.fingerprint} {reading_settings(settings)}"
+            state = f"{as_read} {arrival.changed}"  # Mending a file's permissions counts as a change.
+            if requested.get(day) == state or (
+                scored.exists() and scored.read_text() in (arrival.fingerprint, as_read)
+            ):
                 continue
             if not partitions.has_partition_key(day):
                 waiting.append(f"{day} is in the future, or so old that Dagster's definitions must be reloaded")

@@ -1,38 +1,51 @@
 """Start Dagster's UI for a workspace."""
 
 import os
+import socket
+import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 from typing import NoReturn
 
+import yaml
+
+from eanbs.files import write_text
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import LINKS
+from eanbs_orchestration.results import REPORTS_URL
 
-_INSTANCE = """\
-telemetry:
-  enabled: false
-nux:
-  enabled: false
-run_retries:
-  enabled: true
-  max_retries: 2
-  retry_on_asset_or_op_failure: false
-concurrency:
-  runs:
-    max_concurrent_runs: 4
-"""
+_INSTANCE = {
+    "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
+    "run_launcher": {"module": "eanbs_orchestration.launcher", "class": "WatchfulLauncher"},
+    "run_monitoring": {"enabled": True, "poll_interval_seconds": 30},
+    "run_retries": {"enabled": True, "max_retries": 2, "retry_on_asset_or_op_failure": False},
+    "concurrency": {"runs": {"max_concurrent_runs": 4}},
+}
 
 
 def start(workspace: Workspace, port: int) -> NoReturn:
     dvc_setup.refresh(workspace)
-    home = Path(os.environ.setdefault("DAGSTER_HOME", str(workspace.root / LINKS / "dagster")))
-    home.mkdir(parents=True, exist_ok=True)
-    if not (settings := home / "dagster.yaml").exists():
-        settings.write_text(_INSTANCE, encoding="utf-8")
+    own_home = workspace.root / LINKS / "dagster"
+    settings = Path(os.environ.setdefault("DAGSTER_HOME", str(own_home))) / "dagster.yaml"
+    if settings.parent == own_home or not settings.exists():
+        _add_missing_settings(settings)
     os.environ["EANBS_WORKSPACE"] = str(workspace.root)
     os.chdir(workspace.root)
+    with socket.create_server(("127.0.0.1", 0)) as reports:
+        os.environ[REPORTS_URL] = f"http://127.0.0.1:{reports.getsockname()[1]}"
+        numbers = map(str, (reports.fileno(), os.getpid(), port))
+        subprocess.Popen([sys.executable, "-m", "eanbs_orchestration.companion", *numbers], pass_fds=[reports.fileno()])
     dagster = str(Path(sysconfig.get_path("scripts")) / "dagster")
     arguments = ["dev", "-m", "eanbs_orchestration.definitions", "--host", "127.0.0.1", "--port", str(port)]
     os.execv(sys.executable, [sys.executable, dagster, *arguments])
+
+
+def _add_missing_settings(path: Path) -> None:
+    """Append the sections that dagster.yaml lacks, so that what the user has changed in it stays."""
+    text = path.read_text(encoding="utf-8") if path.exists() else ""
+    present = yaml.safe_load(text) or {}
+    if missing := {name: section for name, section in _INSTANCE.items() if name not in present}:
+        write_text(path, f"{text}\n{yaml.safe_dump(missing, sort_keys=False)}".lstrip())

@@ -8,6 +8,7 @@ from eanbs.errors import EanbsError
 from eanbs.operations.releases import Release
 from eanbs.workspace import Workspace
 from eanbs_orchestration import runner
+from eanbs_orchestration.locks import locked
 
 
 def retrain_and_release(workspace: Workspace, on_line: Callable[[str], None] | None = None) -> Release:
@@ -15,7 +16,7 @@ def retrain_and_release(workspace: Workspace, on_line: Callable[[str], None] | N
 
     if not runner.bring_up_to_date(workspace, None, on_line):
         raise EanbsError("Not released: the pipeline failed.")
-    with runner.locked(workspace, "run"):
+    with locked(workspace, "run"):
         return gate.release(workspace, Params.load(workspace.params))
 
 
@@ -34,5 +35,5 @@ def prepare_and_compare(
     chosen = plan.Plan.of(models, seeds or [params.seed], studies, base)
     if not runner.bring_up_to_date(workspace, "features", on_line):
         raise EanbsError("Nothing was compared: the pipeline failed.")
-    with runner.locked(workspace, "comparison"):
-        comparison.compare(workspace, params, chosen)
+    with locked(workspace, "run"):  # A retraining waits, since it would replace the features.
+        comparison.compare(workspace, Params.load(workspace.params), chosen)

@@ -6,7 +6,7 @@ import polars as pl
 
 from eanbs import Detector
 from eanbs.workspace import Workspace
-from eanbs_orchestration.runner import locked_outputs
+from eanbs_orchestration.dvc_file import locked_outputs
 from eanbs_orchestration.stages import STAGES
 from tests import tiny
 from tests.helpers import picture
@@ -43,6 +43,17 @@ def test_a_failed_run_leaves_earlier_outputs_intact_and_stale(workspace, finishe
     assert stages_run(eanbs("run", workspace)) == []
 
 
+def test_a_stopped_export_brings_the_earlier_bundle_back(workspace, finished, tmp_path):
+    set_params(workspace, {"train.precision": 0.9})
+    with background(BIN / "eanbs", "run", workspace, log=tmp_path / "log") as process:
+        wait_for((workspace / "artifacts/.bundle.part/text.onnx").exists)
+        assert not (workspace / "bundle").exists()
+        process.terminate()
+        assert process.wait(60) != 0
+    assert Detector.load(workspace / "bundle").model == Detector.load(finished / "bundle").model
+    assert stale(workspace) == ["export"]
+
+
 def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finished, posts, networks):
     folder = init(tmp_path / "work", posts, networks)
     environment = os.environ | {"EANBS_CACHE": str(tmp_path / "cache")}
@@ -60,7 +71,7 @@ def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finishe
         "dedupe": lambda: "Encoding for copies" in log.read_text(),
         "features": (folder / "artifacts/features/text_vector.npy").exists,
         "train": lambda: "Epoch 2" in log.read_text(),
-        "export": (folder / "bundle/text.onnx").exists,
+        "export": (folder / "artifacts/.bundle.part/text.onnx").exists,
     }
     for stage in STAGES:
         first_output = min(stage.outputs, key=lambda path: path.suffix != "")

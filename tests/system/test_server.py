@@ -1,6 +1,7 @@
 import base64
 import shutil
 import signal
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +22,19 @@ def test_schemathesis_finds_no_server_error(finished, tmp_path):
         checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
         run(BIN / "schemathesis", "run", f"{address}/openapi.json", "-c", checks, "-n", 60, "--seed", 0, cwd=tmp_path)
     assert "Traceback" not in (tmp_path / "log").read_text()
+
+
+def test_a_half_sent_header_is_hung_up_on(finished, tmp_path):
+    with servers.scorer(finished / "bundle", tmp_path / "log") as (address, _):
+        fresh, used = (socket.create_connection(("127.0.0.1", httpx2.URL(address).port), timeout=50) for _ in range(2))
+        with fresh, used:
+            used.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            answer = b""
+            while b"}" not in answer:
+                answer += used.recv(1000)
+            for connection in (fresh, used):
+                connection.sendall(b"POST /score HTTP/1.1\r\nHost: loc")
+            assert (fresh.recv(1), used.recv(1)) == (b"", b"")
 
 
 def test_a_switch_and_a_shutdown_under_load_fail_no_request(workspace, tmp_path):

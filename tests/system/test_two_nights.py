@@ -95,7 +95,7 @@ def test_two_nights(work, deployment, tmp_path, page):
     set_params(work, {"model.blend": False, "train.epochs": 1})
     assert "Not released: on" in eanbs("release", work, succeeds=False)
     assert checks(two) == {"input": True, "images": True, "drift": True}
-    assert checks(drifted) == {"input": True, "images": True, "drift": False}
+    assert checks(drifted) == {"input": True, "images": False, "drift": False}
     assert checks(empty) == {"input": False}
     assert (scored_by(one), scored_by(two), releases.current().number) == (1, 2, 2)
 

@@ -71,6 +71,24 @@ def test_the_cache_resumes_and_keeps_encoders_apart():
     assert "".join(asked) == "1234" + "345" + "1"
 
 
+@pytest.mark.parametrize(("damage", "encoded_again"), [(b"NUMPY", 1), (b"SQLite", 2)])
+def test_what_is_damaged_in_the_cache_is_encoded_again(monkeypatch, tmp_path, damage, encoded_again):
+    monkeypatch.setenv("EANBS_CACHE", str(tmp_path))
+    asked = []
+
+    def read():
+        def encode(keys):
+            asked.extend(keys)
+            return {"x": np.array([[int(key)] for key in keys], np.float16)}
+
+        return [each["x"][0] for each in cached_features("one", "12", encode, "", 2)]
+
+    read()
+    (file,) = tmp_path.glob("features/*")
+    file.write_bytes(file.read_bytes().replace(damage, bytes(len(damage)), 1))
+    assert (read(), len(asked)) == ([1, 2], 2 + encoded_again)
+
+
 @pytest.fixture
 def code(tmp_path):
     """A copy of the package to edit, and a way to run Python with it."""

@@ -67,6 +67,9 @@ def test_each_check_fails_for_its_own_fault(scratch):
     posts = pl.read_csv(folder / "posts.csv")
     (folder / "quiet hour.csv").write_text("id,text\n")
     assert failed() == set()
+    (folder / "more posts.txt").write_text("text\na\n")
+    assert failed() == {"input"}
+    (folder / "more posts.txt").unlink()
     write_table(folder / "late/posts.csv", text_posts(2))
     assert failed() == {"input"}
     shutil.rmtree(folder / "late")
@@ -117,6 +120,18 @@ def test_a_rollback_stands_even_if_the_later_release_is_deleted(scratch):
     shutil.rmtree(second.folder)
     assert gate.release(scratch, Params.load(scratch.params)) == first
     assert publish(scratch).number == 3
+
+
+def test_a_rollback_while_a_release_is_copied_stands(scratch, monkeypatch):
+    first, _ = publish(scratch), publish(scratch)
+    with (scratch.bundle / "manifest.json").open("a") as file:
+        file.write(" ")
+    copy = shutil.copyfile
+    monkeypatch.setattr(shutil, "copyfile", lambda *paths: (Releases(scratch).roll_back(1), copy(*paths))[1])
+    monkeypatch.setattr(gate, "_judge", lambda *evidence: {})
+    with pytest.raises(EanbsError, match="changed while the new model was judged"):
+        gate.release(scratch, Params.load(scratch.params))
+    assert Releases(scratch).current() == first
 
 
 def test_too_few_posts_or_no_parity_is_a_refusal(scratch):

@@ -1,6 +1,8 @@
 import io
 import struct
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +12,9 @@ from torchvision.transforms import v2
 
 from eanbs.encoders.table import IMAGENET_CROP
 from eanbs.post import UnusableImage
-from eanbs.preprocessing.images import QualityFilter, decode, thumbprint
+from eanbs.preprocessing import images
+from eanbs.preprocessing.images import decode
+from eanbs.preprocessing.quality import QualityFilter, thumbprint
 from eanbs.preprocessing.text import clean
 from tests.helpers import encoded, picture
 
@@ -120,3 +124,18 @@ def test_light_cleaning_keeps_the_words():
 
 def test_the_papers_cleaning_spares_other_scripts():
     assert clean("OMG!! 3 is a #shark, 地震 да हिन्दी", "paper") == "OMG shark 地震 да हिन्दी"
+
+
+def test_threads_together_hold_no_more_pixels_than_one_image_may_have(monkeypatch):
+    monkeypatch.setattr(images, "MAX_PIXELS", 2 * PICTURE.width * PICTURE.height)
+    monkeypatch.setattr(images, "_BUDGET", images._PixelBudget())
+    held = []
+
+    def hold(image):
+        held.append(image)
+        time.sleep(0.05)
+        return len(held), held.pop()
+
+    with ThreadPoolExecutor(8) as pool:
+        counts = [count for count, _ in pool.map(images.with_decoded, [encoded(PICTURE)] * 8, [hold] * 8)]
+    assert max(counts) <= 2

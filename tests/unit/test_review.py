@@ -137,3 +137,31 @@ def test_the_stated_effects_are_those_of_removing_each_part(detector):
     cell[:] = cell.mean((0, 1)).round()
     assert effect == pytest.approx(whole - detector.predict(text, Image.fromarray(pixels)).p_fake, abs=1e-5)
     assert reasons.alone == {"text": detector.predict(text).p_fake, "image": detector.predict(None, image).p_fake}
+
+
+@pytest.mark.parametrize("record", ['{"id": 7}', "[1]", "", '{"id": "0123456789ab", "owner": "me"}', None])
+def test_a_refused_folder_is_left_as_it_was(trained, tmp_path, record):
+    picture(0).save(tmp_path / "a.png")
+    if record is None:
+        review(write_table(tmp_path / "posts.csv", text_posts(2)), trained.bundle)
+    else:
+        (tmp_path / "queue").mkdir()
+        (tmp_path / "queue/queue.json").write_text(record)
+    table = write_table(tmp_path / "posts.csv", [{"text": "Sharks", "image": "a.png"}])
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    with pytest.raises(EanbsError, match="Name a new folder"):
+        review(table, trained.bundle)
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_change_under_the_job_puts_no_score_on_the_wrong_post(trained, tmp_path, monkeypatch):
+    rows, score = [{"text": "SHOCKING leaked sharks"}, {"text": "Council update"}], queue.score_snapshot
+    table = write_table(tmp_path / "posts.csv", rows)
+    expected = review(table, trained.bundle, out="steady")["cards"]
+    monkeypatch.setattr(queue, "score_snapshot", lambda *job: (write_table(table, rows[::-1]), score(*job)))
+    assert review(table, trained.bundle)["cards"] == expected
+
+    picture(0).save(tmp_path / "a.png")
+    monkeypatch.setattr(queue, "score_snapshot", lambda *job: (picture(1).save(tmp_path / "a.png"), score(*job)))
+    with pytest.raises(EanbsError, match=r"An image of .* changed"):
+        review(write_table(table, [{"text": "a", "image": "a.png"}]), trained.bundle, out="swapped")

@@ -138,3 +138,7 @@ def test_day_and_month_are_settled_by_the_column_or_not_at_all():
     instants, problem = parse_dates(["01/02/2024"])
     assert instants == [None]
     assert "day or the month first" in problem
+
+
+def test_a_huge_image_cell_is_not_searched(tmp_path):
+    assert ImageRoot(tmp_path).files_in_cell("a.jpg," * 300_000) == (ImageProblem.TOO_LARGE,)

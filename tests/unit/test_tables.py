@@ -169,6 +169,7 @@ def test_a_named_column_beats_the_usual_one(tmp_path):
         ("a.jsonl", '{"text": {"a": 1}}', "must hold plain text"),
         ("a.parquet", "id,text\n1,a\n", "not a readable Parquet"),
         ("a.xlsx", "id,text\n1,a\n", "not a readable workbook"),
+        pytest.param("a.csv", "text" + ",a" * 20_000 + "\nb\n", "20,001 columns, over the limit", id="wide"),
         ("a.pdf", "id,text\n1,a\n", "Save it as .csv"),
     ],
 )

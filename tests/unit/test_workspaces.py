@@ -5,13 +5,16 @@ import sys
 import threading
 from pathlib import Path
 
+import grimp
+import polars as pl
 import pytest
 import yaml
 
 from eanbs import EanbsError
 from eanbs.config import Params, Source
+from eanbs.curation import ingest
 from eanbs.workspace import CHECKS, Workspace
-from eanbs_orchestration import creation, dvc_file, dvc_setup, runner
+from eanbs_orchestration import creation, dvc_file, dvc_setup, runner, stage_process
 from eanbs_orchestration.definitions import definitions
 from eanbs_orchestration.stages import STAGES
 from tests.helpers import picture, text_posts, write_table
@@ -57,7 +60,9 @@ def test_a_stage_depends_on_its_own_code_alone(file, stages):
 
 def test_dagster_has_the_same_stages_and_blocking_checks(trained):
     graph = definitions(trained).resolve_asset_graph()
-    assert [key.path[0] for key in graph.toposorted_asset_keys] == [stage.name for stage in STAGES]
+    assert [key.path[0] for key in graph.toposorted_asset_keys if len(key.path) == 1] == [
+        stage.name for stage in STAGES
+    ]
     assert {key.name for key in graph.asset_check_keys if graph.get_check_spec(key).blocking} == set(CHECKS)
 
 
@@ -85,6 +90,60 @@ def test_init_overwrites_no_workspace(table):
         create(table.parent / "work", table)
 
 
+def test_a_report_of_the_users_is_never_replaced(table):
+    (report := table.parent / "work/reports/report.html").parent.mkdir(parents=True)
+    report.write_text("mine")
+    with pytest.raises(EanbsError, match=r"did not write .*report\.html"):
+        create(table.parent / "work", table)
+    assert [path.name for path in (table.parent / "work").rglob("*")] == ["reports", "report.html"]
+    report.unlink()
+    workspace = create(table.parent / "work", table)
+    report.write_text("mine")
+    assert "did not write" in eanbs("run", workspace.root).stderr
+    assert report.read_text() == "mine"
+
+
+@pytest.mark.parametrize("changed", ["table", "params"])
+def test_a_stage_fails_if_its_input_changes_under_it(table, monkeypatch, changed):
+    workspace, run = create(table.parent / "work", table), ingest.run
+
+    def change():
+        if changed == "table":
+            table.write_text(table.read_text().replace("p0", "first"))
+        else:
+            workspace.params.write_text(workspace.params.read_text().replace("encoding: null", "encoding: utf-8"))
+
+    monkeypatch.setattr(ingest, "run", lambda *job: (run(*job), change())[0])
+    with pytest.raises(EanbsError, match="changed while the stage ingest ran"):
+        stage_process.run_stage(workspace, "ingest")
+    assert not workspace.rows.exists()
+
+
+def test_a_change_just_before_dvc_records_a_stage_is_noticed(tmp_path):
+    """`dvc commit` stands for DVC's look at the inputs, which comes a moment after the stage's end."""
+    table = write_table(tmp_path / "${x}/posts.csv", text_posts(4))
+    workspace = create(tmp_path / "work", table)
+    stage_process.run_stage(workspace, "ingest")
+    table.write_text(table.read_text().replace("p0", "first"))
+    subprocess.run([*runner.DVC, "commit", "--force", "ingest"], cwd=workspace.root, check=True)
+    assert runner.bring_up_to_date(workspace, "ingest")
+    assert pl.read_parquet(workspace.rows)["id"][0] == "first"
+
+
+def test_no_process_loads_both_faiss_and_torch():
+    """On macOS their two copies of OpenMP abort the process."""
+    graph = grimp.build_graph("eanbs", "eanbs_export", include_external_packages=True, cache_dir=None)
+    jobs = [
+        *(stage.module for stage in STAGES),
+        "eanbs.operations.gate",
+        "eanbs.evaluation.bundles",
+        "eanbs.compare.comparison",
+    ]
+    both = [job for job in jobs if graph.chain_exists(job, "faiss") and graph.chain_exists(job, "torch")]
+    assert both == ["eanbs.curation.dedupe"]  # Only a process that it starts imports torch.
+    subprocess.run([sys.executable, "-c", f"import sys, {both[0]}; assert 'torch' not in sys.modules"], check=True)
+
+
 def test_a_new_source_is_never_left_untracked(table):
     workspace = create(table.parent / "work", table)
     more = write_table(table.parent / "more.csv", text_posts(4, seed=1))
@@ -92,7 +151,7 @@ def test_a_new_source_is_never_left_untracked(table):
         workspace.params
     )
     with pytest.raises(EanbsError, match="Run this again"):
-        runner.run_stage(workspace, "ingest")
+        stage_process.run_stage(workspace, "ingest")
     assert "../more.csv" in ingest_dependencies(workspace)
 
 

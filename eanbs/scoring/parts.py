@@ -1,0 +1,66 @@
+"""The folder in which a job's finished chunks wait, so that it can go on after a kill."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+from filelock import FileLock, Timeout
+
+from eanbs.errors import EanbsError
+from eanbs.files import replacing
+from eanbs.sources.locations import is_remote
+
+_CHECKSUM_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Parts:
+    folder: Path
+
+    def is_whole(self, name: str) -> bool:
+        try:
+            content = self._path(name).read_bytes()
+        except FileNotFoundError:
+            return False
+        return content[:_CHECKSUM_BYTES] == xxhash.xxh3_128_digest(content[_CHECKSUM_BYTES:])
+
+    def read(self, name: str) -> pa.Table:
+        content = self._path(name).read_bytes()[_CHECKSUM_BYTES:]
+        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+
+    def write(self, name: str, table: pa.Table) -> None:
+        buffer = pa.BufferOutputStream()
+        pq.write_table(table, buffer)
+        content = buffer.getvalue().to_pybytes()
+        with replacing(self._path(name), self.draft()) as draft:
+            draft.write_bytes(xxhash.xxh3_128_digest(content) + content)
+
+    def draft(self) -> Path:
+        """Name a draft among the parts, so that the run that finishes the job also removes those of killed runs."""
+        return self._path(str(uuid4()))
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.part"
+
+
+@contextmanager
+def parts_of(out: Path) -> Iterator[Parts]:
+    """Yield an output's parts, and remove them once the block has succeeded. One local job has them at a time."""
+    folder = out.with_name(f"{out.name}.parts")
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        if not is_remote(folder):
+            try:
+                stack.enter_context(FileLock(folder / "lock.part", blocking=False))
+            except Timeout as error:
+                raise EanbsError(f"Another job is writing {out}. Wait for it, or choose another --out.") from error
+        yield Parts(folder)
+        for path in folder.glob("*.part"):
+            path.unlink()
+    with suppress(OSError):  # An object store has no folders, and a file that is not ours stays.
+        folder.rmdir()

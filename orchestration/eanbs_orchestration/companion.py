@@ -1,0 +1,49 @@
+"""Runs beside `eanbs ui`, and ends with it. It serves the reports, and reloads the definitions when they change."""
+
+import http.client
+import json
+import os
+import socket
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import uvicorn
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.staticfiles import StaticFiles
+
+from eanbs.errors import EanbsError
+from eanbs.workspace import Workspace
+from eanbs_orchestration.layout import Layout
+
+_POLL_SECONDS = 2
+
+
+def main(workspace: Workspace, reports: socket.socket, dagster_pid: int, dagster_port: int) -> None:
+    workspace.report.parent.mkdir(exist_ok=True)
+    # The check of the host keeps a web page from reading the reports by pointing its own name at loopback.
+    app = TrustedHostMiddleware(StaticFiles(directory=workspace.report.parent), ["127.0.0.1", "localhost"])
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none", lifespan="off"))
+    threading.Thread(target=server.run, args=[[reports]], daemon=True).start()
+    loaded = Layout.of(workspace)
+    while os.getppid() == dagster_pid:
+        with suppress(OSError, EanbsError):  # Dagster may not be listening yet.
+            if not loaded.covers(current := Layout.of(workspace)):
+                _reload_definitions(dagster_port)
+                loaded = current
+        time.sleep(_POLL_SECONDS)
+
+
+def _reload_definitions(port: int) -> None:
+    request = json.dumps({"query": "mutation { reloadWorkspace { __typename } }"})
+    with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=300)) as connection:
+        connection.request("POST", "/graphql", request, {"Content-Type": "application/json"})
+        connection.getresponse().read()
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        listener, pid, port = map(int, sys.argv[1:])
+        main(Workspace(Path.cwd()), socket.socket(fileno=listener), pid, port)

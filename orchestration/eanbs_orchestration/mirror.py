@@ -1,0 +1,95 @@
+"""Bring Dagster's records into line with the workspace, which DVC and the command line also change.
+
+Dagster calls an asset stale if an input's version is not the one that its last materialization recorded. So each stage
+has an asset for its inputs, whose version moves when DVC calls the stage stale.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+import dagster as dg
+from dagster._core.definitions import data_version as versions
+
+from eanbs.bundle import MANIFEST, model_id
+from eanbs.operations.releases import Releases
+from eanbs.workspace import Workspace
+from eanbs_orchestration import results
+from eanbs_orchestration.dvc_file import locked_outputs
+from eanbs_orchestration.stages import RELATIVE, Stage
+
+
+def record_stale(instance: dg.DagsterInstance, stages: Sequence[Stage]) -> None:
+    for stage in stages:
+        inputs = results.inputs_key(stage)
+        if _recorded_input(instance, stage.name, inputs) == _observed(instance, inputs):
+            _observe(instance, inputs, uuid4().hex)
+
+
+def record_finished(instance: dg.DagsterInstance, workspace: Workspace, stages: Sequence[Stage]) -> None:
+    """Record the first stages of the pipeline as DVC has them, which is up to date."""
+    hashes = locked_outputs(workspace)
+    upstream: dict[dg.AssetKey, str] = {}
+    for stage in stages:
+        inputs, version = results.inputs_key(stage), results.stage_version(stage, hashes)
+        has_same_upstream = all(_recorded_input(instance, stage.name, key) == each for key, each in upstream.items())
+        recorded = _recorded_input(instance, stage.name, inputs)
+        if not recorded or not has_same_upstream or _tags(instance, stage.name)[versions.DATA_VERSION_TAG] != version:
+            made_from = upstream | {inputs: _observed(instance, inputs)}
+            _materialise(instance, stage.name, version, made_from, results.stage_figures(workspace, stage))
+            if RELATIVE.validation in stage.outputs:
+                _record_checks(instance, workspace, stage)
+        elif recorded != _observed(instance, inputs):  # A change was undone.
+            _observe(instance, inputs, recorded)
+        upstream = {dg.AssetKey(stage.name): version}
+
+
+def record_release(instance: dg.DagsterInstance, workspace: Workspace) -> None:
+    """Record the release that is in use. It is stale if the workspace has a model that was never released."""
+    releases, export = Releases(workspace), dg.AssetKey("export")
+    if not (current := releases.current()):
+        return
+    is_released = (workspace.bundle / MANIFEST).exists() and releases.find(model_id(workspace.bundle))
+    exported = _tags(instance, "export").get(versions.DATA_VERSION_TAG, "none")
+    names_another = _tags(instance, "release").get(versions.DATA_VERSION_TAG) != current.name
+    if names_another or (is_released and _recorded_input(instance, "release", export) != exported):
+        made_from = {export: exported if is_released else "earlier"}
+        _materialise(instance, "release", current.name, made_from, results.release_figures(current))
+
+
+def _record_checks(instance: dg.DagsterInstance, workspace: Workspace, stage: Stage) -> None:
+    for name, passed, details in results.check_results(workspace):
+        evaluation = dg.AssetCheckEvaluation(dg.AssetKey(stage.name), name, passed, details, blocking=True)
+        instance.report_runless_asset_event(evaluation)
+
+
+def _tags(instance: dg.DagsterInstance, asset: str) -> dict[str, str]:
+    event = instance.get_latest_materialization_event(dg.AssetKey(asset))
+    return dict(event.asset_materialization.tags or {}) if event and event.asset_materialization else {}
+
+
+def _recorded_input(instance: dg.DagsterInstance, asset: str, input: dg.AssetKey) -> str | None:
+    return _tags(instance, asset).get(versions.get_input_data_version_tag(input))
+
+
+def _observed(instance: dg.DagsterInstance, key: dg.AssetKey) -> str:
+    records = instance.fetch_observations(key, limit=1).records
+    observation = records[0].asset_observation if records else None
+    return observation.tags[versions.DATA_VERSION_TAG] if observation else versions.DEFAULT_DATA_VERSION.value
+
+
+def _observe(instance: dg.DagsterInstance, key: dg.AssetKey, version: str) -> None:
+    instance.report_runless_asset_event(dg.AssetObservation(key, tags={versions.DATA_VERSION_TAG: version}))
+
+
+def _materialise(
+    instance: dg.DagsterInstance, asset: str, version: str, made_from: dict[dg.AssetKey, str], figures: dict[str, Any]
+) -> None:
+    tags = {
+        versions.DATA_VERSION_TAG: version,
+        versions.DATA_VERSION_IS_USER_PROVIDED_TAG: "true",
+        versions.CODE_VERSION_TAG: "outside",  # Without one, Dagster ignores the inputs' versions.
+        **{versions.get_input_data_version_tag(key): each for key, each in made_from.items()},
+    }
+    description = "This is the workspace's state. It was not made by a run of this asset."
+    instance.report_runless_asset_event(dg.AssetMaterialization(asset, description, figures, tags=tags))

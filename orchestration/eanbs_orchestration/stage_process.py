@@ -1,0 +1,84 @@
+"""Run one stage in this process. This is what each command in dvc.yaml does."""
+
+import importlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from eanbs.config import Params
+from eanbs.errors import EanbsError
+from eanbs.files import naming_a_full_disk, remove, write_text
+from eanbs.remedies import SOURCE, options_as_settings
+from eanbs.sources.reader import FOR_TRAINING, Reader
+from eanbs.sources.snapshot import Snapshot, take_snapshot
+from eanbs.sources.survey import Survey
+from eanbs.workspace import Workspace
+from eanbs_orchestration import dvc_setup
+from eanbs_orchestration.dvc_file import LINKS
+from eanbs_orchestration.locks import locked
+from eanbs_orchestration.ownership import claim_outputs
+from eanbs_orchestration.stage_inputs import steady_inputs
+from eanbs_orchestration.stages import RELATIVE, Stage, find_stage
+
+log = logging.getLogger(__name__)
+
+EVIDENCE = (RELATIVE.validation, RELATIVE.data_report)
+"""These outputs say why their stage failed, so they stay after a failure."""
+
+
+def last_started(workspace: Workspace) -> Path:
+    """Name the file that says which stage started last."""
+    return workspace.root / LINKS / "last_started"
+
+
+def run_stage(workspace: Workspace, name: str) -> None:
+    params = Params.load(workspace.params)
+    stage = find_stage(name, params)
+    _require_current_dvc_file(workspace, None)
+    # The lock is needed because a stage whose DVC was killed may still be writing.
+    with (
+        locked(workspace, "stage"),
+        options_as_settings(SOURCE),
+        _fresh_outputs(workspace, stage),
+        steady_inputs(workspace, stage, params),
+        ExitStack() as stack,
+    ):
+        sources = [_read_sources(workspace, params, stack)] if name == "ingest" else []
+        summary = importlib.import_module(stage.module).run(workspace, params, *sources)
+        write_text(workspace.summary(name), json.dumps(summary, indent=1))
+    log.info("%s: %s", name, json.dumps(summary))
+
+
+def _read_sources(workspace: Workspace, params: Params, stack: ExitStack) -> list[Snapshot]:
+    readers = [Reader(source, workspace.root, FOR_TRAINING) for source in params.sources]
+    sources = [stack.enter_context(take_snapshot(reader)) for reader in readers]
+    surveys = [each.survey for each in sources if each.reader.source in dvc_setup.own_sources(params)]
+    _require_current_dvc_file(workspace, surveys)
+    for survey in surveys:
+        survey.warn()
+    return sources
+
+
+def _require_current_dvc_file(workspace: Workspace, surveys: Sequence[Survey] | None) -> None:
+    """Stop if dvc.yaml lacks a file that params.yaml names, since a plain `dvc repro` would miss its changes."""
+    if dvc_setup.refresh(workspace, surveys):
+        raise EanbsError("dvc.yaml did not list the files that params.yaml names, and now does. Run this again.")
+
+
+@contextmanager
+def _fresh_outputs(workspace: Workspace, stage: Stage) -> Iterator[None]:
+    """Clear a stage's outputs before the block, and again if it fails."""
+    claim_outputs(workspace, stage.all_outputs)
+    write_text(last_started(workspace), stage.name)
+    for output in stage.all_outputs:
+        remove(workspace.root / output)
+        (workspace.root / output).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with naming_a_full_disk(workspace.root / stage.outputs[0]):
+            yield
+    except BaseException:
+        for output in set(stage.all_outputs).difference(EVIDENCE):
+            remove(workspace.root / output)
+        raise

@@ -1,0 +1,63 @@
+"""The sensor that keeps Dagster's view of the workspace true."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+
+import dagster as dg
+
+from eanbs.config import Params
+from eanbs.errors import EanbsError
+from eanbs.fingerprints import fingerprint, list_files
+from eanbs.workspace import Workspace
+from eanbs_orchestration import dvc_file, dvc_setup, mirror, runner
+from eanbs_orchestration.layout import Layout
+from eanbs_orchestration.locks import locked
+from eanbs_orchestration.stages import Stage
+
+_STATUS_SECONDS = 45
+"""Dagster ends a tick after 60. DVC keeps the hashes that it has computed, so a later tick goes on from there."""
+
+
+def state_sensor(workspace: Workspace, layout: Layout) -> dg.SensorDefinition:
+    @dg.sensor(default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=10)
+    def workspace_state(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Shows which stages are stale, and what was run or rolled back outside Dagster. It starts no run."""
+        running = context.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
+        if any(run.job_name not in ("score_day", "score_posts") for run in running):
+            return dg.SensorResult(skip_reason="Waiting for a run to finish.")
+        try:
+            if layout.first_day:
+                mirror.record_release(context.instance, workspace)
+            with locked(workspace, "run", wait=False):
+                files, fresh = _count_fresh(workspace, layout.stages, context.cursor)
+                mirror.record_finished(context.instance, workspace, layout.stages[:fresh])
+                mirror.record_stale(context.instance, layout.stages[fresh:])
+        except (BlockingIOError, subprocess.TimeoutExpired):
+            return dg.SensorResult(skip_reason="Waiting for DVC.")
+        except EanbsError as error:
+            mirror.record_stale(context.instance, layout.stages)
+            return dg.SensorResult(skip_reason=str(error))
+        stale = ", ".join(stage.name for stage in layout.stages[fresh:]) or "none"
+        return dg.SensorResult(skip_reason=f"Stale stages: {stale}.", cursor=json.dumps([files, fresh]))
+
+    return workspace_state
+
+
+def _count_fresh(workspace: Workspace, stages: Sequence[Stage], cursor: str | None) -> tuple[str, int]:
+    """Return a fingerprint of the pipeline's files, and the number of stages before the first stale one.
+
+    DVC is asked only if the fingerprint is not the cursor's.
+    """
+    tables = dvc_setup.source_tables(workspace, Params.load(workspace.params))
+    entries = (dvc_file.load(workspace) or {"stages": {}})["stages"].values()
+    names = {name.replace("\\${", "${") for entry in entries for name in (*entry["deps"], *entry["outs"])}
+    paths = {*tables, *(workspace.root / name for name in (*names, "params.yaml", "dvc.yaml", "dvc.lock"))}
+    files = fingerprint(list_files(paths))
+    if cursor and json.loads(cursor)[0] == files:
+        return files, json.loads(cursor)[1]
+    stale = runner.stale_stages(workspace, _STATUS_SECONDS)
+    # DVC cannot know of a table that has joined a folder since dvc.yaml was written.
+    if not {dvc_file.portable(table, workspace) for table in tables} <= set(dvc_file.listed_data(workspace)):
+        stale.append("ingest")
+    return files, next((position for position, stage in enumerate(stages) if stage.name in stale), len(stages))
