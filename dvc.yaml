@@ -27,19 +27,31 @@ stages:
     - eanbs/fingerprints.py
     - eanbs/hashing.py
     - eanbs/post.py
+    - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
+    - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/dates.py
     - eanbs/sources/delimited.py
+    - eanbs/sources/flat_rows.py
     - eanbs/sources/formats.py
+    - eanbs/sources/image_cells.py
     - eanbs/sources/image_files.py
+    - eanbs/sources/json_files.py
     - eanbs/sources/labels.py
+    - eanbs/sources/layouts.py
     - eanbs/sources/locations.py
+    - eanbs/sources/pages.py
+    - eanbs/sources/parquet_files.py
     - eanbs/sources/reader.py
+    - eanbs/sources/records.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
+    - eanbs/sources/text_files.py
+    - eanbs/sources/workbooks.py
     - eanbs/workspace.py
     params:
     - sources
@@ -61,8 +73,10 @@ stages:
     - eanbs/errors.py
     - eanbs/hashing.py
     - eanbs/post.py
+    - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/quality.py
+    - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/workspace.py
     params:
@@ -99,8 +113,10 @@ stages:
     - eanbs/errors.py
     - eanbs/hashing.py
     - eanbs/post.py
+    - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/source_code.py
@@ -123,6 +139,10 @@ stages:
     - eanbs/curation/split.py
     - eanbs/errors.py
     - eanbs/hashing.py
+    - eanbs/post.py
+    - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/images.py
+    - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/labels.py
     - eanbs/workspace.py
@@ -158,7 +178,9 @@ stages:
     - eanbs/hashing.py
     - eanbs/pages/render.py
     - eanbs/post.py
+    - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/images.py
+    - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/labels.py
     - eanbs/workspace.py
@@ -196,10 +218,12 @@ stages:
     - eanbs/hashing.py
     - eanbs/model/features.py
     - eanbs/post.py
+    - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/source_code.py
@@ -237,10 +261,12 @@ stages:
     - eanbs/model/network.py
     - eanbs/model/predictor.py
     - eanbs/post.py
+    - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/training/baselines.py
@@ -300,10 +326,12 @@ stages:
     - eanbs/model/predictor.py
     - eanbs/pages/render.py
     - eanbs/post.py
+    - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/spreadsheets.py
@@ -376,19 +404,32 @@ stages:
     - eanbs/model/network.py
     - eanbs/model/predictor.py
     - eanbs/post.py
+    - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
+    - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
+    - eanbs/scoring/carried.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py
+    - eanbs/scoring/frames.py
     - eanbs/scoring/images.py
+    - eanbs/scoring/outputs.py
     - eanbs/scoring/profile.py
     - eanbs/scoring/runtime.py
     - eanbs/source_code.py
+    - eanbs/sources/cells.py
+    - eanbs/sources/columns.py
+    - eanbs/sources/image_cells.py
+    - eanbs/sources/image_files.py
+    - eanbs/sources/layouts.py
+    - eanbs/sources/locations.py
+    - eanbs/sources/records.py
+    - eanbs/spreadsheets.py
     - eanbs/training/dataset.py
     - eanbs/training/loop.py
     - eanbs/verdicts.py

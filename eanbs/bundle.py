@@ -102,12 +102,12 @@ def model_id(folder: Path) -> str:
 
 
 def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Spell out what format 1 left to the code: how the inputs of each of its three possible encoders are made."""
+    """Spell out what format 1 left to the code: its cleaning, and the inputs of its three possible encoders."""
     formats = {
         "text": TokenFormat("tokenizer.json", "input_ids", "attention_mask"),
         "caption": TokenFormat("caption_tokenizer.json", "caption_ids", mask_name=None, lower_case=True),
         "image": manifest["inputs"]["pixels"],
     }
     encoders = {graph: formats[graph] for graph in manifest["encoders"]}
-    inputs = {"cleaning": manifest["inputs"]["cleaning"], "encoders": encoders}
+    inputs = {"cleaning": f"{manifest['inputs']['cleaning']}-1", "encoders": encoders}
     return manifest | {"inputs": inputs, "quality_filter": manifest["screen"]}

@@ -31,10 +31,11 @@ Format = Annotated[Literal["table", "mediaeval", "weibo"], typer.Option(help="A 
 Images = Annotated[
     str | None, typer.Option(metavar="DIR", help="Where image paths start. [default: the table's folder]")
 ]
-Columns = Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="The column that has a role.")]
+Columns = Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="A role's column or path.")]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table's encoding. [default: detected]")]
 FakeLabels = Annotated[list[str] | None, typer.Option("--fake", metavar="VALUE", help="A label that means fake.")]
 RealLabels = Annotated[list[str] | None, typer.Option("--real", metavar="VALUE", help="A label that means real.")]
+Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column or a path to carry into the output.")]
 Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bundle's folder.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA where it works.")]
 Precision = Annotated[
@@ -135,6 +136,7 @@ def score(
         str | None, typer.Option(metavar="ADDRESS", help="Spread the job over this Dask cluster.")
     ] = None,
     fake_share: FakeShare = None,
+    keep: Keep = None,
 ) -> None:
     """Score posts with a bundle: one row for each input row, in order. After a kill, the same command resumes."""
     from eanbs.scoring.batch import score_file
@@ -145,7 +147,27 @@ def score(
         Scorer.of(model, device, precision, fake_share),
         out,
         scheduler,
+        keep or (),
     )
+
+
+@app.command()
+def fetch(
+    posts: Posts,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A folder for the images and the table that names them.")],
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    keep: Keep = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="A host to ask though its address is private or loopback.")
+    ] = None,
+    rate: Annotated[float, typer.Option(min=0.01, help="The most requests a second to one host.")] = 20,
+) -> None:
+    """Download the images that posts link to. After a kill, the same command resumes."""
+    from eanbs.fetching import job
+
+    job.fetch(_source(posts, "table", images, columns, encoding), out, allow_host or (), rate, keep or ())
 
 
 @app.command()

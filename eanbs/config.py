@@ -12,7 +12,7 @@ from eanbs.errors import EanbsError
 SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
 
 Format = Literal["table", "mediaeval", "weibo"]
-Role = Literal["id", "text", "image", "label", "event", "created_at", "split"]
+Role = Literal["id", "text", "image", "label", "event", "created_at", "split", "url", "reach"]
 
 
 class Section(BaseModel):
@@ -36,7 +36,7 @@ class Source(Section):
     images: str | None = None
     """The folder that image paths start at. By default, the table's."""
     columns: dict[Role, str] = {}
-    """Column names by role. An empty name leaves the role unread."""
+    """Column names by role, or JMESPath paths into nested rows. An empty name leaves the role unread."""
     encoding: str | None = None
     fake: list[str] = []
     """Label values that mean fake, beside the usual words."""
@@ -119,6 +119,8 @@ class Nightly(Section):
     """Holds a folder for each day, such as 2030-01-31. Dagster operates the workspace once it exists."""
     columns: dict[Role, str] = {}
     encoding: str | None = None
+    keep: list[str] = []
+    """Columns to carry into the scores."""
     fake_share: float | None = Field(default=None, gt=0, lt=1)
     """The share of fakes that you expect in a day. It moves the verdicts, and the scores that count as no drift."""
     settle_seconds: float = Field(default=120, ge=0)

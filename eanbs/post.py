@@ -1,7 +1,8 @@
 """A raw post, as it travels from a table, a request or a Python call to the model."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import islice
 from pathlib import Path
@@ -25,7 +26,9 @@ class ImageProblem(Enum):
 
     MISSING = "missing"
     OUTSIDE_ROOT = "outside_root"
+    URL = "url"
     UNREADABLE = "unreadable"
+    UNSUPPORTED = "unsupported"
     TOO_LARGE = "too_large"
     TINY = "tiny"
     BLANK = "blank"
@@ -39,10 +42,28 @@ class UnusableImage(Exception):
         self.problem = problem
 
 
-ImageFile = Path | ImageProblem
-"""What a name in a table leads to: a local or remote file, or the reason why there is none."""
-ImageContent = Path | bytes | Image.Image
-"""An image as a file, as that file's bytes, or already decoded."""
+@dataclass(frozen=True, slots=True)
+class SpooledImage:
+    """An image that came inside a table, and waits in a job's temporary file instead of in memory."""
+
+    key: str
+    size: int
+    descriptor: int = field(compare=False, repr=False)
+    offset: int = field(compare=False, repr=False)
+
+    def read_bytes(self) -> bytes:
+        return os.pread(self.descriptor, self.size, self.offset)
+
+    def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
+        """Another machine cannot read that file, so it is sent the bytes."""
+        return bytes, (self.read_bytes(),)
+
+
+StoredImage = Path | bytes | SpooledImage
+"""An image as a local or remote file, or as that file's bytes."""
+ImageFile = StoredImage | ImageProblem
+"""What a cell of a table leads to: an image, or the reason why there is none."""
+ImageContent = StoredImage | Image.Image
 
 
 @dataclass(frozen=True, slots=True)

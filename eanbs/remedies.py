@@ -14,8 +14,10 @@ LAUNCHPAD = "`{}` in the launchpad"
 SOURCE = "`{}` for the source in params.yaml"
 NIGHTLY = "`nightly.{}` in params.yaml"
 
-_COLUMN = re.compile(r"(?<= )--column (\w+)=(NAME)?")
-_OPTION = re.compile(r"(?<= )--(images|encoding|format|device|precision|out|fake|real)\b(?: (cpu|fp32|fp16|VALUE)\b)?")
+_COLUMN = re.compile(r"(?<= )--column (\w+)=(NAME|record\.text)?")
+_OPTION = re.compile(
+    r"(?<= )--(images|encoding|format|device|precision|out|keep|fake|real)\b(?: (cpu|fp32|fp16|VALUE)\b)?"
+)
 
 
 def as_settings(message: str, place: str) -> str:

@@ -1,5 +1,6 @@
 """The stage `quality`: give each post its first usable image."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,10 +12,13 @@ from eanbs.curation.ledger import KEPT, count_values, drop, tally
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
 from eanbs.post import ImageProblem, UnusableImage, first_usable
+from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
 from eanbs.preprocessing.images import DECODERS, with_decoded
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.text import clean
 from eanbs.workspace import Summary, Workspace
+
+log = logging.getLogger(__name__)
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
@@ -28,6 +32,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
         rows = drop(rows, pl.col("image").is_null(), "no_image")
     if rows.filter(KEPT).is_empty():
         raise EanbsError("No post has a usable image. Check --images, or set quality.require_image to false.")
+    if ImageProblem.UNSUPPORTED in problems.values():
+        log.warning("Some images are not used. %s", NEEDS_MEDIA_EXTRA)
     rows.write_parquet(workspace.screened)
     return {**tally(rows), "unusable_images": count_values(rows["image_problem"])}
 

@@ -58,12 +58,17 @@ def evaluate_bundles(source: Source, scorers: Sequence[Scorer], folder: Path) ->
         with snapshot.images_unchanged():
             scores = [_score(snapshot, scorer, file) for scorer, file in zip(scorers, files, strict=False)]
             table = LabelledTable.read(snapshot, scorers[0].bundle)
+        return _write_report(table, scores, scorers, reader.path, folder)
 
+
+def _write_report(
+    table: LabelledTable, scores: Sequence[pl.DataFrame], scorers: Sequence[Scorer], source: Path, folder: Path
+) -> Evaluation:
     # Two models are measured on the same posts: those that both can score.
     is_measured = pl.all_horizontal(pl.col("label").is_not_null(), *(each["p_fake"].is_not_null() for each in scores))
     scored = [table.posts.hstack(each).filter(is_measured).with_columns(seen=False) for each in scores]
     if scored[0].is_empty():
-        raise EanbsError(f"No labelled post in {source.path} has anything that the model can score.")
+        raise EanbsError(f"No labelled post in {source} has anything that the model can score.")
     if len(scorers) == 2:
         scored[0] = scored[0].with_columns(other=scored[1]["p_fake"])
     evaluation = _measure(scored[0], scorers[0])
@@ -73,7 +78,7 @@ def evaluate_bundles(source: Source, scorers: Sequence[Scorer], folder: Path) ->
         evaluation.difference = _compare(evaluation, scored[0])
         about |= {"Other model": _name(scorers[1]), "Difference": _SENTENCES[evaluation.difference]}
     left_out = len(table.posts) - len(scored[0])
-    about["Posts"] = reader.path.name + (
+    about["Posts"] = source.name + (
         f", without {left_out:,} rows that have no label or nothing to score" if left_out else ""
     )
 

@@ -13,6 +13,7 @@ from eanbs.curation.groups import cluster_pictures, group_posts
 from eanbs.curation.ingest import event_name
 from eanbs.curation.repeats import post_key
 from eanbs.hashing import digest
+from eanbs.post import StoredImage
 from eanbs.preprocessing.images import decode, read_file, with_decoded
 from eanbs.scoring.copy_embedder import CopyEmbedder
 from eanbs.sources.labels import label_meanings
@@ -24,7 +25,7 @@ from eanbs.sources.usable_images import usable_keys
 class LabelledTable:
     posts: pl.DataFrame
     """It has a row for each row of the source, in order."""
-    files: dict[str, Path]
+    files: dict[str, StoredImage]
 
     @classmethod
     def read(cls, source: Snapshot, bundle: Path) -> "LabelledTable":
@@ -58,12 +59,12 @@ class LabelledTable:
 
 class _Images:
     def __init__(self, bundle: Path) -> None:
-        self.files: dict[str, Path] = {}
+        self.files: dict[str, StoredImage] = {}
         self._embeddings: dict[str, NDArray[np.float32]] = {}
         self._filter = Manifest.load(bundle).quality_filter
         self._embedder = CopyEmbedder(bundle)
 
-    def add_file(self, file: Path) -> str:
+    def add_file(self, file: StoredImage) -> str:
         content = read_file(file)
         if (key := digest(content)) not in self.files:
             self._embeddings[key] = with_decoded(content, lambda image: self._embedder.embed(self._filter.check(image)))

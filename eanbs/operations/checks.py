@@ -18,7 +18,7 @@ from eanbs.post import case_of
 from eanbs.remedies import NIGHTLY, as_settings
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.sources.snapshot import Snapshot
-from eanbs.sources.survey import ROUNDED_ID, Survey
+from eanbs.sources.survey import Survey
 from eanbs.sources.tables import is_table
 from eanbs.verdicts import BINS, Tally
 
@@ -39,20 +39,20 @@ def check_input(scores: pl.DataFrame, survey: Survey) -> Result:
         ("ids are blank", ids, expect.ExpectColumnValuesToMatchRegex(column="id", regex=r"\S")),
         ("over 5% of the posts share an id", ids, expect.ExpectColumnValuesToBeUnique(column="id", mostly=0.95)),
         (
-            "a spreadsheet rounded ids",
-            ids,
-            expect.ExpectColumnValuesToNotMatchRegex(column="id", regex=f"(?i)^{ROUNDED_ID.pattern}$"),
-        ),
-        (
             "over 5% of the posts have nothing to score",
             scores,
             expect.ExpectColumnValuesToNotBeInSet(column="status", value_set=["unscorable"], mostly=0.95),
         ),
     ]
     problems, examples = ExpectationRunner().failures(rules)
+    if survey.rounded_ids:
+        problems.append("a spreadsheet rounded ids")
+    tables = set(survey.reader.tables)
     if unread_files := survey.unread_files():
         problems.append(unread_files)
-    if unread := next(filter(is_table, survey.reader.path.glob("*/**/*")), None):
+    if unread := next(
+        (path for path in survey.reader.path.glob("*/**/*") if is_table(path) and path not in tables), None
+    ):
         problems.append(f"{unread} was not scored: only tables directly in the day's folder are")
     return Result(problems, {"ids": examples})
 
@@ -63,6 +63,8 @@ def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit
     problems = [f"{share:.0%} of the named images are unusable, over {limit:.0%}"] if share > limit else []
     if "image" in manifest.modalities and (no_column := survey.missing_image_column()):
         problems.append(as_settings(no_column, NIGHTLY))
+    if survey.linked_images and problems:
+        problems.append(survey.describe_urls())
     details = {"share": share, "causes": count_values(unusable["image_problem"]), "ids": unusable["id"][:20].to_list()}
     return Result(problems, details)
 

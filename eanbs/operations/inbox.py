@@ -42,11 +42,11 @@ def score_day(workspace: Workspace, settings: Nightly, day: str, release: Releas
         raise BadInput(f"{day} may be half written: {obstacle}.")
     source = Source(path=str(folder), columns=settings.columns, encoding=settings.encoding)
     path = workspace.scores / f"{day}.parquet"
-    require_replaceable(path)
+    require_replaceable(path, carried=None)
     manifest = Manifest.load(release.bundle)
     with options_as_settings(NIGHTLY), ExitStack() as stack:
         try:
-            posts = stack.enter_context(take_snapshot(Reader(source, workspace.root, FOR_SCORING)))
+            posts = stack.enter_context(take_snapshot(Reader(source, workspace.root, FOR_SCORING, settings.keep)))
         except EanbsError as error:
             raise BadInput(str(error)) from error
         # The draft's name is the same each time, so that a second try finds the finished chunks beside it.

@@ -7,18 +7,17 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from eanbs.errors import EanbsError
-from eanbs.post import ImageProblem, UnusableImage
+from eanbs.post import ImageProblem, SpooledImage, StoredImage, UnusableImage
+from eanbs.preprocessing.formats import open_image, without_png_metadata
 
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 64 * 2**20
-FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 DECODERS = min(8, CORES)
 """This many threads decode at once."""
@@ -41,7 +40,11 @@ _UPRIGHT: dict[object, Image.Transpose] = {
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def read_file(path: Path) -> bytes:
+def read_file(path: StoredImage) -> bytes:
+    if isinstance(path, bytes):
+        return path
+    if isinstance(path, SpooledImage):
+        return path.read_bytes()
     if not isinstance(path, os.PathLike):
         return _read_remote_file(path)
     try:
@@ -96,10 +99,20 @@ def with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T
     `reduce` gets the first frame, upright, in RGB and on white, and must leave it as it is.
     A thread waits here while others hold too many pixels, so `reduce` must not decode another image.
     """
+    try:
+        return _with_decoded(content, reduce)
+    except UnusableImage as error:
+        # Pillow refuses a PNG with a broken colour profile or comment, though viewers show it.
+        if error.problem is not ImageProblem.UNREADABLE or not (bare := without_png_metadata(content)):
+            raise
+    return _with_decoded(bare, reduce)
+
+
+def _with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T]) -> T:
     with _as_unusable():
         if isinstance(content, bytes) and len(content) > MAX_BYTES:
             raise UnusableImage(ImageProblem.TOO_LARGE)
-        image = Image.open(io.BytesIO(content), formats=FORMATS) if isinstance(content, bytes) else content
+        image = open_image(content) if isinstance(content, bytes) else content
     if image.width * image.height > MAX_PIXELS:
         raise UnusableImage(ImageProblem.TOO_LARGE)
     with _BUDGET.holding(image.width * image.height):

@@ -1,25 +1,38 @@
-"""Text cleaning."""
+"""Clean a text for a model, so that neither its packaging nor a disguise changes what the model reads."""
 
 import html
 import re
 import unicodedata
 from typing import Literal
 
-Cleaning = Literal["light", "paper"]
+from eanbs.preprocessing.repair import repair
+
+Cleaning = Literal["light", "paper", "light-1", "paper-1"]
+"""The last two are those of bundle format 1. They repair nothing, and such a bundle keeps its scores by them."""
 
 MAX_CHARACTERS = 10_000
-"""Far more than the longest token window covers. The rest of a text is not read."""
+"""This is far more than the longest window of tokens covers. The rest of a text is not read."""
 
 LINK = re.compile(r"https?://[!-~]*|\bpic\.twitter\.com/\w+", re.IGNORECASE)
 MENTION = re.compile(r"@[\w-]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ufffd\ud800-\udfff]")
+_FULL_LINK = re.compile(r"https?:/[!-~]*|pic\.(?:twitter|x)\.com/[!-~]*", re.IGNORECASE)
+# A name such as "Amazon.com" may be what a post is about, so a link needs "www." or a path.
+_LINK_WITHOUT_SCHEME = re.compile(
+    r"(?<![A-Za-z0-9.@-])(?:[Ww]{3}\.[A-Za-z0-9]|[A-Za-z0-9.-]*[A-Za-z0-9]\.[a-z]{2,}/)[!-~]*"
+)
 
 
 def clean(text: str, cleaning: Cleaning = "light") -> str:
     """Return the text that a model reads. It is empty if there is nothing to read."""
+    text = text[:MAX_CHARACTERS]
     # A shortened link is a random string, and the number of links mostly says whether there is an image.
-    text = LINK.sub(" ", _UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", _unescape(text[:MAX_CHARACTERS]))))
-    if cleaning == "light":
+    if cleaning in ("light-1", "paper-1"):
+        text = LINK.sub(" ", _UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", _unescape(text))))
+    else:
+        text = _UNPRINTABLE.sub(" ", repair(text)[:MAX_CHARACTERS])
+        text = _LINK_WITHOUT_SCHEME.sub(" ", _FULL_LINK.sub(" ", text))
+    if cleaning.startswith("light"):
         return " ".join(text.split())
     letters = "".join(char if unicodedata.category(char)[0] in "LM" else " " for char in text)
     return " ".join(word for word in letters.split() if len(word) > 2 or not _is_latin(word))

@@ -10,6 +10,7 @@ from PIL import Image
 
 from eanbs.files import write_bytes
 from eanbs.hashing import digest
+from eanbs.post import StoredImage
 from eanbs.preprocessing.images import read_file, with_decoded
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.scoring.copy_embedder import CopyEmbedder
@@ -29,13 +30,13 @@ class Gallery:
         self.embeddings: dict[str, NDArray[np.float32]] = {}
         self._others: set[str] = set()
 
-    def check_file(self, file: Path) -> str:
+    def check_file(self, file: StoredImage) -> str:
         """Return a usable file's key, and write nothing."""
         content = read_file(file)
         with_decoded(content, lambda image: self._filter.check(image).size)
         return digest(content)
 
-    def add_file(self, file: Path) -> str:
+    def add_file(self, file: StoredImage) -> str:
         content = read_file(file)
         if (key := digest(content)) not in self.embeddings:
             embedding, preview = with_decoded(content, self._describe)

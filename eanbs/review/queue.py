@@ -16,6 +16,7 @@ from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.files import write_text
 from eanbs.hashing import digest
+from eanbs.post import StoredImage
 from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.text import clean
 from eanbs.review.cards import Content, group_into_cards
@@ -91,7 +92,7 @@ def _read_record(folder: Path) -> dict[str, str]:
     raise EanbsError(f"{folder} is not empty, and holds no queue. Name a new folder.")
 
 
-def _name_content(rows: Sequence[Row], open_file: Callable[[Path], str]) -> tuple[str, dict[Images, str | None]]:
+def _name_content(rows: Sequence[Row], open_file: Callable[[StoredImage], str]) -> tuple[str, dict[Images, str | None]]:
     """Return a hash of the posts' texts and pictures, and the key of the picture that each list of images gives."""
     images = usable_keys((row.images for row in rows), open_file)
     return digest(ascii([(row.cells.get("text"), images[row.images]) for row in rows]).encode()), images

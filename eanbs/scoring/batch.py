@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,7 +13,9 @@ from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.files import replacing
 from eanbs.hashing import digest
-from eanbs.post import Post
+from eanbs.post import ImageProblem, Post, SpooledImage
+from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
+from eanbs.scoring.carried import Carried
 from eanbs.scoring.chunks import Scorer
 from eanbs.scoring.cluster import score_on_cluster
 from eanbs.scoring.outputs import require_replaceable, writer_for
@@ -25,16 +28,18 @@ log = logging.getLogger(__name__)
 
 CHUNK = 2048
 _CHUNK_CHARACTERS = 2**22
-"""A chunk of long posts ends early, at this size."""
+"""A chunk of long posts ends early, at this size. Images inside the table count with a sixteenth of their bytes."""
 
 
-def score_file(source: Source, scorer: Scorer, destination: str, scheduler: str | None = None) -> Counter[str]:
+def score_file(
+    source: Source, scorer: Scorer, destination: str, scheduler: str | None = None, keep: Sequence[str] = ()
+) -> Counter[str]:
     """Write one row for each input row, in order, and return the count of each status."""
     out = locate(destination)
-    reader = Reader(source, Path(), FOR_SCORING)
+    reader = Reader(source, Path(), FOR_SCORING, keep)
     if reader.would_read(out):
         raise EanbsError(f"{out} is the input, or lies among its tables. Choose another --out.")
-    require_replaceable(out)
+    require_replaceable(out, Carried.of((), keep).cells)
     with take_snapshot(reader) as posts:
         posts.survey.require_right_image_root()
         return score_snapshot(posts, scorer, out, scheduler)
@@ -47,8 +52,9 @@ def score_snapshot(posts: Snapshot, scorer: Scorer, out: Path, scheduler: str | 
             detector = scorer.detector()
             log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)
         names = _score_parts(posts, scorer, parts, scheduler)
-        require_replaceable(out)  # The job may have taken hours.
-        return _join_parts(parts, names, out)
+        carried = Carried.of(posts.survey.roles, posts.reader.keep)
+        require_replaceable(out, carried.cells)  # The job may have taken hours.
+        return _join_parts(_with_carried(map(parts.read, names), posts, carried), parts.draft(), out)
 
 
 def _chunks(posts: Snapshot) -> Iterator[tuple[list[Post], list[object]]]:
@@ -57,9 +63,10 @@ def _chunks(posts: Snapshot) -> Iterator[tuple[list[Post], list[object]]]:
     versions: list[object] = []
     characters = 0
     for row in posts:
-        chunk.append(post := row.post)
+        chunk.append(row.post)
         versions += map(posts.reader.images.file_version, row.images)
-        characters += len(post.id) + len(post.text)
+        characters += sum(map(len, row.cells.values()))
+        characters += sum(image.size // 16 for image in row.images if isinstance(image, SpooledImage))
         if len(chunk) == CHUNK or characters >= _CHUNK_CHARACTERS:
             yield chunk, versions
             chunk, versions, characters = [], [], 0
@@ -98,22 +105,31 @@ def _score_parts(posts: Snapshot, scorer: Scorer, parts: Parts, scheduler: str |
     return names
 
 
-def _join_parts(parts: Parts, names: list[str], out: Path) -> Counter[str]:
+def _with_carried(tables: Iterator[pa.Table], posts: Snapshot, carried: Carried) -> Iterator[pa.Table]:
+    rows = iter(posts)
+    for table in tables:
+        yield carried.append_to(table, [row.cells for row in islice(rows, len(table))]) if carried.cells else table
+
+
+def _join_parts(parts: Iterator[pa.Table], draft_path: Path, out: Path) -> Counter[str]:
     statuses: Counter[str] = Counter()
     familiar: Counter[bool | None] = Counter()
-    devices = set()
+    devices, problems = set(), set()
 
     def tables() -> Iterator[pa.Table]:
-        for table in map(parts.read, names):
+        for table in parts:
+            problems.update(table["image_problem"].unique().to_pylist())
             statuses.update(table["status"].to_pylist())
             familiar.update(table["familiar"].to_pylist())
             devices.add(table.schema.metadata[b"ran"].decode())
             yield table.replace_schema_metadata()
 
-    with replacing(out, parts.draft()) as draft, draft.open("wb") as file:
+    with replacing(out, draft_path) as draft, draft.open("wb") as file:
         writer_for(out)(tables(), file)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     log.info("Wrote %s, scored on %s: %s", out, " and ".join(sorted(devices)), counts)
+    if ImageProblem.UNSUPPORTED.value in problems:
+        log.warning("Some images are unsupported. %s", NEEDS_MEDIA_EXTRA)
     log.info("%s", _describe_familiarity(familiar))
     return statuses
 

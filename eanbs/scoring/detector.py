@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
 
 from eanbs.bundle import Manifest, Precision, model_id
 from eanbs.errors import EanbsError
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 ImageLike = str | os.PathLike[str] | ImageContent
 Images = ImageLike | Sequence[ImageLike] | None
+Table = TypeVar("Table")
 Status = Literal["ok", "no_image", "bad_image", "no_text", "unscorable"]
 
 _WINDOW = 256
@@ -78,9 +79,30 @@ class Detector:
         """Score one post. `image` is a path, a file's bytes or a Pillow image. Of a list, the first usable counts."""
         return next(self.predict_many([(text, image)]))
 
-    def predict_many(self, posts: Iterable[tuple[str | None, Images]]) -> Iterator[Score]:
-        """Score (text, image) pairs in order, holding only a few hundred at a time."""
-        return self.score_posts(Post(_text(text), _images(image)) for text, image in posts)
+    def predict_many(self, posts: Iterable[tuple[str | None, Images] | Mapping[str, Any]]) -> Iterator[Score]:
+        """Score posts in order, holding only a few hundred at a time.
+
+        A post is a pair of a text and an image, or a dictionary with the keys `text`, `image` or both.
+        """
+        if hasattr(posts, "columns"):
+            raise EanbsError("predict_many takes pairs or dictionaries. For a table, use predict_table.")
+        return self.score_posts(map(_as_post, posts))
+
+    def predict_table(
+        self,
+        table: Table,
+        images: str | os.PathLike[str] | None = None,
+        columns: Mapping[str, str] | None = None,
+        keep: Sequence[str] = (),
+    ) -> Table:
+        """Score a pandas, Polars or Arrow table, and return one of the same kind with the columns of `eanbs score`.
+
+        The options are that command's. Without `images`, paths start at the current folder and may lead anywhere.
+        """
+        from eanbs.scoring.frames import score_frame
+
+        keep = [keep] if isinstance(keep, str) else keep
+        return score_frame(self.score_posts, table, Path(images) if images else None, columns or {}, keep)
 
     def score_posts(self, posts: Iterable[Post]) -> Iterator[Score]:
         for window in batched(posts, _WINDOW):
@@ -120,6 +142,17 @@ def _start_engine(folder: Path, manifest: Manifest, device: Device, precision: s
     elif precision == wanted:
         raise EanbsError(f"{folder} has no {wanted}: it strayed too far on validation. Use --precision fp32.")
     return Engine(folder, manifest, device, "fp32"), "fp32"
+
+
+def _as_post(post: tuple[str | None, Images] | Mapping[str, Any]) -> Post:
+    if isinstance(post, Mapping):
+        if "text" not in post and "image" not in post:
+            raise EanbsError(f"A post needs the key 'text' or 'image', and this one has: {', '.join(map(repr, post))}.")
+        return Post(_text(post.get("text")), _images(post.get("image")))
+    if isinstance(post, str | bytes) or len(post) != 2:
+        raise EanbsError("A post must be a dictionary, or a pair such as (text, None).")
+    text, image = post
+    return Post(_text(text), _images(image))
 
 
 def _absent(value: object) -> bool:

@@ -34,7 +34,7 @@ class Decoder:
 
     def open(self, content: ImageContent) -> ImageInProgress:
         """Make an image's inputs, unless that has been done. Raises `UnusableImage`."""
-        source = content if isinstance(content, bytes | Image.Image) else read_file(content)
+        source = content if isinstance(content, Image.Image) else read_file(content)
         key = digest(source) if isinstance(source, bytes) else with_decoded(source, _pixels_key)
         with self._lock:
             if key not in self._images:

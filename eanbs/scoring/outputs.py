@@ -1,8 +1,10 @@
 """Write scores as Parquet, CSV or JSONL."""
 
+import csv
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -39,8 +41,10 @@ def writer_for(path: Path) -> Writer:
 
 
 def _parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:
-    with pq.ParquetWriter(file, SCHEMA) as writer:
-        for table in tables:
+    tables = iter(tables)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
             writer.write_table(table)
 
 
@@ -50,13 +54,17 @@ def _jsonl(tables: Iterable[pa.Table], file: BinaryIO) -> None:
 
 
 def _csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
-    file.write(csv_lines([SCHEMA.names]))
-    for table in tables:
+    for number, table in enumerate(tables):
+        if number == 0:
+            file.write(csv_lines([table.column_names]))
         file.write(csv_lines(row.values() for row in table.to_pylist()))
 
 
-def require_replaceable(path: Path) -> None:
-    """Refuse an output that is a folder, or a file that holds anything but scores as a job wrote them."""
+def require_replaceable(path: Path, carried: Collection[str] | None = ()) -> None:
+    """Refuse an output that is a folder, or a file that holds anything but scores as a job wrote them.
+
+    `carried` are the input's columns that the job will write again. None means that any may be there.
+    """
     writer_for(path)
     if path.is_dir():
         raise EanbsError(f"{path} is a folder. Name a file with --out.")
@@ -65,17 +73,24 @@ def require_replaceable(path: Path) -> None:
             columns = _columns_in(file, path.suffix.lower())
     except FileNotFoundError:
         return
-    if columns is not None and not {*_FIRST_COLUMNS} <= columns <= {*SCHEMA.names}:
+    if columns is None:
+        return
+    replaceable = columns if carried is None else {*SCHEMA.names, "url", "reach", *carried}
+    if not {*_FIRST_COLUMNS} <= columns <= replaceable:
         raise EanbsError(f"{path} exists, and holds more than scores. Move it away, or choose another --out.")
 
 
 def _columns_in(file: BinaryIO, suffix: str) -> set[str] | None:
     """Return the names of a file's columns, or None if the file is empty."""
-    if not (start := file.read(2**16)):
+    if not (start := file.read(2**24)):
         return None
     first_line = start.partition(b"\n")[0].decode(errors="replace").strip()
-    with suppress(ValueError, TypeError, pa.ArrowException):
+    with suppress(ValueError, TypeError, csv.Error, pa.ArrowException):
         if suffix == ".parquet":
             return set(pq.read_schema(file).names)
-        return set(json.loads(first_line) if suffix == ".jsonl" else first_line.split(","))
+        return set(
+            json.loads(first_line)
+            if suffix == ".jsonl"
+            else (name.removeprefix("'") for name in next(csv.reader([first_line])))
+        )
     return set()

@@ -1,51 +1,87 @@
-"""Text tables: decoding, and splitting lines into cells."""
+"""Read a text table: find its header and its separator, and split its lines into cells."""
 
 import csv
-import io
+import logging
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 
-import chardet
-
 from eanbs.errors import EanbsError
+from eanbs.sources.cells import Cells, EmptyTable
+from eanbs.sources.columns import Columns
+from eanbs.sources.flat_rows import HEADER_SEARCH, by_role
+from eanbs.sources.text_files import MAX_LINE, format_suffix, read_lines
 
-MAX_LINE = 10_000_000
-"""A row may hold this many characters."""
+MAX_COLUMNS = 16_384
+"""This is as many as a spreadsheet holds."""
 _MAX_QUOTED_LINES = 2000
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
 
 csv.field_size_limit(MAX_LINE)
+
+# A table is read more than once.
+_warn_once = lru_cache(logging.getLogger(__name__).warning)
 
 Numbered = Iterator[tuple[int, list[str]]]
 
 
-def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    """Decode a text file, and yield its lines with their line breaks."""
-    if encoding is None:
-        with io.BufferedReader(path.open("rb")) as raw:  # A remote file's own readline takes no limit.
-            # ASCII says nothing about the encoding, and the first other letter may come late.
-            lines = enumerate(iter(lambda: raw.readline(2**20), b""))
-            sample = list(islice((line for at, line in lines if not line.isascii() or (not at and b"\0" in line)), 200))
-        # One cut-off character must be an error, not a reason to read good UTF-8 as something else.
-        whole = sum(line.decode(errors="ignore").encode() == line and not line.isascii() for line in sample)
-        choices = _ENCODINGS[:1] if 2 * whole > len(sample) else _ENCODINGS
-        detected = chardet.detect(b"".join(sample), include_encodings=choices, no_match_encoding=None, max_bytes=2**20)
-        encoding = detected["encoding"] or "utf-8"
-    number = 0
-    try:
-        with path.open(encoding=encoding, newline="") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
-                if len(line) == MAX_LINE:
-                    raise EanbsError(f"Line {number} of {path} is over the limit of {MAX_LINE:,} characters.")
-                yield line.removeprefix("\ufeff") if number == 1 else line
-    except UnicodeError as error:
-        raise EanbsError(
-            f"{path} has bytes that are not {encoding}, after line {number}. Save it as UTF-8, or name its --encoding."
-        ) from error
-    except LookupError as error:
-        raise EanbsError(f"There is no encoding {encoding!r}. Try utf-8, utf-16, cp1252 or gbk.") from error
+def read_delimited(path: Path, columns: Columns, encoding: str | None, quoting: bool) -> Iterator[Cells]:
+    lines = read_lines(path, encoding)
+    top = list(islice(lines, HEADER_SEARCH))
+    at, delimiter, header = _find_header(top, columns, path)
+    body, start = chain(top[at + 1 :], lines), at + 2
+    if not quoting:
+        rows = literal_rows(body, start)
+    elif delimiter == "\t":
+        rows = tsv_rows(body, len(header), start)
+    else:
+        rows = csv_rows(body, delimiter, start, path)
+    yield from by_role(_within_header(rows, len(header), delimiter, path), header, columns, path)
+
+
+def _find_header(top: list[str], columns: Columns, path: Path) -> tuple[int, str, list[str]]:
+    """Return the header's position among the top lines, its separator and its cells."""
+    delimiters = ",;\t|" if format_suffix(path) == ".csv" else "\t,;|"
+    readings: list[tuple[int, str, list[str]]] = []
+    for at, line in enumerate(top):
+        if (widest := max(map(line.count, delimiters)) + 1) > MAX_COLUMNS:
+            if not readings:
+                raise EanbsError(f"{path} has {widest:,} columns, over the limit of {MAX_COLUMNS:,}.")
+            continue  # This is a post with a long text.
+        splits = [(mark, split_line(line, mark)) for mark in delimiters]
+        mark, cells = max(splits, key=lambda each: (len(columns.roles(each[1])), len(each[1])))
+        if any(map(str.strip, cells)):
+            readings.append((at, mark, cells))
+    if not readings:
+        raise EmptyTable(f"{path} is empty.")
+
+    def heads_a_table(position: int) -> bool:
+        """A header has rows with its separator below it, and a post that looks like one has not."""
+        at, mark, _ = readings[position]
+        below = [line for line in top[at + 1 :] if line.strip()]
+        return 2 * sum(mark in line for line in below) >= len(below) > 0 or (bool(below) and '"' in below[0])
+
+    return readings[columns.find_header([cells for _, _, cells in readings], heads_a_table)]
+
+
+def _within_header(rows: Numbered, width: int, delimiter: str, path: Path) -> Iterator[list[str]]:
+    warned = False
+    for number, cells in rows:
+        if any(map(str.strip, cells[width:])):
+            raise EanbsError(
+                f"Line {number} of {path} has {len(cells)} cells, but the header has {width}. "
+                f"Put quotes around a cell that holds {delimiter!r}."
+            )
+        if cells == ["```"]:
+            raise EanbsError(f"Line {number} of {path} is a Markdown code fence. Delete it.")
+        if len(cells) < width and not warned and any(map(str.strip, cells)):
+            warned = True
+            _warn_once(
+                f"Line {number} of {path} has only {len(cells)} of {width} cells, and is read as a post whose others "
+                "are empty. If a text's line break cut it in two, put quotes around that text."
+            )
+        yield cells
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -54,16 +90,19 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 def csv_rows(lines: Iterator[str], delimiter: str, start: int, path: Path) -> Numbered:
     """Yield rows by the usual quoting rules, each with the number of its first line."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    last_line = ""
+    reader = csv.reader(
+        ((last_line := line) for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
     number = start
     try:
         for cells in reader:
             yield number, cells
             number = start + reader.line_num
     except csv.Error as error:
+        cause = "escapes its quotes with backslashes" if '\\"' in last_line else f'has an unmatched " ({error})'
         raise EanbsError(
-            f'The row at line {number} of {path} has an unmatched " ({error}). '
-            'Put the cell in quotes, and write each " inside it twice.'
+            f'The row at line {number} of {path} {cause}. Put the cell in quotes, and write each " inside it twice.'
         ) from error
 
 

@@ -1,5 +1,6 @@
 """The formats of a source: a user's own tables, and the sets MediaEval and Weibo as they were published."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,17 +10,20 @@ from pathlib import Path
 from eanbs.config import Format
 from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, ImageProblem
+from eanbs.sources.cells import Cells, EmptyTable
 from eanbs.sources.columns import Columns
-from eanbs.sources.delimited import read_lines
+from eanbs.sources.image_cells import is_data_uri, names_in_cell
 from eanbs.sources.image_files import IMAGE_SUFFIXES, ImageRoot
-from eanbs.sources.tables import TABLE_SUFFIXES, Cells, EmptyTable, is_table, read_table
+from eanbs.sources.tables import PARQUET, has_table_name, is_table, read_table
+from eanbs.sources.text_files import read_lines
 
 _WEIBO_FIELDS = 15
 _OTHER_DATA = (
-    *(".xls", ".xlsb", ".ods", ".numbers", ".xml", ".json", ".sqlite", ".arrow", ".feather", ".avro", ".orc", ".pkl"),
+    *(".xls", ".xlsb", ".ods", ".numbers", ".xml", ".sqlite", ".arrow", ".feather", ".avro", ".orc", ".pkl"),
     *(".gz", ".zst", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z", ".rar"),
 )
-_NO_POSTS = (".md", ".log", ".ini", ".heic", ".mp4", ".mov", ".webm")
+_DESCRIPTIONS = ("dataset_info.json", "dataset_infos.json", "dataset-metadata.json", "datapackage.json")
+_NO_POSTS = (".md", ".log", ".ini", ".mp4", ".mov", ".webm")
 
 RawRows = Iterator[tuple[Cells, tuple[ImageFile, ...]]]
 """Each row's cells, with the files of the images that it names."""
@@ -45,7 +49,10 @@ class SourceFormat:
 def _find_own_tables(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    tables = sorted(filter(is_table, path.iterdir()), key=str)
+    entries = (each for each in path.iterdir() if each.name not in _DESCRIPTIONS)
+    tables = sorted([*filter(is_table, entries), *_partitions(path)], key=str)
+    if not tables:  # Hugging Face and Spark may keep all their files in folders of any name.
+        tables = sorted((each for each in path.rglob("*") if _is_parquet_part(each, path)), key=str)
     if unreadable := [each for each in other_files(path) if each.suffix.lower() in _OTHER_DATA]:
         raise EanbsError(
             f"{unreadable[0]} may hold posts, but cannot be read. Save it as .csv, .jsonl or .parquet, "
@@ -56,10 +63,24 @@ def _find_own_tables(path: Path) -> list[Path]:
     return tables
 
 
+def _partitions(folder: Path) -> Iterator[Path]:
+    """Yield the Parquet files in the folders below that are named like `day=2030-01-31` or `posts.parquet`."""
+    for inner in folder.iterdir():
+        if ("=" in inner.name or inner.suffix.lower() in PARQUET) and inner.is_dir():
+            yield from (each for each in inner.rglob("*") if _is_parquet_part(each, folder))
+
+
+def _is_parquet_part(path: Path, folder: Path) -> bool:
+    is_unfinished = any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+    return path.suffix.lower() in PARQUET and not is_unfinished and not path.is_dir()
+
+
 def other_files(folder: Path) -> list[Path]:
     """List the files in a folder of posts that are neither tables nor images, nor what programs leave lying about."""
     named = (path for path in folder.iterdir() if not path.name.startswith((".", "_", "~$")))
-    others = (path for path in named if path.suffix.lower() not in (*TABLE_SUFFIXES, *IMAGE_SUFFIXES, *_NO_POSTS))
+    others = (
+        path for path in named if not has_table_name(path) and path.suffix.lower() not in (*IMAGE_SUFFIXES, *_NO_POSTS)
+    )
     return sorted(filter(lambda path: not path.is_dir(), others), key=str)
 
 
@@ -72,7 +93,10 @@ def _read_own_tables(files: Files) -> RawRows:
             empty.append(error)
             continue
         for cells in rows:
-            yield cells, files.images.files_in_cell(cells.get("image", ""))
+            images = files.images.files_in_cell(cells.get("image", ""))
+            if any(isinstance(image, bytes) for image in images):  # They need not be held twice.
+                cells["image"] = json.dumps([name for name in names_in_cell(cells["image"]) if not is_data_uri(name)])
+            yield cells, images
     if len(empty) == len(files.tables):
         raise empty[0]
 
@@ -90,7 +114,7 @@ def _find_published_tables(folder: Path, pattern: str, example: str) -> list[Pat
 def _holds_test_posts(table: Path, folder: Path) -> bool:
     # The folder's own name counts only if the user named the test folder itself.
     start = folder.parent if table.parent == folder else folder
-    return "test" in str(table.relative_to(start)).lower()
+    return bool(re.search("(?<![a-z])test", str(table.relative_to(start)).lower()))  # Not "latest" or "contest".
 
 
 def _find_mediaeval_tables(folder: Path) -> list[Path]:

@@ -6,48 +6,46 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from eanbs.errors import EanbsError
 from eanbs.hashing import digest
-from eanbs.post import ImageFile, ImageProblem
+from eanbs.post import ImageFile, ImageProblem, SpooledImage
+from eanbs.sources.image_cells import decode_data_uri, is_blank, is_data_uri, is_url, names_in_cell
 from eanbs.sources.locations import is_remote
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".bmp", ".tif", ".tiff")
-_MAX_CELL = 8192
-_MAX_IMAGES = 64
-_NO_VALUE = ("", "[]", "null", "none", "nan", "na", "n/a")
-# A file's name may hold a comma, so bare commas part a list only where nothing else does.
-_SEPARATORS = (r"(?<=['\"])\s*,", r"[|;\n]", ",")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".heic", ".heif")
+_MAX_CELL = 65_536
+_MAX_NAME = 4096
 
 
 class ImageRoot:
     """The local or remote folder at which a source's image paths start, and which they must not leave."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, confined: bool = True) -> None:
+        """Only a caller whose paths are its own, and not a stranger's, may let them leave the folder."""
         if not folder.is_dir():
             raise EanbsError(f"The image folder {folder} does not exist. Check --images.")
         self.folder = folder if is_remote(folder) else folder.resolve()
-        self._cached_files = lru_cache(maxsize=2**13)(self._files_in_cell)
+        self._confined = confined
+        self._cached_files = lru_cache(maxsize=2**12)(self._files_in_cell)
         # One request lists a thousand remote files, so each folder is listed once instead of asking for each file.
         self._remote_listing = cache(_list_remote_folder)
 
     def files_in_cell(self, cell: str) -> tuple[ImageFile, ...]:
-        """Read a cell of one path, or of several: as a list in brackets, or parted by `|`, `;`, `,` or line breaks."""
-        return self._cached_files(cell) if len(cell) <= _MAX_CELL else (ImageProblem.TOO_LARGE,)
+        if len(cell) <= _MAX_NAME:
+            return self._cached_files(cell)
+        return self._files_in_cell(cell) if len(cell) <= _MAX_CELL or ";base64," in cell else (ImageProblem.TOO_LARGE,)
 
     def _files_in_cell(self, cell: str) -> tuple[ImageFile, ...]:
-        cell = cell.strip()
-        if cell.lower() in _NO_VALUE:
+        if is_blank(cell):
             return ()
-        if not isinstance(whole := self.find(cell), ImageProblem):
+        # A file's own name may hold what would otherwise part a list.
+        if "data:" not in cell and not isinstance(whole := self.find(cell.strip()), ImageProblem):
             return (whole,)
-        listed = cell[1:-1] if cell.startswith("[") and cell.endswith("]") else cell
-        separator = next((pattern for pattern in _SEPARATORS if re.search(pattern, listed)), ",")
-        names = (name.strip().strip("'\"") for name in re.split(separator, listed))
-        return tuple(self.find(name) for name in islice(filter(None, names), _MAX_IMAGES))
+        return tuple(map(self.find, names_in_cell(cell)))
 
     def files_by_stem(self) -> dict[str, ImageFile]:
         """Name every image below the root without its folder and extension, as published sets refer to them."""
@@ -55,6 +53,14 @@ class ImageRoot:
         return {path.stem.lower(): self.find(str(path)) for path in files}
 
     def find(self, name: str) -> ImageFile:
+        if is_data_uri(name):
+            return decode_data_uri(name)
+        if name.startswith("file://"):
+            name = re.sub("^/(?=[A-Za-z]:)", "", unquote(name.removeprefix("file://")))
+        elif is_url(name) and not name.startswith(f"{str(self.folder).rstrip('/')}/"):
+            return ImageProblem.URL if name.lower().startswith(("http", "ftp")) else ImageProblem.OUTSIDE_ROOT
+        if len(name) > _MAX_NAME:
+            return ImageProblem.MISSING
         problem = ImageProblem.MISSING
         for spelling in _spellings(name):
             found = self._find_remote(spelling) if is_remote(self.folder) else self._find_local(spelling)
@@ -67,7 +73,7 @@ class ImageRoot:
     def _find_local(self, name: str) -> ImageFile:
         try:
             path = Path(os.path.realpath(self.folder / name))
-            if not path.is_relative_to(self.folder):
+            if self._confined and not path.is_relative_to(self.folder):
                 return ImageProblem.OUTSIDE_ROOT
             return path if path.is_file() else ImageProblem.MISSING
         except PermissionError:
@@ -83,8 +89,8 @@ class ImageRoot:
         return path if self.file_version(path) else ImageProblem.MISSING
 
     def file_version(self, image: ImageFile) -> object:
-        """Return a value that changes when the file does, or None if there is no file."""
-        if isinstance(image, ImageProblem):
+        """Return a value that changes when the file does, or None if this is no file."""
+        if isinstance(image, ImageProblem | bytes | SpooledImage):
             return None
         if is_remote(image):
             return self._remote_listing(image.parent).get(image.name)
@@ -111,8 +117,11 @@ def _list_remote_folder(folder: Any) -> dict[str, str]:
 def _spellings(name: str) -> Iterator[str]:
     """Yield the ways in which a path from another system may be written here."""
     name = re.sub(r"\\+", "/", name)
-    yield from dict.fromkeys([name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)])
-    if re.match("[A-Za-z]:/", name):
-        # This is a full path from a Windows machine, so some end of it lies under the root.
-        parts = name.split("/")[-16:]
-        yield from ("/".join(parts[start:]) for start in range(1, len(parts)))
+    forms = list(dict.fromkeys([name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]))
+    yield from forms
+    if re.match("[A-Za-z]:/|/", name) and not os.path.lexists(name):
+        # This is a full path from another machine, so some end of it may lie under the root.
+        for parts in (form.split("/")[-16:] for form in forms):
+            yield from ("/".join(parts[start:]) for start in range(1, len(parts)))
+    if not name.lower().endswith(IMAGE_SUFFIXES):  # It may be an image's id.
+        yield from (name + spelled for suffix in IMAGE_SUFFIXES[:5] for spelled in (suffix, suffix.upper()))

@@ -1,6 +1,6 @@
 """Read a source's rows, whatever its format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,17 +8,17 @@ from eanbs.config import Role, Source
 from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, Post
 from eanbs.preprocessing.text import MAX_CHARACTERS
+from eanbs.sources.cells import Cells
 from eanbs.sources.columns import Columns
 from eanbs.sources.formats import FORMATS, Files, other_files
 from eanbs.sources.image_files import ImageRoot
 from eanbs.sources.locations import is_remote, locate
-from eanbs.sources.tables import Cells
 
 Roles = tuple[Role, ...]
 
-FOR_SCORING: Roles = ("text", "id", "image")
+FOR_SCORING: Roles = ("text", "id", "image", "url", "reach")
 FOR_REVIEW: Roles = (*FOR_SCORING, "event", "created_at")
-FOR_TRAINING: Roles = (*FOR_REVIEW, "label", "split")
+FOR_TRAINING: Roles = ("text", "id", "image", "event", "created_at", "label", "split")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,22 +37,28 @@ class Row:
 
 
 class Reader:
-    """Yields a source's rows, with the cells of the given roles. Relative paths start at `base`."""
+    """Yields a source's rows, with the cells of some roles and of the columns to keep. Paths start at `base`."""
 
-    def __init__(self, source: Source, base: Path, roles: Roles) -> None:
-        self.source = source
+    def __init__(
+        self, source: Source, base: Path, roles: Roles, keep: Sequence[str] = (), for_fetching: bool = False
+    ) -> None:
+        self.source, self.keep = source, tuple(dict.fromkeys(keep))
         self.path = locate(source.path, base)
         if not self.path.exists():
             raise EanbsError(f"{self.path} does not exist.")
         self.tables = FORMATS[source.format].find_tables(self.path)
         own_folder = self.path if self.path.is_dir() else self.path.parent
         self.images = ImageRoot(locate(source.images, base) if source.images else own_folder)
-        # A user who names a folder of images expects them to be read.
-        needed = ("text", "label", "image") if source.images else ("text", "label")
+        needed = {"text"} if for_fetching else {"text", "label"}
+        if source.images:  # A user who names a folder of images expects them to be read.
+            needed.add("image")
         self._columns = Columns(
             required=tuple(role for role in roles if role in needed),
             optional=tuple(role for role in roles if role not in needed),
             named=source.columns,
+            keep=self.keep,
+            keep_others=for_fetching,
+            numbered_labels=any(value.strip().isdigit() for value in (*source.fake, *source.real)),
         )
 
     def __iter__(self) -> Iterator[Row]:
@@ -67,4 +73,6 @@ class Reader:
     def would_read(self, path: Path) -> bool:
         """Tell whether a table that is written to `path` would replace this source, or join its folder of tables."""
         own, other = (str(each if is_remote(each) else each.resolve()).rstrip("/") for each in (self.path, path))
-        return other == own or (self.source.format == "table" and other.rpartition("/")[0] == own)
+        folders = {own, *(str(table.parent if is_remote(table) else table.parent.resolve()) for table in self.tables)}
+        in_a_folder = self.path.is_dir() and self.source.format == "table" and other.rpartition("/")[0] in folders
+        return other == own or in_a_folder

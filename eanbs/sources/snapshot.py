@@ -14,7 +14,8 @@ from typing import IO
 from eanbs.errors import EanbsError
 from eanbs.files import naming_a_full_disk
 from eanbs.fingerprints import unchanged
-from eanbs.post import ImageFile, ImageProblem
+from eanbs.hashing import digest
+from eanbs.post import ImageFile, ImageProblem, SpooledImage
 from eanbs.sources.locations import is_remote, locate
 from eanbs.sources.reader import Reader, Row
 from eanbs.sources.survey import Survey
@@ -29,6 +30,8 @@ class Snapshot:
 
     survey: Survey
     _file: IO[bytes]
+    _spool: IO[bytes]
+    """This second file holds the images that came inside the table."""
 
     @property
     def reader(self) -> Reader:
@@ -42,7 +45,7 @@ class Snapshot:
         with gzip.open(self._file, "rb") as lines:
             for line in lines:
                 id, cells, images = json.loads(line)
-                yield Row(id, cells, tuple(_restore_image(*image) for image in images))
+                yield Row(id, cells, tuple(_restore_image(self._spool, *image) for image in images))
 
     @contextmanager
     def images_unchanged(self) -> Iterator[None]:
@@ -61,7 +64,7 @@ class Snapshot:
 def take_snapshot(reader: Reader, max_rows: int | None = None) -> Iterator[Snapshot]:
     survey = Survey(reader)
     local_tables = [table for table in reader.tables if not is_remote(table)]  # A store replaces a file in one step.
-    with TemporaryFile() as file:
+    with TemporaryFile() as file, TemporaryFile(buffering=0) as spool:
         with (
             unchanged(local_tables, "it was read"),
             naming_a_full_disk(Path(gettempdir())),
@@ -71,14 +74,24 @@ def take_snapshot(reader: Reader, max_rows: int | None = None) -> Iterator[Snaps
         ):
             for row in islice(reader, max_rows):
                 survey.add([row])
-                lines.write(json.dumps([row.id, row.cells, list(map(_store_image, row.images))]) + "\n")
-        yield Snapshot(survey, file)
+                images = [_store_image(spool, image) for image in row.images]
+                lines.write(json.dumps([row.id, row.cells, images]) + "\n")
+        yield Snapshot(survey, file, spool)
 
 
-def _store_image(image: ImageFile) -> tuple[str, str]:
+def _store_image(spool: IO[bytes], image: ImageFile) -> tuple[object, ...]:
+    if isinstance(image, bytes):
+        offset, rest = spool.tell(), memoryview(image)
+        while rest:
+            rest = rest[spool.write(rest) :]
+        return "spooled", digest(image), len(image), offset
     return ("problem", image.value) if isinstance(image, ImageProblem) else ("file", str(image))
 
 
-@lru_cache(maxsize=2**13)
-def _restore_image(kind: str, value: str) -> ImageFile:
-    return ImageProblem(value) if kind == "problem" else locate(value, Path())
+def _restore_image(spool: IO[bytes], kind: str, value: str, size: int = 0, offset: int = 0) -> ImageFile:
+    if kind == "spooled":
+        return SpooledImage(value, size, spool.fileno(), offset)
+    return ImageProblem(value) if kind == "problem" else _locate(value)
+
+
+_locate = lru_cache(maxsize=2**13)(locate)

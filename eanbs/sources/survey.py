@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from eanbs.errors import EanbsError
-from eanbs.post import ImageProblem
+from eanbs.post import ImageProblem, SpooledImage
 from eanbs.sources.reader import Reader, Row
 
 log = logging.getLogger(__name__)
 
-ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
+_ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
+_FIFTEEN_DIGITS = re.compile(r"\d{15}0+(?:\.0)?")
+_MAX_ROUND_IDS = 100_000
 _ENOUGH_LOST_IMAGES = 10
 """Fewer posts than this say little about whether the image root is wrong."""
 
@@ -25,11 +27,16 @@ class Survey:
     labels: Counter[str] = field(default_factory=Counter)
     names_splits: bool = False
     without_image_column: int = 0
+    roles: set[str] = field(default_factory=set)
     rounded_ids: int = 0
+    _round_ids: dict[str, int] = field(default_factory=dict)
+    """A hash of the text of each long id that ends as a rounded one would."""
     naming_images: int = 0
     """The number of posts that name an image."""
     lost_images: int = 0
     """The number of posts that name images, none of which is there."""
+    linked_images: int = 0
+    """The number of those posts whose images are URLs."""
     first_lost: str = ""
     image_folders: set[Path] = field(default_factory=set)
     """The folders of labelled posts' images, on which training depends."""
@@ -46,17 +53,25 @@ class Survey:
             self.labels[row.cells.get("label", "")] += 1
             self.names_splits |= bool(row.cells.get("split", "").strip())
             self.without_image_column += "image" not in row.cells
-            self.rounded_ids += bool(ROUNDED_ID.fullmatch(row.id))
+            self.rounded_ids += self._is_rounded(row)
+            self.roles.update(row.cells)
             if row.images:
                 self._add_images(row)
+
+    def _is_rounded(self, row: Row) -> bool:
+        """A spreadsheet keeps 15 digits. It may write the rest as zeros, which shows once two posts share an id."""
+        if _FIFTEEN_DIGITS.fullmatch(row.id) and (len(self._round_ids) < _MAX_ROUND_IDS or row.id in self._round_ids):
+            return self._round_ids.setdefault(row.id, hash(row.text)) != hash(row.text)
+        return bool(_ROUNDED_ID.fullmatch(row.id))
 
     def _add_images(self, row: Row) -> None:
         self.naming_images += 1
         files = [image for image in row.images if not isinstance(image, ImageProblem)]
         if "label" in row.cells:  # A feed may have a folder for each of millions of posts, and needs no such list.
-            self.image_folders.update(file.parent for file in files)
+            self.image_folders.update(file.parent for file in files if not isinstance(file, bytes | SpooledImage))
         if not files:
             self.lost_images += 1
+            self.linked_images += ImageProblem.URL in row.images
             if not self.first_lost and isinstance(problem := row.images[0], ImageProblem):
                 self.first_lost = f"{self.reader.images.folder / row.cells['image'].strip()[:200]} ({problem.value})"
 
@@ -65,6 +80,8 @@ class Survey:
         source = self.reader.source
         root_is_confirmed = source.format != "table" or (source.images and self.lost_images < self.naming_images)
         if self._most_images_are_lost and self.lost_images >= _ENOUGH_LOST_IMAGES and not root_is_confirmed:
+            if 2 * self.linked_images > self.lost_images:
+                raise EanbsError(f"{self.describe_urls()}, or use text alone with --column image=.")
             raise EanbsError(
                 f"{self._describe_lost_images()} Name the folder that the paths start at with --images, "
                 "or use text alone with --column image=."
@@ -74,15 +91,24 @@ class Survey:
         path = self.reader.path
         if self.rounded_ids:
             log.warning(
-                f"{self.rounded_ids:,} ids in {path} look like 1.23E+18: a spreadsheet rounded them. Every post is "
-                "kept, but its id no longer identifies it. Export the id column as text."
+                f"{self.rounded_ids:,} ids in {path} look like 1.23E+18, or end in zeros and repeat: "
+                "a spreadsheet rounded them. Every post is kept, but its id no longer identifies it. "
+                "Export the id column as text."
             )
         for problem in filter(None, (self.missing_image_column(), self.unread_files())):
             log.warning(f"{problem}.")
-        if self._most_images_are_lost:
+        if self.linked_images:
+            log.warning(f"{self.describe_urls()}. Until then they have only their text.")
+        if self._most_images_are_lost and self.lost_images > self.linked_images:
             log.warning(
                 f"{self._describe_lost_images()} They have only their text. If the image root is wrong, set --images."
             )
+
+    def describe_urls(self) -> str:
+        return (
+            f"The image cells of {self.linked_images:,} posts in {self.reader.path} are URLs. "
+            "Download them with `eanbs fetch`"
+        )
 
     def missing_image_column(self) -> str | None:
         if not self.without_image_column or "image" in self.reader.source.columns:

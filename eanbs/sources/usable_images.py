@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from tqdm import tqdm
 
-from eanbs.post import ImageFile, first_usable
+from eanbs.post import ImageFile, StoredImage, first_usable
 from eanbs.preprocessing.images import DECODERS
 
 Images = tuple[ImageFile, ...]
 
 
-def usable_keys(posts: Iterable[Images], open_file: Callable[[Path], str]) -> dict[Images, str | None]:
+def usable_keys(posts: Iterable[Images], open_file: Callable[[StoredImage], str]) -> dict[Images, str | None]:
     """Map each post's images to the key of the first usable one, which is the one that is scored."""
     distinct = list(dict.fromkeys(posts))
     with ThreadPoolExecutor(DECODERS) as pool:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, MENTION
+from eanbs.preprocessing.text import MENTION, clean
 
 LINEAR_SAMPLE = 100_000
 """A linear model needs its posts in memory, so it learns from this many at most. They are a fair sample."""
@@ -30,4 +30,4 @@ def tfidf(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:
 
 
 def _texts(posts: pl.DataFrame) -> list[str]:
-    return [MENTION.sub("", LINK.sub("", text[:MAX_CHARACTERS])) for text in posts["text"]]
+    return [MENTION.sub("", clean(text)) for text in posts["text"]]

@@ -21,6 +21,7 @@ class ScoreConfig(dg.Config):
     images: str | None = None
     columns: dict[str, str] = Field(default={}, description="Column names by role, as in `text: body`.")
     encoding: str | None = None
+    keep: list[str] = Field(default=[], description="Columns to carry into the scores.")
     device: str = "auto"
     precision: str = "auto"
     scheduler: str | None = None
@@ -44,7 +45,7 @@ def scoring_job(workspace: Workspace, example: str) -> dg.JobDefinition:
             )
             scorer = Scorer.of(root / config.model, config.device, config.precision, config.fake_share)
             out = str(locate(config.out, root))
-            statuses = score_file(source, scorer, out, config.scheduler)
+            statuses = score_file(source, scorer, out, config.scheduler, config.keep)
         context.add_output_metadata({"out": dg.MetadataValue.path(out), **statuses})
 
     @dg.job(

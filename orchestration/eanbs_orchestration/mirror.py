@@ -22,8 +22,8 @@ from eanbs_orchestration.stages import RELATIVE, Stage
 def record_stale(instance: dg.DagsterInstance, stages: Sequence[Stage]) -> None:
     for stage in stages:
         inputs = results.inputs_key(stage)
-        if _recorded_input(instance, stage.name, inputs) == _observed(instance, inputs):
-            _observe(instance, inputs, uuid4().hex)
+        if _recorded_input(instance, dg.AssetKey(stage.name), inputs) == _version(instance, inputs):
+            _materialise(instance, inputs, uuid4().hex, {}, {})
 
 
 def record_finished(instance: dg.DagsterInstance, workspace: Workspace, stages: Sequence[Stage]) -> None:
@@ -31,30 +31,32 @@ def record_finished(instance: dg.DagsterInstance, workspace: Workspace, stages: 
     hashes = locked_outputs(workspace)
     upstream: dict[dg.AssetKey, str] = {}
     for stage in stages:
+        asset = dg.AssetKey(stage.name)
         inputs, version = results.inputs_key(stage), results.stage_version(stage, hashes)
-        has_same_upstream = all(_recorded_input(instance, stage.name, key) == each for key, each in upstream.items())
-        recorded = _recorded_input(instance, stage.name, inputs)
-        if not recorded or not has_same_upstream or _tags(instance, stage.name)[versions.DATA_VERSION_TAG] != version:
-            made_from = upstream | {inputs: _observed(instance, inputs)}
-            _materialise(instance, stage.name, version, made_from, results.stage_figures(workspace, stage))
+        has_same_upstream = all(_recorded_input(instance, asset, key) == each for key, each in upstream.items())
+        recorded = _recorded_input(instance, asset, inputs)
+        if not recorded or not has_same_upstream or _version(instance, asset) != version:
+            made_from = upstream | {inputs: _version(instance, inputs)}
+            _materialise(instance, asset, version, made_from, results.stage_figures(workspace, stage))
             if RELATIVE.validation in stage.outputs:
                 _record_checks(instance, workspace, stage)
-        elif recorded != _observed(instance, inputs):  # A change was undone.
-            _observe(instance, inputs, recorded)
-        upstream = {dg.AssetKey(stage.name): version}
+        elif recorded != _version(instance, inputs):  # A change was undone.
+            _materialise(instance, inputs, recorded, {}, {})
+        upstream = {asset: version}
 
 
 def record_release(instance: dg.DagsterInstance, workspace: Workspace) -> None:
     """Record the release that is in use. It is stale if the workspace has a model that was never released."""
-    releases, export = Releases(workspace), dg.AssetKey("export")
+    releases = Releases(workspace)
+    export, release = dg.AssetKey("export"), dg.AssetKey("release")
     if not (current := releases.current()):
         return
     is_released = (workspace.bundle / MANIFEST).exists() and releases.find(model_id(workspace.bundle))
-    exported = _tags(instance, "export").get(versions.DATA_VERSION_TAG, "none")
-    names_another = _tags(instance, "release").get(versions.DATA_VERSION_TAG) != current.name
-    if names_another or (is_released and _recorded_input(instance, "release", export) != exported):
+    exported = _version(instance, export)
+    names_another = _version(instance, release) != current.name
+    if names_another or (is_released and _recorded_input(instance, release, export) != exported):
         made_from = {export: exported if is_released else "earlier"}
-        _materialise(instance, "release", current.name, made_from, results.release_figures(current))
+        _materialise(instance, release, current.name, made_from, results.release_figures(current))
 
 
 def _record_checks(instance: dg.DagsterInstance, workspace: Workspace, stage: Stage) -> None:
@@ -63,33 +65,32 @@ def _record_checks(instance: dg.DagsterInstance, workspace: Workspace, stage: St
         instance.report_runless_asset_event(evaluation)
 
 
-def _tags(instance: dg.DagsterInstance, asset: str) -> dict[str, str]:
-    event = instance.get_latest_materialization_event(dg.AssetKey(asset))
+def _tags(instance: dg.DagsterInstance, asset: dg.AssetKey) -> dict[str, str]:
+    event = instance.get_latest_materialization_event(asset)
     return dict(event.asset_materialization.tags or {}) if event and event.asset_materialization else {}
 
 
-def _recorded_input(instance: dg.DagsterInstance, asset: str, input: dg.AssetKey) -> str | None:
+def _recorded_input(instance: dg.DagsterInstance, asset: dg.AssetKey, input: dg.AssetKey) -> str | None:
     return _tags(instance, asset).get(versions.get_input_data_version_tag(input))
 
 
-def _observed(instance: dg.DagsterInstance, key: dg.AssetKey) -> str:
-    records = instance.fetch_observations(key, limit=1).records
-    observation = records[0].asset_observation if records else None
-    return observation.tags[versions.DATA_VERSION_TAG] if observation else versions.DEFAULT_DATA_VERSION.value
-
-
-def _observe(instance: dg.DagsterInstance, key: dg.AssetKey, version: str) -> None:
-    instance.report_runless_asset_event(dg.AssetObservation(key, tags={versions.DATA_VERSION_TAG: version}))
+def _version(instance: dg.DagsterInstance, key: dg.AssetKey) -> str:
+    return _tags(instance, key).get(versions.DATA_VERSION_TAG, versions.DEFAULT_DATA_VERSION.value)
 
 
 def _materialise(
-    instance: dg.DagsterInstance, asset: str, version: str, made_from: dict[dg.AssetKey, str], figures: dict[str, Any]
+    instance: dg.DagsterInstance,
+    asset: dg.AssetKey,
+    version: str,
+    made_from: dict[dg.AssetKey, str],
+    figures: dict[str, Any],
 ) -> None:
     tags = {
         versions.DATA_VERSION_TAG: version,
         versions.DATA_VERSION_IS_USER_PROVIDED_TAG: "true",
         versions.CODE_VERSION_TAG: "outside",  # Without one, Dagster ignores the inputs' versions.
         **{versions.get_input_data_version_tag(key): each for key, each in made_from.items()},
+        **{versions.get_input_event_pointer_tag(key): versions.NULL_EVENT_POINTER for key in made_from},
     }
     description = "This is the workspace's state. It was not made by a run of this asset."
     instance.report_runless_asset_event(dg.AssetMaterialization(asset, description, figures, tags=tags))

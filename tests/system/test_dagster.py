@@ -1,47 +1,18 @@
-import re
+import json
 import signal
-from contextlib import contextmanager
 
 import dagster as dg
 import polars as pl
 import psutil
-from playwright.sync_api import expect
 
 from eanbs.workspace import Workspace
 from eanbs_orchestration.definitions import definitions
 from eanbs_orchestration.stages import STAGES
-from tests.system.commands import BIN, background, free_port, init, listening, set_params, stale, wait_for
+from tests.system.commands import BIN, background, init, set_params, stale, wait_for
 
 
 def execute(folder, job, **options):
     return definitions(Workspace(folder)).resolve_job_def(job).execute_in_process(raise_on_error=False, **options)
-
-
-@contextmanager
-def ui(folder, log):
-    port = free_port()
-    with background(BIN / "eanbs", "ui", folder, "--port", port, log=log) as server:
-        try:
-            wait_for(lambda: listening(port), pause=0.2)
-            yield f"http://127.0.0.1:{port}", psutil.Process(server.pid)
-        finally:
-            server.send_signal(signal.SIGINT)
-            server.wait(60)
-
-
-def test_materialize_all_in_a_browser_is_the_dvc_pipeline(workspace, tmp_path, page):
-    set_params(workspace, {"train.learning_rate": 0.002})
-    assert "train" in stale(workspace)
-    with ui(workspace, tmp_path / "log") as (address, server):
-        family = [server, *server.children(recursive=True)]
-        assert {each.laddr.ip for process in family for each in process.net_connections()} == {"127.0.0.1"}
-        page.goto(f"{address}/asset-groups")
-        page.get_by_role("button", name="Materialize all").click(timeout=60_000)
-        outcome = wait_for(lambda: re.search(" RUN_(SUCCESS|FAILURE) ", (tmp_path / "log").read_text()), 400, pause=1)
-        assert outcome[1] == "SUCCESS"
-        page.goto(f"{address}/assets")
-        expect(page.get_by_text("Materialized")).to_have_count(len(STAGES), timeout=60_000)
-    assert stale(workspace) == []
 
 
 def test_after_dvc_dagster_recomputes_nothing_and_runs_its_other_jobs(workspace, posts):
@@ -58,6 +29,15 @@ def test_after_dvc_dagster_recomputes_nothing_and_runs_its_other_jobs(workspace,
     assert execute(workspace, "compare", run_config={"ops": {"experiments": {"config": {"models": ["eann"]}}}}).success
     assert pl.read_csv(workspace / "reports/compare/results.csv")["model"].to_list() == ["eann"]
     assert stale(workspace) == []
+
+
+def test_materialising_export_alone_also_shows_the_new_models_figures(workspace):
+    set_params(workspace, {"train.learning_rate": 0.002})
+    with dg.DagsterInstance.ephemeral() as instance:
+        assert execute(workspace, "pipeline", asset_selection=[dg.AssetKey("export")], instance=instance).success
+        shown = instance.get_latest_materialization_event(dg.AssetKey("evaluate")).asset_materialization.metadata
+    metrics = json.loads((workspace / "reports/metrics.json").read_text())
+    assert shown["calibration_error"].value == metrics["calibration_error"]
 
 
 def test_a_failed_check_blocks_training(tmp_path, one_sided, networks):

@@ -1,5 +1,7 @@
 """The installed package, outside the checkout, with the demo's real weights."""
 
+import gzip
+import io
 import json
 import os
 import re
@@ -7,13 +9,15 @@ import shutil
 import sys
 
 import httpx2
+import pillow_heif
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from eanbs.encoders.encoder import find_copy_encoder, find_encoders
 from eanbs_orchestration.creation import demo_params
-from tests.helpers import queue_data
+from tests.helpers import picture, queue_data
+from tests.image_host import image_host
 from tests.system import servers
 from tests.system.commands import BIN, ROOT, eanbs, git, run, stages_run
 
@@ -85,6 +89,14 @@ def test_a_plain_install_with_no_lock_scores_serves_and_reviews(wheel, versions,
     run(plain / "eanbs", "score", *job, tmp_path / "plain.parquet")
     expected = pl.read_parquet(tmp_path / "locked.parquet")
     assert_frame_equal(pl.read_parquet(tmp_path / "plain.parquet"), expected, abs_tol=1e-3)
+
+    pillow_heif.from_pillow(picture(0)).save(heic := io.BytesIO())
+    with image_host(lambda request, _: request.reply(200, heic.getvalue())) as host:
+        (linked := tmp_path / "linked.json.gz").write_bytes(
+            gzip.compress(json.dumps([{"text": "ＯＭＧ", "image": host.url}]).encode())
+        )
+        run(plain / "eanbs", "fetch", linked, "--out", tmp_path / "fetched", "--allow-host", "127.0.0.1")
+    assert '".[media]"' in run(plain / "eanbs", "score", tmp_path / "fetched", *job[1:], tmp_path / "heic.csv")
 
     run(plain / "eanbs", "review", *job, tmp_path / "queue", "--seen", finished)
     assert queue_data(tmp_path / "queue")["sightings"]

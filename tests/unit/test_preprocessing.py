@@ -5,6 +5,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pillow_heif
 import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
@@ -12,7 +13,7 @@ from torchvision.transforms import v2
 
 from eanbs.encoders.table import IMAGENET_CROP
 from eanbs.post import UnusableImage
-from eanbs.preprocessing import images
+from eanbs.preprocessing import formats, images
 from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.quality import QualityFilter, thumbprint
 from eanbs.preprocessing.text import clean
@@ -59,6 +60,23 @@ def test_every_orientation_is_pillows(orientation):
 )
 def test_an_image_is_read_as_a_viewer_shows_it(content):
     assert distance(decode(content), PICTURE) < 4
+
+
+@pytest.mark.parametrize(
+    "profile", [b"a\0\0" + zlib.compress(bytes(10**7)), b"no end to its name", b"a\0\7odd"], ids=len
+)
+@pytest.mark.parametrize("checksum_error", [0, 1])
+def test_a_bad_colour_profile_spoils_no_picture(profile, checksum_error):
+    content, body = encoded(PICTURE), b"iCCP" + profile
+    chunk = struct.pack(">I", len(profile)) + body + struct.pack(">I", zlib.crc32(body) ^ checksum_error)
+    assert distance(decode(content[:33] + chunk + content[33:]), PICTURE) == 0
+
+
+def test_heic_is_read_with_the_media_extra_and_unsupported_without(monkeypatch):
+    pillow_heif.from_pillow(PICTURE).save(buffer := io.BytesIO(), quality=95)
+    assert distance(decode(buffer.getvalue()), PICTURE) < 4
+    monkeypatch.setattr(formats, "_can_read_heic", lambda: False)
+    assert reason(buffer.getvalue()) == "unsupported"
 
 
 def test_sixteen_bit_grey_is_scaled():

@@ -2,9 +2,12 @@ import csv
 import io
 import itertools
 import json
+import pickle
 import shutil
 
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from PIL import Image
 
@@ -13,6 +16,8 @@ from eanbs.config import Source
 from eanbs.scoring import runtime
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.chunks import Scorer
+from eanbs.sources.reader import FOR_SCORING, Reader
+from eanbs.sources.snapshot import take_snapshot
 from tests.helpers import build, encoded, picture, text_posts, write_table
 
 
@@ -100,3 +105,64 @@ def test_the_input_is_never_overwritten(trained, tmp_path):
     table = write_table(tmp_path / "new.csv", [{"text": "a"}])
     with pytest.raises(EanbsError, match="is the input"):
         score_file(Source(path=str(table)), Scorer.of(trained.bundle), str(table))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_kept_columns_come_back_and_reach_no_model(trained, tmp_path, suffix):
+    rows = [
+        {"text": "OMG", "Author": "=ann", "status": "new", "link": "https://a.example", "shares": "1.2K"},
+        {"text": "OMG"},
+    ]
+    job = (
+        Source(path=str(write_table(tmp_path / "a.csv", rows))),
+        Scorer.of(trained.bundle),
+        str(tmp_path / f"out.{suffix}"),
+    )
+    for _ in range(2):
+        score_file(*job, keep=["Author", "status", "text"])
+    scores = {"parquet": pl.read_parquet, "csv": pl.read_csv}[suffix](job[2])
+    assert scores.columns[7:] == ["familiar", "url", "reach", "Author", "input_status", "text"]
+    assert scores.row(0)[8:] == ("https://a.example", 1200, "'=ann" if suffix == "csv" else "=ann", "new", "OMG")
+    assert scores["p_fake"].n_unique() == 1
+    with pytest.raises(EanbsError, match="no 'autor' column"):
+        score_file(*job[:2], str(tmp_path / "other.csv"), keep=["autor"])
+
+
+def test_a_picture_inside_the_table_scores_as_its_file_does(trained, detector, tmp_path):
+    pl.DataFrame({"text": "OMG", "image": [encoded(picture(n)) for n in range(3)]}).write_parquet(
+        tmp_path / "a.parquet"
+    )
+    source = Source(path=str(tmp_path / "a.parquet"))
+    score_file(source, Scorer.of(trained.bundle, precision="fp32"), str(tmp_path / "out.csv"))
+    expected = [detector.predict("OMG", picture(n)).p_fake for n in range(3)]
+    assert pl.read_csv(tmp_path / "out.csv")["p_fake"].to_list() == pytest.approx(expected, abs=1e-6)
+    with take_snapshot(Reader(source, tmp_path, FOR_SCORING)) as posts:  # This is how a Dask worker gets them.
+        assert pickle.loads(pickle.dumps(next(iter(posts)).post)).images == (encoded(picture(0)),)
+
+
+def test_dictionaries_are_scored_by_their_values_and_bare_texts_are_refused(detector):
+    assert list(detector.predict_many([{"text": "OMG", "image": picture(0)}])) == [detector.predict("OMG", picture(0))]
+    for posts in (["ab"], [{"body": "a", "id": 1}], pl.DataFrame({"text": ["a"], "id": ["b"]})):
+        with pytest.raises(EanbsError):
+            list(detector.predict_many(posts))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda columns: pd.DataFrame(columns, index=[5, 3]), pl.DataFrame, pa.table],
+    ids=["pandas", "polars", "arrow"],
+)
+def test_a_table_is_scored_in_one_call_and_comes_back_as_its_kind(detector, tmp_path, make):
+    picture(0).save(tmp_path / "a.png")
+    table = make({"words": ["OMG", None], "image": [str(tmp_path / "a.png"), None], "author": ["ann", "bo"]})
+    scores = detector.predict_table(table, columns={"text": "words"}, keep=["author"])
+    assert type(scores) is type(table)
+    assert list(getattr(scores, "index", [5, 3])) == [5, 3]
+    first, second = pa.table(scores).select(["p_fake", "status", "author"]).to_pylist()
+    assert first == {
+        "p_fake": pytest.approx(detector.predict("OMG", picture(0)).p_fake),
+        "status": "ok",
+        "author": "ann",
+    }
+    assert second == {"p_fake": None, "status": "unscorable", "author": "bo"}
+    assert len(detector.predict_table(table[:0], columns={"text": "words"})) == 0

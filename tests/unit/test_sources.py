@@ -76,7 +76,16 @@ def test_a_wrong_image_root_is_refused_with_the_path_tried(tmp_path, caplog):
 
 @pytest.mark.parametrize(
     "cell",
-    ["img/a, b.jpg", "img\\a, b.jpg", ".\\img\\a, b.jpg", "C:\\Users\\me\\data\\img\\a, b.jpg", " img/a, b.jpg "],
+    [
+        "img/a, b.jpg",
+        "img\\a, b.jpg",
+        ".\\img\\a, b.jpg",
+        "C:\\Users\\me\\data\\img\\a, b.jpg",
+        " img/a, b.jpg ",
+        "/on/another/machine/img/a, b.jpg",
+        "file:///elsewhere/img/a,%20b.jpg",
+        "img/a, b",
+    ],
 )
 def test_paths_in_any_spelling_find_the_file(tmp_path, cell):
     file = touch(tmp_path / "img/a, b.jpg")
@@ -93,6 +102,7 @@ def test_a_cell_may_list_images(tmp_path, cell):
 
 def test_nothing_outside_the_root_is_found(tmp_path):
     outside = touch(tmp_path / "outside.jpg")
+    touch(tmp_path / "root/outside.jpg")  # A path that exists here is never taken for another machine's.
     touch(tmp_path / "root/a.jpg").with_name("link.jpg").symlink_to(outside)
     root = ImageRoot(tmp_path / "root")
     assert {root.find(name) for name in ("../outside.jpg", str(outside), "link.jpg")} == {ImageProblem.OUTSIDE_ROOT}
@@ -126,6 +136,13 @@ def test_labels_in_any_spelling_are_understood():
         "1421591400",
         "1421591400000",
         "42022.6041666667",
+        "2015-01-18 22:30:00 UTC+8",
+        "2015-01-18 09:00 UTC-05:30",
+        "Sun Jan 18 2015 22:30:00 GMT+0800 (China Standard Time)",
+        "2015-01-18 15:30:00 CET",
+        "201501181430",
+        "1421591400000000",
+        "1/18/15 14:30",
     ],
 )
 def test_the_usual_date_spellings_agree(spelling):
@@ -142,3 +159,33 @@ def test_day_and_month_are_settled_by_the_column_or_not_at_all():
 
 def test_a_huge_image_cell_is_not_searched(tmp_path):
     assert ImageRoot(tmp_path).files_in_cell("a.jpg," * 300_000) == (ImageProblem.TOO_LARGE,)
+
+
+def test_a_two_digit_year_is_settled_by_the_column_or_named():
+    assert parse_dates(["24-02-15", "24-13-01"])[0] == [None, None]
+    assert [instant.date().isoformat() for instant in parse_dates(["02-01-15", "02-13-15"])[0]] == [
+        "2015-02-01",
+        "2015-02-13",
+    ]
+    assert parse_dates(["24-01-31"])[0][0] in (None, datetime(2024, 1, 31, tzinfo=UTC))
+    for value, cause in (("15-02-14", "two digits"), ("2024-05-01 10:00 IST", "zone IST"), ("240131", "bare number")):
+        instants, problem = parse_dates([value])
+        assert instants == [None]
+        assert cause in problem
+
+
+def test_a_mediaeval_folders_name_makes_no_test_posts(tmp_path):
+    touch(tmp_path / "mediaeval_latest/tweets.txt").write_text("tweetId\ttweetText\n1\ta\n")
+    assert [row.cells["split"] for row in reader(tmp_path / "mediaeval_latest", format="mediaeval")] == ["train"]
+
+
+def test_ids_that_were_rounded_to_zeros_show_when_two_posts_share_one(tmp_path):
+    rows = [{"id": "4750000000000010", "text": "a"}, {"id": "4750000000000010", "text": "a"}]
+    assert Survey.of(reader(write_table(tmp_path / "a.csv", rows))).rounded_ids == 0
+    assert Survey.of(reader(write_table(tmp_path / "a.csv", [*rows, rows[0] | {"text": "b"}]))).rounded_ids == 1
+
+
+def test_urls_are_named_as_such_with_the_command_that_fetches_them(tmp_path):
+    table = write_table(tmp_path / "a.csv", [{"text": "a", "image_url": f"https://a.example/{n}"} for n in range(12)])
+    with pytest.raises(EanbsError, match=r"are URLs.*eanbs fetch"):
+        Survey.of(reader(table)).require_right_image_root()

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+from datetime import date
+from zipfile import ZipFile
 
 import openpyxl
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eanbs import EanbsError
-from eanbs.sources import delimited
+from eanbs.sources import text_files
 from eanbs.sources.columns import Columns
 from eanbs.sources.tables import read_table
 from tests.helpers import write_table
@@ -105,6 +107,51 @@ def test_gbk_is_found_even_after_many_ascii_rows(tmp_path):
     assert read_bytes(tmp_path, as_text(rows).encode("gbk")) == rows
 
 
+@pytest.mark.parametrize(
+    ("encoding", "texts"),
+    [
+        ("cp1251", ["Паром затонул у самого берега", "Все пассажиры спасены, сообщает полиция"]),
+        ("cp1256", ["غرقت العبارة قرب الشاطئ صباح اليوم", "تم إنقاذ جميع الركاب حسب الشرطة"]),
+        ("cp1250", ["Prom zatonął tuż przy brzegu", "Wszyscy pasażerowie są już bezpieczni, mówi właściciel"]),
+        ("big5", ["渡輪今天早上在岸邊沉沒了", "警方表示所有乘客都已經獲救"]),
+        ("cp949", ["여객선이 오늘 아침 해안에서 침몰했다", "경찰은 승객이 모두 구조되었다고 밝혔다"]),
+        ("cp1252", [*["plain words"] * 30_000, "The café is closed"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_encoding_is_found_whatever_its_language(tmp_path, encoding, texts):
+    content = as_text([{"text": text} for text in texts], header=["text"]).encode(encoding)
+    assert [row["text"] for row in read_bytes(tmp_path, content)] == texts
+
+
+def test_the_fuller_text_and_the_exact_id_win(tmp_path):
+    content = "id,id_str,text,full_text\n1e18,1001,The fer…,The ferry\n2,,Short,\n"
+    assert read_bytes(tmp_path, content) == [{"id": "1001", "text": "The ferry"}, {"id": "2", "text": "Short"}]
+
+
+@pytest.mark.parametrize("post", ["Message | A shark | News", "Date | Text", "body; and; soul"])
+def test_a_post_in_a_lone_column_is_no_header(tmp_path, post):
+    texts = ["First", "Second", post, "Last"]
+    assert [row["text"] for row in read_bytes(tmp_path, "\n".join(["text", *texts]))] == texts
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_lone_carriage_return_ends_no_row(tmp_path, end):
+    assert read_bytes(tmp_path, f"text{end}one\rpost{end}two\r\r\n") == [{"text": "one post"}, {"text": "two"}]
+
+
+def test_a_workbooks_looks_cannot_keep_it_from_being_read(tmp_path):
+    with ZipFile(write_workbook(tmp_path / "a.xlsx", [["id", "text"], [date(2024, 1, 31), "a"]])) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    parts["xl/styles.xml"] = (
+        parts["xl/styles.xml"].replace(b"<fill>", b"<fill/><fill>").replace(b'family val="2"', b'family val="99"')
+    )
+    with ZipFile(tmp_path / "a.xlsx", "w") as book:
+        for name, content in parts.items():
+            book.writestr(name, content)
+    assert read(tmp_path / "a.xlsx") == [{"id": "2024-01-31T00:00:00", "text": "a"}]
+
+
 def test_a_named_encoding_overrides_detection(tmp_path):
     assert read_bytes(tmp_path, "text\nПривет\n".encode("cp1251"), encoding="cp1251") == [{"text": "Привет"}]
 
@@ -159,13 +206,15 @@ def test_a_named_column_beats_the_usual_one(tmp_path):
     [
         ("a.csv", "", "is empty"),
         ("a.csv", "text\ncafé\nit’s\n".encode() + b"cut \xf0\x9f\n", "bytes that are not utf-8"),
+        ("a.csv", "text\nМост закрыт ".encode() + b"\xff\n", "bytes that are not utf-8"),
         ("a.csv", "id,text\n", "a header but no rows"),
         ("a.csv", "id,words\n1,a\n", "no 'text' column.*'words'.*--column text="),
         ("a.csv", "id,body,content\n1,a,b\n", "'body' and 'content' could each be the text"),
         ("a.csv", "id,text\n1,a\n2,b, c\n", "Line 3 .* has 3 cells"),
         ("a.csv", 'id,text\n1,"open\n2,b\n', 'line 2 .* unmatched "'),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "Line 2 .* is not JSON"),
-        ("a.jsonl", '[{"text": "a"}]', "one object a line"),
+        ("a.jsonl", '["a"]', "not a JSON object"),
+        ("a.csv", 'id,text\n1,"He said \\"go\\" today"\n', "line 2 .* backslashes"),
         ("a.jsonl", '{"text": {"a": 1}}', "must hold plain text"),
         ("a.parquet", "id,text\n1,a\n", "not a readable Parquet"),
         ("a.xlsx", "id,text\n1,a\n", "not a readable workbook"),
@@ -186,4 +235,4 @@ def test_posts_on_two_sheets_are_refused(tmp_path):
 
 def test_a_line_past_the_limit_is_refused(tmp_path):
     with pytest.raises(EanbsError, match="over the limit"):
-        read_bytes(tmp_path, "text\n" + "a" * delimited.MAX_LINE)
+        read_bytes(tmp_path, "text\n" + "a" * text_files.MAX_LINE)

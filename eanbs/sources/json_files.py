@@ -1,0 +1,81 @@
+"""Read JSON: an object a line, or whole documents."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from eanbs.errors import EanbsError
+from eanbs.sources.cells import Cells
+from eanbs.sources.columns import Columns
+from eanbs.sources.layouts import Record
+from eanbs.sources.pages import posts_in
+from eanbs.sources.records import RoleFinder, read_records
+from eanbs.sources.text_files import MAX_LINE, open_text, read_lines
+
+MAX_DOCUMENT = 100_000_000
+"""A document is parsed whole, which takes several times its size in memory. So it may have this many characters."""
+
+# Numbers stay as they were written, and the NaN that Python writes for a missing value is one.
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def read_json(path: Path, columns: Columns, encoding: str | None) -> Iterator[Cells]:
+    is_post = RoleFinder(columns, str(path)).is_post
+    read_values = _values_of_lines if _has_a_value_a_line(path, encoding) else _values_of_document
+
+    def records() -> Iterator[Record]:
+        for place, value in read_values(path, encoding):
+            for post in posts_in(value, is_post):
+                if not isinstance(post, dict):
+                    raise EanbsError(
+                        f"{place} holds something that is not a JSON object. Write an object for each post."
+                    )
+                yield post
+
+    return read_records(records, columns, str(path))
+
+
+def _has_a_value_a_line(path: Path, encoding: str | None) -> bool:
+    with open_text(path, encoding) as file:
+        first = next((line for line in iter(lambda: file.readline(MAX_LINE), "") if line.strip()), "{}")
+    try:
+        _DECODER.decode(first.removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _values_of_lines(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if line.strip():
+            place = f"Line {number} of {path}"
+            try:
+                yield place, _DECODER.decode(line)
+            except (ValueError, RecursionError) as error:
+                raise EanbsError(f"{place} is not JSON ({error}). Write one object a line.") from error
+
+
+def _values_of_document(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+    """Yield the values that follow one another in a file. Mostly there is one."""
+    with open_text(path, encoding) as file:
+        text = file.read(MAX_DOCUMENT + 1)
+    if len(text) > MAX_DOCUMENT:
+        raise EanbsError(
+            f"{path} is a JSON document of over {MAX_DOCUMENT:,} characters, which is the limit. "
+            "Write it with one post a line."
+        )
+    position = 0
+    while (position := _skip_space(text, position)) < len(text):
+        try:
+            value, position = _DECODER.raw_decode(text, position)
+        except (ValueError, RecursionError) as error:
+            raise EanbsError(f"{path} is not JSON ({error}).") from error
+        yield str(path), value
+
+
+def _skip_space(text: str, position: int) -> int:
+    match = _SPACE.match(text, position)
+    return match.end() if match else position

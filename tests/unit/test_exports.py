@@ -1,0 +1,257 @@
+"""Posts as platforms and collectors export them. The shapes are theirs, and the content is invented."""
+
+import base64
+import bz2
+import gzip
+import json
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from eanbs import EanbsError
+from eanbs.config import Source
+from eanbs.post import ImageProblem
+from eanbs.sources import json_files, text_files
+from eanbs.sources.image_cells import names_in_cell
+from eanbs.sources.reader import FOR_REVIEW, FOR_TRAINING, Reader
+from tests.helpers import build, encoded, picture, text_posts
+
+TEXT, CUT, PHOTO, DAY = "The ferry has sunk", "The ferry…", "https://img.example/w_1,h_2/a.jpg", "2024-05-01T10:00:00Z"
+X_LINK = "https://x.com/i/status/7"
+X_MEDIA = {"media": [{"media_url_https": PHOTO}]}
+X2 = {"id": "7", "created_at": DAY, "public_metrics": {"retweet_count": 4}}
+BLUESKY = {
+    "uri": "at://did:example:a/app.bsky.feed.post/7",
+    "record": {"text": TEXT, "createdAt": DAY},
+    "repostCount": 4,
+}
+BLUESKY_IDS = (BLUESKY["uri"], "https://bsky.app/profile/did:example:a/post/7")
+TOOT = {"content": TEXT, "spoiler_text": "", "url": "https://social.example/7", "reblogs_count": 4}
+WEB = {
+    "note_tweet": {"note_tweet_results": {"result": {"text": TEXT}}},
+    "legacy": {"full_text": CUT, "extended_entities": X_MEDIA},
+}
+
+EXPORTS = {
+    "X v1.1": (
+        {
+            "id": 7e0,
+            "id_str": "7",
+            "created_at": DAY,
+            "text": CUT,
+            "retweet_count": 4,
+            "extended_tweet": {"full_text": TEXT, "extended_entities": X_MEDIA},
+        },
+        ("7", X_LINK),
+    ),
+    "X v1.1, a retweet in a search": (
+        {
+            "statuses": [
+                {
+                    "id_str": "7",
+                    "created_at": DAY,
+                    "full_text": CUT,
+                    "retweet_count": 4,
+                    "retweeted_status": {"full_text": TEXT, "entities": X_MEDIA},
+                }
+            ]
+        },
+        ("7", X_LINK),
+    ),
+    "X v2, a page": (
+        {
+            "data": [
+                X2 | {"text": CUT, "note_tweet": {"text": TEXT}, "attachments": {"media_keys": ["3_1", "3_gone"]}}
+            ],
+            "includes": {"media": [{"media_key": "3_0", "url": "other"}, {"media_key": "3_1", "url": PHOTO}]},
+            "errors": [{"title": "Not Found Error"}],
+        },
+        ("7", X_LINK),
+    ),
+    "X v2, a retweet in a stream": (
+        {
+            "data": X2 | {"text": CUT, "referenced_tweets": [{"type": "retweeted", "id": "6"}]},
+            "includes": {
+                "tweets": [{"id": "6", "text": TEXT, "attachments": {"media_keys": ["7_1"]}}],
+                "media": [{"media_key": "7_1", "type": "video", "preview_image_url": PHOTO}],
+            },
+        },
+        ("7", X_LINK),
+    ),
+    "X v2, flattened": (X2 | {"text": TEXT, "attachments": {"media": [{"url": PHOTO}]}}, ("7", X_LINK)),
+    "Bluesky": (BLUESKY | {"embed": {"images": [{"fullsize": PHOTO}]}}, BLUESKY_IDS),
+    "Bluesky, a feed": (
+        {"feed": [{"post": BLUESKY | {"embed": {"media": {"images": [{"fullsize": PHOTO}]}}}}]},
+        BLUESKY_IDS,
+    ),
+    "Mastodon": (
+        [
+            TOOT
+            | {
+                "id": "7",
+                "created_at": DAY,
+                "media_attachments": [{"type": "image", "url": PHOTO, "preview_url": "small"}],
+            }
+        ],
+        ("7", TOOT["url"]),
+    ),
+    "Mastodon, a boost": (
+        {
+            "id": "7",
+            "created_at": DAY,
+            "content": "",
+            "reblog": TOOT | {"media_attachments": [{"type": "video", "url": "film", "preview_url": PHOTO}]},
+        },
+        ("7", TOOT["url"]),
+    ),
+    "Zeeschuimer's X, a retweet": (
+        {
+            "id": 1,
+            "source_platform": "twitter.com",
+            "data": {
+                "rest_id": "7",
+                "legacy": {
+                    "created_at": DAY,
+                    "full_text": CUT,
+                    "retweet_count": 4,
+                    "retweeted_status_result": {"result": {"tweet": WEB}},
+                },
+            },
+        },
+        ("7", X_LINK),
+    ),
+    "Zeeschuimer's TikTok": (
+        {
+            "source_platform": "tiktok.com",
+            "data": {
+                "id": "7",
+                "desc": TEXT,
+                "createTime": DAY,
+                "author": {"uniqueId": "a"},
+                "video": {"cover": PHOTO},
+                "stats": {"shareCount": 4},
+            },
+        },
+        ("7", "https://www.tiktok.com/@a/video/7"),
+    ),
+}
+
+
+def rows_of(path, roles=FOR_REVIEW, keep=(), **source):
+    return list(Reader(Source(path=str(path), **source), path.parent, roles, keep))
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_is_recognised_with_no_option(tmp_path, name):
+    record, (id, link) = EXPORTS[name]
+    (row,) = rows_of(write_lines(tmp_path / "posts.jsonl", [record]))
+    assert row.cells == {"id": id, "text": TEXT, "image": PHOTO, "created_at": DAY, "url": link, "reach": "4"}
+    assert row.images == (ImageProblem.URL,)
+
+
+def test_the_rows_of_one_file_may_differ(tmp_path):
+    records = [{"meta": {"result_count": 0}}, *(record for record, _ in EXPORTS.values()), {"full_text": TEXT}]
+    assert [row.text for row in rows_of(write_lines(tmp_path / "a.jsonl", records))] == [TEXT] * (len(EXPORTS) + 1)
+
+
+def test_telegrams_pieces_are_joined_and_its_service_messages_left_out(tmp_path):
+    picture(0).save(tmp_path / "a.jpg")
+    messages = [
+        {"id": 1, "type": "service", "date": DAY, "action": "edit_group_title", "text": ""},
+        {
+            "id": 2,
+            "type": "message",
+            "date": DAY,
+            "date_unixtime": "1714557600",
+            "photo": "a.jpg",
+            "text": ["The ", {"type": "bold", "text": "ferry"}, " has sunk"],
+        },
+    ]
+    for document in ({"name": "A", "messages": messages}, {"chats": {"list": [{"messages": messages}]}}):
+        (tmp_path / "result.json").write_text(json.dumps(document, indent=1))
+        (row,) = rows_of(tmp_path / "result.json")
+        assert (row.id, row.text, row.cells["created_at"], row.images) == (
+            "2",
+            TEXT,
+            "1714557600",
+            (tmp_path / "a.jpg",),
+        )
+
+
+def test_a_path_reaches_a_nested_field_in_json_and_parquet(tmp_path):
+    records = [{"item": {"words": TEXT, "by": {"name": "ann"}}}]
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "a.parquet")
+    for path in (tmp_path / "a.parquet", write_lines(tmp_path / "a.jsonl", records)):
+        (row,) = rows_of(path, keep=["item.by.name", "text"], columns={"text": "item.words"})
+        assert list(row.cells.values()) == [TEXT, "ann", TEXT]
+        with pytest.raises(EanbsError, match=r"no 'item\.wrods' column"):
+            rows_of(path, columns={"text": "item.wrods"})
+
+
+@pytest.mark.parametrize(
+    ("suffix", "compress"),
+    [("gz", gzip.compress), ("bz2", bz2.compress), ("zst", lambda content: pa.compress(content, "zstd", asbytes=True))],
+)
+def test_a_compressed_table_is_read_unless_it_is_cut_short(tmp_path, suffix, compress):
+    rows = text_posts(300)
+    (path := tmp_path / f"a.csv.{suffix}").write_bytes(compress(pl.DataFrame(rows).write_csv().encode("utf-16")))
+    assert [row.text for row in rows_of(tmp_path)] == [row["text"] for row in rows]
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(EanbsError, match="Cannot unpack"):
+        rows_of(path)
+
+
+def test_a_large_document_and_a_bomb_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_files, "MAX_DOCUMENT", 1000)
+    monkeypatch.setattr(text_files, "ALWAYS_UNPACKED", 1000)
+    (tmp_path / "a.json").write_text(json.dumps(text_posts(50), indent=1))
+    with pytest.raises(EanbsError, match="over 1,000 characters"):
+        rows_of(tmp_path / "a.json")
+    assert len(rows_of(write_lines(tmp_path / "lines.json", text_posts(50)))) == 50
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"text\n" + b"\n" * 10**7))
+    with pytest.raises(EanbsError, match="unpacks to over 200 times"):
+        rows_of(tmp_path / "a.csv.gz")
+
+
+def test_partitioned_parquet_gets_its_folders_values(tmp_path):
+    rows = text_posts(6)
+    pq.write_to_dataset(pa.Table.from_pylist(rows), tmp_path / "posts", partition_cols=["label"])
+    (tmp_path / "posts/_SUCCESS").touch()
+    read = {row.id: row.cells["label"] for row in rows_of(tmp_path / "posts", FOR_TRAINING)}
+    assert read == {row["id"]: row["label"] for row in rows}
+
+
+def test_a_picture_may_lie_inside_the_table(tmp_path):
+    content = encoded(picture(0))
+    uri = f"data:image/png;base64,{base64.b64encode(content).decode()}"
+    for value in (content, [content], {"bytes": content, "path": "gone.png"}, uri):
+        pq.write_table(pa.table({"text": ["a"], "image": [value]}), tmp_path / "a.parquet")
+        assert rows_of(tmp_path / "a.parquet")[0].images == (content,)
+    pl.DataFrame({"text": ["a"], "image": [f"{uri}|{uri}"]}).write_csv(tmp_path / "a.csv")
+    assert rows_of(tmp_path / "a.csv")[0].images == (content, content)
+
+
+def test_hugging_faces_parquet_is_ingested_with_its_named_labels(tmp_path, networks):
+    images = [{"bytes": encoded(picture(number)), "path": None} for number in range(3)]
+    features = {"info": {"features": {"label": {"names": ["fake", "real"], "_type": "ClassLabel"}}}}
+    table = pa.table({"text": ["a", "b", "c"], "image": images, "label": [0, 1, -1]})
+    (tmp_path / "set/data").mkdir(parents=True)
+    (tmp_path / "set/dataset_info.json").write_text("{}")
+    pq.write_table(
+        table.replace_schema_metadata({"huggingface": json.dumps(features)}), tmp_path / "set/data/train-0.parquet"
+    )
+    rows = pl.read_parquet(build(tmp_path / "work", tmp_path / "set", networks, until="quality").screened)
+    assert (rows["label"].to_list(), rows["image"].n_unique()) == ([1, 0, None], 3)
+    assert rows_of(tmp_path / "set", FOR_TRAINING, fake=["0"], real=["1"])[0].cells["label"] == "0"
+
+
+@pytest.mark.parametrize("form", ["{0}|{0}", "{0}, {0}", "{0} {0}", "['{0}', '{0}']", '[{{"url": "{0}"}}, "{0}"]'])
+def test_a_list_of_urls_is_parted_only_between_them(form):
+    assert names_in_cell(form.format(PHOTO)) == [PHOTO, PHOTO]
