@@ -54,12 +54,12 @@ class Bench:
         if not workspace.summary("evaluate").exists():
             shutil.rmtree(workspace.root, ignore_errors=True)
             workspace.splits.parent.mkdir(parents=True)
+            Params.load(source.params).save(workspace.params)
+            change(workspace, {"seed": seed})
             for output in ("images", "grouped", "features"):
                 getattr(workspace, output).symlink_to(getattr(source, output))
             splits = pl.read_parquet(source.splits)
             (resplit(load_posts(source)).select(splits.columns) if resplit else splits).write_parquet(workspace.splits)
-            Params.load(source.params).save(workspace.params)
-            change(workspace, {"seed": seed})
             run_stages(workspace, "train", "evaluate")
         return json.loads(workspace.metrics.read_text()) | {"workspace": workspace}
 

@@ -112,4 +112,8 @@ def _detect_encoding(sample: bytes) -> str:
     whole = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - damaged
     if whole >= damaged and b"\0" not in sample[:100]:
         return "utf-8"
-    return chardet.detect(sample, prefer_superset=True, no_match_encoding=None)["encoding"] or "utf-8"
+    # A few accents fit a dozen encodings about equally, and of those Windows-1252 is by far the commonest.
+    head_start = {"Windows-1252": 0.04 / max(1, damaged)}
+    guesses = chardet.detect_all(sample, ignore_threshold=True, prefer_superset=True, no_match_encoding=None)
+    best = max(guesses, key=lambda guess: guess["confidence"] + head_start.get(guess["encoding"] or "", 0))
+    return best["encoding"] or "utf-8"

@@ -209,7 +209,7 @@ def test_a_named_column_beats_the_usual_one(tmp_path):
         ("a.csv", "text\nМост закрыт ".encode() + b"\xff\n", "bytes that are not utf-8"),
         ("a.csv", "id,text\n", "a header but no rows"),
         ("a.csv", "id,words\n1,a\n", "no 'text' column.*'words'.*--column text="),
-        ("a.csv", "id,body,content\n1,a,b\n", "'body' and 'content' could each be the text"),
+        ("a.csv", "id,body,content\n1,a,b\n", "'content' and 'body' could each be the text"),
         ("a.csv", "id,text\n1,a\n2,b, c\n", "Line 3 .* has 3 cells"),
         ("a.csv", 'id,text\n1,"open\n2,b\n', 'line 2 .* unmatched "'),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "Line 2 .* is not JSON"),
