@@ -27,7 +27,9 @@ stages:
     - eanbs/fingerprints.py
     - eanbs/hashing.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
@@ -73,7 +75,9 @@ stages:
     - eanbs/errors.py
     - eanbs/hashing.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/repair.py
@@ -90,12 +94,14 @@ stages:
     deps:
     - artifacts/screened.parquet
     - artifacts/images
+    - eanbs/cluster.py
     - eanbs/config.py
     - eanbs/copies/labelled.py
     - eanbs/copies/pictures.py
     - eanbs/copies/search.py
     - eanbs/copies/texts.py
     - eanbs/curation/clusters.py
+    - eanbs/curation/confirmations.py
     - eanbs/curation/dedupe.py
     - eanbs/curation/embeddings.py
     - eanbs/curation/groups.py
@@ -105,16 +111,22 @@ stages:
     - eanbs/encoders/cache.py
     - eanbs/encoders/dinov2.py
     - eanbs/encoders/encoder.py
+    - eanbs/encoders/encoding.py
     - eanbs/encoders/frozen.py
     - eanbs/encoders/loading.py
+    - eanbs/encoders/narrow.py
     - eanbs/encoders/origin.py
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
     - eanbs/errors.py
     - eanbs/hashing.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
@@ -140,7 +152,9 @@ stages:
     - eanbs/errors.py
     - eanbs/hashing.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
@@ -178,7 +192,9 @@ stages:
     - eanbs/hashing.py
     - eanbs/pages/render.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
@@ -201,6 +217,7 @@ stages:
     - artifacts/images
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
+    - eanbs/cluster.py
     - eanbs/config.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
@@ -209,8 +226,10 @@ stages:
     - eanbs/encoders/cache.py
     - eanbs/encoders/cnn.py
     - eanbs/encoders/encoder.py
+    - eanbs/encoders/encoding.py
     - eanbs/encoders/frozen.py
     - eanbs/encoders/loading.py
+    - eanbs/encoders/narrow.py
     - eanbs/encoders/origin.py
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
@@ -218,7 +237,9 @@ stages:
     - eanbs/hashing.py
     - eanbs/model/features.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
@@ -250,6 +271,7 @@ stages:
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
     - eanbs/encoders/frozen.py
+    - eanbs/encoders/narrow.py
     - eanbs/encoders/origin.py
     - eanbs/errors.py
     - eanbs/hashing.py
@@ -261,7 +283,9 @@ stages:
     - eanbs/model/network.py
     - eanbs/model/predictor.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
@@ -307,6 +331,7 @@ stages:
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
     - eanbs/encoders/frozen.py
+    - eanbs/encoders/narrow.py
     - eanbs/encoders/origin.py
     - eanbs/errors.py
     - eanbs/evaluation/evaluate.py
@@ -326,7 +351,9 @@ stages:
     - eanbs/model/predictor.py
     - eanbs/pages/render.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
@@ -382,6 +409,7 @@ stages:
     - eanbs/curation/posts.py
     - eanbs/curation/quality.py
     - eanbs/curation/shards.py
+    - eanbs/demo.py
     - eanbs/encoders/bert.py
     - eanbs/encoders/cache.py
     - eanbs/encoders/cnn.py
@@ -389,6 +417,7 @@ stages:
     - eanbs/encoders/encoder.py
     - eanbs/encoders/frozen.py
     - eanbs/encoders/loading.py
+    - eanbs/encoders/narrow.py
     - eanbs/encoders/origin.py
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
@@ -404,7 +433,9 @@ stages:
     - eanbs/model/network.py
     - eanbs/model/predictor.py
     - eanbs/post.py
+    - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
@@ -419,7 +450,9 @@ stages:
     - eanbs/scoring/frames.py
     - eanbs/scoring/images.py
     - eanbs/scoring/outputs.py
+    - eanbs/scoring/padding.py
     - eanbs/scoring/profile.py
+    - eanbs/scoring/recent.py
     - eanbs/scoring/runtime.py
     - eanbs/source_code.py
     - eanbs/sources/cells.py
@@ -432,15 +465,17 @@ stages:
     - eanbs/spreadsheets.py
     - eanbs/training/dataset.py
     - eanbs/training/loop.py
+    - eanbs/training/record.py
     - eanbs/verdicts.py
     - eanbs/workspace.py
-    - export/eanbs_export/copies.py
+    - export/eanbs_export/encoders.py
     - export/eanbs_export/fp16.py
+    - export/eanbs_export/fusing.py
     - export/eanbs_export/graphs.py
     - export/eanbs_export/int8.py
     - export/eanbs_export/parity.py
-    - export/eanbs_export/probes.py
     - export/eanbs_export/rewriting.py
+    - export/eanbs_export/samples.py
     - export/eanbs_export/stage.py
     - export/eanbs_export/variants.py
     params:

@@ -21,7 +21,7 @@ from eanbs.config import Source
 from eanbs.copies.labelled import LabelledIndex
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
-from eanbs.preprocessing.images import DECODERS, decode
+from eanbs.preprocessing.images import CORES, decode
 from eanbs.review import queue, why
 from eanbs.scoring.chunks import Scorer
 from eanbs.scoring.copy_embedder import CopyEmbedder
@@ -48,7 +48,7 @@ def tracing(data, workspace, folder):
     keys = random.Random(1).sample(sorted(set(images)), 300)
     files = [path for name in ("mediaeval2015", "weibo") for path in sorted((data / name).rglob("*"))]
     others = [path for path in files if path.suffix.lower() in (".jpg", ".jpeg", ".png", ".gif")]
-    with ThreadPoolExecutor(DECODERS) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         found = list(pool.map(traced, keys, cycle(EDITS)))
         missed = Counter(edit for edit, hit in zip(cycle(EDITS), found) if not hit)
         print(f"Traced to their source: {sum(found)} of {len(keys)}; missed: {dict(missed)}")

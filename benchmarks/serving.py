@@ -14,8 +14,7 @@ import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks.measure import BIN, measure
-from benchmarks.scoring_speed import sample
+from benchmarks.measure import BIN, measure, sample_posts
 from eanbs.config import Source
 from tests.system.servers import scorer
 
@@ -65,7 +64,7 @@ def percentiles(seconds):
 
 def main(data, bundle, folder):
     folder.mkdir(parents=True, exist_ok=True)
-    table = sample(Source(path=str(data / "pheme/posts.csv")), POSTS, distinct=True)
+    table = sample_posts(Source(path=str(data / "pheme/posts.csv")), POSTS, distinct=True)
 
     def batch(posts):
         posts.write_parquet(path := folder / "posts.parquet")

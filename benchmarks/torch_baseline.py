@@ -17,7 +17,7 @@ from eanbs.bundle import Manifest
 from eanbs.config import Params, Source
 from eanbs.encoders.encoder import find_encoders
 from eanbs.model.predictor import Predictor
-from eanbs.preprocessing.images import DECODERS, decode
+from eanbs.preprocessing.images import CORES, decode
 from eanbs.preprocessing.inputs import Preprocessor
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.workspace import Workspace
@@ -34,7 +34,7 @@ def main(folder, table, images, out):
     preprocessor = Preprocessor(workspace.bundle, Manifest.load(workspace.bundle).inputs)
     rows = list(Reader(Source(path=table, images=images), Path(), FOR_SCORING))
     p_fake = []
-    with ThreadPoolExecutor(DECODERS) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         for start in range(0, len(rows), BATCH):
             batch = rows[start : start + BATCH]
             pictures = list(pool.map(lambda row: decode(row.images[0].read_bytes()), batch))

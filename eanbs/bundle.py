@@ -33,7 +33,7 @@ def graph_path(folder: Path, name: str, precision: Precision = "fp32") -> Path:
 
 
 class Variant(BaseModel):
-    """How the encoders at a lower precision did on validation posts."""
+    """How the encoders at a lower precision did on held-out posts."""
 
     shipped: bool
     mean_difference: float
@@ -106,7 +106,7 @@ def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
     formats = {
         "text": TokenFormat("tokenizer.json", "input_ids", "attention_mask"),
         "caption": TokenFormat("caption_tokenizer.json", "caption_ids", mask_name=None, lower_case=True),
-        "image": manifest["inputs"]["pixels"],
+        "image": manifest["inputs"]["pixels"] | {"draft": False},
     }
     encoders = {graph: formats[graph] for graph in manifest["encoders"]}
     inputs = {"cleaning": f"{manifest['inputs']['cleaning']}-1", "encoders": encoders}

@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import os
 import signal
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from eanbs.cluster import SCHEDULER
 from eanbs.errors import EanbsError
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table
 FakeLabels = Annotated[list[str] | None, typer.Option("--fake", metavar="VALUE", help="A label that means fake.")]
 RealLabels = Annotated[list[str] | None, typer.Option("--real", metavar="VALUE", help="A label that means real.")]
 Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column or a path to carry into the output.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the encoding over this Dask cluster.")]
 Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bundle's folder.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA where it works.")]
 Precision = Annotated[
@@ -100,9 +103,12 @@ def init(
 def run(
     folder: Folder = Path(),
     until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Run the stages that are stale, as `dvc repro` does."""
     workspace = _workspace(folder)
+    if scheduler:
+        os.environ[SCHEDULER] = scheduler  # Each stage is a process of its own.
     from eanbs.config import Params
     from eanbs_orchestration import runner, stages
 
@@ -132,9 +138,7 @@ def score(
     encoding: Encoding = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Spread the job over this Dask cluster.")
-    ] = None,
+    scheduler: Scheduler = None,
     fake_share: FakeShare = None,
     keep: Keep = None,
 ) -> None:

@@ -106,3 +106,12 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     stream = iter(items)
     while batch := list(islice(stream, size)):
         yield batch
+
+
+def one_ahead(items: Iterable[T]) -> Iterator[T]:
+    """Yield each item only after the next has been made, so that the work which making an item starts runs ahead."""
+    waiting: list[T] = []
+    for item in items:
+        yield from waiting
+        waiting = [item]
+    yield from waiting

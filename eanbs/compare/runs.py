@@ -17,6 +17,7 @@ from scipy.special import expit
 from eanbs.compare.plan import Trial
 from eanbs.config import Params
 from eanbs.encoders.encoder import Encoder
+from eanbs.encoders.encoding import encode_texts
 from eanbs.encoders.frozen import best_device
 from eanbs.encoders.loading import load_tokenizer
 from eanbs.encoders.table import TEXT_ENCODER
@@ -144,7 +145,8 @@ class Runner:
         encoder = Encoder(TEXT_ENCODER, self.encoder(name))
         tokenizer = load_tokenizer(encoder.weights, WORDS, self._params.text.max_tokens)
         rows = self.dataset.posts.filter(pl.col("text_row") > 0).unique("text_row").sort("text_row")
-        vectors = np.stack([each["text_vector"] for each in encoder.encode_texts(tokenizer, ["", *rows["cleaned"]])])
+        texts = ["", *rows["cleaned"]]
+        vectors = np.stack([each["text_vector"] for each in encode_texts(encoder, tokenizer, texts, rough=set(texts))])
         text_vector = Feature("text_vector", "text", vectors.shape[1])
         return replace(
             self.dataset, features={text_vector: vectors, **self.dataset.with_features(["regions"]).features}

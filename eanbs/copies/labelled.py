@@ -16,7 +16,7 @@ from PIL import Image
 from eanbs.copies.pictures import standard_size
 from eanbs.copies.search import PictureSearch, TextSearch, positions_by_value
 from eanbs.copies.texts import wording
-from eanbs.preprocessing.images import DECODERS, with_decoded
+from eanbs.preprocessing.images import CORES, with_decoded
 
 POSTS, PICTURES = "labelled_posts.parquet", "labelled_pictures.arrow"
 COLUMNS = ("key", "id", "text", "image", "label", "created_at")
@@ -47,7 +47,7 @@ def write_index(
     with (
         (folder / PICTURES).open("wb") as file,
         pa.ipc.new_file(file, schema) as writer,
-        ThreadPoolExecutor(DECODERS) as pool,
+        ThreadPoolExecutor(CORES) as pool,
     ):
         for start in range(0, len(images), 1024):
             keys, embeddings = images[start : start + 1024], vectors[start : start + 1024]

@@ -55,7 +55,7 @@ def _index_pictures(posts: pl.DataFrame, workspace: Workspace, encoder: Encoder)
     embeddings = embed_pictures(encoder, images, workspace.images)
     table = posts.select(labelled.COLUMNS).to_arrow()
     labelled.write_index(workspace.labelled, table, images, embeddings, shards.content, encoder.weights.revision)
-    clusters = cluster_pictures(embeddings, lambda row: shards.content(images[row]))
+    clusters = cluster_pictures(images, embeddings, shards.content)
     return {image: images[lowest] for image, lowest in zip(images, clusters, strict=True)}
 
 

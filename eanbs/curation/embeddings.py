@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from eanbs.curation.shards import Shards
 from eanbs.encoders.cache import FeatureCache
 from eanbs.encoders.encoder import Encoder
+from eanbs.encoders.encoding import encode_images
 
 
 def embed_pictures(encoder: Encoder, keys: Sequence[str], shards: Path) -> NDArray[np.float16]:
@@ -27,4 +28,4 @@ def embed_pictures(encoder: Encoder, keys: Sequence[str], shards: Path) -> NDArr
 
 
 def _fill_cache(encoder: Encoder, keys: Sequence[str], shards: Path) -> None:
-    deque(encoder.encode_images(keys, Shards(shards).content), maxlen=0)
+    deque(encode_images(encoder, keys, Shards(shards).content), maxlen=0)

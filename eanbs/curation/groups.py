@@ -1,20 +1,16 @@
 """Cluster the copies of each picture and each text, and join the posts that share either into groups."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, pairwise
 
-import faiss
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from PIL import Image
 from tqdm import trange
 
 from eanbs.copies import pictures, texts
 from eanbs.curation.clusters import Clusters
-from eanbs.preprocessing.images import DECODERS, with_decoded
+from eanbs.curation.confirmations import confirming_copies
 from eanbs.preprocessing.text import clean
 
 _BLOCK = 16
@@ -23,19 +19,18 @@ _BLOCK = 16
 Link = tuple[int, int]
 
 
-def cluster_pictures(embeddings: NDArray[np.floating], load: Callable[[int], bytes | Image.Image]) -> list[int]:
+def cluster_pictures(keys: Sequence[str], embeddings: NDArray[np.floating], load: Callable[[str], bytes]) -> list[int]:
     """For each image, return the lowest row among its copies and the copies of those."""
-    views = lru_cache(maxsize=4096)(lambda row: with_decoded(load(row), pictures.both_views))
     clusters = Clusters(len(embeddings))
     compared: set[Link] = set()
     rows = np.arange(len(embeddings))
     # A viral picture's neighbours may all be one edit of it, so the search repeats with one image of each cluster.
-    with ThreadPoolExecutor(DECODERS, initializer=faiss.omp_set_num_threads, initargs=(1,)) as pool:
+    with confirming_copies(load) as confirm:
         while len(rows) > 1:
             for proposed in _proposed_copies(embeddings, rows):
                 links = [link for link in proposed - compared if not clusters.are_joined(*link)]
                 compared.update(links)
-                confirmed = pool.map(lambda link: pictures.is_copy(views(link[0]), views(link[1])), links)
+                confirmed = confirm([(keys[one], keys[other]) for one, other in links])
                 for link in compress(links, confirmed):
                     clusters.join(*link)
             remaining = np.unique(clusters.lowest_members())

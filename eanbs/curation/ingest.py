@@ -14,7 +14,7 @@ from eanbs.curation.ledger import KEPT, drop, tally
 from eanbs.curation.shards import ShardWriter
 from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, ImageProblem, UnusableImage, batched
-from eanbs.preprocessing.images import read_file
+from eanbs.preprocessing.image_bytes import read_file
 from eanbs.sources.columns import Columns
 from eanbs.sources.dates import parse_dates
 from eanbs.sources.labels import label_meanings, require_both_labels, split_name

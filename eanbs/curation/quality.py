@@ -13,7 +13,7 @@ from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
 from eanbs.post import ImageProblem, UnusableImage, first_usable
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
-from eanbs.preprocessing.images import DECODERS, with_decoded
+from eanbs.preprocessing.images import CORES, with_decoded
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.text import clean
 from eanbs.workspace import Summary, Workspace
@@ -53,7 +53,7 @@ def _check_images(shards: Shards, filter: QualityFilter) -> dict[str, ImageProbl
         return None
 
     keys = list(shards)
-    with ThreadPoolExecutor(DECODERS) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         results = tqdm(pool.map(problem_of, keys), total=len(keys), desc="Checking images", mininterval=2)
         return {key: problem for key, problem in zip(keys, results, strict=True) if problem}
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from PIL import Image
 
 from eanbs.hashing import digest
-from eanbs.preprocessing.images import decode
+from eanbs.preprocessing.images import DRAFT_SIDE, decode
 
 _SCHEMA = pa.schema({"image": pa.string(), "content": pa.large_binary()})
 _SHARD_BYTES = 256 * 2**20
@@ -67,4 +67,4 @@ class Shards:
         return self._content[self._positions[key]].as_py()
 
     def image(self, key: str) -> Image.Image:
-        return decode(self.content(key))
+        return decode(self.content(key), DRAFT_SIDE)

@@ -20,4 +20,5 @@ class MeanOfTokens(nn.Module):
         return ((weights.unsqueeze(1).to(states.dtype) @ states).squeeze(1),)
 
     def word_table(self) -> Tensor:  # → (vocabulary, d)
-        return self.bert.get_input_embeddings().weight  # type: ignore[operator]
+        table = self.bert.get_input_embeddings()  # type: ignore[operator]
+        return table.rows * table.scales

@@ -5,21 +5,19 @@ import logging
 import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from eanbs.errors import EanbsError
 from eanbs.hashing import digest
-from eanbs.post import batched
 
 log = logging.getLogger(__name__)
 
-Features = dict[str, NDArray[np.float16]]
+Features = dict[str, NDArray[Any]]
 
 _TABLE = "CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, checksum INTEGER, arrays BLOB)"
 
@@ -79,19 +77,6 @@ class FeatureCache:
         rows = [(key, zlib.crc32(arrays), arrays) for key, arrays in packed]
         with self._db:
             self._db.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?)", rows)
-
-
-def cached_features(
-    identity: str, keys: Sequence[str], encode: Callable[[Sequence[str]], Features], title: str, batch_size: int
-) -> Iterator[Features]:
-    """Yield each key's features, calling `encode` on batches of those that the cache lacks."""
-    with FeatureCache(identity) as cache:
-        missing = cache.missing(keys)
-        with tqdm(total=len(keys), initial=len(keys) - len(missing), desc=title, mininterval=2) as progress:
-            for batch in batched(missing, batch_size):
-                cache.write(batch, encode(batch))
-                progress.update(len(batch))
-        yield from map(cache.read, keys)
 
 
 def _pack(features: Features, position: int) -> bytes:

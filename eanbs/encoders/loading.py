@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from tokenizers import Tokenizer
 from torch import nn
 
+from eanbs.encoders.narrow import NarrowTable
 from eanbs.encoders.weights import Weights
 from eanbs.errors import EanbsError
 from eanbs.preprocessing.tokens import TokenFormat
@@ -35,6 +36,8 @@ def load_transformer(weights: Weights, architecture: str = "AutoModel") -> nn.Mo
         # transformers would fill these with random numbers. BERT's pooler is never used.
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise ValueError(f"it lacks {len(missing)} tensors, such as {missing[0]}")
+    if isinstance(words := model.get_input_embeddings(), nn.Embedding):
+        model.set_input_embeddings(NarrowTable(words.weight))
     return model
 
 

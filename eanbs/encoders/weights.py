@@ -23,6 +23,10 @@ class Weights:
     revision: str
     """The hub's commit, or a hash of the local files."""
 
+    @property
+    def is_from_hub(self) -> bool:
+        return self.path.name == self.revision
+
 
 def find_weights(name: str, base: Path, key: str, revision: str | None = None) -> Weights:
     """Find the weights that `name` means, which is a path from `base` or a name on the hub.

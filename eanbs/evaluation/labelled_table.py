@@ -14,7 +14,8 @@ from eanbs.curation.ingest import event_name
 from eanbs.curation.repeats import post_key
 from eanbs.hashing import digest
 from eanbs.post import StoredImage
-from eanbs.preprocessing.images import decode, read_file, with_decoded
+from eanbs.preprocessing.image_bytes import read_file
+from eanbs.preprocessing.images import decode, with_decoded
 from eanbs.scoring.copy_embedder import CopyEmbedder
 from eanbs.sources.labels import label_meanings
 from eanbs.sources.snapshot import Snapshot

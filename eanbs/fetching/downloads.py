@@ -11,7 +11,7 @@ from yarl import URL
 from eanbs.fetching.guard import GuardedResolver, RefusedAddress
 from eanbs.fetching.hosts import Host, HostUnavailable
 from eanbs.fetching.progress import Progress
-from eanbs.preprocessing.images import MAX_BYTES
+from eanbs.preprocessing.image_bytes import MAX_BYTES
 
 MAX_SECONDS = 60.0
 """One request may take this long, from connecting to the last byte."""

@@ -20,7 +20,7 @@ from eanbs.files import claim_folder, replacing, write_bytes
 from eanbs.hashing import digest
 from eanbs.post import ImageProblem, UnusableImage
 from eanbs.preprocessing.formats import file_suffix
-from eanbs.preprocessing.images import read_file
+from eanbs.preprocessing.image_bytes import read_file
 from eanbs.sources.cells import kept_key
 from eanbs.sources.image_cells import is_url, names_in_cell
 from eanbs.sources.reader import FOR_TRAINING, Reader, Row

@@ -18,6 +18,11 @@ def unit(x: Tensor, dim: int = -1) -> Tensor:
     return x / x.square().sum(dim, keepdim=True).clamp(min=1e-12).sqrt()
 
 
+def look_up(table: Tensor, rows: Tensor) -> Tensor:
+    """Return `table[rows]`. That would be exported as GatherND, which onnxruntime may leave to the host."""
+    return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+
 def masked_mean(x: Tensor, mask: Tensor) -> Tensor:  # (B, m, d), (B, m) → (B, d)
     weights = mask.unsqueeze(-1).to(x.dtype)
     return (x * weights).sum(1) / weights.sum(1).clamp(min=1)
@@ -53,7 +58,7 @@ class Words(nn.Module):
         self.table = nn.Embedding(known + 1, width, padding_idx=0)
 
     def forward(self, input_ids: Tensor, mask: Tensor) -> Tensor:  # (B, m) twice → (B, m, width), zero at padding
-        return self.table(self.rows[input_ids]) * mask.unsqueeze(-1)
+        return self.table(look_up(self.rows, input_ids)) * mask.unsqueeze(-1)
 
 
 class TextCnn(nn.Module):

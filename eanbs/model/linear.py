@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from eanbs.model.blocks import Standardise, unit
+from eanbs.model.blocks import Standardise, look_up, unit
 from eanbs.model.features import Feature, Inputs, vector_features
 from eanbs.post import CASES
 from eanbs.preprocessing.ngrams import BUCKETS
@@ -24,7 +24,7 @@ class NgramModel(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:  # → (B,)
         ids = inputs["ngram_ids"]
-        return (unit(self.importance[ids]) * self.coefficients[ids]).sum(1) * inputs["text_mask"]
+        return (unit(look_up(self.importance, ids)) * look_up(self.coefficients, ids)).sum(1) * inputs["text_mask"]
 
 
 class VectorModel(nn.Module):
@@ -46,7 +46,7 @@ class VectorModel(nn.Module):
         return torch.cat(parts, 1)
 
     def forward(self, inputs: Inputs) -> Tensor:  # → (B,)
-        return (self.vectors(inputs) * self.coefficients[case_numbers(inputs)]).sum(1)
+        return (self.vectors(inputs) * look_up(self.coefficients, case_numbers(inputs))).sum(1)
 
 
 def case_numbers(inputs: Inputs) -> Tensor:  # → (B,), positions in CASES

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from eanbs.config import Model
 from eanbs.hashing import hash_file
+from eanbs.model.blocks import look_up
 from eanbs.model.familiarity import Familiarity
 from eanbs.model.linear import NgramModel, VectorModel, case_numbers
 from eanbs.model.network import Eanbs, Inputs, Sizes
@@ -62,7 +63,7 @@ class Predictor(nn.Module):
         return self.combine(opinions, self.familiarity(inputs), case_numbers(inputs))
 
     def combine(self, opinions: Tensor, margin: Tensor, case: Tensor) -> Tensor:  # (B, k), (B,), (B,) → p_fake (B,)
-        logits = (opinions.unsqueeze(1) * self.weights[case]).sum(2) + self.bias[case]
+        logits = (opinions.unsqueeze(1) * look_up(self.weights, case)).sum(2) + look_up(self.bias, case)
         # The change is gradual, so that one word more or less cannot make a score jump.
         familiar = (_STEEPNESS * margin).sigmoid()
         return (familiar * logits[:, 0] + (1 - familiar) * logits[:, 1]).sigmoid()

@@ -20,7 +20,7 @@ from eanbs.errors import EanbsError
 from eanbs.evaluation.measures import interval, leads, resample
 from eanbs.hashing import hash_file
 from eanbs.operations.releases import Release, Releases
-from eanbs.preprocessing.images import DECODERS, with_decoded
+from eanbs.preprocessing.images import CORES, with_decoded
 from eanbs.scoring.copy_embedder import CopyEmbedder
 from eanbs.scoring.detector import Detector
 from eanbs.training import baselines
@@ -136,7 +136,7 @@ def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | No
         return bool(learnt.with_picture(with_decoded(content, embedder.embed), lambda: content, files=1))
 
     images = fair["image"].drop_nulls().unique()
-    with ThreadPoolExecutor(DECODERS) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         copied = images.filter(pl.Series(pool.map(copies_a_picture, images), dtype=pl.Boolean))
     by_text = pl.Series([bool(learnt.with_text(text)) for text in fair["text"]], dtype=pl.Boolean)
     traced = pl.col("image").is_in(copied.implode()).fill_null(False) | pl.col("by_text")

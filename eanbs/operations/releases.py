@@ -15,6 +15,7 @@ from filelock import FileLock
 from eanbs.bundle import Manifest, model_id
 from eanbs.errors import EanbsError
 from eanbs.files import flush_to_disk, naming_a_full_disk, replacing, write_text
+from eanbs.operations.stored_files import StoredFiles
 from eanbs.workspace import Workspace
 
 
@@ -87,8 +88,9 @@ class Releases:
         write_text(self.workspace.releases / ".gitignore", "*\n")
         try:
             with naming_a_full_disk(staged.folder):
-                shutil.copytree(self.workspace.bundle, staged.bundle, copy_function=shutil.copyfile)
-                shutil.copytree(self.workspace.labelled, staged.labelled, copy_function=shutil.copyfile)
+                stored = StoredFiles([self.workspace.releases, self.workspace.root / ".dvc/cache/files"])
+                shutil.copytree(self.workspace.bundle, staged.bundle, copy_function=stored.link_or_copy)
+                shutil.copytree(self.workspace.labelled, staged.labelled, copy_function=stored.link_or_copy)
                 shutil.copyfile(self.workspace.splits, staged.splits)
             Manifest.load(staged.bundle).verify(staged.bundle)
             yield staged

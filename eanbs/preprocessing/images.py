@@ -1,28 +1,30 @@
-"""Read an image, and decode it as a viewer shows it."""
+"""Decode an image as a viewer shows it."""
 
 import io
+import math
 import os
 import struct
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
-from eanbs.errors import EanbsError
-from eanbs.post import ImageProblem, SpooledImage, StoredImage, UnusableImage
+from eanbs.post import ImageProblem, UnusableImage
+from eanbs.preprocessing.budget import Budget
 from eanbs.preprocessing.formats import open_image, without_png_metadata
+from eanbs.preprocessing.image_bytes import MAX_BYTES
 
 MAX_PIXELS = 80_000_000
-MAX_BYTES = 64 * 2**20
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-DECODERS = min(8, CORES)
-"""This many threads decode at once."""
+DRAFT_SIDE = 360
+"""A JPEG can be decoded at a half, a quarter or an eighth of its size. By default its sides stay at least this long."""
 
 _BAND_PIXELS = 4_000_000
+_WHOLE_SIZE = "eanbs_whole_size"
+_PIXELS = Budget(MAX_PIXELS)
 
 T = TypeVar("T")
 
@@ -40,94 +42,52 @@ _UPRIGHT: dict[object, Image.Transpose] = {
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
-def read_file(path: StoredImage) -> bytes:
-    if isinstance(path, bytes):
-        return path
-    if isinstance(path, SpooledImage):
-        return path.read_bytes()
-    if not isinstance(path, os.PathLike):
-        return _read_remote_file(path)
-    try:
-        if not path.is_file():
-            raise UnusableImage(ImageProblem.MISSING)
-        if path.stat().st_size > MAX_BYTES:
-            raise UnusableImage(ImageProblem.TOO_LARGE)
-        return path.read_bytes()
-    except OSError as error:
-        raise UnusableImage(ImageProblem.UNREADABLE) from error
-
-
-def _read_remote_file(path: Any) -> bytes:
-    """Only the store's own "not found" makes an image missing. fsspec's `isfile` would say that of any failure."""
-    try:
-        details = path.fs.info(path.path)
-        if details["type"] == "file" and details["size"] <= MAX_BYTES:
-            return path.fs.cat_file(path.path)
-    except FileNotFoundError as error:
-        raise UnusableImage(ImageProblem.MISSING) from error
-    except Exception as error:  # Each store's client has errors of its own.
-        raise EanbsError(f"The store failed to give {path}: {error}. Run this again once it answers.") from error
-    raise UnusableImage(ImageProblem.TOO_LARGE if details["type"] == "file" else ImageProblem.MISSING)
-
-
-class _PixelBudget:
-    """Lets threads hold `MAX_PIXELS` decoded pixels between them, so that memory does not grow with their number."""
-
-    def __init__(self) -> None:
-        self._free = MAX_PIXELS
-        self._changed = threading.Condition()
-
-    @contextmanager
-    def holding(self, pixels: int) -> Iterator[None]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._free >= pixels)
-            self._free -= pixels
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._free += pixels
-                self._changed.notify_all()
-
-
-_BUDGET = _PixelBudget()
-
-
-def with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T]) -> T:
+def with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T], side: int | None = DRAFT_SIDE) -> T:
     """Decode an image, and return the smaller thing that `reduce` makes of it.
 
-    `reduce` gets the first frame, upright, in RGB and on white, and must leave it as it is.
+    `reduce` gets the first frame, upright, in RGB and on white, and must leave it as it is. A large JPEG comes shrunk
+    to no less than `side`, which is several times faster, unless that is None.
     A thread waits here while others hold too many pixels, so `reduce` must not decode another image.
     """
     try:
-        return _with_decoded(content, reduce)
+        return _with_decoded(content, reduce, side)
     except UnusableImage as error:
         # Pillow refuses a PNG with a broken colour profile or comment, though viewers show it.
         if error.problem is not ImageProblem.UNREADABLE or not (bare := without_png_metadata(content)):
             raise
-    return _with_decoded(bare, reduce)
+    return _with_decoded(bare, reduce, side)
 
 
-def _with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T]) -> T:
+def _with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T], side: int | None) -> T:
     with _as_unusable():
         if isinstance(content, bytes) and len(content) > MAX_BYTES:
             raise UnusableImage(ImageProblem.TOO_LARGE)
         image = open_image(content) if isinstance(content, bytes) else content
-    if image.width * image.height > MAX_PIXELS:
+    whole = image.size
+    if math.prod(whole) > MAX_PIXELS:
         raise UnusableImage(ImageProblem.TOO_LARGE)
-    with _BUDGET.holding(image.width * image.height):
+    is_shrunk = isinstance(content, bytes) and side and image.draft(None, (side, side))
+    # A progressive JPEG is held whole while it is decoded, however small the result.
+    with _PIXELS.holding(math.prod(whole if image.info.get("progressive") else image.size)):
         try:
             with _as_unusable():
                 image.load()
                 image = _as_viewed(image)
+            if is_shrunk:
+                image.info[_WHOLE_SIZE] = whole
             return reduce(image)
         finally:
             del image  # An error's traceback would keep the pixels.
 
 
-def decode(content: bytes | Image.Image) -> Image.Image:
-    """Return the whole image, for a caller that holds one at a time."""
-    return with_decoded(content, lambda image: image)
+def decode(content: bytes | Image.Image, side: int | None = None) -> Image.Image:
+    """Return the image itself, by default at its whole size, for a caller that holds one at a time."""
+    return with_decoded(content, lambda image: image, side)
+
+
+def shorter_side(image: Image.Image) -> int:
+    """Return the length of the shorter side that an image has in its file."""
+    return min(image.info.get(_WHOLE_SIZE, image.size))
 
 
 @contextmanager

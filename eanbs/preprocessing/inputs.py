@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from tokenizers import Tokenizer
 
+from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.ngrams import ngram_ids
 from eanbs.preprocessing.pixels import PixelFormat
 from eanbs.preprocessing.text import Cleaning, clean
@@ -35,6 +36,11 @@ class InputFormat:
     def pixel_formats(self) -> dict[str, PixelFormat]:
         return {graph: format for graph, format in self.encoders.items() if isinstance(format, PixelFormat)}
 
+    @property
+    def decoded_side(self) -> int | None:
+        """How far a large JPEG may be shrunk while it is decoded, if at all."""
+        return max(format.decoded_side or 0 for format in self.pixel_formats.values()) or None
+
 
 class Preprocessor:
     """Applies an `InputFormat`, with the tokenizers in `folder`. That is a bundle, or a workspace's features."""
@@ -50,8 +56,17 @@ class Preprocessor:
             self._tokenizers[format] = Tokenizer.from_file(str(self._folder / format.tokenizer_file))
         return self._tokenizers[format]
 
+    @property
+    def max_tokens(self) -> int:
+        truncation = self.tokenizer().truncation
+        assert truncation
+        return truncation["max_length"]
+
     def clean(self, text: str) -> str:
         return clean(text, self.format.cleaning)
+
+    def decode(self, content: bytes) -> Image.Image:
+        return decode(content, self.format.decoded_side)
 
     def count_tokens(self, cleaned: Sequence[str]) -> list[int]:
         tokenizer = self.tokenizer()

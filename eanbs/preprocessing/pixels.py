@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from eanbs.preprocessing.images import DRAFT_SIDE
+
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -20,7 +22,13 @@ class PixelFormat:
     crop: int
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    draft: bool = True
+    """A large JPEG is decoded at a fraction of its size. Bundles of format 1 decode it whole."""
     modality: Literal["image"] = "image"
+
+    @property
+    def decoded_side(self) -> int | None:
+        return max(DRAFT_SIDE, self.resize) if self.draft else None
 
     @property
     def input_names(self) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from PIL import Image
 
 from eanbs.errors import EanbsError
 from eanbs.post import ImageProblem, UnusableImage
-from eanbs.preprocessing.images import decode, read_file
+from eanbs.preprocessing.image_bytes import read_file
+from eanbs.preprocessing.images import decode, shorter_side
 
 # In grey levels out of 255.
 _MIN_RANGE = 12
@@ -41,7 +42,7 @@ class QualityFilter:
         return cls(min_side, prints)
 
     def check(self, image: Image.Image) -> Image.Image:
-        if min(image.size) < self.min_side:
+        if shorter_side(image) < self.min_side:
             raise UnusableImage(ImageProblem.TINY)
         # Judged near the size that a network sees, whatever the camera's resolution.
         small = image.reduce(max(1, min(image.size) // 160))

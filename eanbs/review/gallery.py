@@ -11,7 +11,8 @@ from PIL import Image
 from eanbs.files import write_bytes
 from eanbs.hashing import digest
 from eanbs.post import StoredImage
-from eanbs.preprocessing.images import read_file, with_decoded
+from eanbs.preprocessing.image_bytes import read_file
+from eanbs.preprocessing.images import with_decoded
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.scoring.copy_embedder import CopyEmbedder
 
@@ -39,7 +40,7 @@ class Gallery:
     def add_file(self, file: StoredImage) -> str:
         content = read_file(file)
         if (key := digest(content)) not in self.embeddings:
-            embedding, preview = with_decoded(content, self._describe)
+            embedding, preview = with_decoded(content, self._describe, _PREVIEW[0])
             write_bytes(self._folder / "images" / key, content)
             write_bytes(self._folder / "previews" / f"{key}.jpg", preview)
             self.embeddings[key] = embedding

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from eanbs.copies import labelled
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.images import DECODERS
+from eanbs.preprocessing.images import CORES
 from eanbs.review.gallery import Gallery
 from eanbs.workspace import Workspace
 
@@ -50,7 +50,7 @@ def trace(index: Path, gallery: Gallery, texts: set[str]) -> tuple[dict[str, Sig
     known = labelled.LabelledIndex(index)
     by_picture, by_wording = _Sightings(known, gallery), _Sightings(known, gallery)
     keys = sorted(gallery.embeddings)
-    with ThreadPoolExecutor(DECODERS) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         found = pool.map(lambda key: known.with_picture(gallery.embeddings[key], lambda: gallery.content(key)), keys)
         progress = tqdm(found, total=len(keys), desc="Tracing pictures", mininterval=2)
         by_image = {key: by_picture.of(matches) for key, matches in zip(keys, progress, strict=True) if matches}

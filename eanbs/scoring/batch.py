@@ -3,12 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 from tqdm import tqdm
 
+from eanbs.cluster import run_on_cluster
 from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.files import replacing
@@ -17,7 +19,6 @@ from eanbs.post import ImageProblem, Post, SpooledImage
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
 from eanbs.scoring.carried import Carried
 from eanbs.scoring.chunks import Scorer
-from eanbs.scoring.cluster import score_on_cluster
 from eanbs.scoring.outputs import require_replaceable, writer_for
 from eanbs.scoring.parts import Parts, parts_of
 from eanbs.sources.locations import locate
@@ -93,7 +94,7 @@ def _score_parts(posts: Snapshot, scorer: Scorer, parts: Parts, scheduler: str |
                     yield names[-1], chunk
 
         if scheduler:
-            scored = score_on_cluster(scheduler, scorer, unfinished())
+            scored = run_on_cluster(scheduler, ((name, partial(scorer, chunk)) for name, chunk in unfinished()))
         else:
             scored = ((name, scorer(chunk, progress.update)) for name, chunk in unfinished())
         for name, table in scored:

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast, get_args
 
 from eanbs.bundle import Manifest, Precision, model_id
 from eanbs.errors import EanbsError
-from eanbs.post import ImageContent, Post, batched, case_of
+from eanbs.post import ImageContent, Post, case_of
 from eanbs.scoring.engine import Engine, Outcome
 from eanbs.scoring.runtime import Device, NoCuda, gpu_present
 from eanbs.verdicts import Verdict
@@ -20,9 +20,6 @@ ImageLike = str | os.PathLike[str] | ImageContent
 Images = ImageLike | Sequence[ImageLike] | None
 Table = TypeVar("Table")
 Status = Literal["ok", "no_image", "bad_image", "no_text", "unscorable"]
-
-_WINDOW = 256
-"""Posts that are sorted into batches together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,8 +102,7 @@ class Detector:
         return score_frame(self.score_posts, table, Path(images) if images else None, columns or {}, keep)
 
     def score_posts(self, posts: Iterable[Post]) -> Iterator[Score]:
-        for window in batched(posts, _WINDOW):
-            yield from map(self._score, self._engine.run(window))
+        return map(self._score, self._engine.run(posts))
 
     def _score(self, outcome: Outcome) -> Score:
         problem = outcome.image_problem.value if outcome.image_problem else None
@@ -133,14 +129,14 @@ def _start_engine(folder: Path, manifest: Manifest, device: Device, precision: s
     if precision != "fp32" and variant and variant.shipped:
         engine = Engine(folder, manifest, device, wanted)
         # int8 kernels differ between processors, and fp16 can overflow.
-        if all(error <= 1.5 * variant.probe_errors[name] + 0.02 for name, error in engine.probe_errors().items()):
+        if all(error <= 1.5 * variant.probe_errors[name] + 0.02 for name, error in engine.probe_errors.items()):
             return engine, wanted
         problem = f"{wanted} fails the bundle's probes on this machine."
         if precision != "auto":
             raise EanbsError(f"{problem} Use --precision fp32.")
         log.warning("%s Scoring at fp32.", problem)
     elif precision == wanted:
-        raise EanbsError(f"{folder} has no {wanted}: it strayed too far on validation. Use --precision fp32.")
+        raise EanbsError(f"{folder} has no {wanted}: it strayed too far at export. Use --precision fp32.")
     return Engine(folder, manifest, device, "fp32"), "fp32"
 
 

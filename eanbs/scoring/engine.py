@@ -8,18 +8,20 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from cachetools import LRUCache
 
 from eanbs.bundle import PROBES, Manifest, Precision, graph_path
-from eanbs.post import ImageProblem, Post, batched, first_usable
-from eanbs.preprocessing.images import CORES, DECODERS
+from eanbs.post import ImageProblem, Post, batched, first_usable, one_ahead
+from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.inputs import Arrays, Preprocessor
 from eanbs.scoring.images import Decoder, ImageInProgress
-from eanbs.scoring.runtime import Device, Graph
+from eanbs.scoring.padding import pad
+from eanbs.scoring.recent import RecentFeatures
+from eanbs.scoring.runtime import Device, Graph, relative_errors, starting_on
 
+WINDOW = 256
+"""This many posts are sorted into batches together."""
 _TEXT_CACHE_BYTES = 64 * 2**20
 _IMAGE_CACHE_BYTES = 256 * 2**20
-_MAX_CACHED = 20_000
 
 PostImage = ImageInProgress | ImageProblem | None
 FeaturesByKey = dict[str, Arrays]
@@ -55,51 +57,77 @@ class _EncodedPost:
     image_features: Arrays | None
 
 
+@dataclass(frozen=True)
+class _Window:
+    posts: list[Post]
+    decoding: list[Future[PostImage]]
+    """There is one for each post that names an image."""
+
+
 class Engine:
     def __init__(self, folder: Path, manifest: Manifest, device: Device, precision: Precision) -> None:
-        self._folder, self._filter, self._device = folder, manifest.quality_filter, device
+        self._filter, self._format, self._device = manifest.quality_filter, manifest.inputs, device
         self._batching = _BATCHING[device]
-        self._format = manifest.inputs
         self._preprocessor = Preprocessor(folder, self._format)
-        with ThreadPoolExecutor(len(manifest.encoders)) as pool:
-            # The graphs load in other threads while this one parses the tokenizers, which takes as long.
-            graphs = pool.map(lambda name: Graph(graph_path(folder, name, precision), device), manifest.encoders)
-            self._head = Graph(graph_path(folder, "head"), device)
-            for token_format in self._format.token_formats.values():
-                self._preprocessor.tokenizer(token_format)
-            self._encoders = dict(zip(manifest.encoders, graphs, strict=True))
+        with starting_on(device):
+            self._load_graphs(folder, precision)
+            self.probe_errors = self._run_probes(folder)
+            """How far each encoder output is from full precision on the bundle's probes."""
         self._no_text = _zero_outputs(self._encoders[name] for name in self._format.token_formats)
         self._no_image = _zero_outputs(self._encoders[name] for name in self._format.pixel_formats)
-        self._text_cache = _cache(_TEXT_CACHE_BYTES, self._no_text)
-        self._image_cache = _cache(_IMAGE_CACHE_BYTES, self._no_image)
+        self._text_cache = RecentFeatures(_TEXT_CACHE_BYTES, self._no_text)
+        self._image_cache = RecentFeatures(_IMAGE_CACHE_BYTES, self._no_image)
         self._lock = threading.Lock()
 
-    def probe_errors(self) -> dict[str, float]:
-        """Measure how far each encoder output is from full precision on the bundle's probes, relative to its size."""
-        with np.load(self._folder / PROBES, allow_pickle=False) as file:
+    def _load_graphs(self, folder: Path, precision: Precision) -> None:
+        names = self._format.encoders
+        with ThreadPoolExecutor(len(names)) as pool:
+            # The graphs load in other threads while this one parses the tokenizers, which takes as long.
+            graphs = pool.map(lambda name: Graph(graph_path(folder, name, precision), self._device), names)
+            self._head = Graph(graph_path(folder, "head"), self._device)
+            for token_format in self._format.token_formats.values():
+                self._preprocessor.tokenizer(token_format)
+            self._encoders = dict(zip(names, graphs, strict=True))
+
+    def _run_probes(self, folder: Path) -> dict[str, float]:
+        """Run every graph once. cuDNN loads only now, so this is when a GPU shows that it cannot run the model."""
+        with np.load(folder / PROBES, allow_pickle=False) as file:
             probes = dict(file)
+        probes.setdefault("ngram_ids", probes["input_ids"] * 0)  # Those of format 1 have none.
+        self._run(self._head, probes)
         with ThreadPoolExecutor(self._batching.at_once) as pool:
-            results = list(pool.map(lambda graph: graph.run(probes), self._encoders.values()))
-        return {
-            name: float(np.linalg.norm(values - probes[name]) / np.linalg.norm(probes[name]))
-            for outputs in results
-            for name, values in outputs.items()
-        }
+            results = pool.map(lambda graph: self._run(graph, probes), self._encoders.values())
+            return {name: error for outputs in results for name, error in relative_errors(outputs, probes).items()}
 
-    def run(self, posts: Sequence[Post]) -> list[Outcome]:
-        """Score a window of posts. Its images are decoded while its texts are encoded."""
+    def _run(self, graph: Graph, arrays: Arrays) -> Arrays:
+        if self._device == "cpu":
+            return graph.run(arrays)
+        inputs = pad({name: arrays[name] for name in graph.inputs}, self._preprocessor.max_tokens)
+        count = len(arrays[graph.inputs[0]])
+        return {name: values[:count] for name, values in graph.run(inputs).items()}
+
+    def run(self, posts: Iterable[Post]) -> Iterator[Outcome]:
+        """Score posts a window at a time. The next window's images are decoded while the encoders work on this one."""
+        decoders = ThreadPoolExecutor(CORES)
+        try:
+            for window in one_ahead(self._start(each, decoders) for each in batched(posts, WINDOW)):
+                yield from self._finish(window)
+        finally:
+            decoders.shutdown(cancel_futures=True)
+
+    def _start(self, posts: list[Post], decoders: Executor) -> _Window:
         decoder = Decoder(self._filter, self._format, self._image_cache.get)
-        with (
-            self._lock,
-            ThreadPoolExecutor(DECODERS) as decoders,
-            ThreadPoolExecutor(self._batching.at_once) as runners,
-        ):
-            decoding = [decoders.submit(first_usable, post.images, decoder.open) for post in posts if post.images]
-            cleaned = [self._preprocessor.clean(post.text) for post in posts]
-            text_features = self._encode(cleaned, decoding, runners)
+        return _Window(
+            posts, [decoders.submit(first_usable, post.images, decoder.open) for post in posts if post.images]
+        )
 
-            decoded = (future.result() for future in decoding)
-            images = [next(decoded) if post.images else None for post in posts]
+    def _finish(self, window: _Window) -> list[Outcome]:
+        with self._lock, ThreadPoolExecutor(self._batching.at_once) as runners:
+            cleaned = [self._preprocessor.clean(post.text) for post in window.posts]
+            text_features = self._encode(cleaned, window.decoding, runners)
+
+            decoded = (future.result() for future in window.decoding)
+            images = [next(decoded) if post.images else None for post in window.posts]
             encoded = [
                 _EncodedPost(text, text_features.get(text), _features_of(image))
                 for text, image in zip(cleaned, images, strict=True)
@@ -117,10 +145,10 @@ class Engine:
 
     def _encode(self, cleaned: list[str], decoding: list[Future[PostImage]], runners: Executor) -> FeaturesByKey:
         """Encode what the caches lack. The texts' features are returned, and each image is given its own."""
-        text_features = {text: self._text_cache[text] for text in cleaned if text in self._text_cache}
+        text_features = {text: features for text in cleaned if (features := self._text_cache.get(text))}
         new_texts = [text for text in dict.fromkeys(cleaned) if text and text not in text_features]
         text_runs = [runners.submit(self._encode_texts, batch) for batch in self._text_batches(new_texts)]
-        image_batches = batched(_new_images(decoding), self._batching.images)
+        image_batches = batched(self._new_images(decoding), self._batching.images)
         image_runs = [runners.submit(self._encode_images, batch) for batch in image_batches]
         for run in text_runs:
             text_features |= run.result()
@@ -128,6 +156,18 @@ class Engine:
         for run in image_runs:
             self._image_cache.update(run.result())
         return text_features
+
+    def _new_images(self, decoding: Iterable[Future[PostImage]]) -> Iterator[ImageInProgress]:
+        """Yield each image that needs encoding once, as soon as it is decoded."""
+        seen = set()
+        for future in decoding:
+            image = future.result()
+            if isinstance(image, ImageInProgress) and image.inputs is not None and image not in seen:
+                seen.add(image)
+                if features := self._image_cache.get(image.key):  # The window before this one has encoded it since.
+                    image.finish(features)
+                else:
+                    yield image
 
     def _text_batches(self, texts: list[str]) -> Iterator[list[str]]:
         lengths = dict(zip(texts, self._preprocessor.count_tokens(texts), strict=True))
@@ -142,7 +182,7 @@ class Engine:
     def _encode_texts(self, texts: list[str]) -> FeaturesByKey:
         outputs: Arrays = {}
         for name, token_format in self._format.token_formats.items():
-            outputs |= self._encoders[name].run(self._preprocessor.token_inputs(token_format, texts))
+            outputs |= self._run(self._encoders[name], self._preprocessor.token_inputs(token_format, texts))
         return dict(zip(texts, _unstack(outputs), strict=True))
 
     def _encode_images(self, images: list[ImageInProgress]) -> FeaturesByKey:
@@ -150,11 +190,10 @@ class Engine:
         inputs = {name: np.concatenate([single[name] for single in singles]) for name in singles[0]}
         outputs: Arrays = {}
         for name in self._format.pixel_formats:
-            outputs |= self._encoders[name].run(inputs)
+            outputs |= self._run(self._encoders[name], inputs)
         features = dict(zip((image.key for image in images), _unstack(outputs), strict=True))
         for image in images:
-            with image.lock:
-                image.features, image.inputs = features[image.key], None
+            image.finish(features[image.key])
         return features
 
     def _run_head(self, posts: list[_EncodedPost], runners: Executor) -> dict[int, dict[str, float]]:
@@ -173,18 +212,8 @@ class Engine:
         )
         inputs |= _stack([post.text_features or self._no_text for post in posts])
         inputs |= _stack([post.image_features or self._no_image for post in posts])
-        columns = {name: values.tolist() for name, values in self._head.run(inputs).items()}
+        columns = {name: values.tolist() for name, values in self._run(self._head, inputs).items()}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _new_images(decoding: Iterable[Future[PostImage]]) -> Iterator[ImageInProgress]:
-    """Yield each image that needs encoding once, as soon as it is decoded."""
-    yielded = set()
-    for future in decoding:
-        image = future.result()
-        if isinstance(image, ImageInProgress) and image.inputs is not None and image not in yielded:
-            yielded.add(image)
-            yield image
 
 
 def _features_of(image: PostImage) -> Arrays | None:
@@ -194,10 +223,6 @@ def _features_of(image: PostImage) -> Arrays | None:
 def _zero_outputs(graphs: Iterable[Graph]) -> Arrays:
     """Make the features that stand in for a missing text or image."""
     return {name: np.zeros(shape, np.float32) for graph in graphs for name, shape in graph.shapes.items()}
-
-
-def _cache(size_in_bytes: int, example: Arrays) -> "LRUCache[str, Arrays]":
-    return LRUCache(min(_MAX_CACHED, size_in_bytes // sum(array.nbytes for array in example.values())))
 
 
 def _stack(rows: Sequence[Arrays]) -> Arrays:

@@ -8,7 +8,8 @@ from PIL import Image
 
 from eanbs.hashing import digest
 from eanbs.post import ImageContent, ImageProblem, UnusableImage
-from eanbs.preprocessing.images import read_file, with_decoded
+from eanbs.preprocessing.image_bytes import reading
+from eanbs.preprocessing.images import with_decoded
 from eanbs.preprocessing.inputs import Arrays, InputFormat
 from eanbs.preprocessing.quality import QualityFilter
 
@@ -24,6 +25,10 @@ class ImageInProgress:
     problem: ImageProblem | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
+    def finish(self, features: Arrays) -> None:
+        with self.lock:
+            self.features, self.inputs = features, None
+
 
 class Decoder:
     def __init__(self, filter: QualityFilter, format: InputFormat, cached: Callable[[str], Arrays | None]) -> None:
@@ -34,8 +39,12 @@ class Decoder:
 
     def open(self, content: ImageContent) -> ImageInProgress:
         """Make an image's inputs, unless that has been done. Raises `UnusableImage`."""
-        source = content if isinstance(content, Image.Image) else read_file(content)
-        key = digest(source) if isinstance(source, bytes) else with_decoded(source, _pixels_key)
+        if isinstance(content, Image.Image):
+            return self._open(content, with_decoded(content, _pixels_key))
+        with reading(content) as source:
+            return self._open(source, digest(source))
+
+    def _open(self, source: bytes | Image.Image, key: str) -> ImageInProgress:
         with self._lock:
             if key not in self._images:
                 self._images[key] = ImageInProgress(key, self._cached(key))
@@ -43,7 +52,7 @@ class Decoder:
         with image.lock:
             if image.features is None and image.inputs is None and image.problem is None:
                 try:
-                    image.inputs = with_decoded(source, self._inputs)
+                    image.inputs = with_decoded(source, self._inputs, self._format.decoded_side)
                 except UnusableImage as error:
                     image.problem = error.problem
         if image.problem:

@@ -13,7 +13,14 @@ from eanbs.training.one_fold import TrainedFold
 from eanbs.verdicts import Tally
 
 _HELD_OUT = pl.Schema(
-    {"key": pl.String, "label": pl.Int8, "case": pl.String, "p_fake": pl.Float32, "familiar": pl.Boolean}
+    {
+        "key": pl.String,
+        "label": pl.Int8,
+        "fold": pl.Int32,
+        "case": pl.String,
+        "p_fake": pl.Float32,
+        "familiar": pl.Boolean,
+    }
 )
 
 
@@ -21,7 +28,7 @@ def calibrate(predictor: Predictor, folds: Sequence[TrainedFold], new_story: New
     """Set the predictor's weights and its tally for each case, and return each held-out post's score in each case."""
     scored = [_HELD_OUT.to_frame()]
     for number, case in enumerate(CASES):
-        parts = [fold.held_out[case] for fold in folds if case in fold.held_out]
+        parts = [fold.held_out[case].with_columns(fold=at) for at, fold in enumerate(folds) if case in fold.held_out]
         if not parts:
             continue
         posts = pl.concat(parts)
@@ -30,7 +37,9 @@ def calibrate(predictor: Predictor, folds: Sequence[TrainedFold], new_story: New
             predictor.weights[number], predictor.bias[number] = _fit_weights(opinions, posts, new_story)
         p_fake = predictor.combine(opinions, margin, torch.full((len(posts),), number)).numpy()
         predictor.policy.held_out[case] = Tally.count(posts["label"].to_numpy(), p_fake, post_weights(posts))
-        scored.append(posts.select("key", "label", case=pl.lit(case), p_fake=p_fake, familiar=pl.col("margin") >= 0))
+        scored.append(
+            posts.select("key", "label", "fold", case=pl.lit(case), p_fake=p_fake, familiar=pl.col("margin") >= 0)
+        )
     return pl.concat(scored)
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import torch
 from numpy.typing import NDArray
 
 from eanbs.config import Params
@@ -15,6 +14,7 @@ from eanbs.curation.shards import Shards
 from eanbs.encoders.bert import MeanOfTokens
 from eanbs.encoders.cache import Features
 from eanbs.encoders.encoder import Encoder, find_encoders
+from eanbs.encoders.encoding import encode_images, encode_texts
 from eanbs.encoders.frozen import best_device
 from eanbs.encoders.loading import load_tokenizer
 from eanbs.encoders.table import EncoderRow
@@ -36,16 +36,20 @@ def run(workspace: Workspace, params: Params) -> Summary:
 
     posts = load_posts(workspace)
     cleaned = [preprocessor.clean(text) for text in posts["text"]]
-    texts = [_NOTHING, *_by_length({*cleaned} - {_NOTHING}, preprocessor)]
+    texts = sorted({_NOTHING, *cleaned})
     images = [_NOTHING, *posts["image"].drop_nulls().unique().sort()]
+    # Test posts are encoded in full precision, so that their predictions are those that the bundle gives.
+    is_test = posts["split"] == "test"
+    rough_texts = set(texts).difference(pl.Series(cleaned).filter(is_test))
+    rough_images = set(images).difference(posts["image"].filter(is_test))
     shards = Shards(workspace.images)
     features: list[Feature] = []
     for encoder in encoders:
         if isinstance(format := encoder.row.preprocessing, TokenFormat):
-            outputs = encoder.encode_texts(preprocessor.tokenizer(format), texts)
+            outputs = encode_texts(encoder, preprocessor.tokenizer(format), texts, rough_texts)
             features += _store(outputs, len(texts), encoder.row, folder)
         else:
-            outputs = encoder.encode_images(images, lambda key: shards.content(key) if key else None)
+            outputs = encode_images(encoder, images, lambda key: shards.content(key) if key else b"", rough_images)
             features += _store(outputs, len(images), encoder.row, folder)
 
     index = posts.select(
@@ -69,12 +73,6 @@ def _save_tokenizers(encoders: Sequence[Encoder], params: Params, folder: Path) 
             load_tokenizer(encoder.weights, format, params.text.max_tokens).save(str(folder / format.tokenizer_file))
     formats = {encoder.row.name: encoder.row.preprocessing for encoder in encoders}
     return Preprocessor(folder, InputFormat(params.text.cleaning, formats))
-
-
-def _by_length(texts: set[str], preprocessor: Preprocessor) -> list[str]:
-    """Sort texts by their number of tokens, so that a batch of neighbours holds little padding."""
-    listed = list(texts)
-    return [text for _, text in sorted(zip(preprocessor.count_tokens(listed), listed, strict=True))]
 
 
 def _positions(values: Sequence[str], distinct: Sequence[str]) -> pl.Series:
@@ -102,7 +100,6 @@ def _narrow_word_table(text_encoder: Encoder) -> NDArray[np.float16]:
     network = text_encoder.network.module
     assert isinstance(network, MeanOfTokens)
     table = network.word_table().cpu()
-    centred = table - table.mean(0)
-    components = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -WORD_WIDTH:]
-    narrow = centred @ components
-    return (narrow / narrow.std()).half().numpy()
+    centred = table.sub_(table.mean(0)).numpy()  # NumPy multiplies several times faster here than PyTorch.
+    narrow = centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, -WORD_WIDTH:]
+    return (narrow / narrow.std()).astype(np.float16)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from torch import nn
 
 from eanbs.config import Params
 from eanbs.curation.folds import is_new_to
 from eanbs.encoders.frozen import best_device
+from eanbs.model.familiarity import Familiarity
 from eanbs.model.network import Eanbs, Sizes
 from eanbs.post import CASES, Case, Modality
 from eanbs.training.blend import NewStorySettings, fit_linear
@@ -22,6 +24,8 @@ from eanbs.training.loop import Epoch, fit, predict
 class TrainedFold:
     network: Eanbs
     sizes: Sizes
+    linear: nn.ModuleList
+    familiarity: Familiarity
     epochs: list[Epoch]
     held_out: dict[Case, pl.DataFrame]
     """The held-out posts that can be shown as each case, with their `margin` of familiarity and their `opinions`."""
@@ -38,7 +42,8 @@ def train_fold(
     training: Dataset, held_out: Dataset, modalities: Sequence[Modality], new_story: NewStorySettings, params: Params
 ) -> TrainedFold:
     network, sizes, epochs = train_network(training, held_out, params)
-    models = [network, *fit_linear(training, new_story).to(best_device())] if params.model.blend else [network]
+    linear = fit_linear(training, new_story) if params.model.blend else nn.ModuleList()
+    models = [network, *linear.to(best_device())]
     familiarity = fit_familiarity(training, modalities)
     new_posts = held_out.where(is_new_to(training.posts))
     results = {}
@@ -47,7 +52,7 @@ def train_fold(
             logits = np.stack([predict(model, shown) for model in models], 1)
             margin = predict(familiarity, shown, ngrams=False)
             results[case] = shown.posts.select("key", "label", "group", opinions=logits, margin=margin)
-    return TrainedFold(network.cpu(), sizes, epochs, results)
+    return TrainedFold(network.cpu(), sizes, linear.cpu(), familiarity, epochs, results)
 
 
 def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[Case]:

@@ -8,13 +8,16 @@ from pydantic import TypeAdapter
 
 from eanbs.metrics import Estimate
 
+FIRST_FOLD = "first_fold"
+"""This folder holds a predictor of the first fold's models alone, to which that fold's held-out posts are new."""
+
 _ESTIMATE: TypeAdapter[Estimate | None] = TypeAdapter(Estimate | None)
 
 
 @dataclass(frozen=True)
 class TrainingRecord:
     held_out: pl.DataFrame
-    """The `key`, `label`, `p_fake` and `familiar` of each held-out post, from models that did not learn from it."""
+    """The `key`, `label`, `fold`, `p_fake` and `familiar` of each held-out post, by models that did not learn it."""
     new_event: Estimate | None
 
     def save(self, folder: Path) -> None:

@@ -20,7 +20,7 @@ from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.loop import make_repeatable
 from eanbs.training.new_story import study_new_stories
 from eanbs.training.one_fold import TrainedFold, train_fold
-from eanbs.training.record import TrainingRecord
+from eanbs.training.record import FIRST_FOLD, TrainingRecord
 from eanbs.verdicts import Policy
 from eanbs.workspace import Summary, Workspace
 
@@ -48,6 +48,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     held_out = calibrate(predictor, folds, new_story)
 
     predictor.save(workspace.model)
+    _first_fold_alone(folds[0], predictor, params).save(workspace.model / FIRST_FOLD)
     # The cases come with `both` first, so a post's first score is that of the case in which it came.
     TrainingRecord(held_out.unique("key", keep="first", maintain_order=True), estimate).save(workspace.model)
     history = [{"network": number, **asdict(epoch)} for number, fold in enumerate(folds, 1) for epoch in fold.epochs]
@@ -86,6 +87,13 @@ def _join_folds(folds: Sequence[TrainedFold], modalities: list[Modality], params
     sizes = [fold.sizes for fold in folds]
     predictor = Predictor(Blueprint(model=params.model, networks=sizes, modalities=modalities, policy=policy))
     predictor.networks = nn.ModuleList(fold.network for fold in folds)
+    return predictor
+
+
+def _first_fold_alone(fold: TrainedFold, whole: Predictor, params: Params) -> Predictor:
+    predictor = _join_folds([fold], whole.blueprint.modalities, params)
+    predictor.linear, predictor.familiarity = fold.linear, fold.familiarity
+    predictor.weights, predictor.bias = whole.weights, whole.bias
     return predictor
 
 

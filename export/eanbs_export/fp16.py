@@ -12,17 +12,18 @@ from eanbs_export.rewriting import Rewrite
 
 def write_fp16(source: Path, path: Path) -> None:
     rewrite = Rewrite(source)
-    floats = {name for name, tensor in rewrite.tensors.items() if tensor.data_type == TensorProto.FLOAT}
-    # Word tables are most of the weights and none of the work. They stay shared, and what is looked up is cast.
-    tables = {node.input[0] for node in rewrite.graph.node if node.op_type == "Gather"} & floats
-    for name in sorted(floats - tables):
-        rewrite.constant(name, _half(rewrite.read(name)))
-    renamed = {each.name: f"{each.name}/fp16" for each in rewrite.graph.output}
+    for name, tensor in rewrite.tensors.items():
+        if tensor.data_type == TensorProto.FLOAT:
+            rewrite.constant(name, _half(rewrite.read(name)))
+    # The large weights are stored in half precision, and are used as they are.
+    renamed = rewrite.widened | {each.name: f"{each.name}/fp16" for each in rewrite.graph.output}
     for each in rewrite.graph.input:
         if each.type.tensor_type.elem_type == TensorProto.FLOAT:
             renamed[each.name] = rewrite.add("Cast", [each.name], f"{each.name}/fp16", to=TensorProto.FLOAT16)
 
     for node in rewrite.graph.node:
+        if node.output[0] in rewrite.widened:
+            continue
         for names in (node.input, node.output):
             names[:] = [renamed.get(name, name) for name in names]
         for attribute in node.attribute:
@@ -31,9 +32,6 @@ def write_fp16(source: Path, path: Path) -> None:
             elif attribute.t.data_type == TensorProto.FLOAT:
                 attribute.t.CopyFrom(numpy_helper.from_array(_half(numpy_helper.to_array(attribute.t))))
         rewrite.keep(node)
-        if node.op_type == "Gather" and node.input[0] in tables:
-            result, node.output[0] = node.output[0], f"{node.output[0]}/fp32"
-            rewrite.add("Cast", [node.output[0]], result, to=TensorProto.FLOAT16)
     for each in rewrite.graph.output:
         rewrite.add("Cast", [renamed[each.name]], each.name, to=TensorProto.FLOAT)
     rewrite.save(path)

@@ -1,11 +1,10 @@
-"""Write each part of the model as an ONNX graph, and compose the fused one."""
+"""Write a part of the model as an ONNX graph."""
 
 import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
@@ -18,6 +17,9 @@ from eanbs.model.predictor import Predictor
 
 OPSET = 23
 """This is the first opset with a fused Attention operator."""
+POOLING_OPSET = 21
+"""This is the last opset at which onnxruntime has a CUDA kernel for MaxPool."""
+_LARGE = 1024
 _SECOND_AXIS = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}, "ngram_ids": {1: "ngrams"}}
 
 
@@ -41,10 +43,10 @@ class _Head(nn.Module):
         return tuple(outputs[name] for name in self.outputs)
 
 
-def write_encoder(encoder: Encoder, example: Inputs, bundle: Path) -> None:
+def write_encoder(encoder: Encoder, example: Inputs, folder: Path) -> None:
     row = encoder.row
     _write_graph(
-        encoder.network.module, row.preprocessing.input_names, row.outputs, example, graph_path(bundle, row.name)
+        encoder.network.module, row.preprocessing.input_names, row.outputs, example, graph_path(folder, row.name)
     )
 
 
@@ -58,6 +60,7 @@ def _write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str
     tensors = tuple(example[name] for name in inputs)
     axes = [{0: "batch", **_SECOND_AXIS.get(name, {})} for name in inputs]
     dynamic = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes)
+    has_pooling = any(isinstance(each, nn.MaxPool2d) for each in module.modules())
     for library in ("torch.onnx", "onnxscript"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -67,7 +70,7 @@ def _write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str
             input_names=inputs,
             output_names=outputs,
             dynamic_shapes=(dynamic,) if isinstance(module, _Head) else dynamic,
-            opset_version=OPSET,
+            opset_version=POOLING_OPSET if has_pooling else OPSET,
             verbose=False,
         )
     assert program is not None
@@ -79,25 +82,22 @@ def _write_graph(module: nn.Module, inputs: Sequence[str], outputs: Sequence[str
         value.shape = ir.Shape([names.get(axis, size) for axis, size in enumerate(value.shape)])
     # The exporter's notes hold stack traces, with the paths of the machine that trained.
     ClearMetadataAndDocStringPass()(model)
+    _store_in_half_precision(model.graph)
     ir.save(model, path, external_data=f"{path.stem}.weights")
 
 
-def fuse(parts: Sequence[Path], path: Path) -> None:
-    """Join the parts into one graph, where their names match. It points at their weight files, and copies none."""
-    models = [onnx.load(part, load_external_data=False) for part in parts]
-    graphs = [
-        onnx.compose.add_prefix_graph(model.graph, f"{part.stem}/", rename_inputs=False, rename_outputs=False)
-        for model, part in zip(models, parts, strict=True)
-    ]
-    produced = {output.name for graph in graphs for output in graph.output}
-    inputs = {each.name: each for graph in graphs for each in graph.input if each.name not in produced}
-    fused = onnx.helper.make_graph(
-        [node for graph in graphs for node in graph.node],
-        "eanbs",
-        list(inputs.values()),
-        list(graphs[-1].output),
-        [tensor for graph in graphs for tensor in graph.initializer],
-    )
-    opsets = {opset.domain: opset for model in models for opset in model.opset_import}
-    model = onnx.helper.make_model(fused, opset_imports=list(opsets.values()), ir_version=models[0].ir_version)
-    path.write_bytes(model.SerializeToString())
+def _store_in_half_precision(graph: ir.Graph) -> None:
+    """Halve each large weight that loses nothing by it. The graph widens it again, which a runtime does as it loads."""
+    for name, value in list(graph.initializers.items()):
+        if value.const_value is None or value.dtype != ir.DataType.FLOAT or value.const_value.size < _LARGE:
+            continue
+        wide = torch.tensor(value.const_value.numpy())
+        if not torch.equal(narrow := wide.half(), wide):
+            continue
+        stored = ir.val(f"{name}/stored", const_value=ir.tensor(narrow.numpy()))
+        cast = ir.node("Cast", [stored], {"to": ir.DataType.FLOAT})
+        graph.insert_before(graph[0], cast)
+        value.replace_all_uses_with(cast.outputs[0])
+        del graph.initializers[name]
+        graph.register_initializer(stored)
+        cast.outputs[0].name = name

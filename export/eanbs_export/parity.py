@@ -39,18 +39,14 @@ def raw_posts(posts: pl.DataFrame, shards: Shards) -> list[Post]:
 
 
 def model_inputs(posts: pl.DataFrame, shards: Shards, preprocessor: Preprocessor) -> Arrays:
-    images = [shards.image(key) if key else None for key in posts["image"]]
+    images = [preprocessor.decode(shards.content(key)) if key else None for key in posts["image"]]
     return preprocessor.model_inputs(posts["text"].to_list(), images)
 
 
-@torch.no_grad()
 def run_encoders(encoders: Sequence[Encoder], arrays: Arrays) -> Inputs:
     """Return the inputs together with each encoder's outputs, in full precision."""
-    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    for encoder in encoders:
-        outputs = encoder.network.module(*(tensors[name] for name in encoder.row.preprocessing.input_names))
-        tensors.update(zip(encoder.row.outputs, outputs, strict=True))
-    return tensors
+    outputs = {name: array for encoder in encoders for name, array in encoder.run(arrays).items()}
+    return {name: torch.from_numpy(array) for name, array in (arrays | outputs).items()}
 
 
 def check_parity(bundle: Path, posts: Sequence[Post], arrays: Arrays, expected: NDArray[np.float32]) -> float:

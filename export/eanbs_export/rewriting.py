@@ -18,10 +18,20 @@ class Rewrite:
         self.model = onnx.load(source, load_external_data=False)
         self.graph = self.model.graph
         self.tensors = {tensor.name: tensor for tensor in self.graph.initializer}
+        casts = (node for node in self.graph.node if node.op_type == "Cast" and node.input[0] in self.tensors)
+        self.widened = {node.output[0]: node.input[0] for node in casts if node.input[0].endswith("/stored")}
+        """The weights that the graph widens from half precision, each with the name under which it is stored."""
         self._new: dict[str, NDArray[Any]] = {}
         self._nodes: list[onnx.NodeProto] = []
 
+    def rank(self, name: str) -> int | None:
+        """Return the number of a weight's axes, or None if this is no weight."""
+        tensor = self.tensors.get(self.widened.get(name, name))
+        return None if tensor is None else len(tensor.dims)
+
     def read(self, name: str) -> NDArray[Any]:
+        if name in self.widened:
+            return self.read(self.widened[name]).astype(np.float32)
         tensor = onnx.TensorProto()
         tensor.CopyFrom(self.tensors[name])  # Reading fills the tensor in, and the original must stay a reference.
         return numpy_helper.to_array(tensor, str(self._folder))
@@ -38,21 +48,28 @@ class Rewrite:
         return output
 
     def save(self, path: Path) -> None:
-        """Save a graph of the nodes that were kept or added, in that order."""
-        used = {name for node in self._nodes for name in node.input}
+        """Save a graph of the nodes that were kept or added, in that order, but for those that nothing needs."""
+        used = {output.name for output in self.graph.output}
+        nodes: list[onnx.NodeProto] = []
+        for node in reversed(self._nodes):
+            if used.intersection(node.output) - self._new.keys():
+                used.update(node.input)
+                nodes.insert(0, node)
         tensors = [tensor for name, tensor in self.tensors.items() if name in used and name not in self._new]
         weights = path.with_suffix(".weights")
         with weights.open("wb") as file:
-            for name, value in self._new.items():
+            for name, value in filter(lambda item: item[0] in used, self._new.items()):
                 tensors.append(tensor := numpy_helper.from_array(np.asarray(value), name))
                 if value.nbytes >= _ALIGNMENT:
                     file.write(bytes(-file.tell() % _ALIGNMENT))
                     external_data_helper.set_external_data(tensor, weights.name, file.tell(), value.nbytes)
                     file.write(tensor.raw_data)
                     tensor.ClearField("raw_data")
-        graph = onnx.helper.make_graph(self._nodes, self.graph.name, self.graph.input, self.graph.output, tensors)
+        if not weights.stat().st_size:
+            weights.unlink()
+        graph = onnx.helper.make_graph(nodes, self.graph.name, self.graph.input, self.graph.output, tensors)
         opsets = {opset.domain: opset.version for opset in self.model.opset_import}
-        opsets |= {node.domain: 1 for node in self._nodes if node.domain}
+        opsets |= {node.domain: 1 for node in nodes if node.domain}
         imports = [onnx.helper.make_opsetid(*opset) for opset in opsets.items()]
         model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=self.model.ir_version)
         path.write_bytes(model.SerializeToString())

@@ -1,33 +1,34 @@
 """The stage `export`: write the trained model as a bundle."""
 
+import json
 import logging
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import torch
 
-from eanbs.bundle import Manifest, graph_path
+from eanbs.bundle import PROBES, Manifest, graph_path
 from eanbs.config import Params
 from eanbs.curation.folds import is_held_out
 from eanbs.curation.quality import quality_filter
 from eanbs.curation.shards import Shards
-from eanbs.encoders.encoder import Encoder, find_encoders
+from eanbs.encoders.encoder import Encoder, find_copy_encoder, find_encoders
 from eanbs.errors import EanbsError
 from eanbs.files import replacing
 from eanbs.hashing import hash_file
 from eanbs.metrics import Metrics
-from eanbs.model.features import Inputs
 from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset, Description
 from eanbs.workspace import Summary, Workspace
-from eanbs_export.copies import write_copy_encoder
-from eanbs_export.graphs import fuse, write_encoder, write_head
+from eanbs_export.encoders import export_copy_encoder, export_model_encoder
+from eanbs_export.fusing import fuse
+from eanbs_export.graphs import write_head
 from eanbs_export.parity import check_parity, model_inputs, parity_posts, raw_posts, run_encoders
-from eanbs_export.probes import write_probes
-from eanbs_export.variants import write_variants
+from eanbs_export.samples import probe_inputs
+from eanbs_export.variants import judge_variants
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,15 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
     arrays = model_inputs(posts, shards, dataset.preprocessor)
     example = run_encoders(encoders, arrays)
 
-    _write_graphs(encoders, predictor, example, bundle)
-    write_probes(encoders, dataset.preprocessor, bundle)
+    exported = [export_model_encoder(encoder, dataset.preprocessor) for encoder in encoders]
+    copy_encoder = _copy_encoder_of_the_index(workspace, params)
+    for each in (*exported, export_copy_encoder(copy_encoder)):
+        each.copy_to(bundle)
+    log.info("Exporting the head graph")
+    write_head(predictor, example, bundle)
+    fuse([graph_path(bundle, name) for name in (*description.encoders, "head")], bundle / "model.onnx")
+    probes = {name: array for each in exported for name, array in each.probes().items()}
+    np.savez(bundle / PROBES, allow_pickle=False, **probe_inputs(dataset.preprocessor) | probes)
     for token_format in description.format.token_formats.values():
         shutil.copyfile(workspace.features / token_format.tokenizer_file, bundle / token_format.tokenizer_file)
     shutil.copyfile(workspace.model_card, bundle / workspace.model_card.name)
@@ -59,7 +67,7 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         inputs=description.format,
         quality_filter=quality_filter(params.quality, workspace.root),
         encoders=description.encoders,
-        copy_encoder=write_copy_encoder(bundle, workspace, params),
+        copy_encoder=copy_encoder.origin,
         data_revision=hash_file(workspace.splits),
         weights_revision=weights_revision(workspace.model),
         modalities=predictor.blueprint.modalities,
@@ -68,7 +76,8 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         metrics=Metrics.model_validate_json(workspace.metrics.read_bytes()),
         profile=profile(held_out.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows()),
     )
-    manifest.variants = write_variants(bundle, manifest, dataset, shards, predictor)
+    manifest.variants = judge_variants(exported, dataset, workspace)
+    _drop_refused_variants(manifest, bundle)
     manifest.seal(bundle)
 
     with torch.no_grad():
@@ -79,6 +88,7 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         "parity_posts": len(posts),
         "parity_difference": difference,
         "variants": variants,
+        "variants_checked_on": "cpu",
         "megabytes": round(size / 1e6),
     }
 
@@ -92,11 +102,15 @@ def _encoders_of_the_features(description: Description, workspace: Workspace, pa
     return encoders
 
 
-def _write_graphs(encoders: Sequence[Encoder], predictor: Predictor, example: Inputs, bundle: Path) -> None:
-    for encoder in encoders:
-        log.info("Exporting the %s graph", encoder.row.name)
-        write_encoder(encoder, example, bundle)
-    log.info("Exporting the head graph")
-    write_head(predictor, example, bundle)
-    parts = [*(encoder.row.name for encoder in encoders), "head"]
-    fuse([graph_path(bundle, name) for name in parts], bundle / "model.onnx")
+def _copy_encoder_of_the_index(workspace: Workspace, params: Params) -> Encoder:
+    """Find the revision that indexed the labelled posts, so that new pictures can be traced among them."""
+    revision = json.loads(workspace.summary("dedupe").read_bytes())["encoder_revision"]
+    return find_copy_encoder(params, workspace.root, revision)
+
+
+def _drop_refused_variants(manifest: Manifest, bundle: Path) -> None:
+    for precision, variant in manifest.variants.items():
+        if not variant.shipped:
+            log.warning("%s strays too far from full precision, and is left out: %s", precision, variant)
+            for path in bundle.glob(f"*.{precision}.*"):
+                path.unlink()

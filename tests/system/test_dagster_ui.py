@@ -69,7 +69,7 @@ class Ui:
 
     def unsynced(self, *names):
         """Open "Materialize unsynced" until it lists these assets, and return its dialog."""
-        dialog = self.page.get_by_role("dialog")
+        dialog = self.page.locator(".dagster-dialog")
 
         def lists_them():
             self.open("asset-groups")

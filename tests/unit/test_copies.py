@@ -37,7 +37,8 @@ def test_two_crowds_of_one_picture_are_joined():
     """Each crowd is larger than the number of neighbours that a picture looks at."""
     images = [picture(0)] * 12 + [captioned(picture(0))] * 12 + [picture(1)]
     vectors = np.array([[1, 0]] * 12 + [[0.8, 0.6]] * 12 + [[0.9, 0.436]], np.float32)
-    assert cluster_pictures(vectors, images.__getitem__) == [0] * 24 + [24]
+    files = {f"crowd-{number}": encoded(image) for number, image in enumerate(images)}
+    assert cluster_pictures(list(files), vectors, files.get) == [0] * 24 + [24]
 
 
 ENGLISH = "Police confirm that two suspects are holding hostages inside the city centre cafe"

@@ -13,10 +13,11 @@ import transformers
 from safetensors.torch import load_file
 
 from eanbs import Detector, EanbsError
-from eanbs.encoders import cnn, table
+from eanbs.encoders import cnn, siglip, table
 from eanbs.encoders.bert import MeanOfTokens
-from eanbs.encoders.cache import cached_features
 from eanbs.encoders.encoder import Encoder
+from eanbs.encoders.encoding import encode_texts
+from eanbs.encoders.loading import load_tokenizer
 from eanbs.encoders.weights import find_weights
 from tests import tiny
 from tests.helpers import picture
@@ -55,38 +56,57 @@ def test_weights_of_another_network_are_refused(networks, resnet, tmp_path):
         MeanOfTokens(find_weights(str(tmp_path), Path(), ""))
 
 
-def test_the_cache_resumes_and_keeps_encoders_apart():
-    asked = []
+@pytest.fixture
+def counting(networks, monkeypatch, tmp_path):
+    """Encodes some texts, and returns their vectors with the number that the cache did not have."""
+    monkeypatch.setenv("EANBS_CACHE", str(tmp_path))
+    encoder = Encoder(table.TEXT_ENCODER, find_weights(networks["text.encoder"], Path(), ""))
+    tokenizer, run = load_tokenizer(encoder.weights, table.WORDS, 128), Encoder.run
 
-    def encode(keys):
-        asked.extend(keys)
-        if asked == list("1234"):
-            raise KeyboardInterrupt
-        return {"x": np.array([[int(key)] for key in keys], np.float16)}
+    def encode(texts, rough=(), stop_at=None):
+        sizes = []
 
+        def counted(self, arrays, exact):
+            if sum(sizes) == stop_at:
+                raise KeyboardInterrupt
+            sizes.append(len(arrays["input_ids"]))
+            return run(self, arrays, exact)
+
+        monkeypatch.setattr(Encoder, "run", counted)
+        return np.array([each["text_vector"] for each in encode_texts(encoder, tokenizer, texts, rough)]), sum(sizes)
+
+    return encode
+
+
+def test_the_cache_resumes_and_gives_no_rough_vector_for_an_exact_one(counting):
+    texts = ["a", "a b", "a b c"]
     with pytest.raises(KeyboardInterrupt):
-        list(cached_features("one", "12345", encode, "", 2))
-    assert [each["x"][0] for each in cached_features("one", "12345", encode, "", 2)] == [1, 2, 3, 4, 5]
-    list(cached_features("two", "1", encode, "", 2))
-    assert "".join(asked) == "1234" + "345" + "1"
+        counting(texts, rough=texts, stop_at=2)
+    rough, encoded = counting(texts, rough=texts)
+    exact, encoded_again = counting(texts)
+    assert (encoded, encoded_again, counting(texts, rough=["a"])[1]) == (1, 3, 0)
+    np.testing.assert_allclose(rough, exact, atol=0.02)
 
 
 @pytest.mark.parametrize(("damage", "encoded_again"), [(b"NUMPY", 1), (b"SQLite", 2)])
-def test_what_is_damaged_in_the_cache_is_encoded_again(monkeypatch, tmp_path, damage, encoded_again):
-    monkeypatch.setenv("EANBS_CACHE", str(tmp_path))
-    asked = []
+def test_what_is_damaged_in_the_cache_is_encoded_again(counting, tmp_path, damage, encoded_again):
+    vectors, _ = counting(["a", "b"])
+    for file in tmp_path.glob("features/*"):
+        file.write_bytes(file.read_bytes().replace(damage, bytes(len(damage)), 1))
+    again, count = counting(["a", "b"])
+    assert count == encoded_again
+    np.testing.assert_allclose(again, vectors, atol=1e-3)
 
-    def read():
-        def encode(keys):
-            asked.extend(keys)
-            return {"x": np.array([[int(key)] for key in keys], np.float16)}
 
-        return [each["x"][0] for each in cached_features("one", "12", encode, "", 2)]
-
-    read()
-    (file,) = tmp_path.glob("features/*")
-    file.write_bytes(file.read_bytes().replace(damage, bytes(len(damage)), 1))
-    assert (read(), len(asked)) == ([1, 2], 2 + encoded_again)
+def test_siglips_towers_are_those_of_transformers(networks):
+    weights = find_weights(networks["image.weights"], Path(), "")
+    theirs = transformers.SiglipModel.from_pretrained(weights.path)
+    ids, pixels = torch.randint(4, 50, (2, 64)), torch.randn(2, 3, 224, 224)
+    text_tower = siglip.TextTower(weights)
+    theirs.text_model.set_input_embeddings(text_tower.tower.get_input_embeddings())
+    expected = theirs(ids, pixels)
+    torch.testing.assert_close(text_tower(ids)[0], expected.text_embeds)
+    torch.testing.assert_close(siglip.ImageTower(weights)(pixels)[1], expected.image_embeds)
 
 
 @pytest.fixture

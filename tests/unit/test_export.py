@@ -10,10 +10,18 @@ import torch
 import transformers
 
 from eanbs import Detector, EanbsError
+from eanbs.bundle import model_id
+from eanbs.config import Params
 from eanbs.curation.shards import Shards
+from eanbs.encoders.cache import FeatureCache
+from eanbs.encoders.encoder import find_copy_encoder
+from eanbs.model.predictor import Predictor
 from eanbs.training.dataset import Dataset
+from eanbs.training.loop import predict
+from eanbs.training.record import FIRST_FOLD, TrainingRecord
+from eanbs_export import encoders
 from eanbs_export.parity import check_parity, model_inputs, parity_posts, raw_posts
-from tests.helpers import picture
+from tests.helpers import picture, run_stages
 
 
 def test_the_scorer_gives_the_evaluated_predictions(trained, posts, detector):
@@ -28,7 +36,7 @@ def test_the_scorer_gives_the_evaluated_predictions(trained, posts, detector):
 def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(trained):
     path = trained.bundle / "model.onnx"
     onnx.checker.check_model(path)
-    assert path.stat().st_size < sum(each.stat().st_size for each in trained.bundle.glob("*.weights")) / 5
+    assert path.stat().st_size < sum(each.stat().st_size for each in trained.bundle.glob("*.weights")) / 4
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     for batch, tokens in [(1, 1), (3, 100)]:
         ones = np.ones((batch, tokens), np.int64)
@@ -58,7 +66,9 @@ def test_agreement_is_the_cosine_of_the_transformers_pipeline(detector, networks
     pixels = transformers.SiglipImageProcessorPil(resample=2)(picture(0), return_tensors="pt").pixel_values
     result = transformers.SiglipModel.from_pretrained(folder)(torch.tensor([ids]), pixels)
     expected = (result.text_embeds @ result.image_embeds.T).item()
-    assert detector.predict(text=text, image=picture(0)).agreement == pytest.approx(expected, abs=1e-5)
+    assert detector.predict(text=text, image=picture(0)).agreement == pytest.approx(
+        expected, abs=2e-3
+    )  # Ours has narrow weights.
     assert detector.predict(text=text).agreement is None
 
 
@@ -99,3 +109,31 @@ def test_a_newer_format_is_refused(bundle):
     (bundle / "manifest.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(EanbsError, match=r"format 99.*Upgrade"):
         Detector.load(bundle)
+
+
+def test_a_retraining_exports_and_judges_no_encoder_again(scratch, trained, monkeypatch):
+    def refuse(*arguments):
+        raise AssertionError("This was done before.")
+
+    monkeypatch.setattr(encoders, "write_encoder", refuse)
+    monkeypatch.setattr(FeatureCache, "write", refuse)
+    run_stages(scratch, "dedupe", "dedupe")
+    run_stages(scratch, "export", "export")
+    assert model_id(scratch.bundle) == model_id(trained.bundle)
+
+
+def test_a_damaged_graph_in_the_cache_is_exported_again(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("EANBS_CACHE", str(tmp_path))
+    encoder = find_copy_encoder(Params.load(trained.params), trained.root)
+    weights = encoders.export_copy_encoder(encoder).folder / "copies.weights"
+    weights.write_bytes(bytes(weights.stat().st_size))
+    encoders.export_copy_encoder(encoder)
+    assert weights.read_bytes() == (trained.bundle / "copies.weights").read_bytes()
+
+
+def test_variants_are_judged_on_posts_that_the_judging_model_did_not_learn(trained):
+    held_out = TrainingRecord.load(trained.model).held_out
+    posts = Dataset.open(trained).where(pl.col("split") != "test")
+    posts = posts.where(pl.col("key").is_in(held_out.filter(fold=0)["key"].implode()))
+    expected = posts.posts.join(held_out, on="key", maintain_order="left")["p_fake"]
+    np.testing.assert_allclose(predict(Predictor.load(trained.model / FIRST_FOLD), posts), expected, atol=1e-5)

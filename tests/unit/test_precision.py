@@ -8,8 +8,11 @@ import pytest
 
 from eanbs import Detector, EanbsError
 from eanbs.bundle import PROBES, Manifest
-from eanbs.scoring import runtime
+from eanbs.preprocessing.images import decode
+from eanbs.preprocessing.quality import QualityFilter
+from eanbs.scoring import engine, runtime
 from eanbs_export.variants import judge
+from tests.helpers import encoded, picture
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +40,8 @@ def test_a_variant_is_close_to_full_precision_but_is_not_it(trained, detector, s
     assert 1e-6 < np.abs(p_fake(lower, some_posts) - p_fake(detector, some_posts)).mean() < 0.02
 
 
-def test_variants_share_the_word_table_and_fp16_has_fused_attention(trained):
+def test_variants_share_the_weights_and_have_fused_attention(trained):
+    assert not list(trained.bundle.glob("*.fp16.weights"))
     for precision in ("int8", "fp16"):
         graph = onnx.load(trained.bundle / f"text.{precision}.onnx", load_external_data=False).graph
         assert "text.weights" in {entry.value for tensor in graph.initializer for entry in tensor.external_data}
@@ -58,10 +62,10 @@ def test_repeats_and_missing_modalities_reach_no_encoder(trained, some_posts, mo
 
 
 def test_only_a_close_variant_ships():
-    labels, expected = np.array([0, 0, 1, 1]), np.array([0.1, 0.5, 0.51, 0.9])
+    labels, expected = np.repeat([0, 0, 1, 1], 10), np.repeat([0.1, 0.5, 0.51, 0.9], 10)
     assert judge(labels, expected, expected + 0.01, {}).shipped
     assert not judge(labels, expected, expected + 0.03, {}).shipped
-    assert not judge(labels, expected, expected[[0, 2, 1, 3]], {}).shipped
+    assert not judge(labels, expected, np.repeat([0.1, 0.51, 0.5, 0.9], 10), {}).shipped
     assert not judge(labels, expected, expected * np.nan, {}).shipped
 
 
@@ -95,3 +99,48 @@ def test_a_variant_that_did_not_ship_is_refused_by_name(bundle):
 def test_cuda_agrees_with_the_cpu(trained, detector, some_posts, precision, tolerance):
     on_gpu = Detector.load(trained.bundle, "cuda", precision)
     np.testing.assert_allclose(p_fake(on_gpu, some_posts), p_fake(detector, some_posts), atol=tolerance)
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    """The engine takes its path for CUDA, over graphs that run on the CPU. This yields the shapes that they get."""
+    shapes = set()
+
+    class OnTheCpu(runtime.Graph):
+        failure = None
+
+        def __init__(self, path, device):
+            super().__init__(path, "cpu")
+            self.device = device
+
+        def run(self, arrays):
+            if self.failure and self.device == "cuda" and "p_fake" in self.shapes:
+                raise RuntimeError(self.failure)
+            shapes.update(arrays[name].shape for name in self.inputs)
+            return super().run(arrays)
+
+    monkeypatch.setattr(engine, "Graph", OnTheCpu)
+    monkeypatch.setattr("eanbs.scoring.detector.gpu_present", lambda: True)
+    return OnTheCpu, shapes
+
+
+def test_a_gpu_gets_few_shapes_and_padding_changes_no_score(trained, detector, some_posts, pretend_gpu):
+    padded = Detector.load(trained.bundle, "cuda", "fp32")
+    np.testing.assert_allclose(p_fake(padded, some_posts), p_fake(detector, some_posts), atol=1e-5)
+    assert {shape[0] for shape in pretend_gpu[1]} <= {1, 4, 16, 64}
+    assert all(shape[1] % 16 == 0 for shape in pretend_gpu[1] if len(shape) == 2)
+
+
+def test_a_gpu_that_cannot_run_a_graph_is_found_out_at_load(trained, pretend_gpu, caplog):
+    pretend_gpu[0].failure = "no kernel image is available"
+    assert Detector.load(trained.bundle, "auto", "fp32").device == "cpu"
+    assert "no kernel image" in caplog.text
+    with pytest.raises(EanbsError, match=r"no kernel image.*R580"):
+        Detector.load(trained.bundle, "cuda")
+
+
+def test_a_large_jpeg_is_decoded_small_and_scores_nearly_alike(detector):
+    content = encoded(picture(0).resize((2048, 1536)), "JPEG")
+    assert decode(content, 360).size == (512, 384)
+    assert QualityFilter(1000).check(decode(content, 360))
+    assert 0 < abs(detector.predict(None, content).p_fake - detector.predict(None, decode(content)).p_fake) < 0.01

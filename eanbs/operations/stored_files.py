@@ -1,0 +1,34 @@
+"""Give a release the files that DVC's cache or an earlier release already holds, without storing them again."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from eanbs.fingerprints import list_files
+from eanbs.hashing import hash_file
+
+_SMALLEST = 2**16
+_WRITABLE = 0o222
+
+
+class StoredFiles:
+    """The large, read-only files in some folders. Nothing ever changes such a file in place."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._by_size: dict[int, dict[int, Path]] = defaultdict(dict)
+        for path, _, status in list_files(folders):
+            if status.st_size >= _SMALLEST and not status.st_mode & _WRITABLE:
+                self._by_size[status.st_size][status.st_ino] = Path(path)
+
+    def link_or_copy(self, source: str, target: str) -> None:
+        """Make `target` a hard link to a stored file with the content of `source`, or else a copy of it."""
+        own = Path(source)
+        for twin in self._by_size[own.stat().st_size].values():
+            with suppress(OSError):  # Some file systems have no links, and none links across disks.
+                # DVC can be set to link the workspace's own file, which its user may edit.
+                if not twin.samefile(own) and hash_file(twin) == hash_file(own):
+                    Path(target).hardlink_to(twin)
+                    return
+        shutil.copyfile(source, target)
