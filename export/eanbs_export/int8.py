@@ -164,7 +164,7 @@ def _quantise_convolutions(source: Path, path: Path, samples: Sequence[Arrays]) 
     logging.disable(logging.WARNING)  # It advises on the root logger.
     try:
         with TemporaryDirectory() as folder:
-            onnx.save(_with_plain_weights(source), whole := Path(folder) / "whole.onnx")  # It writes beside its input.
+            onnx.save(with_plain_weights(source), whole := Path(folder) / "whole.onnx")  # It writes beside its input.
             quantization.quantize_static(
                 whole,
                 path,
@@ -179,7 +179,7 @@ def _quantise_convolutions(source: Path, path: Path, samples: Sequence[Arrays]) 
         logging.disable(logging.NOTSET)
 
 
-def _with_plain_weights(source: Path) -> onnx.ModelProto:
+def with_plain_weights(source: Path) -> onnx.ModelProto:
     """Load a graph with its weights in full precision, as onnxruntime's quantiser needs them."""
     rewrite, model = Rewrite(source), onnx.load(source)
     nodes = [node for node in model.graph.node if node.output[0] not in rewrite.widened]

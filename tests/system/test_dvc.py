@@ -2,6 +2,7 @@ import json
 import os
 import resource
 
+import onnx
 import polars as pl
 
 from eanbs import Detector
@@ -11,6 +12,7 @@ from eanbs_orchestration.stages import STAGES
 from tests import tiny
 from tests.helpers import picture
 from tests.system.commands import BIN, background, dvc, eanbs, init, set_params, stages_run, stale, wait_for
+from tests.system.placement import copies_to_and_from_the_host, gpu_graphs
 
 
 def test_the_papers_recipe_goes_through_dvc_with_the_real_vgg19(tmp_path, posts, networks):
@@ -23,6 +25,10 @@ def test_the_papers_recipe_goes_through_dvc_with_the_real_vgg19(tmp_path, posts,
     detector = Detector.load(folder / "bundle")
     assert detector.predict(text="Council says", image=picture(0)).status == "ok"
     assert detector.predict(text="Council says").verdict == "review"
+    onnx.checker.check_model(folder / "bundle/model.onnx")
+    copies = copies_to_and_from_the_host(gpu_graphs(folder / "bundle"))
+    assert len(copies) >= 4
+    assert not any(copies.values()), copies
 
 
 def test_a_failed_check_stops_training(tmp_path, one_sided, networks):

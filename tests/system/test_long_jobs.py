@@ -4,12 +4,14 @@ import re
 import signal
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from eanbs.scoring.batch import CHUNK
 from tests.helpers import text_posts, write_table
-from tests.system.commands import BIN, background, eanbs, free_port, wait_for
+from tests.system.commands import BIN, background, eanbs, free_port, init, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -40,23 +42,45 @@ def test_kills_at_random_moments_change_nothing_and_lose_no_finished_chunk(job, 
     assert out.read_bytes() == unbroken
 
 
-def test_killing_one_of_two_dask_workers_changes_nothing(job, tmp_path):
-    (arguments, unbroken), out, port = job, tmp_path / "scores.parquet", free_port()
-    address, local = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
+@pytest.fixture
+def losing_a_worker(tmp_path):
+    """Runs a command on a cluster of two workers, and kills one of them once a condition holds."""
+    port = free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with ExitStack() as stack:
 
         def start(name, *command):
             return stack.enter_context(background(*command, log=tmp_path / name))
 
+        def run(arguments, is_under_way):
+            client = start("client", BIN / "eanbs", *arguments, "--scheduler", address)
+            wait_for(lambda: is_under_way(workers[0].pid) or client.poll() is not None)
+            assert client.poll() is None, (tmp_path / "client").read_text()
+            os.kill(workers[0].pid, signal.SIGKILL)
+            assert client.wait(240) == 0, (tmp_path / "client").read_text()
+
         start("scheduler", BIN / "dask", "scheduler", "--port", port, *local)
         workers = [start(name, BIN / "dask", "worker", address, "--nthreads", 1, "--no-nanny", *local) for name in "ab"]
         wait_for(lambda: len(re.findall("Register worker", (tmp_path / "scheduler").read_text())) == 2, pause=0.1)
-        client = start("client", BIN / "eanbs", *arguments, out, "--scheduler", address)
-        wait_for(lambda: parts(out) >= 1 or client.poll() is not None)
-        assert client.poll() is None, (tmp_path / "client").read_text()
-        os.kill(workers[0].pid, signal.SIGKILL)
-        assert client.wait(240) == 0, (tmp_path / "client").read_text()
+        yield run
+
+
+def test_killing_one_of_two_dask_workers_changes_no_score(job, losing_a_worker, tmp_path):
+    (arguments, unbroken), out = job, tmp_path / "scores.parquet"
+    losing_a_worker([*arguments, out], lambda worker: parts(out) >= 1)
     assert out.read_bytes() == unbroken
+
+
+def test_the_pipeline_encodes_on_a_cluster_that_loses_a_worker(
+    losing_a_worker, posts, networks, finished, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("EANBS_CACHE", str(tmp_path / "cache"))
+    work = init(tmp_path / "work", posts, networks)
+    # A worker loads torch only for a task.
+    losing_a_worker(
+        ["run", work, "--until", "features"], lambda pid: "libtorch" in Path(f"/proc/{pid}/maps").read_text()
+    )
+    assert (work / "artifacts/splits.parquet").read_bytes() == (finished / "artifacts/splits.parquet").read_bytes()
+    for path in finished.glob("artifacts/features/*.npy"):
+        np.testing.assert_allclose(np.load(work / path.relative_to(finished)), np.load(path), atol=0.03)

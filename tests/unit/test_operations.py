@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from eanbs import Detector, EanbsError
+from eanbs.bundle import Manifest
 from eanbs.config import Nightly, Params
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
@@ -251,3 +252,15 @@ def test_the_sensor_asks_for_each_change_once_and_for_a_missing_day(scratch, mon
     monkeypatch.setattr(sensors.time, "time", lambda now=sensors.time.time: now() + 7 * 3600)
     assert tick() == [old]
     assert "unfinished" in tick()
+
+
+def test_releases_share_unchanged_files_and_no_change_in_the_workspace_reaches_them(scratch):
+    releases, name = Releases(scratch), "head.weights"
+    published = []
+    for _ in range(2):
+        with releases.candidate() as candidate:
+            published.append(releases.publish(candidate, releases.current(), {}))
+    assert (published[0].bundle / name).samefile(published[1].bundle / name)
+    (scratch.bundle / name).write_bytes(b"edited in place")
+    shutil.rmtree(published[0].folder)
+    Manifest.load(published[1].bundle).verify(published[1].bundle)
