@@ -33,6 +33,7 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/video.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/dates.py
@@ -63,15 +64,19 @@ stages:
     - artifacts/images
     - reports/stages/ingest.json
   quality:
-    desc: Sets aside images that are unreadable, tiny, blank, blurred or placeholders.
+    desc: Sets unusable images aside, reads the words in the others, and takes key frames from videos.
     cmd: PATH=".venv/bin:$PATH" eanbs stage quality
     deps:
     - artifacts/rows.parquet
     - artifacts/images
     - eanbs/config.py
+    - eanbs/copies/stills.py
+    - eanbs/curation/contents.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/posts.py
     - eanbs/curation/quality.py
     - eanbs/curation/shards.py
+    - eanbs/encoders/cache.py
     - eanbs/errors.py
     - eanbs/hashing.py
     - eanbs/post.py
@@ -79,14 +84,19 @@ stages:
     - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
+    - eanbs/source_code.py
     - eanbs/workspace.py
     params:
     - quality
     outs:
     - artifacts/screened.parquet
+    - artifacts/frames
     - reports/stages/quality.json
   dedupe:
     desc: Drops repeats, caps viral pictures, and groups the posts that copy a picture or a text.
@@ -94,6 +104,7 @@ stages:
     deps:
     - artifacts/screened.parquet
     - artifacts/images
+    - artifacts/frames
     - eanbs/cluster.py
     - eanbs/config.py
     - eanbs/copies/labelled.py
@@ -106,6 +117,7 @@ stages:
     - eanbs/curation/embeddings.py
     - eanbs/curation/groups.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/pictures.py
     - eanbs/curation/repeats.py
     - eanbs/curation/shards.py
     - eanbs/encoders/cache.py
@@ -127,10 +139,13 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
+    - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
     - eanbs/source_code.py
     - eanbs/workspace.py
     params:
@@ -156,6 +171,7 @@ stages:
     - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/video.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/labels.py
@@ -172,6 +188,7 @@ stages:
     cmd: PATH=".venv/bin:$PATH" eanbs stage validate
     deps:
     - artifacts/images
+    - artifacts/frames
     - artifacts/grouped.parquet
     - artifacts/ledger.parquet
     - artifacts/splits.parquet
@@ -196,6 +213,7 @@ stages:
     - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/video.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/labels.py
@@ -243,10 +261,13 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
+    - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
     - eanbs/source_code.py
     - eanbs/training/dataset.py
     - eanbs/training/features.py
@@ -255,6 +276,7 @@ stages:
     - text
     - image
     - model.embeddings
+    - quality
     outs:
     - artifacts/features
     - reports/stages/features.json
@@ -289,10 +311,13 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
+    - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
     - eanbs/training/baselines.py
     - eanbs/training/blend.py
     - eanbs/training/calibration.py
@@ -357,10 +382,13 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
+    - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
     - eanbs/spreadsheets.py
     - eanbs/training/baselines.py
     - eanbs/training/dataset.py
@@ -404,6 +432,8 @@ stages:
     - reports/model_card.html
     - eanbs/bundle.py
     - eanbs/config.py
+    - eanbs/copies/stills.py
+    - eanbs/curation/contents.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
@@ -439,11 +469,14 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
+    - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
     - eanbs/scoring/carried.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py

@@ -15,12 +15,17 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
+from eanbs import Detector
 from eanbs.config import Params, Source, Split
 from eanbs.curation.posts import load_posts
+from eanbs.curation.shards import Shards
 from eanbs.curation.split import assign, mark_copies_of_earlier_splits
 from eanbs.training.dataset import Dataset
 from eanbs.workspace import Workspace
+from eanbs_export.parity import raw_posts
 from eanbs_orchestration import creation
+from eanbs_orchestration.ownership import claim_outputs
+from eanbs_orchestration.stages import STAGES
 from tests.helpers import change, run_stages
 
 
@@ -56,6 +61,7 @@ class Bench:
             workspace.splits.parent.mkdir(parents=True)
             Params.load(source.params).save(workspace.params)
             change(workspace, {"seed": seed})
+            claim_outputs(workspace, [output for stage in STAGES for output in stage.all_outputs])
             for output in ("images", "grouped", "features"):
                 getattr(workspace, output).symlink_to(getattr(source, output))
             splits = pl.read_parquet(source.splits)
@@ -136,6 +142,26 @@ def agreement(bench):
     print(f"  median agreement {np.median(own):.3f} and {np.median(swapped):.3f}")
 
 
+def int8(bench):
+    """Export the model of each set that has been run, and score up to 500 of its test posts from their raw form."""
+    print()
+    for name, study in (("pheme", "grouped"), ("mediaeval", "given"), ("weibo", "given")):
+        source, workspace = bench.prepared(name, "aligned"), bench.run(name, "aligned", study)["workspace"]
+        if not workspace.summary("export").exists():
+            shutil.copyfile(source.summary("dedupe"), workspace.summary("dedupe"))
+            run_stages(workspace, "export", "export")
+        posts = load_posts(workspace).filter(~pl.col("seen"), split="test").head(500)
+        posts = posts.join(pl.read_parquet(workspace.predictions).select("id", "p_fake").unique("id"), on="id")
+        scores = Detector.load(workspace.bundle, "cpu", "int8").score_posts(raw_posts(posts, Shards(workspace.images)))
+        posts = posts.with_columns(int8=pl.Series([score.p_fake for score in scores])).drop_nulls("int8")
+        print(f"{name}, {len(posts)} posts: mean |Δp| {(posts['int8'] - posts['p_fake']).abs().mean():.4f}")
+        for column in ("p_fake", "int8"):
+            right = ((posts[column] >= 0.5) == posts["label"].cast(bool)).mean()
+            print(
+                f"  {column}: AUC {roc_auc_score(posts['label'], posts[column]):.3f}, accuracy {right:.3f}", flush=True
+            )
+
+
 def shuffled(bench):
     label = pl.when(pl.col("split") == "test").then("label").otherwise(pl.col("label").shuffle(0).over("split"))
     metrics = bench.run("pheme", "aligned", "shuffled", resplit=lambda posts: posts.with_columns(label))
@@ -143,7 +169,7 @@ def shuffled(bench):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (grouped, events, weibo, mediaeval, agreement, shuffled)}
+    studies = {study.__name__: study for study in (grouped, events, weibo, mediaeval, agreement, shuffled, int8)}
     recipes = [each for each in sys.argv[3:] if each not in studies] or ["aligned", "paper"]
     for chosen in [each for each in sys.argv[3:] if each in studies] or studies:
         studies[chosen](Bench(*(Path(each).resolve() for each in sys.argv[1:3]), recipes))

@@ -57,7 +57,7 @@ def main(folder):
         known = init(folder / f"known-{scale}", labelled, {"dedupe.encoder": folder / "dinov2"})
         eanbs("run", known, "--until", "dedupe")
         write_table(table, near_identical(2000 * scale, seed=2))
-        options = ["--model", bundle, "--seen", known, "--out", folder / f"queue-{scale}"]
+        options = ["--model", bundle, "--seen", known, "--out", folder / f"desk-{scale}"]
         report("review --seen", scale, "review", table, *options)
 
 

@@ -38,6 +38,8 @@ Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table
 FakeLabels = Annotated[list[str] | None, typer.Option("--fake", metavar="VALUE", help="A label that means fake.")]
 RealLabels = Annotated[list[str] | None, typer.Option("--real", metavar="VALUE", help="A label that means real.")]
 Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column or a path to carry into the output.")]
+Port = Annotated[int, typer.Option(min=0, max=65535)]
+Host = Annotated[str, typer.Option(help="Any address but loopback needs a token in EANBS_TOKEN.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the encoding over this Dask cluster.")]
 Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bundle's folder.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA where it works.")]
@@ -51,10 +53,11 @@ FakeShare = Annotated[
 
 @app.command()
 def demo(folder: Folder = Path("demo")) -> None:
-    """Generate a small synthetic set, run every stage, and score and queue new posts."""
+    """Generate a small synthetic set, run every stage, score new posts and put them on a desk."""
     _require_pipeline()
     from eanbs.config import Source
-    from eanbs.review.queue import build_queue
+    from eanbs.desk import adding
+    from eanbs.desk.tools import Tools
     from eanbs.scoring.batch import score_file
     from eanbs.scoring.chunks import Scorer
     from eanbs_orchestration.creation import create_demo
@@ -64,8 +67,7 @@ def demo(folder: Folder = Path("demo")) -> None:
     run(folder)
     posts, scorer = Source(path=str(workspace.demo_data / "new_posts.csv")), Scorer.of(workspace.bundle)
     score_file(posts, scorer, str(workspace.root / "scores.csv"))
-    if not (workspace.root / "queue/index.html").exists():
-        build_queue(posts, scorer, workspace.root / "queue", workspace.root)
+    adding.review(posts, folder / "desk", adding.Addition(Tools.of(scorer, None), workspace.root))
     log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
 
 
@@ -203,11 +205,13 @@ def evaluate(
 @app.command()
 def review(
     posts: Posts,
-    model: Bundle,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder. Open index.html in it.")],
+    out: Annotated[Path, typer.Option(metavar="DESK", help="The desk's folder, which is made if need be.")],
+    model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Rank the posts with this bundle.")] = None,
+    index: Annotated[Path | None, typer.Option("--index", metavar="INDEX", help="Show matching fact-checks.")] = None,
     seen: Annotated[
         Path | None, typer.Option(metavar="WORKSPACE", help="Show copies among this workspace's labelled posts.")
     ] = None,
+    budget: Annotated[int, typer.Option(min=1, max=10_000, help="The number of today's cards to deal.")] = 200,
     format: Format = "table",
     images: Images = None,
     columns: Columns = None,
@@ -215,18 +219,61 @@ def review(
     device: Device = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Write a page on which fact-checkers work through the posts, claim by claim, and mark them."""
-    from eanbs.review.queue import build_queue
+    """Add posts to a desk, at which fact-checkers work through them, claim by claim."""
+    from eanbs.desk import adding
+    from eanbs.desk.tools import Tools
     from eanbs.scoring.chunks import Scorer
 
-    build_queue(_source(posts, format, images, columns, encoding), Scorer.of(model, device, precision), out, seen)
+    tools = Tools.of(Scorer.of(model, device, precision) if model else None, index)
+    adding.review(_source(posts, format, images, columns, encoding), out, adding.Addition(tools, seen, budget=budget))
+
+
+@app.command()
+def desk(
+    folder: Annotated[Path, typer.Argument(metavar="DESK", help="The folder that `eanbs review` wrote.")],
+    port: Port = 8001,
+    host: Host = "127.0.0.1",
+) -> None:
+    """Serve a desk to its reviewers' browsers."""
+    from eanbs.desk.app import serve_desk
+
+    serve_desk(folder, host, port)
+
+
+@app.command()
+def index(
+    fact_checks: Annotated[list[Path], typer.Argument(metavar="FACT_CHECKS...", help="ClaimReview files or tables.")],
+    out: Annotated[Path, typer.Option(metavar="INDEX", help="The index's folder, which is made if need be.")],
+) -> None:
+    """Add published fact-checks to an index, with which posts can be matched."""
+    _require_pipeline()
+    from eanbs_export.index import build_index
+
+    build_index(fact_checks, out)
+
+
+@app.command()
+def match(
+    posts: Posts,
+    index: Annotated[Path, typer.Option("--index", metavar="INDEX", help="The folder that `eanbs index` wrote.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    format: Format = "table",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find up to five fact-checks for each post. After a kill, the same command resumes."""
+    from eanbs.fact_checks.job import match_file
+
+    match_file(_source(posts, format, images, columns, encoding), index, out, scheduler)
 
 
 @app.command()
 def serve(
     model: Bundle,
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
-    host: Annotated[str, typer.Option(help="Any address but loopback needs a token in EANBS_TOKEN.")] = "127.0.0.1",
+    port: Port = 8000,
+    host: Host = "127.0.0.1",
     device: Device = "auto",
     precision: Precision = "auto",
     fake_share: FakeShare = None,

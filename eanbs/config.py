@@ -1,11 +1,12 @@
 """A workspace's parameters, and the recipes that fill them in."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from eanbs.errors import EanbsError
 
@@ -50,6 +51,8 @@ class Quality(Section):
     """An image with a shorter side, in pixels, is tiny."""
     placeholders: list[str] = []
     """Files of pictures that stand in for a missing one, such as a host's "image removed"."""
+    read_words: bool = True
+    """Read the words in a picture that is mostly words, and join them to the post's text."""
 
 
 class Dedupe(Section):
@@ -123,6 +126,12 @@ class Nightly(Section):
     """Columns to carry into the scores."""
     fake_share: float | None = Field(default=None, gt=0, lt=1)
     """The share of fakes that you expect in a day. It moves the verdicts, and the scores that count as no drift."""
+    desk: str | None = "desk"
+    """Each day's posts are added to this desk, and its marks train the next model. With null, there is none."""
+    budget: int = Field(default=200, ge=1, le=10_000)
+    """The desk deals this many cards of each day."""
+    fact_checks: list[str] = []
+    """Files of published fact-checks, with which each day's posts are matched."""
     settle_seconds: float = Field(default=120, ge=0)
     """How long files must rest before they count as whole."""
     max_bad_images: float = Field(default=0.1, ge=0, le=1)
@@ -151,6 +160,15 @@ class Params(Section):
     model: Model = Model()
     train: Train = Train()
     nightly: Nightly = Nightly()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_paper_as_published(cls, values: Any) -> Any:
+        """A workspace of 0.2.0 does not say whether to read words. One of `paper` is known by having no blend."""
+        with suppress(KeyError, TypeError):
+            if values["model"]["blend"] is False:
+                return values | {"quality": {"read_words": False, **values["quality"]}}
+        return values
 
     @classmethod
     def load(cls, path: Path) -> "Params":
@@ -192,6 +210,7 @@ RECIPES: dict[str, dict[str, object]] = {
     "aligned": {},
     "paper": {
         "quality.require_image": True,
+        "quality.read_words": False,
         "text.encoder": "google-bert/bert-base-uncased",
         "text.cleaning": "paper",
         "image.encoder": "vgg19",

@@ -1,6 +1,7 @@
 """Hashes that name content."""
 
 import hashlib
+import unicodedata
 from pathlib import Path
 
 import xxhash
@@ -15,3 +16,9 @@ def hash_file(path: Path) -> str:
     """Hash a file to notice damage, not forgery. XXH3 is many times faster than SHA-256, and bundles are large."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def post_key(text: str, image_key: str | None) -> str:
+    """Name a post by its content. Keys decide the split, and releases remember them, so this must never change."""
+    words = " ".join(unicodedata.normalize("NFC", text).split())
+    return digest(f"{image_key or ''} {words}".encode())

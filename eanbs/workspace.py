@@ -24,6 +24,7 @@ class Workspace:
     demo_data = _Output("data/demo")
     rows = _Output("artifacts/rows.parquet")
     images = _Output("artifacts/images")
+    frames = _Output("artifacts/frames")
     screened = _Output("artifacts/screened.parquet")
     grouped = _Output("artifacts/grouped.parquet")
     labelled = _Output("artifacts/labelled")
@@ -45,6 +46,9 @@ class Workspace:
     bundle = _Output("bundle")
     releases = _Output("releases")
     scores = _Output("scores")
+    index = _Output("scores/index")
+    matches = _Output("scores/matches")
+    marks = _Output("artifacts/marks")
 
     def summary(self, stage: str) -> Path:
         return self.root / "reports/stages" / f"{stage}.json"

@@ -1,8 +1,6 @@
 import csv
 import io
-import json
 import random
-import re
 
 from eanbs.config import Params, Source
 from eanbs.demo import draw_picture, invent_text
@@ -34,10 +32,6 @@ def encoded(image, format="PNG", **options):
     buffer = io.BytesIO()
     image.save(buffer, format, **options)
     return buffer.getvalue()
-
-
-def queue_data(folder):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', (folder / "index.html").read_text())[1])
 
 
 def build(folder, tables, settings, until="export", recipe="aligned"):

@@ -11,17 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from PIL import Image
 
-from eanbs.copies.pictures import standard_size
-from eanbs.copies.search import PictureSearch, TextSearch, positions_by_value
-from eanbs.copies.texts import wording
+from eanbs.copies.pictures import Neighbours, standard_size
+from eanbs.copies.search import PictureSearch, TextSearch, rows_by_value
+from eanbs.copies.texts import say_different_things, wordings
 from eanbs.preprocessing.images import CORES, with_decoded
 
 POSTS, PICTURES = "labelled_posts.parquet", "labelled_pictures.arrow"
-COLUMNS = ("key", "id", "text", "image", "label", "created_at")
+COLUMNS = ("key", "id", "text", "stills", "label", "created_at")
 CLOSEST = 32
-"""A search stops at this many image files or wordings, since a viral post may have thousands."""
+"""A search stops at this many stills or wordings, since a viral post may have thousands."""
 _EMBEDDING = "likeness"
 """Stored releases have the embeddings under this name."""
 
@@ -60,7 +59,7 @@ def encoder_of(folder: Path) -> str:
 
 
 class LabelledIndex:
-    """A search returns the closest image files or wordings first, each as the rows of `posts` that have it."""
+    """A search returns the closest stills or wordings first, each as the rows of `posts` that have it."""
 
     def __init__(self, folder: Path, keys: pa.Array | None = None) -> None:
         """Open the index in `folder`. If `keys` are given, only those posts are searched."""
@@ -71,20 +70,33 @@ class LabelledIndex:
         self._jpegs = pictures["jpeg"]
         self._places = {key: at for at, key in enumerate(pictures["image"].to_pylist())}
 
-        by_image = positions_by_value(self.posts["image"].to_pylist())
-        images, self._with_image = list(by_image), list(by_image.values())
-        vectors = [np.frombuffer(pictures[_EMBEDDING][self._places[key]].as_py(), np.float16) for key in images]
-        self._pictures = PictureSearch(np.array(vectors), lambda row: self.jpeg(images[row]))
-        by_wording = positions_by_value(map(wording, self.posts["text"].to_pylist()))
+        self.stills = self._stills_of_each_post()
+        self._words = {still["key"]: still["words"] for stills in self.stills for still in stills}
+        by_still = rows_by_value([still["key"] for still in stills] for stills in self.stills)
+        self._keys, self._with_still = list(by_still), list(by_still.values())
+        vectors = [np.frombuffer(pictures[_EMBEDDING][self._places[key]].as_py(), np.float16) for key in self._keys]
+        self._pictures = PictureSearch(Neighbours(np.array(vectors)), lambda row: self.jpeg(self._keys[row]))
+        texts = zip(self.posts["text"].to_pylist(), self.stills, strict=True)
+        by_wording = rows_by_value(wordings(text, stills[0]["words"] if stills else "") for text, stills in texts)
         self._texts, self._with_wording = TextSearch(list(by_wording)), list(by_wording.values())
+
+    def _stills_of_each_post(self) -> list[list[dict[str, str]]]:
+        if "stills" in self.posts.column_names:
+            return self.posts["stills"].to_pylist()
+        # A release of 0.2.0 knows one image for each post.
+        return [[{"key": key, "words": ""}] if key else [] for key in self.posts["image"].to_pylist()]
 
     def jpeg(self, image: str) -> bytes:
         return self._jpegs[self._places[image]].as_py()
 
     def with_picture(
-        self, vector: NDArray[np.floating], load: Callable[[], bytes | Image.Image], files: int = CLOSEST
+        self, vector: NDArray[np.floating], load: Callable[[], bytes], words: str = "", enough: int = CLOSEST
     ) -> list[list[int]]:
-        return [self._with_image[found] for found in islice(self._pictures.copies(vector, load), files)]
+        copies = self._pictures.copies(
+            vector, load, lambda row: not say_different_things(words, self._words[self._keys[row]])
+        )
+        return [self._with_still[found] for found in islice(copies, enough)]
 
-    def with_text(self, text: str) -> list[list[int]]:
-        return [self._with_wording[found] for found in self._texts.copies(wording(text), CLOSEST)]
+    def with_text(self, text: str, words: str = "") -> list[list[int]]:
+        found = (row for each in wordings(text, words) for row in self._texts.copies(each, CLOSEST))
+        return [self._with_wording[row] for row in found]

@@ -1,6 +1,7 @@
 """Copies of pictures: embeddings propose, and keypoints and pixels confirm."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import faiss
@@ -21,16 +22,34 @@ _MIN_PLAIN_CORRELATION = 0.995
 class Neighbours:
     """A search among unit vectors."""
 
-    def __init__(self, known: NDArray[np.floating]) -> None:
-        self._index = faiss.index_factory(known.shape[1], "HNSW32,SQfp16", faiss.METRIC_INNER_PRODUCT)
-        faiss.ParameterSpace().set_index_parameter(self._index, "efSearch", 64)
+    def __init__(self, known: NDArray[np.floating] | None = None) -> None:
+        self._index: Any = None
+        if known is not None:
+            self.add(known)
+
+    def __len__(self) -> int:
+        return self._index.ntotal if self._index else 0
+
+    def add(self, vectors: NDArray[np.floating]) -> None:
         threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)  # A graph built by several threads differs from run to run.
         try:
-            for start in range(0, len(known), 2**16):
-                self._index.add(known[start : start + 2**16].astype(np.float32))
+            for start in range(0, len(vectors), 2**16):
+                if not self._index:
+                    self._index = faiss.index_factory(vectors.shape[1], "HNSW32,SQfp16", faiss.METRIC_INNER_PRODUCT)
+                    faiss.ParameterSpace().set_index_parameter(self._index, "efSearch", 64)
+                self._index.add(vectors[start : start + 2**16].astype(np.float32))
         finally:
             faiss.omp_set_num_threads(threads)
+
+    def to_bytes(self) -> bytes:
+        return faiss.serialize_index(self._index).tobytes()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Neighbours":
+        neighbours = cls()
+        neighbours._index = faiss.deserialize_index(np.frombuffer(content, np.uint8))
+        return neighbours
 
     def nearest(self, queries: NDArray[np.floating], count: int) -> NDArray[np.int64]:
         """Return the rows of each query's `count` nearest vectors, with -1 in place of those that are too far."""

@@ -12,18 +12,18 @@ from eanbs.copies import pictures, texts
 from eanbs.preprocessing.images import with_decoded
 
 
-def positions_by_value(values: Iterable[str | None]) -> dict[str, list[int]]:
-    """List the positions at which each value stands. Empty values are left out."""
-    positions = defaultdict(list)
-    for position, value in enumerate(values):
-        if value:
-            positions[value].append(position)
-    return dict(positions)
+def rows_by_value(rows: Iterable[Iterable[str]]) -> dict[str, list[int]]:
+    """Given each row's values, list the rows that have each value."""
+    found = defaultdict(list)
+    for number, values in enumerate(rows):
+        for value in dict.fromkeys(values):
+            found[value].append(number)
+    return dict(found)
 
 
 class PictureSearch:
-    def __init__(self, vectors: NDArray[np.floating], load: Callable[[int], bytes | Image.Image]) -> None:
-        self._neighbours = pictures.Neighbours(vectors) if len(vectors) else None
+    def __init__(self, neighbours: pictures.Neighbours, load: Callable[[int], bytes | Image.Image]) -> None:
+        self._neighbours = neighbours
         self._views = lru_cache(maxsize=2048)(lambda row: with_decoded(load(row), pictures.both_views))
 
     def copies(
@@ -36,7 +36,7 @@ class PictureSearch:
         own = cache(lambda: with_decoded(load(), pictures.both_views))
         tried = {-1}
         count, misses = pictures.NEIGHBOURS, 0
-        while self._neighbours:
+        while len(self._neighbours):
             for row in self._neighbours.nearest(vector[None], count)[0].tolist():
                 if row not in tried and wanted(row):
                     if pictures.is_copy(own(), self._views(row)):
@@ -53,9 +53,9 @@ class TextSearch:
     _BUCKET = 32
     """How many of the texts that share a band are compared at first. Boilerplate can put most texts in one."""
 
-    def __init__(self, wordings: Sequence[str]) -> None:
-        """Index some wordings, which must be distinct and not empty."""
-        self._signatures = texts.signatures(wordings)
+    def __init__(self, wordings: Sequence[str], signatures: NDArray[np.uint16] | None = None) -> None:
+        """Index some wordings, which must be distinct and not empty. Their signatures may stand in for them."""
+        self._signatures = texts.signatures(wordings) if signatures is None else signatures
         self._rows = {wording: row for row, wording in enumerate(wordings)}
         bands = self._signatures.view(np.uint64).ravel()
         order = np.argsort(bands, kind="stable")

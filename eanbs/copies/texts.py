@@ -17,6 +17,7 @@ MIN_BYTES = 24
 MIN_SIMILARITY = 0.5
 """Two texts are copies from this Jaccard similarity of their runs."""
 
+_MIN_SHARED_RUNS = 0.7
 _RUN = 6
 _HASHES = 128
 _CHUNK = 1024
@@ -32,6 +33,23 @@ def wording(text: str) -> str:
     """Return a text's bare words, or nothing if they are too few to be evidence of copying."""
     words = bare_words(text)
     return words if len(words.encode()) >= MIN_BYTES else ""
+
+
+def wordings(text: str, picture_words: str) -> list[str]:
+    """Return what a post may share with a copy. Its picture's words count alone, since a repost changes the caption."""
+    return [each for each in dict.fromkeys((wording(text), picture_words and wording(picture_words))) if each]
+
+
+def say_different_things(one: str, other: str) -> bool:
+    """Tell whether the words in two pictures set them apart, however alike their layout. One may be cut short."""
+    if not one or not other:
+        return False
+    shorter, longer = sorted((_runs(bare_words(words).encode()) for words in (one, other)), key=len)
+    return len(shorter & longer) < _MIN_SHARED_RUNS * len(shorter)
+
+
+def _runs(text: bytes) -> set[bytes]:
+    return {text[start : start + _RUN] for start in range(len(text) - _RUN + 1)}
 
 
 def signatures(wordings: Sequence[str]) -> NDArray[np.uint16]:

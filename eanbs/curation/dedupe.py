@@ -5,8 +5,9 @@ import polars as pl
 from eanbs.config import Params
 from eanbs.copies import labelled
 from eanbs.curation.embeddings import embed_pictures
-from eanbs.curation.groups import cluster_pictures, group_posts
+from eanbs.curation.groups import group_posts
 from eanbs.curation.ledger import KEPT, drop, tally
+from eanbs.curation.pictures import cluster_pictures, join_pictures_of_a_post, with_picture, words_by_still
 from eanbs.curation.repeats import PROTECTED, drop_repeats
 from eanbs.curation.shards import Shards
 from eanbs.encoders.encoder import Encoder, find_copy_encoder
@@ -20,8 +21,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
     rows = drop_repeats(rows)
     encoder = find_copy_encoder(params, workspace.root)
     picture_of = _index_pictures(rows.filter(KEPT), workspace, encoder)
-    rows = rows.with_columns(picture=pl.col("image").replace_strict(picture_of, default=None, return_dtype=pl.String))
-    rows = _cap_pictures(rows, params.dedupe.max_per_image)
+    rows = _cap_pictures(with_picture(rows, picture_of), params.dedupe.max_per_image)
+    rows = with_picture(rows, join_pictures_of_a_post(picture_of, rows.filter(KEPT)))
 
     groups, skipped_links = group_posts(rows.filter(KEPT))
     rows = rows.drop("protected").join(groups, on="row", how="left").sort("row")
@@ -49,14 +50,13 @@ def _follow_given_split(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _index_pictures(posts: pl.DataFrame, workspace: Workspace, encoder: Encoder) -> dict[str, str]:
-    """Write the index of labelled posts, and map each image's key to the key that names it and all its copies."""
-    shards = Shards(workspace.images)
-    images = posts["image"].drop_nulls().unique().sort().to_list()
-    embeddings = embed_pictures(encoder, images, workspace.images)
+    """Write the index of labelled posts, and map each still's key to the key that names it and all its copies."""
+    folders, words = (workspace.images, workspace.frames), words_by_still(posts)
+    shards = Shards(*folders)
+    embeddings = embed_pictures(encoder, list(words), folders)
     table = posts.select(labelled.COLUMNS).to_arrow()
-    labelled.write_index(workspace.labelled, table, images, embeddings, shards.content, encoder.weights.revision)
-    clusters = cluster_pictures(images, embeddings, shards.content)
-    return {image: images[lowest] for image, lowest in zip(images, clusters, strict=True)}
+    labelled.write_index(workspace.labelled, table, list(words), embeddings, shards.content, encoder.weights.revision)
+    return cluster_pictures(words, embeddings, shards.content)
 
 
 def _cap_pictures(rows: pl.DataFrame, cap: int) -> pl.DataFrame:

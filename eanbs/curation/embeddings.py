@@ -18,7 +18,7 @@ from eanbs.encoders.encoder import Encoder
 from eanbs.encoders.encoding import encode_images
 
 
-def embed_pictures(encoder: Encoder, keys: Sequence[str], shards: Path) -> NDArray[np.float16]:
+def embed_pictures(encoder: Encoder, keys: Sequence[str], shards: Sequence[Path]) -> NDArray[np.float16]:
     """Have another process fill the cache with what it lacks, and then read the embeddings from there."""
     with FeatureCache(encoder.identity) as cache:
         if missing := cache.missing(keys):
@@ -27,5 +27,5 @@ def embed_pictures(encoder: Encoder, keys: Sequence[str], shards: Path) -> NDArr
         return np.array([cache.read(key)["embedding"] for key in keys])
 
 
-def _fill_cache(encoder: Encoder, keys: Sequence[str], shards: Path) -> None:
-    deque(encode_images(encoder, keys, Shards(shards).content), maxlen=0)
+def _fill_cache(encoder: Encoder, keys: Sequence[str], shards: Sequence[Path]) -> None:
+    deque(encode_images(encoder, keys, Shards(*shards).content), maxlen=0)

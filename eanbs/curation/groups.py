@@ -1,53 +1,15 @@
-"""Cluster the copies of each picture and each text, and join the posts that share either into groups."""
+"""Cluster the copies of each text, and join the posts that share a text or a picture into groups."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import compress, pairwise
+from collections.abc import Iterator
+from itertools import pairwise
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
-from tqdm import trange
 
-from eanbs.copies import pictures, texts
+from eanbs.copies import texts
 from eanbs.curation.clusters import Clusters
-from eanbs.curation.confirmations import confirming_copies
 from eanbs.preprocessing.text import clean
 
-_BLOCK = 16
-"""This many pictures' proposals are confirmed at once. Small blocks let earlier joins spare later comparisons."""
-
 Link = tuple[int, int]
-
-
-def cluster_pictures(keys: Sequence[str], embeddings: NDArray[np.floating], load: Callable[[str], bytes]) -> list[int]:
-    """For each image, return the lowest row among its copies and the copies of those."""
-    clusters = Clusters(len(embeddings))
-    compared: set[Link] = set()
-    rows = np.arange(len(embeddings))
-    # A viral picture's neighbours may all be one edit of it, so the search repeats with one image of each cluster.
-    with confirming_copies(load) as confirm:
-        while len(rows) > 1:
-            for proposed in _proposed_copies(embeddings, rows):
-                links = [link for link in proposed - compared if not clusters.are_joined(*link)]
-                compared.update(links)
-                confirmed = confirm([(keys[one], keys[other]) for one, other in links])
-                for link in compress(links, confirmed):
-                    clusters.join(*link)
-            remaining = np.unique(clusters.lowest_members())
-            if len(remaining) == len(rows):
-                break
-            rows = remaining
-    return clusters.lowest_members()
-
-
-def _proposed_copies(embeddings: NDArray[np.floating], rows: NDArray[np.int64]) -> Iterator[set[Link]]:
-    """Yield, a block at a time, the pairs among `rows` whose embeddings are near. A pair has its lower row first."""
-    nearest = pictures.Neighbours(embeddings[rows]).nearest(embeddings[rows], pictures.NEIGHBOURS + 1)
-    for start in trange(0, len(rows), _BLOCK, desc="Confirming copies", mininterval=2):
-        proposed = set()
-        for row, found in zip(rows[start : start + _BLOCK].tolist(), nearest[start : start + _BLOCK], strict=True):
-            proposed |= {(min(row, other), max(row, other)) for other in rows[found[found >= 0]].tolist()}
-        yield proposed
 
 
 def group_limit(posts: int) -> int:
@@ -61,7 +23,7 @@ def group_posts(posts: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     A picture's posts are never parted, and neither are posts that are nothing but one short text. Text links then join
     these, the surest first. `posts` is sorted by key, and each cluster is named by its lowest key.
     """
-    posts = posts.select("row", "key", "picture", "text").with_row_index("position")
+    posts = posts.select("row", "key", "picture", "text", "words").with_row_index("position")
     groups = Clusters(len(posts))
     first_with_picture = pl.col("position").min().over("picture")
     for post, first in posts.drop_nulls("picture").select("position", first=first_with_picture).iter_rows():
@@ -94,6 +56,9 @@ def _short_text_links(posts: pl.DataFrame) -> Iterator[Link]:
 
 def _text_links(posts: pl.DataFrame) -> Iterator[Link]:
     """Link the positions of posts with the same wording, and then of those with a similar one, the most alike first."""
+    # The words in a post's picture count by themselves, since a repost changes the caption.
+    said = [posts.select("position", "text"), posts.filter(pl.col("words") != "").select("position", text="words")]
+    posts = pl.concat(said)
     posts = posts.select("position", wording=pl.Series(map(texts.wording, posts["text"]), dtype=pl.String))
     distinct = posts.filter(pl.col("wording") != "").group_by("wording", maintain_order=True).agg("position")
     positions = distinct["position"]

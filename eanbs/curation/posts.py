@@ -5,14 +5,22 @@ import polars as pl
 from eanbs.curation.ledger import KEPT
 from eanbs.curation.shards import Shards
 from eanbs.post import Post
+from eanbs.preprocessing.picture_words import with_words
 from eanbs.workspace import Workspace
+
+STILLS = pl.List(pl.Struct({"key": pl.String, "words": pl.String}))
+"""The type of the column `stills`, which lists all of a post's pictures. The first is the one that a model sees."""
 
 
 def load_posts(workspace: Workspace) -> pl.DataFrame:
     """Join the split's posts with their content. They are sorted by key, so that the sources' order changes nothing."""
     content = pl.scan_parquet(workspace.grouped).filter(KEPT)
-    content = content.select("key", "text", "image", "picture", "wording", "created_at")
+    content = content.select("key", "text", "words", "image", "stills", "picture", "wording", "created_at")
     return pl.scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
+
+
+def texts_with_words(posts: pl.DataFrame) -> list[str]:
+    return [with_words(text, words) for text, words in posts.select("text", "words").iter_rows()]
 
 
 def raw_post(text: str, image_key: str | None, shards: Shards) -> Post:

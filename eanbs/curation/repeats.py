@@ -1,20 +1,12 @@
 """Give each post its key, and keep one of the rows that repeat a post."""
 
-import unicodedata
-
 import polars as pl
 
 from eanbs.curation.ledger import KEPT, drop
-from eanbs.hashing import digest
+from eanbs.hashing import post_key
 
 PROTECTED = pl.col("protected")
 """A row of a test split that the data gives is never dropped, so that published figures stay comparable."""
-
-
-def post_key(text: str, image_key: str | None) -> str:
-    """Name a post by its content. Keys decide the split, and releases remember them, so this must never change."""
-    words = " ".join(unicodedata.normalize("NFC", text).split())
-    return digest(f"{image_key or ''} {words}".encode())
 
 
 def drop_repeats(rows: pl.DataFrame) -> pl.DataFrame:

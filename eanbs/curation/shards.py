@@ -51,8 +51,9 @@ class ShardWriter:
 
 
 class Shards:
-    def __init__(self, folder: Path) -> None:
-        tables = [pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in sorted(folder.glob("*.arrow"))]
+    def __init__(self, *folders: Path) -> None:
+        files = (path for folder in folders for path in sorted(folder.glob("*.arrow")))
+        tables = [pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in files]
         table = pa.concat_tables(tables)
         self._content = table["content"]
         self._positions: dict[str, int] = {key: at for at, key in enumerate(table["image"].to_pylist())}

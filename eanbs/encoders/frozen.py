@@ -59,6 +59,8 @@ class _OneDnnLinear(TorchFunctionMode):
         self._packed: dict[Tensor, Tensor] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.gelu and args[0].dtype == torch.bfloat16:
+            kwargs = None  # The exact function is faster than its approximation, and as near to it as bf16 can tell.
         if self._usable and func is nn.functional.linear and len(args) == 3 and args[0].is_cpu:
             x, weight, bias = args
             if isinstance(weight, nn.Parameter):

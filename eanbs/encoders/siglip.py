@@ -17,7 +17,8 @@ class ImageTower(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         self.tower: Any = load_transformer(weights, "SiglipVisionModel")
-        self.pool, self.tower.use_head = self.tower.head, False
+        self.pool: Any = self.tower.head
+        self.tower.use_head = False
         attention = self.pool.attention
         query, keys, values = attention.in_proj_weight.detach().chunk(3)
         query_bias, _, value_bias = attention.in_proj_bias.detach().chunk(3)

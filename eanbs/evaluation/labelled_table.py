@@ -9,17 +9,23 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from eanbs.bundle import Manifest
-from eanbs.curation.groups import cluster_pictures, group_posts
+from eanbs.copies.stills import stills_of
+from eanbs.curation.groups import group_posts
 from eanbs.curation.ingest import event_name
-from eanbs.curation.repeats import post_key
-from eanbs.hashing import digest
+from eanbs.curation.pictures import cluster_pictures, join_pictures_of_a_post, with_picture, words_by_still
+from eanbs.curation.posts import STILLS
+from eanbs.hashing import digest, post_key
 from eanbs.post import StoredImage
 from eanbs.preprocessing.image_bytes import read_file
 from eanbs.preprocessing.images import decode, with_decoded
-from eanbs.scoring.copy_embedder import CopyEmbedder
+from eanbs.preprocessing.inputs import Preprocessor
+from eanbs.scoring.embedders import CopyEmbedder
 from eanbs.sources.labels import label_meanings
 from eanbs.sources.snapshot import Snapshot
 from eanbs.sources.usable_images import usable_keys
+
+_STRINGS: dict[str, pl.DataType] = dict.fromkeys(("id", "text", "event", "image", "words", "key"), pl.String())
+_SCHEMA = _STRINGS | {"label": pl.Int8(), "stills": STILLS}
 
 
 @dataclass(frozen=True)
@@ -33,24 +39,25 @@ class LabelledTable:
         """Read a source. Copies are found as in training, by the bundle's own copy encoder."""
         labels = label_meanings(source.survey.labels, source.reader.source)
         images = _Images(bundle)
-        image_keys = usable_keys((row.images for row in source), images.add_file)
-        picture_of = images.pictures()
-        rows = [
-            (
-                row.id,
-                row.text,
-                labels[row.cells["label"]],
-                event_name(row.cells.get("event", "")),
-                image_keys[row.images],
+        keys = usable_keys((row.images for row in source), images.add_file)
+        rows = []
+        for row in source:
+            image = next(iter(keys[row.images]), None)
+            stills = [still for key in keys[row.images] for still in images.stills[key]]
+            rows.append(
+                {
+                    "id": row.id,
+                    "text": row.text,
+                    "label": labels[row.cells["label"]],
+                    "event": event_name(row.cells.get("event", "")),
+                    "image": image,
+                    "stills": stills,
+                    "words": stills[0]["words"] if stills else "",
+                    "key": post_key(row.text, image),
+                }
             )
-            for row in source
-        ]
-        schema = {"id": pl.String, "text": pl.String, "label": pl.Int8, "event": pl.String, "image": pl.String}
-        posts = pl.DataFrame(rows, schema, orient="row").with_row_index("row")
-        posts = posts.with_columns(
-            key=pl.Series([post_key(text, image) for text, image in posts.select("text", "image").iter_rows()]),
-            picture=pl.col("image").replace_strict(picture_of, default=None, return_dtype=pl.String),
-        )
+        posts = pl.DataFrame(rows, _SCHEMA).with_row_index("row")
+        posts = with_picture(posts, join_pictures_of_a_post(images.cluster(words_by_still(posts)), posts))
         groups, _ = group_posts(posts.sort("key"))
         return cls(posts.join(groups, on="row").sort("row"), images.files)
 
@@ -61,20 +68,24 @@ class LabelledTable:
 class _Images:
     def __init__(self, bundle: Path) -> None:
         self.files: dict[str, StoredImage] = {}
+        """It holds the source's files, and the key frames of those that are videos."""
+        self.stills: dict[str, list[dict[str, str]]] = {}
         self._embeddings: dict[str, NDArray[np.float32]] = {}
-        self._filter = Manifest.load(bundle).quality_filter
+        manifest = Manifest.load(bundle)
+        self._filter, self._word_reader = manifest.quality_filter, Preprocessor(bundle, manifest.inputs).word_reader
         self._embedder = CopyEmbedder(bundle)
 
     def add_file(self, file: StoredImage) -> str:
         content = read_file(file)
-        if (key := digest(content)) not in self.files:
-            self._embeddings[key] = with_decoded(content, lambda image: self._embedder.embed(self._filter.check(image)))
+        if (key := digest(content)) not in self.stills:
+            stills = stills_of(content, self._filter, self._word_reader)
+            for still in stills:
+                self._embeddings[still.key] = with_decoded(still.content, self._embedder.embed)
+                self.files[still.key] = still.content
             self.files[key] = file
+            self.stills[key] = [{"key": still.key, "words": still.words} for still in stills]
         return key
 
-    def pictures(self) -> dict[str, str]:
-        """Map each image's key to the key that names it and all its copies."""
-        keys = sorted(self.files)
-        embeddings = np.array([self._embeddings[key] for key in keys])
-        clusters = cluster_pictures(embeddings, lambda row: read_file(self.files[keys[row]]))
-        return {key: keys[lowest] for key, lowest in zip(keys, clusters, strict=True)}
+    def cluster(self, words: dict[str, str]) -> dict[str, str]:
+        embeddings = np.array([self._embeddings[key] for key in words])
+        return cluster_pictures(words, embeddings, lambda key: read_file(self.files[key]))

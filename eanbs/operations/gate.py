@@ -21,8 +21,8 @@ from eanbs.evaluation.measures import interval, leads, resample
 from eanbs.hashing import hash_file
 from eanbs.operations.releases import Release, Releases
 from eanbs.preprocessing.images import CORES, with_decoded
-from eanbs.scoring.copy_embedder import CopyEmbedder
 from eanbs.scoring.detector import Detector
+from eanbs.scoring.embedders import CopyEmbedder
 from eanbs.training import baselines
 from eanbs.workspace import Workspace
 
@@ -56,7 +56,7 @@ def release(workspace: Workspace, params: Params) -> Release:
 
 
 def _judge(workspace: Workspace, params: Params, candidate: Release, current: Release | None) -> dict[str, Any]:
-    posts, shards = load_posts(workspace), Shards(workspace.images)
+    posts, shards = load_posts(workspace), Shards(workspace.images, workspace.frames)
     summary = workspace.summary("export")
     parity = json.loads(summary.read_bytes())["parity_difference"] if summary.exists() else None
     evidence: dict[str, Any] = {"parity_difference": parity}
@@ -131,16 +131,16 @@ def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | No
     # What the current release learnt from may have left the sources since, so its own index is searched.
     learnt, embedder = LabelledIndex(current.labelled, keys.to_arrow()), CopyEmbedder(current.bundle)
 
-    def copies_a_picture(key: str) -> bool:
-        content = shards.content(key)
-        return bool(learnt.with_picture(with_decoded(content, embedder.embed), lambda: content, files=1))
+    def copies_a_picture(still: dict[str, str]) -> bool:
+        content = shards.content(still["key"])
+        return bool(learnt.with_picture(with_decoded(content, embedder.embed), lambda: content, still["words"], 1))
 
-    images = fair["image"].drop_nulls().unique()
+    def is_traced(post: dict[str, Any]) -> bool:
+        return bool(learnt.with_text(post["text"], post["words"])) or any(map(copies_a_picture, post["stills"]))
+
     with ThreadPoolExecutor(CORES) as pool:
-        copied = images.filter(pl.Series(pool.map(copies_a_picture, images), dtype=pl.Boolean))
-    by_text = pl.Series([bool(learnt.with_text(text)) for text in fair["text"]], dtype=pl.Boolean)
-    traced = pl.col("image").is_in(copied.implode()).fill_null(False) | pl.col("by_text")
-    return fair.with_columns(by_text=by_text).filter(~traced.any().over("group")).drop("by_text")
+        traced = pl.Series(pool.map(is_traced, fair.iter_rows(named=True)), dtype=pl.Boolean)
+    return fair.filter(~pl.col("group").is_in(fair["group"].filter(traced).implode()))
 
 
 def _score(model: Release, posts: pl.DataFrame, shards: Shards) -> NDArray[np.float64]:

@@ -7,11 +7,12 @@ from pathlib import Path
 import polars as pl
 
 from eanbs.bundle import Manifest
-from eanbs.config import Nightly, Source
+from eanbs.config import Nightly
 from eanbs.errors import EanbsError
 from eanbs.files import replacing, write_text
 from eanbs.operations import checks
 from eanbs.operations.arrivals import Arrival, reading_settings, receipt
+from eanbs.operations.follow_up import day_source
 from eanbs.operations.releases import Release
 from eanbs.remedies import NIGHTLY, options_as_settings
 from eanbs.scoring.batch import score_snapshot
@@ -40,7 +41,7 @@ def score_day(workspace: Workspace, settings: Nightly, day: str, release: Releas
     arrival = Arrival.of(folder)
     if obstacle := arrival.obstacle(settings.settle_seconds):
         raise BadInput(f"{day} may be half written: {obstacle}.")
-    source = Source(path=str(folder), columns=settings.columns, encoding=settings.encoding)
+    source = day_source(workspace, settings, day)
     path = workspace.scores / f"{day}.parquet"
     require_replaceable(path, carried=None)
     manifest = Manifest.load(release.bundle)

@@ -6,8 +6,9 @@ from functools import cache
 from PIL import Image
 
 from eanbs.post import ImageProblem, UnusableImage
+from eanbs.preprocessing.video import container_of, first_informative_frame
 
-NEEDS_MEDIA_EXTRA = 'HEIC images need the media extra. In the checkout, run: pip install ".[media]"'
+NEEDS_MEDIA_EXTRA = 'HEIC images and videos need the media extra. In the checkout, run: pip install ".[media]"'
 
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
@@ -17,7 +18,9 @@ _MAX_PNG_CHUNKS = 100_000
 
 
 def open_image(content: bytes) -> Image.Image:
-    """Read an image's header, and know its format by its content."""
+    """Read an image's header, and know its format by its content. A video stands for its first informative frame."""
+    if container_of(content):
+        return first_informative_frame(content)
     if content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS and b"avif" not in content[12:40]:
         if not _can_read_heic():
             raise UnusableImage(ImageProblem.UNSUPPORTED)
@@ -27,6 +30,8 @@ def open_image(content: bytes) -> Image.Image:
 
 def file_suffix(content: bytes) -> str | None:
     """Return the usual suffix for an image's format, or None if this is no image."""
+    if container := container_of(content):
+        return f".{container}"
     try:
         format = open_image(without_png_metadata(content) or content).format or ""
     except UnusableImage:

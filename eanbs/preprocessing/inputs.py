@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 
 from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.ngrams import ngram_ids
+from eanbs.preprocessing.picture_words import WordReader, stored_models, with_words
 from eanbs.preprocessing.pixels import PixelFormat
 from eanbs.preprocessing.text import Cleaning, clean
 from eanbs.preprocessing.tokens import WORDS, TokenFormat
@@ -27,6 +28,8 @@ class InputFormat:
     cleaning: Cleaning
     encoders: dict[str, TokenFormat | PixelFormat]
     """What each encoder takes, by the name of its graph."""
+    reads_words: bool = False
+    """The words in a post's picture join its text."""
 
     @property
     def token_formats(self) -> dict[str, TokenFormat]:
@@ -48,6 +51,7 @@ class Preprocessor:
     def __init__(self, folder: Path, format: InputFormat) -> None:
         self.format = format
         self._folder = folder
+        self.word_reader = WordReader(stored_models(folder)) if format.reads_words else None
         self._tokenizers: dict[TokenFormat, Tokenizer] = {}
 
     def tokenizer(self, format: TokenFormat = WORDS) -> Tokenizer:
@@ -64,6 +68,9 @@ class Preprocessor:
 
     def clean(self, text: str) -> str:
         return clean(text, self.format.cleaning)
+
+    def text_with_words(self, text: str, image: bytes) -> str:
+        return with_words(text, self.word_reader.read(image)) if self.word_reader else text
 
     def decode(self, content: bytes) -> Image.Image:
         return decode(content, self.format.decoded_side)

@@ -14,6 +14,8 @@ MAX_CHARACTERS = 10_000
 """This is far more than the longest window of tokens covers. The rest of a text is not read."""
 
 LINK = re.compile(r"https?://[!-~]*|\bpic\.twitter\.com/\w+", re.IGNORECASE)
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+"""Thai, Japanese and Chinese put no spaces between their words."""
 MENTION = re.compile(r"@[\w-]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ufffd\ud800-\udfff]")
 _FULL_LINK = re.compile(r"https?:/[!-~]*|pic\.(?:twitter|x)\.com/[!-~]*", re.IGNORECASE)

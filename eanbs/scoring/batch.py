@@ -3,33 +3,26 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
-from tqdm import tqdm
 
-from eanbs.cluster import run_on_cluster
 from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.files import replacing
-from eanbs.hashing import digest
-from eanbs.post import ImageProblem, Post, SpooledImage
+from eanbs.post import ImageProblem
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
 from eanbs.scoring.carried import Carried
 from eanbs.scoring.chunks import Scorer
 from eanbs.scoring.outputs import require_replaceable, writer_for
-from eanbs.scoring.parts import Parts, parts_of
+from eanbs.scoring.parts import parts_of
+from eanbs.scoring.resuming import fill_parts
 from eanbs.sources.locations import locate
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
 
 log = logging.getLogger(__name__)
-
-CHUNK = 2048
-_CHUNK_CHARACTERS = 2**22
-"""A chunk of long posts ends early, at this size. Images inside the table count with a sixteenth of their bytes."""
 
 
 def score_file(
@@ -52,58 +45,10 @@ def score_snapshot(posts: Snapshot, scorer: Scorer, out: Path, scheduler: str | 
         if not scheduler:
             detector = scorer.detector()
             log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)
-        names = _score_parts(posts, scorer, parts, scheduler)
+        names = fill_parts(posts, scorer, parts, scheduler)
         carried = Carried.of(posts.survey.roles, posts.reader.keep)
         require_replaceable(out, carried.cells)  # The job may have taken hours.
         return _join_parts(_with_carried(map(parts.read, names), posts, carried), parts.draft(), out)
-
-
-def _chunks(posts: Snapshot) -> Iterator[tuple[list[Post], list[object]]]:
-    """Yield the posts a chunk at a time, with the versions of their image files."""
-    chunk: list[Post] = []
-    versions: list[object] = []
-    characters = 0
-    for row in posts:
-        chunk.append(row.post)
-        versions += map(posts.reader.images.file_version, row.images)
-        characters += sum(map(len, row.cells.values()))
-        characters += sum(image.size // 16 for image in row.images if isinstance(image, SpooledImage))
-        if len(chunk) == CHUNK or characters >= _CHUNK_CHARACTERS:
-            yield chunk, versions
-            chunk, versions, characters = [], [], 0
-    if chunk:
-        yield chunk, versions
-
-
-def _score_parts(posts: Snapshot, scorer: Scorer, parts: Parts, scheduler: str | None) -> list[str]:
-    """Give each chunk a part with its scores, unless an earlier run has, and return the parts' names in order."""
-    names = []
-    resumed = 0
-    with tqdm(total=len(posts), unit=" posts", mininterval=2, smoothing=0) as progress:
-
-        def unfinished() -> Iterator[tuple[str, list[Post]]]:
-            nonlocal resumed
-            for chunk, versions in _chunks(posts):
-                # A part is named by all that went into it, so a changed table, image, model or option never reuses one.
-                names.append(digest(ascii((scorer, chunk, versions)).encode()))
-                if parts.is_whole(names[-1]):
-                    resumed += len(chunk)
-                    progress.initial = resumed  # The rate and the time left count only this run's work.
-                    progress.update(len(chunk))
-                else:
-                    yield names[-1], chunk
-
-        if scheduler:
-            scored = run_on_cluster(scheduler, ((name, partial(scorer, chunk)) for name, chunk in unfinished()))
-        else:
-            scored = ((name, scorer(chunk, progress.update)) for name, chunk in unfinished())
-        for name, table in scored:
-            parts.write(name, table)
-            if scheduler:
-                progress.update(len(table))
-    if resumed:
-        log.info("Resumed: %s posts were already scored.", f"{resumed:,}")
-    return names
 
 
 def _with_carried(tables: Iterator[pa.Table], posts: Snapshot, carried: Carried) -> Iterator[pa.Table]:

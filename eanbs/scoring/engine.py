@@ -13,9 +13,10 @@ from eanbs.bundle import PROBES, Manifest, Precision, graph_path
 from eanbs.post import ImageProblem, Post, batched, first_usable, one_ahead
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.inputs import Arrays, Preprocessor
-from eanbs.scoring.images import Decoder, ImageInProgress
+from eanbs.preprocessing.picture_words import with_words
+from eanbs.scoring.images import Decoder, EncodedImage, ImageInProgress
 from eanbs.scoring.padding import pad
-from eanbs.scoring.recent import RecentFeatures
+from eanbs.scoring.recent import Recent
 from eanbs.scoring.runtime import Device, Graph, relative_errors, starting_on
 
 WINDOW = 256
@@ -24,8 +25,8 @@ _TEXT_CACHE_BYTES = 64 * 2**20
 _IMAGE_CACHE_BYTES = 256 * 2**20
 
 PostImage = ImageInProgress | ImageProblem | None
-FeaturesByKey = dict[str, Arrays]
-"""The encoders' outputs for some cleaned texts, or for some images by their keys."""
+FeaturesByText = dict[str, Arrays]
+"""The encoders' outputs for some cleaned texts."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,8 @@ class Engine:
             """How far each encoder output is from full precision on the bundle's probes."""
         self._no_text = _zero_outputs(self._encoders[name] for name in self._format.token_formats)
         self._no_image = _zero_outputs(self._encoders[name] for name in self._format.pixel_formats)
-        self._text_cache = RecentFeatures(_TEXT_CACHE_BYTES, self._no_text)
-        self._image_cache = RecentFeatures(_IMAGE_CACHE_BYTES, self._no_image)
+        self._text_cache = Recent[Arrays](_TEXT_CACHE_BYTES, self._no_text)
+        self._image_cache = Recent[EncodedImage](_IMAGE_CACHE_BYTES, self._no_image)
         self._lock = threading.Lock()
 
     def _load_graphs(self, folder: Path, precision: Precision) -> None:
@@ -93,8 +94,8 @@ class Engine:
         """Run every graph once. cuDNN loads only now, so this is when a GPU shows that it cannot run the model."""
         with np.load(folder / PROBES, allow_pickle=False) as file:
             probes = dict(file)
-        probes.setdefault("ngram_ids", probes["input_ids"] * 0)  # Those of format 1 have none.
-        self._run(self._head, probes)
+        count = len(probes["input_ids"])
+        self._run(self._head, probes | self._preprocessor.head_inputs(["a probe"] * count, [True] * count, ngrams=True))
         with ThreadPoolExecutor(self._batching.at_once) as pool:
             results = pool.map(lambda graph: self._run(graph, probes), self._encoders.values())
             return {name: error for outputs in results for name, error in relative_errors(outputs, probes).items()}
@@ -116,18 +117,23 @@ class Engine:
             decoders.shutdown(cancel_futures=True)
 
     def _start(self, posts: list[Post], decoders: Executor) -> _Window:
-        decoder = Decoder(self._filter, self._format, self._image_cache.get)
+        decoder = Decoder(self._filter, self._preprocessor, self._image_cache.get)
         return _Window(
             posts, [decoders.submit(first_usable, post.images, decoder.open) for post in posts if post.images]
         )
 
     def _finish(self, window: _Window) -> list[Outcome]:
         with self._lock, ThreadPoolExecutor(self._batching.at_once) as runners:
-            cleaned = [self._preprocessor.clean(post.text) for post in window.posts]
-            text_features = self._encode(cleaned, window.decoding, runners)
-
+            image_batches = batched(self._new_images(window.decoding), self._batching.images)
+            image_runs = [runners.submit(self._encode_images, batch) for batch in image_batches]
             decoded = (future.result() for future in window.decoding)
             images = [next(decoded) if post.images else None for post in window.posts]
+
+            texts = (with_words(post.text, _words_of(image)) for post, image in zip(window.posts, images, strict=True))
+            cleaned = list(map(self._preprocessor.clean, texts))
+            text_features = self._text_features(cleaned, runners)
+            for run in image_runs:
+                run.result()
             encoded = [
                 _EncodedPost(text, text_features.get(text), _features_of(image))
                 for text, image in zip(cleaned, images, strict=True)
@@ -143,19 +149,13 @@ class Engine:
             for position, image in enumerate(images)
         ]
 
-    def _encode(self, cleaned: list[str], decoding: list[Future[PostImage]], runners: Executor) -> FeaturesByKey:
-        """Encode what the caches lack. The texts' features are returned, and each image is given its own."""
-        text_features = {text: features for text in cleaned if (features := self._text_cache.get(text))}
-        new_texts = [text for text in dict.fromkeys(cleaned) if text and text not in text_features]
-        text_runs = [runners.submit(self._encode_texts, batch) for batch in self._text_batches(new_texts)]
-        image_batches = batched(self._new_images(decoding), self._batching.images)
-        image_runs = [runners.submit(self._encode_images, batch) for batch in image_batches]
-        for run in text_runs:
-            text_features |= run.result()
-            self._text_cache.update(run.result())
-        for run in image_runs:
-            self._image_cache.update(run.result())
-        return text_features
+    def _text_features(self, cleaned: list[str], runners: Executor) -> FeaturesByText:
+        features = {text: known for text in cleaned if (known := self._text_cache.get(text))}
+        new_texts = [text for text in dict.fromkeys(cleaned) if text and text not in features]
+        for encoded in runners.map(self._encode_texts, self._text_batches(new_texts)):
+            features |= encoded
+            self._text_cache.update(encoded)
+        return features
 
     def _new_images(self, decoding: Iterable[Future[PostImage]]) -> Iterator[ImageInProgress]:
         """Yield each image that needs encoding once, as soon as it is decoded."""
@@ -164,8 +164,8 @@ class Engine:
             image = future.result()
             if isinstance(image, ImageInProgress) and image.inputs is not None and image not in seen:
                 seen.add(image)
-                if features := self._image_cache.get(image.key):  # The window before this one has encoded it since.
-                    image.finish(features)
+                if known := self._image_cache.get(image.key):  # The window before this one has encoded it since.
+                    image.finish(known.features)
                 else:
                     yield image
 
@@ -179,22 +179,21 @@ class Engine:
         for _, same_length in groupby(longest_first, lengths.__getitem__):
             yield from batched(same_length, self._batching.texts)
 
-    def _encode_texts(self, texts: list[str]) -> FeaturesByKey:
+    def _encode_texts(self, texts: list[str]) -> FeaturesByText:
         outputs: Arrays = {}
         for name, token_format in self._format.token_formats.items():
             outputs |= self._run(self._encoders[name], self._preprocessor.token_inputs(token_format, texts))
         return dict(zip(texts, _unstack(outputs), strict=True))
 
-    def _encode_images(self, images: list[ImageInProgress]) -> FeaturesByKey:
+    def _encode_images(self, images: list[ImageInProgress]) -> None:
         singles = [image.inputs for image in images if image.inputs]
         inputs = {name: np.concatenate([single[name] for single in singles]) for name in singles[0]}
         outputs: Arrays = {}
         for name in self._format.pixel_formats:
             outputs |= self._run(self._encoders[name], inputs)
-        features = dict(zip((image.key for image in images), _unstack(outputs), strict=True))
-        for image in images:
-            image.finish(features[image.key])
-        return features
+        for image, features in zip(images, _unstack(outputs), strict=True):
+            image.finish(features)
+            self._image_cache.update({image.key: EncodedImage(features, image.words)})
 
     def _run_head(self, posts: list[_EncodedPost], runners: Executor) -> dict[int, dict[str, float]]:
         """Return the head's outputs by position, for the posts that have a text or an image."""
@@ -214,6 +213,10 @@ class Engine:
         inputs |= _stack([post.image_features or self._no_image for post in posts])
         columns = {name: values.tolist() for name, values in self._run(self._head, inputs).items()}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _words_of(image: PostImage) -> str:
+    return image.words if isinstance(image, ImageInProgress) else ""
 
 
 def _features_of(image: PostImage) -> Arrays | None:

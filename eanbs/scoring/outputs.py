@@ -65,19 +65,23 @@ def require_replaceable(path: Path, carried: Collection[str] | None = ()) -> Non
 
     `carried` are the input's columns that the job will write again. None means that any may be there.
     """
+    if (columns := columns_at(path)) is None:
+        return
+    replaceable = columns if carried is None else {*SCHEMA.names, "url", "reach", *carried}
+    if not {*_FIRST_COLUMNS} <= columns <= replaceable:
+        raise EanbsError(f"{path} exists, and holds more than scores. Move it away, or choose another --out.")
+
+
+def columns_at(path: Path) -> set[str] | None:
+    """Return the columns of the file that an output would replace, or None if there is nothing to lose."""
     writer_for(path)
     if path.is_dir():
         raise EanbsError(f"{path} is a folder. Name a file with --out.")
     try:
         with path.open("rb") as file:
-            columns = _columns_in(file, path.suffix.lower())
+            return _columns_in(file, path.suffix.lower())
     except FileNotFoundError:
-        return
-    if columns is None:
-        return
-    replaceable = columns if carried is None else {*SCHEMA.names, "url", "reach", *carried}
-    if not {*_FIRST_COLUMNS} <= columns <= replaceable:
-        raise EanbsError(f"{path} exists, and holds more than scores. Move it away, or choose another --out.")
+        return None
 
 
 def _columns_in(file: BinaryIO, suffix: str) -> set[str] | None:

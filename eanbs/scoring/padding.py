@@ -3,6 +3,8 @@
 cuDNN builds new plans for each shape that it meets, and attention is fused only at lengths that are multiples of 16.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from eanbs.preprocessing.inputs import Arrays
@@ -26,5 +28,5 @@ def pad(arrays: Arrays, max_tokens: int) -> Arrays:
     return padded
 
 
-def _gap(size: int, choices: list[int] | tuple[int, ...]) -> int:
+def _gap(size: int, choices: Sequence[int]) -> int:
     return next((choice - size for choice in choices if choice >= size), 0)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
@@ -10,16 +11,19 @@ from eanbs.preprocessing.inputs import Arrays
 _MAX_ENTRIES = 20_000
 
 
-class RecentFeatures:
+T = TypeVar("T")
+
+
+class Recent(Generic[T]):
     def __init__(self, size_in_bytes: int, example: Arrays) -> None:
         fitting = size_in_bytes // sum(array.nbytes for array in example.values())
-        self._entries: LRUCache[str, Arrays] = LRUCache(min(_MAX_ENTRIES, fitting))
+        self._entries: LRUCache[str, T] = LRUCache(min(_MAX_ENTRIES, fitting))
         self._lock = threading.Lock()
 
-    def get(self, key: str) -> Arrays | None:
+    def get(self, key: str) -> T | None:
         with self._lock:
             return self._entries.get(key)
 
-    def update(self, entries: Mapping[str, Arrays]) -> None:
+    def update(self, entries: Mapping[str, T]) -> None:
         with self._lock:
             self._entries.update(entries)

@@ -1,7 +1,6 @@
 """Decide whether to take a request, before its body is read."""
 
 import asyncio
-import secrets
 import time
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from eanbs.listening import bears
 from eanbs.serving.metrics import Metrics
 
 MAX_REQUESTS = 64
@@ -42,7 +42,7 @@ class Admission:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in _PROBES:
             await self.app(scope, receive, send)
-        elif self.token and not _bears(Headers(scope=scope), self.token):
+        elif self.token and not bears(Headers(scope=scope), self.token):
             refusal = {"detail": "Send the server's token as `Authorization: Bearer TOKEN`."}
             await JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
         elif scope["method"] == "POST":
@@ -73,8 +73,3 @@ class Admission:
         finally:
             self.load.requests -= 1
             self.metrics.seconds.labels(status).observe(time.monotonic() - began)
-
-
-def _bears(headers: Headers, token: str) -> bool:
-    scheme, _, given = headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and secrets.compare_digest(given.encode("latin-1"), token.encode())

@@ -42,7 +42,19 @@ SYNONYMS: dict[Role, tuple[str, ...]] = {
 """These count if a table has no preferred name. Two of them for one role are a question for the user."""
 
 _LAST_RESORTS: dict[Role, tuple[str, ...]] = {
-    "image": ("imageurl", "imageurls", "imgurl", "photourl", "mediaurl", "mediaurls", "attachmentsmedia")
+    "image": (
+        "imageurl",
+        "imageurls",
+        "imgurl",
+        "photourl",
+        "mediaurl",
+        "mediaurls",
+        "attachmentsmedia",
+        "video",
+        "videopath",
+        "videofile",
+        "videourl",
+    )
 }
 
 Positions = dict[str, list[int]]

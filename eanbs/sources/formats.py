@@ -13,7 +13,7 @@ from eanbs.post import ImageFile, ImageProblem
 from eanbs.sources.cells import Cells, EmptyTable
 from eanbs.sources.columns import Columns
 from eanbs.sources.image_cells import is_data_uri, names_in_cell
-from eanbs.sources.image_files import IMAGE_SUFFIXES, ImageRoot
+from eanbs.sources.image_files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, ImageRoot
 from eanbs.sources.tables import PARQUET, has_table_name, is_table, read_table
 from eanbs.sources.text_files import read_lines
 
@@ -23,7 +23,7 @@ _OTHER_DATA = (
     *(".gz", ".zst", ".zip", ".tar", ".tgz", ".bz2", ".xz", ".7z", ".rar"),
 )
 _DESCRIPTIONS = ("dataset_info.json", "dataset_infos.json", "dataset-metadata.json", "datapackage.json")
-_NO_POSTS = (".md", ".log", ".ini", ".mp4", ".mov", ".webm")
+_NO_POSTS = (".md", ".log", ".ini", *VIDEO_SUFFIXES)
 
 RawRows = Iterator[tuple[Cells, tuple[ImageFile, ...]]]
 """Each row's cells, with the files of the images that it names."""

@@ -17,6 +17,7 @@ from eanbs.sources.image_cells import decode_data_uri, is_blank, is_data_uri, is
 from eanbs.sources.locations import is_remote
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".heic", ".heif")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi")
 _MAX_CELL = 65_536
 _MAX_NAME = 4096
 
@@ -123,5 +124,5 @@ def _spellings(name: str) -> Iterator[str]:
         # This is a full path from another machine, so some end of it may lie under the root.
         for parts in (form.split("/")[-16:] for form in forms):
             yield from ("/".join(parts[start:]) for start in range(1, len(parts)))
-    if not name.lower().endswith(IMAGE_SUFFIXES):  # It may be an image's id.
+    if not name.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES):  # It may be an image's id.
         yield from (name + spelled for suffix in IMAGE_SUFFIXES[:5] for spelled in (suffix, suffix.upper()))

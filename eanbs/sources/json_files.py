@@ -24,7 +24,6 @@ _SPACE = re.compile(r"[\s\ufeff]*")
 
 def read_json(path: Path, columns: Columns, encoding: str | None) -> Iterator[Cells]:
     is_post = RoleFinder(columns, str(path)).is_post
-    read_values = _values_of_lines if _has_a_value_a_line(path, encoding) else _values_of_document
 
     def records() -> Iterator[Record]:
         for place, value in read_values(path, encoding):
@@ -36,6 +35,13 @@ def read_json(path: Path, columns: Columns, encoding: str | None) -> Iterator[Ce
                 yield post
 
     return read_records(records, columns, str(path))
+
+
+def read_values(path: Path, encoding: str | None, limit: int | None = None) -> Iterator[tuple[str, Any]]:
+    """Yield a file's values, each with the words that say where it stands. A document may have `limit` characters."""
+    if _has_a_value_a_line(path, encoding):
+        return _values_of_lines(path, encoding)
+    return _values_of_document(path, encoding, limit or MAX_DOCUMENT)
 
 
 def _has_a_value_a_line(path: Path, encoding: str | None) -> bool:
@@ -58,13 +64,13 @@ def _values_of_lines(path: Path, encoding: str | None) -> Iterator[tuple[str, An
                 raise EanbsError(f"{place} is not JSON ({error}). Write one object a line.") from error
 
 
-def _values_of_document(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+def _values_of_document(path: Path, encoding: str | None, limit: int) -> Iterator[tuple[str, Any]]:
     """Yield the values that follow one another in a file. Mostly there is one."""
     with open_text(path, encoding) as file:
-        text = file.read(MAX_DOCUMENT + 1)
-    if len(text) > MAX_DOCUMENT:
+        text = file.read(limit + 1)
+    if len(text) > limit:
         raise EanbsError(
-            f"{path} is a JSON document of over {MAX_DOCUMENT:,} characters, which is the limit. "
+            f"{path} is a JSON document of over {limit:,} characters, which is the limit. "
             "Write it with one post a line."
         )
     position = 0

@@ -1,4 +1,4 @@
-"""Go through many posts' image files, each distinct list of them once."""
+"""Go through many posts' image files, each distinct one once."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +11,12 @@ from eanbs.preprocessing.images import CORES
 Images = tuple[ImageFile, ...]
 
 
-def usable_keys(posts: Iterable[Images], open_file: Callable[[StoredImage], str]) -> dict[Images, str | None]:
-    """Map each post's images to the key of the first usable one, which is the one that is scored."""
-    distinct = list(dict.fromkeys(posts))
+def usable_keys(posts: Iterable[Images], open_file: Callable[[StoredImage], str]) -> dict[Images, list[str]]:
+    """Map each post's images to the keys of the usable ones. The first of those is the one that is scored."""
+    lists = list(dict.fromkeys(posts))
+    files = list(dict.fromkeys(file for images in lists for file in images))
     with ThreadPoolExecutor(CORES) as pool:
-        chosen = pool.map(lambda images: first_usable(images, open_file), distinct)
-        progress = tqdm(chosen, total=len(distinct), desc="Reading pictures", mininterval=2)
-        return {images: key if isinstance(key, str) else None for images, key in zip(distinct, progress, strict=True)}
+        opened = pool.map(lambda file: first_usable([file], open_file), files)
+        progress = tqdm(opened, total=len(files), desc="Reading pictures", mininterval=2)
+        keys = {file: key for file, key in zip(files, progress, strict=True) if isinstance(key, str)}
+    return {images: list(dict.fromkeys(keys[file] for file in images if file in keys)) for images in lists}

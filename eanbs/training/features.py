@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from eanbs.config import Params
-from eanbs.curation.posts import load_posts
+from eanbs.curation.posts import load_posts, texts_with_words
 from eanbs.curation.shards import Shards
 from eanbs.encoders.bert import MeanOfTokens
 from eanbs.encoders.cache import Features
@@ -35,7 +35,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     preprocessor = _save_tokenizers(encoders, params, folder)
 
     posts = load_posts(workspace)
-    cleaned = [preprocessor.clean(text) for text in posts["text"]]
+    cleaned = [preprocessor.clean(text) for text in texts_with_words(posts)]
     texts = sorted({_NOTHING, *cleaned})
     images = [_NOTHING, *posts["image"].drop_nulls().unique().sort()]
     # Test posts are encoded in full precision, so that their predictions are those that the bundle gives.
@@ -72,7 +72,7 @@ def _save_tokenizers(encoders: Sequence[Encoder], params: Params, folder: Path) 
         if isinstance(format := encoder.row.preprocessing, TokenFormat):
             load_tokenizer(encoder.weights, format, params.text.max_tokens).save(str(folder / format.tokenizer_file))
     formats = {encoder.row.name: encoder.row.preprocessing for encoder in encoders}
-    return Preprocessor(folder, InputFormat(params.text.cleaning, formats))
+    return Preprocessor(folder, InputFormat(params.text.cleaning, formats, params.quality.read_words))
 
 
 def _positions(values: Sequence[str], distinct: Sequence[str]) -> pl.Series:

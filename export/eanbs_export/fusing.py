@@ -18,7 +18,7 @@ def fuse(parts: Sequence[Path], path: Path) -> None:
         onnx.compose.add_prefix_graph(model.graph, f"{part.stem}/", rename_inputs=False, rename_outputs=False)
         for model, part in zip(models, parts, strict=True)
     ]
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in (node for graph in graphs for node in graph.node):
         nodes += _spelled_out(node) if node.op_type == "Attention" and opset < OPSET else [node]
     produced = {output.name for graph in graphs for output in graph.output}

@@ -119,7 +119,7 @@ class _Transformer:
     def _token_scale(self, x: str, smooth: str, smoothing: NDArray[np.float32]) -> str:
         rewrite = self._rewrite
         if x in self._producers and self._producers[x].op_type == "Gelu":  # It is never far below zero.
-            sizes, least = smooth, _LOWEST_GELU / np.median(smoothing)
+            sizes, least = smooth, _LOWEST_GELU / float(np.median(smoothing))
         else:
             sizes, least = rewrite.add("Abs", [smooth], f"{x}/abs"), 1e-12
         last_axis = rewrite.constant("int8/last_axis", np.array([-1], np.int64))
@@ -142,9 +142,9 @@ class _Transformer:
         self._written.add(y)
 
     def _bias_addition(self, y: str) -> onnx.NodeProto | None:
-        first, *others = self._consumers[y] or [None]
-        adds_bias = first and not others and first.op_type == "Add" and 1 in map(self._rewrite.rank, first.input)
-        return first if adds_bias else None
+        if len(nodes := self._consumers[y]) != 1 or nodes[0].op_type != "Add":
+            return None
+        return nodes[0] if 1 in map(self._rewrite.rank, nodes[0].input) else None
 
 
 def _floored(values: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from eanbs.bundle import PARITY
-from eanbs.curation.posts import raw_post
+from eanbs.curation.posts import raw_post, texts_with_words
 from eanbs.curation.shards import Shards
 from eanbs.encoders.encoder import Encoder
 from eanbs.errors import EanbsError
@@ -25,11 +25,11 @@ def parity_posts(dataset: Dataset, modalities: Collection[Modality]) -> pl.DataF
     """Choose the shortest and the longest test posts and some between, whole and with each modality missing."""
     posts = dataset.posts.filter(pl.col("split") == "test", pl.any_horizontal(map(has, modalities)))
     posts = posts.sort(pl.col("cleaned").str.len_bytes(), "key")
-    spread = posts[np.unique(np.linspace(0, len(posts) - 1, 6).astype(int))]
-    whole = pl.concat([spread, posts.drop_nulls("image").head(2)])
+    spread = posts[np.unique(np.linspace(0, len(posts) - 1, 4).astype(int))]
+    whole = pl.concat([spread, posts.drop_nulls("image").head(1), posts.filter(pl.col("words") != "").head(1)])
     if len(modalities) == 1:
         return whole
-    text_alone = whole.filter(has("text")).tail(2).with_columns(image=pl.lit(None, pl.String))
+    text_alone = whole.filter(has("text"), words="").tail(2).with_columns(image=pl.lit(None, pl.String))
     image_alone = whole.filter(has("image")).head(2).with_columns(text=pl.lit(""))
     return pl.concat([whole, text_alone, image_alone])
 
@@ -40,7 +40,7 @@ def raw_posts(posts: pl.DataFrame, shards: Shards) -> list[Post]:
 
 def model_inputs(posts: pl.DataFrame, shards: Shards, preprocessor: Preprocessor) -> Arrays:
     images = [preprocessor.decode(shards.content(key)) if key else None for key in posts["image"]]
-    return preprocessor.model_inputs(posts["text"].to_list(), images)
+    return preprocessor.model_inputs(texts_with_words(posts), images)
 
 
 def run_encoders(encoders: Sequence[Encoder], arrays: Arrays) -> Inputs:

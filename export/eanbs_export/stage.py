@@ -20,6 +20,7 @@ from eanbs.files import replacing
 from eanbs.hashing import hash_file
 from eanbs.metrics import Metrics
 from eanbs.model.predictor import Predictor, weights_revision
+from eanbs.preprocessing.picture_words import store_models
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset, Description
 from eanbs.workspace import Summary, Workspace
@@ -27,7 +28,6 @@ from eanbs_export.encoders import export_copy_encoder, export_model_encoder
 from eanbs_export.fusing import fuse
 from eanbs_export.graphs import write_head
 from eanbs_export.parity import check_parity, model_inputs, parity_posts, raw_posts, run_encoders
-from eanbs_export.samples import probe_inputs
 from eanbs_export.variants import judge_variants
 
 log = logging.getLogger(__name__)
@@ -58,9 +58,11 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
     write_head(predictor, example, bundle)
     fuse([graph_path(bundle, name) for name in (*description.encoders, "head")], bundle / "model.onnx")
     probes = {name: array for each in exported for name, array in each.probes().items()}
-    np.savez(bundle / PROBES, allow_pickle=False, **probe_inputs(dataset.preprocessor) | probes)
+    np.savez(bundle / PROBES, allow_pickle=False, **probes)
     for token_format in description.format.token_formats.values():
         shutil.copyfile(workspace.features / token_format.tokenizer_file, bundle / token_format.tokenizer_file)
+    if description.format.reads_words:
+        store_models(bundle)
     shutil.copyfile(workspace.model_card, bundle / workspace.model_card.name)
     held_out = dataset.posts.filter(is_held_out(params))
     manifest = Manifest(

@@ -57,9 +57,10 @@ def _asset(workspace: Workspace, stage: Stage, earlier: Sequence[Stage]) -> dg.A
         # The first stage of a run looks at the sources, since DVC also reproduces the stages before it.
         is_first = not earlier or dg.AssetKey(earlier[-1].name) not in context.job_def.asset_layer.selected_asset_keys
         with failing_clearly(SOURCE):
-            dvc_setup.refresh(
-                workspace, dvc_setup.survey_sources(workspace) if is_first or stage.name == "ingest" else None
-            )
+            if is_first or stage.name == "ingest":
+                runner.look_at_sources(workspace, new_marks=stage.name == "ingest")
+            else:
+                dvc_setup.refresh(workspace)
             succeeded = runner.reproduce(workspace, stage.name, on_line)
         if is_gate and (succeeded or ran) and workspace.validation.exists():
             for name, passed, details in results.check_results(workspace):

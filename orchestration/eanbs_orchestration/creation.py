@@ -10,6 +10,7 @@ from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_file, dvc_setup
+from eanbs_orchestration.marks import desk_of
 from eanbs_orchestration.ownership import claim_outputs, require_own_outputs
 from eanbs_orchestration.stages import RELATIVE, stages_of
 
@@ -25,7 +26,8 @@ def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[s
     for name in ("params.yaml", "dvc.yaml", "dvc.lock", "artifacts", "bundle", "releases"):
         if (workspace.root / name).exists():
             raise EanbsError(f"{workspace.root} already has {name}. Edit its params.yaml, or choose another folder.")
-    surveys = [Survey.of(Reader(source, Path.cwd(), FOR_TRAINING)) for source in sources]
+    tables = [source for source in sources if not desk_of(source, Path.cwd())]  # A run adds the desks' marks.
+    surveys = [Survey.of(Reader(source, Path.cwd(), FOR_TRAINING)) for source in tables]
 
     def moved(name: str | None) -> str | None:
         return name and dvc_file.portable(Path(name), workspace)
@@ -38,7 +40,8 @@ def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[s
     if "split.file" in settings or any(each.names_splits and each.reader.source.format != "weibo" for each in surveys):
         params = params.updated({"split.protocol": "given"})
     params = params.updated({key: _located(key, value, workspace) for key, value in settings.items()})
-    dvc_setup.check_sources(surveys, params)
+    if tables == sources:
+        dvc_setup.check_sources(surveys, params)
     _write(workspace, params, surveys)
     for survey in surveys:
         survey.warn()
@@ -82,7 +85,7 @@ def _write(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> N
         write_text(workspace.root / ".dvc/.gitignore", "/config.local\n/tmp\n/cache\n")
     _append(workspace.root / ".dvcignore", "__pycache__\n")
     # DVC would ignore its outputs one by one, but only if git was there before them.
-    ignored = ("artifacts", "reports", "bundle", "scores", params.nightly.inbox, "dvc_plots")
+    ignored = ("artifacts", "reports", "bundle", "scores", "desk", params.nightly.inbox, "dvc_plots")
     _append(workspace.root / ".gitignore", "".join(f"/{name}/\n" for name in ignored))
     params.save(workspace.params)
     dvc_setup.prepare_machine(workspace)

@@ -33,7 +33,7 @@ def definitions(workspace: Workspace) -> dg.Definitions:
     # Without an inbox, opening Dagster starts no run, and "Materialize all" asks for no partition.
     if not layout.first_day:
         return pipeline
-    return dg.Definitions.merge(pipeline, nightly_definitions(workspace, layout.first_day, assets))
+    return dg.Definitions.merge(pipeline, nightly_definitions(workspace, layout, assets))
 
 
 @dg.definitions

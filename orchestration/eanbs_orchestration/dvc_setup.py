@@ -16,21 +16,30 @@ from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_file
+from eanbs_orchestration.marks import sources_with_snapshots
 from eanbs_orchestration.ownership import claim_outputs, require_own_outputs
 from eanbs_orchestration.stages import RELATIVE, stages_of
 
 
-def own_sources(params: Params) -> list[Source]:
+def own_sources(workspace: Workspace, params: Params) -> list[Source]:
     """List the user's sources, which are all but the one that the demo's pipeline makes itself."""
-    return [each for each in params.sources if not (params.demo and Path(each.path).is_relative_to(RELATIVE.demo_data))]
+    return [
+        each
+        for each in sources_with_snapshots(workspace, params)
+        if not (params.demo and Path(each.path).is_relative_to(RELATIVE.demo_data))
+    ]
 
 
 def source_tables(workspace: Workspace, params: Params) -> list[Path]:
-    return [table for source in own_sources(params) for table in Reader(source, workspace.root, FOR_TRAINING).tables]
+    return [
+        table
+        for source in own_sources(workspace, params)
+        for table in Reader(source, workspace.root, FOR_TRAINING).tables
+    ]
 
 
 def survey_sources(workspace: Workspace) -> list[Survey]:
-    sources = own_sources(Params.load(workspace.params))
+    sources = own_sources(workspace, Params.load(workspace.params))
     return [Survey.of(Reader(source, workspace.root, FOR_TRAINING)) for source in sources]
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from datetime import date
 from typing import Any
 
 import dagster as dg
@@ -14,6 +13,8 @@ from eanbs.operations.releases import Releases
 from eanbs.remedies import SOURCE
 from eanbs.workspace import Workspace
 from eanbs_orchestration.failures import failing_clearly
+from eanbs_orchestration.follow_up import desk_asset, matching_assets
+from eanbs_orchestration.layout import Layout
 from eanbs_orchestration.locks import locked
 from eanbs_orchestration.results import release_figures
 from eanbs_orchestration.sensors import inbox_sensor, labels_sensor
@@ -26,15 +27,17 @@ DAY_CHECKS = {
 }
 
 
-def nightly_definitions(workspace: Workspace, first_day: date, stages: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
-    days = dg.DailyPartitionsDefinition(start_date=first_day.isoformat(), end_offset=1)
+def nightly_definitions(workspace: Workspace, layout: Layout, stages: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
+    days = dg.DailyPartitionsDefinition(start_date=str(layout.first_day), end_offset=1)
     release = _release_asset(workspace, stages[-1])
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # For checks with partitions.
         scores = _scores_asset(workspace, release, days)
     retrain = dg.define_asset_job("retrain", [*stages, release], description="The stale stages, then the release gate.")
-    score_day = dg.define_asset_job("score_day", [scores], description="Scores and checks one day of the inbox.")
+    daily = [scores, *(matching_assets(workspace, days) if layout.has_fact_checks else [])]
+    daily += [desk_asset(workspace, days, layout.has_fact_checks)] if layout.has_desk else []
+    score_day = dg.define_asset_job("score_day", daily, description="Scores one day of the inbox, and follows it up.")
     return dg.Definitions(
-        assets=[release, scores],
+        assets=[release, *daily],
         jobs=[retrain, score_day],
         sensors=[labels_sensor(workspace, retrain), inbox_sensor(workspace, score_day, days)],
     )
@@ -45,7 +48,7 @@ def _release_asset(workspace: Workspace, export: dg.AssetsDefinition) -> dg.Asse
     def release(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Makes the model current, unless it is clearly worse than TF-IDF or the current release on new posts."""
         with failing_clearly(SOURCE):
-            current = retrain_and_release(workspace, context.log.info)
+            current = retrain_and_release(workspace, context.log.info, new_marks=False)
         return dg.MaterializeResult(data_version=dg.DataVersion(current.name), metadata=release_figures(current))
 
     return release

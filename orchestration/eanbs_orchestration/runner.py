@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from eanbs.config import Params
 from eanbs.errors import EanbsError
 from eanbs.files import write_text
 from eanbs.remedies import SOURCE, options_as_settings
@@ -18,6 +19,7 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import load_lock, locked_outputs
 from eanbs_orchestration.locks import locked
+from eanbs_orchestration.marks import take_snapshots
 from eanbs_orchestration.stage_inputs import doubtful_stages, drop_receipts
 from eanbs_orchestration.stage_process import EVIDENCE, last_started
 from eanbs_orchestration.stages import STAGES
@@ -25,10 +27,21 @@ from eanbs_orchestration.stages import STAGES
 DVC = [sys.executable, "-m", "dvc", "--wait-for-lock"]
 
 
-def bring_up_to_date(workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None) -> bool:
-    """Rewrite dvc.yaml from the parameters and the sources, run the stale stages, and tell whether all succeeded."""
+def look_at_sources(workspace: Workspace, new_marks: bool) -> None:
+    """Rewrite dvc.yaml from the parameters and the sources. With `new_marks`, the desks' latest are taken first."""
+    if new_marks:
+        Params.load(workspace.params)  # A folder that is no workspace gets no lock.
+        with locked(workspace, "run"):
+            take_snapshots(workspace)
+    dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))
+
+
+def bring_up_to_date(
+    workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None, new_marks: bool = True
+) -> bool:
+    """Run the stale stages, and tell whether all succeeded."""
     with options_as_settings(SOURCE):
-        dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))
+        look_at_sources(workspace, new_marks)
     return reproduce(workspace, target, on_line)
 
 

@@ -5,7 +5,6 @@ import random
 import time
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -18,9 +17,11 @@ from eanbs.remedies import SOURCE, as_settings
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc_file import listed_data
 from eanbs_orchestration.dvc_setup import source_tables
+from eanbs_orchestration.marks import marks_state
 
 _GRACE = timedelta(hours=6)
 """A day that has no files this long after its end in UTC, or an upload stalled this long, is run to fail its check."""
+MARKS_SECONDS = 24 * 3600
 _TICK_SECONDS = 30
 """Dagster ends a tick after 60."""
 
@@ -28,20 +29,26 @@ _TICK_SECONDS = 30
 def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
     @dg.sensor(job=job, default_status=dg.DefaultSensorStatus.RUNNING)
     def new_labels(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Retrains when a source's table is added or changed."""
+        """Retrains when a source's table is added or changed, and for a desk's new marks at most once a day."""
         try:
             params = Params.load(workspace.params)
-            tables = source_tables(workspace, params)
+            tables = [table for table in source_tables(workspace, params) if workspace.marks not in table.parents]
+            # The cursor has the last run's tables and marks, and the time at which new marks last started a run.
+            last_tables, last_marks, last_time = f"{context.cursor or ''}||".split("|")[:3]
+            may_take_marks = time.time() - float(last_time or 0) >= MARKS_SECONDS
+            marks = marks_state(workspace, params) if may_take_marks else last_marks
         except EanbsError as error:
             return dg.SensorResult(skip_reason=as_settings(str(error), SOURCE))
         arrival = Arrival.of(*tables)
-        if arrival.fingerprint == context.cursor:
-            return dg.SensorResult(skip_reason="No new labels.")
+        if (arrival.fingerprint, marks) == (last_tables, last_marks):
+            return dg.SensorResult(skip_reason="No new labels." if may_take_marks else "New marks wait for a day.")
         # Images may come after their table, and those posts would be learnt as text alone.
-        folders = filter(Path.is_dir, (workspace.root / name for name in listed_data(workspace)))
+        data = (workspace.root / name for name in listed_data(workspace))
+        folders = [path for path in data if path.is_dir() and workspace.marks not in path.parents]
         if obstacle := Arrival.of(*tables, *folders).obstacle(params.nightly.settle_seconds):
             return dg.SensorResult(skip_reason=f"Waiting: {obstacle}.")
-        return dg.SensorResult([dg.RunRequest()], cursor=arrival.fingerprint)
+        cursor = f"{arrival.fingerprint}|{marks}|{last_time if marks == last_marks else time.time()}"
+        return dg.SensorResult([dg.RunRequest()], cursor=cursor)
 
     return new_labels
 

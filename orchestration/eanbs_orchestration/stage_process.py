@@ -18,6 +18,7 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import LINKS
 from eanbs_orchestration.locks import locked
+from eanbs_orchestration.marks import sources_with_snapshots
 from eanbs_orchestration.ownership import claim_outputs
 from eanbs_orchestration.stage_inputs import steady_inputs
 from eanbs_orchestration.stages import RELATIVE, Stage, find_stage
@@ -52,9 +53,10 @@ def run_stage(workspace: Workspace, name: str) -> None:
 
 
 def _read_sources(workspace: Workspace, params: Params, stack: ExitStack) -> list[Snapshot]:
-    readers = [Reader(source, workspace.root, FOR_TRAINING) for source in params.sources]
+    readers = [Reader(source, workspace.root, FOR_TRAINING) for source in sources_with_snapshots(workspace, params)]
     sources = [stack.enter_context(take_snapshot(reader)) for reader in readers]
-    surveys = [each.survey for each in sources if each.reader.source in dvc_setup.own_sources(params)]
+    own = dvc_setup.own_sources(workspace, params)
+    surveys = [each.survey for each in sources if each.reader.source in own]
     _require_current_dvc_file(workspace, surveys)
     for survey in surveys:
         survey.warn()

@@ -11,10 +11,12 @@ from eanbs_orchestration import runner
 from eanbs_orchestration.locks import locked
 
 
-def retrain_and_release(workspace: Workspace, on_line: Callable[[str], None] | None = None) -> Release:
+def retrain_and_release(
+    workspace: Workspace, on_line: Callable[[str], None] | None = None, new_marks: bool = True
+) -> Release:
     from eanbs.operations import gate
 
-    if not runner.bring_up_to_date(workspace, None, on_line):
+    if not runner.bring_up_to_date(workspace, None, on_line, new_marks):
         raise EanbsError("Not released: the pipeline failed.")
     with locked(workspace, "run"):
         return gate.release(workspace, Params.load(workspace.params))

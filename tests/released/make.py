@@ -8,7 +8,7 @@ this file. The archive holds:
 - `work/`, a workspace with tiny networks and one release, beside its `labelled/` posts and its `networks/`;
 - `paper-bundle/`, a bundle with the paper's cleaning and a convolutional image encoder;
 - `feed/`, raw posts of every status, whose scores are pinned;
-- `queue/`, a review queue with the marks that a browser downloaded from it.
+- `queue/`, a desk with its marks table. In format 1 it is a queue, with the marks that a browser downloaded.
 """
 
 import json
@@ -21,12 +21,12 @@ from pathlib import Path
 
 import torch
 from PIL import Image, ImageFilter
-from playwright.sync_api import sync_playwright
 from safetensors.torch import load_file, save_file
 
-from tests import tiny
+from eanbs.desk.marks_table import write_marks_table
+from tests import desks, tiny
 from tests.helpers import draw_picture, encoded, invent_text, picture, text_posts, write_table
-from tests.system.commands import eanbs, init, launch_browser
+from tests.system.commands import eanbs, init
 
 BUNDLES = ("work/releases/current", "paper-bundle")
 TEXTS = [
@@ -94,15 +94,10 @@ def write_repeating_resnet(path):
     return path
 
 
-def download_marks(queue):
-    with sync_playwright() as playwright:
-        page = launch_browser(playwright).new_page()
-        page.goto((queue / "index.html").as_uri())
-        for key in "frfru":
-            page.keyboard.press(key)
-        with page.expect_download() as download:
-            page.click("#download")
-        download.value.save_as(queue / "marks.jsonl")
+def mark_cards(board):
+    for card, label in zip(desks.cards(board), ["fake", "real", "fake", "real", "unsure"], strict=False):
+        board.mark("A reviewer", {item["key"]: label for item in desks.items_of(card)})
+    write_marks_table(board.desk)
 
 
 def pinned_scores(feed, bundle, scratch):
@@ -123,8 +118,7 @@ def main(name, folder, scratch):
     for number, row in enumerate(rows):
         picture(100 + number).resize((96, 72)).save(scratch / row["image"])
     new_posts = write_table(scratch / "new.csv", rows)
-    eanbs("review", new_posts, "--model", folder / BUNDLES[0], "--out", folder / "queue")
-    download_marks(folder / "queue")
+    mark_cards(desks.add(new_posts, folder / "queue", folder / BUNDLES[0]))
 
     feed = write_feed(folder / "feed")
     scores = [{"bundle": each, **row} for each in BUNDLES for row in pinned_scores(feed, folder / each, scratch)]

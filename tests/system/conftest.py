@@ -23,6 +23,16 @@ def finished(tmp_path_factory, posts, networks):
     return folder
 
 
+@pytest.fixture(scope="session")
+def index(tmp_path_factory):
+    """An index of two invented fact-checks, with the real encoders."""
+    folder = tmp_path_factory.mktemp("index")
+    claims = {"shark": "A photo shows sharks swimming on a motorway after a storm.", "tea": "Green tea cures colds."}
+    rows = [{"id": id, "claim": claim, "rating": "False"} for id, claim in claims.items()]
+    eanbs("index", write_table(folder / "checks.csv", rows), "--out", folder / "index")
+    return folder / "index"
+
+
 @pytest.fixture
 def workspace(finished, tmp_path):
     """A copy of it that a test may change."""

@@ -22,6 +22,18 @@ def scorer(model, log, *options, programs=BIN, **environment):
 
 
 @contextmanager
+def desk(folder, port=None, programs=BIN, **environment):
+    """It ends with SIGKILL."""
+    port, log = port or free_port(), folder.with_suffix(".log")
+    with background(
+        programs / "eanbs", "desk", folder, "--port", port, log=log, env=os.environ | environment
+    ) as process:
+        wait_for(lambda: listening(port) or process.poll() is not None, pause=0.1)
+        assert process.poll() is None, log.read_text()
+        yield f"http://127.0.0.1:{port}", process
+
+
+@contextmanager
 def postgres(log):
     """Yields the variables that infra/dagster.postgres.yaml reads."""
     initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)

@@ -16,7 +16,9 @@ from polars.testing import assert_frame_equal
 
 from eanbs.encoders.encoder import find_copy_encoder, find_encoders
 from eanbs_orchestration.creation import demo_params
-from tests.helpers import picture, queue_data
+from tests import screenshots
+from tests.desks import all_cards
+from tests.helpers import picture, write_table
 from tests.image_host import image_host
 from tests.system import servers
 from tests.system.commands import BIN, ROOT, eanbs, git, run, stages_run
@@ -79,7 +81,9 @@ def test_the_demo_runs_from_a_wheel_without_the_network(clone, wheel, tmp_path):
 
 
 @pytest.mark.parametrize("versions", ["highest", "lowest-direct"])
-def test_a_plain_install_with_no_lock_scores_serves_and_reviews(wheel, versions, finished, posts, tmp_path):
+def test_a_plain_install_with_no_lock_scores_serves_reviews_and_matches(
+    wheel, versions, finished, index, posts, tmp_path
+):
     plain = install(tmp_path / "plain", wheel, "--resolution", versions)
     assert "No module named 'torch'" in run(plain / "python", "-c", "import torch", succeeds=False)
     assert "[pipeline]" in run(plain / "eanbs", "run", succeeds=False)
@@ -98,8 +102,17 @@ def test_a_plain_install_with_no_lock_scores_serves_and_reviews(wheel, versions,
         run(plain / "eanbs", "fetch", linked, "--out", tmp_path / "fetched", "--allow-host", "127.0.0.1")
     assert '".[media]"' in run(plain / "eanbs", "score", tmp_path / "fetched", *job[1:], tmp_path / "heic.csv")
 
-    run(plain / "eanbs", "review", *job, tmp_path / "queue", "--seen", finished)
-    assert queue_data(tmp_path / "queue")["sightings"]
+    run(plain / "eanbs", "review", *job, tmp_path / "desk", "--seen", finished)
+    assert all_cards(tmp_path / "desk")[0]["claims"][0]["seen"]
+    with servers.desk(tmp_path / "desk", programs=plain) as (address, _):
+        assert "desk.js" in httpx2.get(address).text
+
+    screenshots.tweet("BREAKING: sharks swim down the motorway after the storm").save(tmp_path / "shot.png")
+    shot = write_table(tmp_path / "shot.csv", [{"text": "Look", "image": "shot.png"}])
+    match = [plain / "eanbs", "match", shot, "--index", index, "--out", tmp_path / "matches.csv"]
+    run("strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect", "-o", tmp_path / "calls", *match)
+    assert pl.read_csv(tmp_path / "matches.csv").filter("same_claim")["fact_check"].to_list() == ["shark"]
+    assert "AF_INET" not in (tmp_path / "calls").read_text()
 
     first = pl.read_csv(posts).row(0, named=True)
     with servers.scorer(finished / "bundle", tmp_path / "log", programs=plain) as (address, _):

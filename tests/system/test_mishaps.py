@@ -20,7 +20,7 @@ import pytest
 from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc_file import locked_outputs
-from tests.helpers import queue_data
+from tests.desks import all_cards
 from tests.system.commands import BIN, background, eanbs, init, set_params, stale
 
 MISHAPS = ("kill", "edit", "kill", "full disk", "terminate")
@@ -42,10 +42,10 @@ class Accidents:
         files = (*self.table.parent.rglob("*"), *self.folder.rglob("mine.*"))
         return {path: path.read_bytes() for path in files if path.is_file()}
 
-    def strike(self, command, seconds, rounds):
+    def strike(self, command, seconds, mishaps=MISHAPS):
         """A mishap comes up to `seconds` after the command's start."""
         log = self.folder / "log"
-        for mishap in MISHAPS * rounds:
+        for mishap in mishaps:
             limit = int(10 ** self.rng.uniform(2.5, 5.5)) if mishap == "full disk" else resource.RLIM_INFINITY
 
             def limit_files(limit=limit):
@@ -80,7 +80,7 @@ def table(posts, tmp_path):
 
 RESULTS = {
     "score": lambda out: out.read_bytes(),
-    "review": lambda out: (queue_data(out)["cards"], sorted(path.name for path in out.glob("images/*"))),
+    "review": lambda out: all_cards(out),
     "evaluate": lambda out: (out / "metrics.json").read_bytes(),
 }
 
@@ -92,7 +92,9 @@ def test_a_job_on_a_bundle(name, rounds, accidents, table, finished, tmp_path):
     eanbs(*command, tmp_path / "clean.csv")
     seconds = time.monotonic() - began
     (tmp_path / "mine.csv").write_text("text\nmine\n")
-    accidents().strike([*command, tmp_path / "out.csv"], seconds, rounds)
+    # A desk keeps the posts of an edited table as well, as it should.
+    mishaps = [each for each in MISHAPS if name != "review" or each != "edit"] * rounds
+    accidents().strike([*command, tmp_path / "out.csv"], seconds, mishaps)
     assert RESULTS[name](tmp_path / "out.csv") == RESULTS[name](tmp_path / "clean.csv")
 
 
@@ -101,19 +103,19 @@ def test_run_release_and_compare(accidents, table, networks, finished, tmp_path)
     (work / "reports").mkdir()
     (work / "reports/mine.html").write_text("mine")
     accidents = accidents()
-    accidents.strike(["run", work], seconds=15, rounds=3)
+    accidents.strike(["run", work], seconds=15, mishaps=MISHAPS * 3)
     hashes, clean = (locked_outputs(Workspace(each)) for each in (work, finished))
     del hashes["reports/report.html"], clean["reports/report.html"]  # It says when it was written.
     assert hashes == clean
 
     set_params(work, {"nightly.min_groups": 5})
-    accidents.strike(["release", work], seconds=8, rounds=1)
+    accidents.strike(["release", work], seconds=8)
     model = json.loads((work / "releases/current/manifest.json").read_text())
     assert model == json.loads((finished / "bundle/manifest.json").read_text())
     assert Releases(Workspace(work)).current().name[5:] in (work / "releases/history").read_text()
 
     command = ["compare", work, "--model", "eann", "--model", "textual"]
-    accidents.strike(command, seconds=12, rounds=1)
+    accidents.strike(command, seconds=12)
     results = pl.read_csv(work / "reports/compare/results.csv")
     shutil.rmtree(work / "artifacts/compare")
     eanbs(*command)

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from eanbs.demo import draw_picture, invent_text
 from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
+from tests.desks import all_cards
 from tests.helpers import write_table
 from tests.system import servers
 from tests.system.commands import BIN, ROOT, background, eanbs, free_port, init, run, set_params, wait_for
@@ -38,6 +39,8 @@ def deliver(folder, name, count, seed, new_kind=0.0):
 def work(tmp_path, networks):
     deliver(tmp_path / "labels", "first.csv", 120, seed=0)
     settings = networks | {"nightly.settle_seconds": 2, "nightly.min_groups": 5}
+    claims = [{"id": "sharks", "claim": "Floodwater unleashed sharks on a school."}]
+    settings["nightly.fact_checks"] = f"[{write_table(tmp_path / 'checks.csv', claims)}]"
     folder = init(tmp_path / "work", tmp_path / "labels", settings)
     (folder / "inbox").mkdir()
     return folder
@@ -84,6 +87,9 @@ def test_two_nights(work, deployment, tmp_path, page):
     deliver(work / "inbox" / one, "posts.csv", 60, seed=11)
     assert finished("retrain", 1).is_success
     assert checks(one) == {"input": True, "images": True, "drift": True}
+    assert finished("score_day", 1, one).is_success
+    assert len(pl.read_parquet(work / "scores/matches" / f"{one}.parquet")) == 60
+    assert any(claim["matches"] for card in all_cards(work / "desk") for claim in card["claims"])
 
     deliver(tmp_path / "labels", "second.csv", 160, seed=1, new_kind=1)
     assert finished("retrain", 2).is_success

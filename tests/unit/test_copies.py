@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from eanbs.copies import pictures, texts
-from eanbs.curation.groups import cluster_pictures
+from eanbs.curation.pictures import cluster_pictures
 from eanbs.preprocessing.images import decode
 from tests.edits import EDITS, captioned
 from tests.helpers import encoded, picture
@@ -38,7 +38,8 @@ def test_two_crowds_of_one_picture_are_joined():
     images = [picture(0)] * 12 + [captioned(picture(0))] * 12 + [picture(1)]
     vectors = np.array([[1, 0]] * 12 + [[0.8, 0.6]] * 12 + [[0.9, 0.436]], np.float32)
     files = {f"crowd-{number}": encoded(image) for number, image in enumerate(images)}
-    assert cluster_pictures(list(files), vectors, files.get) == [0] * 24 + [24]
+    clusters = cluster_pictures(dict.fromkeys(files, ""), vectors, files.get)
+    assert list(clusters.values()) == ["crowd-0"] * 24 + ["crowd-24"]
 
 
 ENGLISH = "Police confirm that two suspects are holding hostages inside the city centre cafe"

@@ -10,7 +10,7 @@ import pytest
 
 from eanbs import EanbsError
 from eanbs.config import Source
-from eanbs.scoring import batch
+from eanbs.scoring import resuming
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.chunks import Scorer
 from eanbs.scoring.parts import parts_of
@@ -22,7 +22,7 @@ LAST_NIGHT = "id,p_fake,verdict,status,agreement,image_problem,model\n1,0.5,revi
 
 @pytest.fixture
 def table(tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "CHUNK", 4)
+    monkeypatch.setattr(resuming, "CHUNK", 4)
     picture(0).save(tmp_path / "a.png")
     return write_table(tmp_path / "posts.csv", [row | {"image": "a.png"} for row in text_posts(12)])
 

@@ -13,13 +13,17 @@ from eanbs.config import Nightly, Params
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.demo import write_posts
-from eanbs.operations import checks, gate, inbox
+from eanbs.desk import adding
+from eanbs.desk.board import Board
+from eanbs.desk.store import Desk
+from eanbs.operations import checks, follow_up, gate, inbox
 from eanbs.operations.arrivals import Arrival
 from eanbs.operations.releases import Releases
-from eanbs_orchestration import sensors
+from eanbs_orchestration import runner, sensors
 from eanbs_orchestration.definitions import definitions
+from tests import desks
 from tests.edits import EDITS
-from tests.helpers import build, change, picture, text_posts, write_table
+from tests.helpers import build, change, picture, run_stages, text_posts, write_table
 
 DAY = "2030-01-31"
 AT_ONCE = Nightly(settle_seconds=0)
@@ -264,3 +268,37 @@ def test_releases_share_unchanged_files_and_no_change_in_the_workspace_reaches_t
     (scratch.bundle / name).write_bytes(b"edited in place")
     shutil.rmtree(published[0].folder)
     Manifest.load(published[1].bundle).verify(published[1].bundle)
+
+
+def test_a_day_feeds_the_desk_whose_marks_retrain_once_a_day_from_a_snapshot(scratch, monkeypatch):
+    change(scratch, {"nightly.settle_seconds": 0})
+    monkeypatch.setattr(adding, "EXPLAINED", 0)
+    monkeypatch.setattr(adding, "MAX_POSTS", 8)
+    write_posts(scratch.root / "inbox" / DAY / "posts.csv", 9, seed=7, labelled=False)
+    scores = pl.read_parquet(inbox.score_day(scratch, AT_ONCE, DAY, release := publish(scratch)).path)
+    follow_up.add_day_to_desk(scratch, AT_ONCE, DAY, release)
+    board = Board(Desk(scratch.root / "desk"))
+    ids = [id for card in desks.cards(board) for claim in desks.ids_of(card) for id in claim]
+    assert set(ids) == set(scores.top_k(8, by="p_fake")["id"])
+    defs, cursor = definitions(scratch), None
+
+    def retrains():
+        nonlocal cursor
+        context = dg.build_sensor_context(cursor=cursor, definitions=defs, instance=dg.DagsterInstance.ephemeral())
+        result = defs.resolve_sensor_def("new_labels").evaluate_tick(context)
+        cursor = result.cursor
+        return bool(result.run_requests)
+
+    assert [retrains(), retrains()] == [True, False]
+    desks.mark(board, "Ana", "fake", ids[0])
+    desks.mark(board, "Ana", "unsure", ids[1])
+    assert retrains()
+    runner.look_at_sources(scratch, new_marks=True)
+    desks.mark(board, "Ana", "real", ids[2])
+    run_stages(scratch, "ingest", "ingest")
+    added = pl.read_parquet(scratch.rows).filter(source=1)
+    assert added.select("id", "label", "reason").rows() == [(ids[0], 1, None), (ids[1], None, "no_label")]
+    assert added["named_images"][0][0]["key"]
+    assert not retrains()
+    monkeypatch.setattr(sensors.time, "time", lambda now=sensors.time.time: now() + 25 * 3600)
+    assert [retrains(), retrains()] == [True, False]

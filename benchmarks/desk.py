@@ -1,0 +1,180 @@
+"""How the desk learns from marks, how it scales, and how well it traces pictures.
+
+python -m benchmarks.desk DATA BUNDLE DIR [replay] [scale] [tracing] [videos]
+
+BUNDLE lies in a finished workspace on PHEME. `replay` needs the runs of `benchmarks.accuracy DATA DIR events`.
+"""
+
+import random
+import shutil
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
+from pathlib import Path
+
+import av
+import numpy as np
+import polars as pl
+from playwright.sync_api import expect, sync_playwright
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.measure import BIN, measure
+from benchmarks.scoring_scale import tiny_workspace
+from eanbs import Detector
+from eanbs.config import Source
+from eanbs.copies.labelled import LabelledIndex
+from eanbs.curation.shards import Shards
+from eanbs.desk import adding, learning
+from eanbs.desk.board import Board
+from eanbs.desk.store import Desk
+from eanbs.desk.tools import Tools
+from eanbs.preprocessing.images import CORES, decode
+from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.embedders import CopyEmbedder
+from eanbs.sources.reader import FOR_REVIEW, Reader
+from eanbs.workspace import Workspace
+from eanbs_orchestration import creation
+from tests import desks
+from tests.clips import clip, scenes
+from tests.edits import EDITS
+from tests.helpers import encoded, run_stages, write_table
+from tests.system import servers
+from tests.system.commands import launch_browser
+
+
+def replay(data, bundle, folder):
+    """The scores are the test predictions of the model that left the event out. BUNDLE lends only its encoders."""
+    rows = {row.id: row for row in Reader(Source(path=str(data / "pheme/posts.csv")), Path(), FOR_REVIEW)}
+    adding.EXPLAINED, results = 0, []
+    for event in sorted({row.cells["event"] for row in rows.values()}):
+        workspace, desk = Workspace(folder / f"pheme-aligned-{event}-0"), Desk.make(folder / f"desk-{event}")
+        posts = pl.read_parquet(workspace.predictions).select("id", "p_fake", "verdict", "familiar")
+        posts = posts.join(pl.read_parquet(workspace.splits).select("id", "label", "group"), on="id")
+        if not desk.exists:
+            scores = posts.with_columns(agreement=None, image_problem=None, model=pl.lit(event)).to_dicts()
+            addition = adding.Addition(Tools.of(Scorer.of(bundle), None), budget=1000)
+            adding.add_rows(desk, [rows[id] for id in posts["id"]], scores, addition)
+        for path in desk.folder.glob("marks.sqlite*"):
+            path.unlink()
+        results.append(replay_event(Board(desk), posts))
+        print(
+            event, "AUC {:.3f} against {:.3f}; rumour cards among 100: {} against {}".format(*results[-1]), flush=True
+        )
+    print("Mean AUC {:.3f} against {:.3f}; rumour cards {:.1f} against {:.1f}".format(*np.mean(results, 0)))
+
+
+def replay_event(board, posts):
+    labels = dict(posts["id", "label"].rows())
+
+    def ids_on(card):
+        return [id for claim in desks.ids_of(desks.describe_card(board, card, "")) for id in claim]
+
+    by_the_bundle = sum(any(map(labels.get, ids_on(card))) for card in board.lists()["todo"][:100])
+    found, marked = 0, []
+    for number in range(1, 101):
+        ids = ids_on(board.lists()["todo"][0])
+        for id in ids:
+            desks.mark(board, "replay", "fake" if labels[id] else "real", id)
+        found, marked = found + any(map(labels.get, ids)), marked + ids
+        if number == 50:
+            rest = posts.filter(~pl.col("id").is_in(marked).any().over("group"))
+            query = "SELECT claim FROM items JOIN posts ON item = items.id WHERE posts.id = ?"
+            corrections = [board.correction(board.db.execute(query, [id]).fetchone()[0]) for id in rest["id"]]
+            learnt = learning.corrected(rest["p_fake"].to_numpy(), np.array(corrections))
+    return roc_auc_score(rest["label"], learnt), roc_auc_score(rest["label"], rest["p_fake"]), found, by_the_bundle
+
+
+def scale(data, bundle, folder):
+    """The posts are random runs of PHEME's words, without pictures, and the model is tiny."""
+    words, rng = " ".join(pl.read_csv(data / "pheme/posts.csv")["text"]).split(), random.Random(0)
+    words = [word for word in words if "/" not in word]
+    tiny, large = tiny_workspace(folder / "tiny") / "bundle", folder / "large"
+    for name in ("small", "large"):
+        shutil.rmtree(folder / name, ignore_errors=True)
+    for name, count in (("small", 2000), ("large", 200_000), ("large", 2000)):
+        posts = [{"id": f"{count}-{number}", "text": " ".join(rng.choices(words, k=12))} for number in range(count)]
+        table = write_table(folder / "day.csv", posts)
+        run = measure(BIN / "eanbs", "review", table, "--model", tiny, "--out", folder / name)
+        print(f"Adding {count:,} posts to the {name} desk: {run.seconds:.0f} s, {run.gigabytes:.1f} GB", flush=True)
+    began = time.perf_counter()
+    with servers.desk(large) as (address, _), sync_playwright() as playwright:
+        print(f"Starting the server: {time.perf_counter() - began:.1f} s")
+        page = launch_browser(playwright).new_page()
+        page.add_init_script("localStorage.who = 'Ana'")
+
+        def timed(action):
+            page.evaluate("document.querySelector('#card > *')?.classList.add('before')")
+            began = time.perf_counter()
+            action()
+            page.wait_for_function("() => document.querySelector('#card > .heading:not(.before)')", polling="raf")
+            return time.perf_counter() - began
+
+        print(f"Opening: {timed(lambda: page.goto(address)):.2f} s")
+        marks = [timed(lambda key=key: page.keyboard.press(key)) for key in "fr" * 25]
+        print(f"The slowest of 50 marks: {max(marks):.2f} s")
+        for query in ("t", "the", "police sydney the", "200000-77777"):
+            print(f"Searching for {query!r}: {timed(lambda query=query: page.locator('#search').fill(query)):.2f} s")
+        expect(page.locator("[data-view=done]")).to_contain_text("50")
+
+
+def tracing(data, bundle, folder):
+    workspace = Workspace(bundle.parent)
+    known, embedder, shards = LabelledIndex(workspace.labelled), CopyEmbedder(bundle), Shards(workspace.images)
+
+    def sources(image):
+        return {known.stills[rows[0]][0]["key"] for rows in known.with_picture(embedder.embed(image), lambda: image)}
+
+    def traced(key, edit):
+        return key in sources(decode(encoded(EDITS[edit](shards.image(key)), "JPEG", quality=85)))
+
+    keys = random.Random(1).sample(sorted({stills[0]["key"] for stills in known.stills if stills}), 300)
+    files = [path for name in ("mediaeval2015", "weibo") for path in sorted((data / name).rglob("*"))]
+    others = [path for path in files if path.suffix.lower() in (".jpg", ".jpeg", ".png", ".gif")]
+    with ThreadPoolExecutor(CORES) as pool:
+        found = list(pool.map(traced, keys, cycle(EDITS)))
+        missed = Counter(edit for edit, hit in zip(cycle(EDITS), found) if not hit)
+        print(f"Traced to their source: {sum(found)} of {len(keys)}; missed: {dict(missed)}")
+        wrong = sum(map(bool, pool.map(lambda path: sources(decode(path.read_bytes(), 360)), others)))
+        print(f"Pictures of other sets that matched: {wrong} of {len(others)}")
+
+
+def videos(data, bundle, folder):
+    shutil.rmtree(folder := folder / "videos", ignore_errors=True)
+    clips = sorted(shutil.copytree(data / "videos", folder / "clips", copy_function=shutil.copyfile).iterdir())
+    rows = [
+        {"id": path.stem, "text": "", "image": path, "label": "fake" if "chair" in path.name else "real"}
+        for path in clips
+    ]
+    source = Source(path=str(write_table(folder / "clips.csv", rows)))
+    run_stages(workspace := creation.create(folder / "work", [source], "small", {}), "ingest", "dedupe")
+    print("Groups:", pl.read_parquet(workspace.grouped).group_by("group").agg("id")["id"].to_list())
+
+    original = folder / "clips/chair-orig-22-sd-bar.mp4"
+    for number, frame in enumerate(av.open(original).decode(video=0)):
+        if number % 33 == 7:
+            frame.to_image().save(folder / f"{number}.jpg")
+    stills = [{"id": path.stem, "text": "", "image": path.name} for path in folder.glob("*.jpg")]
+    board = desks.add(write_table(folder / "stills.csv", stills), folder / "desk", bundle, labelled=workspace.root)
+    seen = [row[0] for row in board.db.execute("SELECT seen FROM items")]
+    traced = sum("chair" in (each or "") for each in seen)
+    print(f"Stills from all through the clip that are traced to it: {traced} of {len(seen)}")
+
+    detector, good = Detector.load(bundle), original.read_bytes()
+    files = {
+        "A whole clip": good,
+        "Its first half": good[: len(good) // 2],
+        "A clip with random bytes in it": good[:50_000] + random.Random(0).randbytes(10**6) + good[1_050_000:],
+        "An hour-long one": clip([scenes(1)[0].resize((64, 48))] * 3600, rate=1),
+        "A playlist": b"#EXTM3U\n#EXTINF:2,\nchair-orig-22-sd-bar.mp4\n",
+    }
+    for title, content in files.items():
+        began, score = time.perf_counter(), detector.predict("A text", content)
+        print(f"{title}: {score.status} {score.image_problem or ''} in {time.perf_counter() - began:.2f} s")
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (replay, scale, tracing, videos)}
+    for chosen in sys.argv[4:] or studies:
+        studies[chosen](*(Path(each).resolve() for each in sys.argv[1:4]))

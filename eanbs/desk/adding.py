@@ -1,0 +1,182 @@
+"""Add a table of posts to a desk. All of them arrive in one step, or none does."""
+
+import json
+import logging
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+from filelock import FileLock
+from tqdm import tqdm
+
+from eanbs.config import Nightly, Source
+from eanbs.desk import claims, old_marks
+from eanbs.desk.gallery import Gallery
+from eanbs.desk.items import SCORE_COLUMNS, Item, gather_items, insert_items, recognise, update_scores_and_posts
+from eanbs.desk.learning import priority
+from eanbs.desk.marks import Marks
+from eanbs.desk.marks_table import write_marks_table
+from eanbs.desk.sightings import Tracer, find_labelled
+from eanbs.desk.store import Desk
+from eanbs.desk.tools import Tools
+from eanbs.desk.why import suspicious_words
+from eanbs.errors import EanbsError
+from eanbs.post import batched
+from eanbs.preprocessing.picture_words import with_words
+from eanbs.preprocessing.text import clean
+from eanbs.scoring.batch import score_snapshot
+from eanbs.sources.reader import FOR_REVIEW, Reader, Row
+from eanbs.sources.snapshot import take_snapshot
+from eanbs.sources.usable_images import usable_keys
+
+log = logging.getLogger(__name__)
+
+MAX_POSTS = 200_000
+"""One addition may have this many. A desk has no limit."""
+EXPLAINED = 30
+"""About an hour's cards. Each costs as much as scoring ten posts."""
+_MIN_SHOWN_SIMILARITY = 0.1
+
+Scores = Sequence[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Addition:
+    tools: Tools
+    labelled: Path | None = None
+    """A workspace or a release, whose labelled posts are searched for copies."""
+    day: str = field(default_factory=lambda: datetime.now(UTC).date().isoformat())
+    budget: int = Nightly().budget
+
+
+def review(source: Source, folder: Path, addition: Addition) -> None:
+    """Score a source's posts, if there is a model, and add them to a desk, which is made if need be."""
+    if addition.labelled:
+        find_labelled(addition.labelled, addition.tools.copy_revision)  # It refuses before any work.
+    has_marks = old_marks.is_download_of_a_queue(Path(source.path))
+    reader = Reader(source, Path(), FOR_REVIEW, old_marks.COLUMNS if has_marks else ())
+    with take_snapshot(reader, MAX_POSTS + 1) as posts:
+        if len(posts) > MAX_POSTS:
+            raise EanbsError(f"At most {MAX_POSTS:,} posts can be added at once. Split the table.")
+        posts.survey.require_right_image_root()
+        desk, rows = Desk.make(folder), list(posts)
+        with FileLock(folder / ".adding.lock"):
+            scores: Scores = [{}] * len(rows)
+            with posts.images_unchanged():
+                if scorer := addition.tools.scorer:
+                    (folder / "scores.parquet").unlink(missing_ok=True)
+                    score_snapshot(posts, scorer, folder / "scores.parquet")
+                    scores = pq.read_table(folder / "scores.parquet", columns=list(SCORE_COLUMNS)).to_pylist()
+                else:
+                    posts.survey.warn()
+            add_rows(desk, rows, scores, addition, Path(source.path).name if has_marks else None)
+    log.info("Open the desk with: eanbs desk %s", folder)
+
+
+def add_rows(desk: Desk, rows: Sequence[Row], scores: Scores, addition: Addition, marks_file: str | None = None) -> int:
+    """Add rows with their scores, and return the number of new cards. The caller holds the desk's lock."""
+    with desk.opened() as (db, history):
+        _require_same_copy_encoder(db, desk, addition.tools)
+        marks, gallery = Marks(history), Gallery(desk, db, addition.tools)
+        keys = usable_keys((row.images for row in rows), gallery.add_file)
+        with db:
+            gallery.record_new_files()
+            row_items = gather_items(rows, [keys[row.images] for row in rows], scores, gallery)
+            items = list(dict.fromkeys(filter(None, row_items)))
+            marks.read_new()
+            cards = _place(db, marks, items, addition)
+            _gather_evidence(db, items, gallery, addition)
+        gallery.save_search()
+        if marks_file:
+            marked = ((item.key, row.cells) for item, row in zip(row_items, rows, strict=True) if item)
+            log.info("Brought in %d marks from %s.", old_marks.bring_in(marks, marked, marks_file), marks_file)
+    write_marks_table(desk)
+    log.info("Added %s posts to %s, with %s new cards.", f"{len(rows):,}", desk.folder, f"{cards:,}")
+    if empty := row_items.count(None):
+        log.warning("%s of them have neither a text nor a usable picture, and are on no card.", f"{empty:,}")
+    return cards
+
+
+def _require_same_copy_encoder(db: sqlite3.Connection, desk: Desk, tools: Tools) -> None:
+    if db.execute("SELECT 1 FROM days WHERE copy_encoder != ?", [tools.copy_revision]).fetchone():
+        raise EanbsError(f"{desk.folder} knows its pictures by another dedupe.encoder. Use that one, or a new desk.")
+
+
+def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], addition: Addition) -> int:
+    """Store the items in their claims and on their cards, and return the number of new cards."""
+    new = recognise(db, items)
+    claims.join_earlier_claims(db, marks, new)
+    firsts = claims.form_new_claims([item for item in new if not item.claim])
+    cards = claims.lay_onto_cards(firsts, new)
+    insert_items(db, new)
+    claims.insert_wordings(db, new)
+    update_scores_and_posts(db, items)
+
+    tools = addition.tools
+    db.execute(
+        "REPLACE INTO days VALUES (?, ?, ?, ?)",
+        [addition.day, addition.budget, tools.text_revision, tools.copy_revision],
+    )
+    embedder = tools.text_embedder()
+    for batch in batched(tqdm(firsts, desc="Encoding claims", mininterval=2), 2048):
+        vectors = embedder.embed([clean(with_words(item.text, item.words)) for item in batch]).astype("float16")
+        db.executemany(
+            "INSERT INTO claims (id, card, day, text_encoder, vector) VALUES (?, ?, ?, ?, ?)",
+            (
+                (a.id, cards[a.id], addition.day, tools.text_revision, b.tobytes())
+                for a, b in zip(batch, vectors, strict=True)
+            ),
+        )
+    # An open claim that is still spreading is today's work.
+    spreading = {(addition.day, item.claim) for item in new if not item.copy_of}
+    db.executemany("UPDATE claims SET day = max(day, ?) WHERE id = ?", spreading)
+    return len(set(cards.values()))
+
+
+def _gather_evidence(db: sqlite3.Connection, items: Sequence[Item], gallery: Gallery, addition: Addition) -> None:
+    if addition.labelled:
+        tracer = Tracer(find_labelled(addition.labelled, addition.tools.copy_revision), gallery)
+        seen = (
+            (json.dumps(found) if found else None, a.id) for a, found in zip(items, tracer.trace(items), strict=True)
+        )
+        db.executemany("UPDATE items SET seen = ? WHERE id = ?", list(seen))
+    touched = sorted({item.claim for item in items})
+    if matcher := addition.tools.matcher:
+        for batch in batched(tqdm(touched, desc="Matching claims", mininterval=2), 1024):
+            texts = [
+                with_words(*db.execute("SELECT text, words FROM items WHERE id = ?", [id]).fetchone()) for id in batch
+            ]
+            for claim, matches in zip(batch, matcher.match(texts), strict=True):
+                shown = [asdict(match) for match in matches if match.similarity >= _MIN_SHOWN_SIMILARITY]
+                db.execute("UPDATE claims SET matches = ? WHERE id = ?", [json.dumps(shown), claim])
+    priorities = {claim: _rank(db, claim) for claim in touched}
+    if scorer := addition.tools.scorer:
+        firsts = sorted((item for item in items if item.id == item.claim), key=lambda item: -priorities[item.id])
+        for item in tqdm(firsts[:EXPLAINED], desc="Explaining cards", mininterval=2):
+            spans = suspicious_words(
+                scorer.detector(), item.text, gallery.content(item.files[0]) if item.files else None
+            )
+            db.execute(
+                "UPDATE claims SET why = ? WHERE id = ?", [json.dumps([item.text[a:b] for a, b in spans]), item.id]
+            )
+
+
+def _rank(db: sqlite3.Connection, claim: int) -> float:
+    """Count a claim's posts and their reach, and store its priority before any marks have their say."""
+    query = "SELECT count(*), total(reach) FROM items JOIN posts ON item = items.id WHERE claim = ?"
+    posts, reach = db.execute(query, [claim]).fetchone()
+    prior, matches = db.execute(
+        "SELECT p_fake, matches FROM items JOIN claims USING (id) WHERE id = ?", [claim]
+    ).fetchone()
+    if prior is None:  # Without a score, a claim that was worth a fact-check comes first.
+        prior = 0.5 + 0.4 * max((match["similarity"] for match in json.loads(matches or "[]")), default=0)
+    rank = float(priority(prior, posts, reach))
+    db.execute(
+        "UPDATE claims SET posts = ?, reach = ?, prior = ?, priority = ? WHERE id = ?",
+        [posts, reach, prior, rank, claim],
+    )
+    return rank

@@ -1,0 +1,83 @@
+"""Sort a day's new items into claims, and the new claims onto cards."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from eanbs.copies.search import TextSearch, rows_by_value
+from eanbs.copies.texts import say_different_things, signatures
+from eanbs.desk.items import Item
+from eanbs.desk.marks import Marks
+
+_CLAIMS_ON_A_CARD = 12
+
+
+def join_earlier_claims(db: sqlite3.Connection, marks: Marks, new: Sequence[Item]) -> None:
+    """Put each item that copies a marked item, or the first item of a claim, into that claim."""
+    stored = db.execute("SELECT item, signature FROM wordings WHERE is_first").fetchall()
+    for key in marks.marked_items():
+        query = "SELECT item, signature FROM wordings JOIN items ON item = id WHERE key = ? AND NOT is_first"
+        stored += db.execute(query, [key]).fetchall()
+    known = np.frombuffer(b"".join(row["signature"] for row in stored), np.uint16)
+    search = TextSearch([], known.reshape(len(stored), -1)) if stored else None
+
+    @lru_cache(4096)
+    def stored_item(id: int) -> sqlite3.Row:
+        return db.execute("SELECT key, claim, words FROM items WHERE id = ?", [id]).fetchone()
+
+    def sources_of(item: Item) -> Iterator[sqlite3.Row]:
+        yield from db.execute("SELECT key, claim FROM items WHERE line = ? LIMIT 8", [item.line]).fetchall()
+        for wording in item.wordings:
+            for row in search.copies(wording, enough=8) if search else ():
+                if not say_different_things(item.words, (source := stored_item(stored[row]["item"]))["words"]):
+                    yield source
+
+    for item in new:
+        if sources := list(sources_of(item)):
+            marked = next((source for source in sources if marks.label_of(source["key"])), None)
+            item.claim, item.copy_of = (marked["claim"], marked["key"]) if marked else (sources[0]["claim"], None)
+
+
+def form_new_claims(items: Sequence[Item]) -> list[Item]:
+    """Let each item, the likeliest fake first, start a claim with its direct copies. Return those first items."""
+    ranked = sorted(items, key=lambda item: (item.score.get("p_fake") or 0, len(item.posts)), reverse=True)
+    with_wording, with_line = rows_by_value(item.wordings for item in ranked), rows_by_value([a.line] for a in ranked)
+    distinct = list(with_wording)
+    search, firsts = TextSearch(distinct), []
+    for first in ranked:
+        if first.claim:
+            continue
+        firsts.append(first)
+        similar = (distinct[row] for wording in first.wordings for row in search.copies(wording))
+        for row in (*with_line[first.line], *(row for wording in similar for row in with_wording[wording])):
+            if not ranked[row].claim and not say_different_things(first.words, ranked[row].words):
+                ranked[row].claim = first.id
+        first.claim = first.id
+    return firsts
+
+
+def lay_onto_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, int]:
+    """Map each new claim to its card, which is that of the first claim that has one of its pictures."""
+    pictures: dict[int, list[str]] = {first.id: [] for first in firsts}
+    for item in items:
+        pictures.get(item.claim, []).extend(item.pictures)
+    cards: dict[int, int] = {}
+    card_with: dict[str, int] = {}
+    sizes: Counter[int] = Counter()
+    for claim, own in pictures.items():
+        sharing = (card_with[picture] for picture in own if picture in card_with)
+        cards[claim] = next((card for card in sharing if sizes[card] < _CLAIMS_ON_A_CARD), claim)
+        sizes[cards[claim]] += 1
+        if cards[claim] == claim:  # Only a card's first claim draws others, so that no chain forms.
+            card_with |= dict.fromkeys(own, claim)
+    return cards
+
+
+def insert_wordings(db: sqlite3.Connection, new: Sequence[Item]) -> None:
+    owners = [(item.id, item.claim == item.id) for item in new for _ in item.wordings]
+    signed = signatures([wording for item in new for wording in item.wordings])
+    rows = ((*owner, signature.tobytes()) for owner, signature in zip(owners, signed, strict=True))
+    db.executemany("INSERT INTO wordings VALUES (?, ?, ?)", rows)

@@ -1,0 +1,99 @@
+"""The items that a table of posts brings to a desk."""
+
+import json
+import sqlite3
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from eanbs.copies.texts import bare_words, wordings
+from eanbs.desk.gallery import Gallery
+from eanbs.desk.search import searchable
+from eanbs.hashing import digest, post_key
+from eanbs.preprocessing.text import clean
+from eanbs.scoring.carried import read_count
+from eanbs.sources.dates import parse_dates
+from eanbs.sources.reader import Row
+
+SCORE_COLUMNS = ("p_fake", "verdict", "familiar", "agreement", "image_problem", "model")
+
+
+@dataclass(eq=False)
+class Item:
+    key: str
+    text: str
+    files: list[str]
+    pictures: list[str]
+    """For each file, the name that it shares with its copies."""
+    words: str
+    score: Mapping[str, Any]
+    """It is empty if there is no model."""
+    posts: list[tuple[str, str, str, str, int | None]] = field(default_factory=list)
+    """The id, date, event, link and reach of each."""
+    id: int = 0
+    claim: int = 0
+    copy_of: str | None = None
+    """The key of an item with the same claim that was already marked when this one came."""
+
+    @cached_property
+    def wordings(self) -> list[str]:
+        return wordings(self.text, self.words)
+
+    @cached_property
+    def line(self) -> str:
+        """Name what a card shows as one line: the same words and pictures, whatever the links and the mentions."""
+        words = bare_words(self.text) or clean(self.text) or ("" if self.files else self.text)
+        return digest(ascii((words, self.pictures, bare_words(self.words) if self.words else "")).encode())[:16]
+
+
+def gather_items(
+    rows: Sequence[Row], files: Sequence[list[str]], scores: Sequence[Mapping[str, Any]], gallery: Gallery
+) -> list[Item | None]:
+    """Return each row's item, which its repeats share. A row with nothing to show has none."""
+    dates, _ = parse_dates([row.cells.get("created_at", "") for row in rows])
+    by_key: dict[str, Item] = {}
+    items: list[Item | None] = []
+    for row, keys, score, date in zip(rows, files, scores, dates, strict=True):
+        if not row.text.strip() and not keys:
+            items.append(None)
+            continue
+        if (key := post_key(row.text, keys[0] if keys else None)) not in by_key:
+            stored = list(map(gallery.file, keys))
+            words = stored[0]["words"] if stored else ""
+            by_key[key] = Item(key, row.text, keys, [each["picture"] for each in stored], words, score)
+        event, url, reach = (row.cells.get(role, "") for role in ("event", "url", "reach"))
+        by_key[key].posts.append((row.id, date.isoformat() if date else "", event, url, read_count(reach)))
+        items.append(by_key[key])
+    return items
+
+
+def recognise(db: sqlite3.Connection, items: Sequence[Item]) -> list[Item]:
+    """Give the items that the desk has their ids and claims. Number the others, and return them."""
+    last_id, new = db.execute("SELECT coalesce(max(id), 0) FROM items").fetchone()[0], []
+    for item in items:
+        if row := db.execute("SELECT id, claim FROM items WHERE key = ?", [item.key]).fetchone():
+            item.id, item.claim = row
+        else:
+            new.append(item)
+            item.id = last_id + len(new)
+    return new
+
+
+def insert_items(db: sqlite3.Connection, new: Sequence[Item]) -> None:
+    db.executemany(
+        "INSERT INTO items (id, key, claim, line, copy_of, files, pictures, words, text) VALUES (?,?,?,?,?,?,?,?,?)",
+        (
+            (a.id, a.key, a.claim, a.line, a.copy_of, json.dumps(a.files), json.dumps(a.pictures), a.words, a.text)
+            for a in new
+        ),
+    )
+    searched = ((item.id, f"{searchable(item.text)} {searchable(item.words)}") for item in new)
+    db.executemany("INSERT INTO search (rowid, words) VALUES (?, ?)", searched)
+
+
+def update_scores_and_posts(db: sqlite3.Connection, items: Sequence[Item]) -> None:
+    settings = ", ".join(f"{name} = :{name}" for name in SCORE_COLUMNS)
+    db.executemany(f"UPDATE items SET {settings} WHERE id = :id", ({**a.score, "id": a.id} for a in items if a.score))
+    posts = ((item.id, *post) for item in items for post in item.posts)
+    db.executemany("INSERT OR REPLACE INTO posts VALUES (?, ?, ?, ?, ?, ?)", posts)

@@ -1,0 +1,27 @@
+"""Bring in the marks that were downloaded from a queue of release 0.2.0."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import cast, get_args
+
+from eanbs.desk.marks import Label, Marks
+from eanbs.sources.cells import Cells, kept_key
+
+COLUMNS = ("mark", "queue")
+
+
+def is_download_of_a_queue(path: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError), path.open("rb") as file:
+        return {"id", "text", "image", "label", *COLUMNS} <= set(json.loads(file.readline(10**7)))
+    return False
+
+
+def bring_in(marks: Marks, rows: Iterable[tuple[str, Cells]], file_name: str) -> int:
+    """Store each row's mark for its item's key. The file stands for the reviewer, so that two files can disagree."""
+    who = f"the file {file_name}"
+    labels = {key: cells[kept_key("mark")] for key, cells in rows if not marks.has_spoken(key, who)}
+    known = {key: cast(Label, label) for key, label in labels.items() if label in get_args(Label)}
+    marks.store(who, known)
+    return len(known)

@@ -1,0 +1,74 @@
+"""Find the labelled posts of which a desk's pictures and texts are copies."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from tqdm import tqdm
+
+from eanbs.copies import labelled
+from eanbs.desk.gallery import Gallery
+from eanbs.desk.items import Item
+from eanbs.errors import EanbsError
+from eanbs.preprocessing.images import CORES
+from eanbs.workspace import Workspace
+
+Sighting = dict[str, Any]
+"""The numbers of labelled posts that are `fake` and `real`, and as `posts` the earliest of each."""
+
+
+def find_labelled(folder: Path, encoder: str) -> Path:
+    """Find the index of labelled posts in a workspace or a release, or in the folder itself."""
+    places = (Workspace(folder).labelled, folder / "labelled", folder)
+    if not (index := next((each for each in places if (each / labelled.PICTURES).is_file()), None)):
+        raise EanbsError(f"{folder} has no index of labelled posts. Name a workspace after `eanbs run`, or a release.")
+    if labelled.encoder_of(index) != encoder:
+        raise EanbsError(f"{index} was made with another dedupe.encoder than the bundle's. Use the bundle's own.")
+    return index
+
+
+class Tracer:
+    def __init__(self, folder: Path, gallery: Gallery) -> None:
+        self._known, self._gallery = labelled.LabelledIndex(folder), gallery
+        self._labels = self._known.posts["label"].to_numpy()
+        self._date_ranks = pc.rank(self._known.posts["created_at"], tiebreaker="first").to_numpy()
+        self._earlier = cache(self._describe)
+
+    def trace(self, items: Sequence[Item]) -> Iterator[dict[str, Sighting]]:
+        """Yield each item's sightings, of its `picture` and of its `text`, where it has them."""
+        files = list(dict.fromkeys(file for item in items for file in item.files))
+        with ThreadPoolExecutor(CORES) as pool:
+            found = tqdm(pool.map(self._with_file, files), total=len(files), desc="Tracing pictures", mininterval=2)
+            by_file = dict(zip(files, found, strict=True))
+        for item in items:
+            matches = {
+                "picture": [rows for file in item.files for rows in by_file[file]],
+                "text": self._known.with_text(item.text, item.words),
+            }
+            yield {kind: self._sum_up(np.unique(np.concatenate(rows))) for kind, rows in matches.items() if rows}
+
+    def _with_file(self, file: str) -> list[list[int]]:
+        stills, found = self._gallery.stills(file), []
+        for still in stills:
+            load = partial(self._gallery.content, still.key)
+            found += self._known.with_picture(still.embedding, load, still.words, labelled.CLOSEST // len(stills) + 1)
+        return found
+
+    def _sum_up(self, rows: np.ndarray) -> Sighting:
+        real, fake = (rows[self._labels[rows] == label] for label in (0, 1))
+        earliest = [int(each[self._date_ranks[each].argmin()]) for each in (fake, real) if len(each)]
+        return {"fake": len(fake), "real": len(real), "posts": list(map(self._earlier, earliest))}
+
+    def _describe(self, row: int) -> dict[str, str | None]:
+        (post,), stills = self._known.posts.slice(row, 1).to_pylist(), self._known.stills[row]
+        return {
+            "id": post["id"],
+            "text": post["text"][:500],
+            "image": self._gallery.add_other(self._known.jpeg(stills[0]["key"])) if stills else None,
+            "label": "fake" if post["label"] else "real",
+            "date": f"{post['created_at']:%Y-%m-%d}" if post["created_at"] else None,
+        }

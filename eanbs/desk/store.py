@@ -1,0 +1,103 @@
+"""A desk's folder, and its database of posts.
+
+An *item* is a text with a picture, and stands for all the posts that repeat it. A *claim* is a first item with the
+items that copy its words. A *card* is a claim with the claims of its day that share only a picture with it.
+
+The marks are in a database of their own, so that adding a day never keeps a mark waiting.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from eanbs.errors import EanbsError
+from eanbs.files import claim_folder
+
+FORMAT_VERSION = 1
+MARKS_TABLE = "marks.jsonl"
+
+_POSTS_SCHEMA = """
+CREATE TABLE days (day TEXT PRIMARY KEY, budget INTEGER, text_encoder TEXT, copy_encoder TEXT);
+CREATE TABLE files (key TEXT PRIMARY KEY, picture TEXT, words TEXT);
+CREATE TABLE stills (number INTEGER PRIMARY KEY, key TEXT, file TEXT, words TEXT, embedding BLOB);
+CREATE INDEX stills_by_file ON stills (file);
+CREATE TABLE items (
+    id INTEGER PRIMARY KEY, key TEXT UNIQUE, claim INTEGER, line TEXT, copy_of TEXT,
+    p_fake REAL, verdict TEXT, familiar INTEGER, agreement REAL, image_problem TEXT, model TEXT,
+    files TEXT, pictures TEXT, words TEXT, text TEXT, seen TEXT
+);
+CREATE INDEX items_by_claim ON items (claim, key, copy_of);
+CREATE INDEX items_by_line ON items (line);
+CREATE TABLE wordings (item INTEGER, is_first INTEGER, signature BLOB);
+CREATE INDEX wordings_by_item ON wordings (item);
+CREATE TABLE posts (
+    item INTEGER, id TEXT, created_at TEXT, event TEXT, url TEXT, reach INTEGER, UNIQUE (item, id, created_at)
+);
+CREATE INDEX posts_by_id ON posts (id);
+CREATE TABLE claims (
+    id INTEGER PRIMARY KEY, card INTEGER, day TEXT, posts INTEGER, reach INTEGER, prior REAL, priority REAL,
+    matches TEXT, why TEXT, text_encoder TEXT, vector BLOB
+);
+CREATE INDEX claims_by_card ON claims (card);
+CREATE INDEX claims_by_priority ON claims (day, priority, card);
+CREATE VIRTUAL TABLE search USING fts5 (words, content = '', tokenize = 'ascii', prefix = '1 2');
+"""
+
+_MARKS_SCHEMA = """
+CREATE TABLE marks (id INTEGER PRIMARY KEY, item TEXT, label TEXT, who TEXT, at TEXT, settles INTEGER);
+CREATE INDEX marks_by_item ON marks (item);
+"""
+
+
+@dataclass(frozen=True)
+class Desk:
+    folder: Path
+
+    @classmethod
+    def make(cls, folder: Path) -> "Desk":
+        if (folder / "queue.json").is_file() and (folder / "index.html").is_file():
+            raise EanbsError(
+                f"{folder} is a queue of an earlier release. Name a new folder for the desk, and bring the queue's "
+                "downloaded marks into it with: eanbs review MARKS.jsonl --model BUNDLE --out DESK"
+            )
+        if not cls(folder).exists:
+            claim_folder(folder, "desk")
+        return cls(folder)
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / "posts.sqlite").is_file()
+
+    def image(self, key: str) -> Path:
+        """Files are named by their content, so no name of the user's reaches the page or the disk."""
+        return self.folder / "images" / key
+
+    def posts(self) -> sqlite3.Connection:
+        return _connect(self.folder / "posts.sqlite", _POSTS_SCHEMA)
+
+    def marks(self) -> sqlite3.Connection:
+        return _connect(self.folder / "marks.sqlite", _MARKS_SCHEMA)
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple[sqlite3.Connection, sqlite3.Connection]]:
+        """Yield the databases of posts and of marks, and name the desk if one of them fails."""
+        try:
+            with closing(self.posts()) as posts, closing(self.marks()) as marks:
+                yield posts, marks
+        except sqlite3.DatabaseError as error:
+            remedy = "Make room on its disk, or bring it back from a backup if it is damaged."
+            raise EanbsError(f"The desk {self.folder} failed: {error}. {remedy}") from error
+
+
+def _connect(path: Path, schema: str) -> sqlite3.Connection:
+    db = sqlite3.connect(path, timeout=10, check_same_thread=False)
+    db.row_factory = sqlite3.Row
+    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 10000000;")
+    version = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise EanbsError(f"{path} has a newer format than this eanbs reads. Upgrade eanbs.")
+    if not version:
+        db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+    return db

@@ -1,0 +1,39 @@
+"""The words that most raise a post's score."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, UNSPACED, clean
+from eanbs.scoring.detector import Detector
+
+SHOWN = 3
+_MAX_WORDS = 40
+_MIN_EFFECT = 0.01
+
+Span = tuple[int, int]
+
+# Without spaces, two characters stand for a word.
+_WORD = re.compile(rf"{LINK.pattern}|[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+", re.IGNORECASE)
+
+
+def words_of(text: str) -> list[Span]:
+    spans = (match.span() for match in _WORD.finditer(text[:MAX_CHARACTERS]) if clean(match[0]))
+    return list(islice(spans, _MAX_WORDS))
+
+
+def without(text: str, spans: Sequence[Span]) -> str:
+    for start, end in sorted(spans, reverse=True):
+        text = text[:start] + text[end:]
+    return text
+
+
+def suspicious_words(detector: Detector, text: str, image: bytes | None) -> list[Span]:
+    """Find the few words whose removal lowers `p_fake` most, and return them in the text's order."""
+    spans = words_of(text) if "text" in detector.manifest.modalities else []
+    texts = [text, *(without(text, [span]) for span in spans)]
+    scores = np.array([score.p_fake for score in detector.predict_many((each, image) for each in texts)], float)
+    effects = np.nan_to_num(scores[0] - scores[1:])
+    return sorted(spans[at] for at in np.argsort(-effects)[:SHOWN] if effects[at] >= _MIN_EFFECT)

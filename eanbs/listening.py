@@ -1,0 +1,72 @@
+"""Listen, safely by default."""
+
+import asyncio
+import ipaddress
+import os
+import secrets
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.datastructures import Headers
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from eanbs.errors import EanbsError
+
+_MIN_TOKEN = 16
+HEADER_SECONDS = 10.0
+
+
+class _ImpatientProtocol(H11Protocol):
+    """Closes a connection whose next request's headers take too long. Uvicorn would wait for ever after one byte."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_a_request()
+
+    def on_response_complete(self) -> None:
+        self._expect_a_request()
+        super().on_response_complete()
+
+    def _expect_a_request(self) -> None:
+        last_request = self.cycle
+
+        def close_unless_one_came() -> None:
+            if self.cycle is last_request:
+                self.transport.close()
+
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(HEADER_SECONDS, close_unless_one_came)
+
+
+def token_for(host: str) -> str | None:
+    """Return the secret that clients must send. Only a server on loopback may go without one."""
+    token = os.environ.get("EANBS_TOKEN", "").strip() or None
+    if token and len(token) < _MIN_TOKEN:
+        raise EanbsError(f"EANBS_TOKEN has under {_MIN_TOKEN} characters. Make one with: openssl rand -hex 24")
+    if not token and not _is_loopback(host):
+        raise EanbsError(f"Others could reach {host!r}, so it needs a token. Set EANBS_TOKEN to a secret.")
+    return token
+
+
+def listen(app: FastAPI, host: str, port: int, token: str | None, log_level: str = "info") -> None:
+    """Serve until SIGTERM or Ctrl-C, and then finish the requests that were taken."""
+    if not token:
+        # Otherwise a web page could reach the server by pointing its own name at loopback.
+        app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", "[::1]", host])
+    uvicorn.run(app, host=host, port=port, access_log=False, ws="none", http=_ImpatientProtocol, log_level=log_level)
+
+
+def bears(headers: Headers, token: str) -> bool:
+    scheme, _, given = headers.get("authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and secrets.compare_digest(given.encode("latin-1"), token.encode())
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

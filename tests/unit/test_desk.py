@@ -1,0 +1,257 @@
+import json
+import random
+import shutil
+import sqlite3
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+from starlette.testclient import TestClient
+
+from eanbs import EanbsError
+from eanbs.curation.posts import load_posts
+from eanbs.curation.shards import Shards
+from eanbs.demo import invent_text
+from eanbs.desk import adding, claims, learning, why
+from eanbs.desk.app import create_app
+from eanbs.desk.marks_table import settled_posts
+from eanbs.desk.store import Desk
+from tests import desks
+from tests.desks import card_of, cards, ids_of, items_of, mark
+from tests.edits import EDITS
+from tests.helpers import picture, text_posts, write_table
+from tests.released.stored import unpack
+
+ONE, TWO, THREE = (invent_text(random.Random(seed), "flood", seed == 0) for seed in range(3))
+
+
+@pytest.fixture
+def add(trained, tmp_path, monkeypatch):
+    """Adds posts, each as its id, its text and optionally its image, and returns the desk's board."""
+    monkeypatch.setattr(adding, "EXPLAINED", 1)
+    picture(1).save(tmp_path / "a.png")
+    EDITS["mirrored"](picture(1)).save(tmp_path / "mirror.png")
+    picture(2).save(tmp_path / "b.png")
+
+    def run(*posts, **options):
+        rows = [
+            each if isinstance(each, dict) else dict(zip(("id", "text", "image"), each, strict=False)) for each in posts
+        ]
+        return desks.add(write_table(tmp_path / "posts.csv", rows), tmp_path / "desk", trained.bundle, **options)
+
+    return run
+
+
+def table(board):
+    return {row["id"]: row["label"] for row in map(json.loads, settled_posts(board.desk).splitlines())}
+
+
+def test_a_card_holds_a_claims_copies_and_keeps_other_words_on_its_picture_apart(add):
+    board = add(
+        ("lead", ONE, "a.png"), ("repeat", ONE, "a.png"), ("link", f"{ONE} http://t.co/x", "a.png"),
+        ("retweet", f"RT @x: {ONE}"), ("recaptioned", TWO, "mirror.png"), ("other", THREE, "b.png"),
+    )  # fmt: skip
+    assert sorted(map(sorted, map(ids_of, cards(board)))) == [
+        [["lead", "link", "repeat", "retweet"], ["recaptioned"]],
+        [["other"]],
+    ]
+    assert {item["text"]: item["count"] for item in items_of(card_of(board, "lead"))}.items() >= {
+        ONE: 2,
+        f"{ONE} http://t.co/x": 1,
+    }.items()
+    mark(board, "Ana", "fake", "lead", "link")
+    assert (card_of(board, "lead")["state"], table(board)) == (
+        "open",
+        dict.fromkeys(["lead", "repeat", "link"], "fake"),
+    )
+    mark(board, "Ana", "real", "retweet", "recaptioned")
+    assert [ids_of(card) for card in cards(board)] == [[["other"]]]
+
+
+def test_every_post_with_content_is_on_one_card_however_often_it_is_added(trained, posts, tmp_path, monkeypatch):
+    monkeypatch.setattr(adding, "EXPLAINED", 0)
+    source = shutil.copytree(posts.parent, tmp_path / "data") / posts.name
+    with source.open("a") as file:
+        print("blank,,,,,", file=file)
+    first, again = (cards(desks.add(source, tmp_path / "desk", trained.bundle)) for _ in range(2))
+    assert (
+        sorted(id for card in first for claim in ids_of(card) for id in claim)
+        == pl.read_csv(posts)["id"].sort().to_list()
+    )
+    assert again == first
+
+
+def test_a_checked_claim_does_not_come_back_but_its_picture_under_new_words_does(add):
+    mark(add(("old", ONE, "a.png"), ("waiting", THREE), day="2030-01-01"), "Ana", "fake", "old")
+    board = add(
+        ("same", ONE, "a.png"), ("copy", f"RT {ONE}!!", "b.png"), ("photo", TWO, "mirror.png"), day="2030-01-02"
+    )
+    assert [ids_of(card) for card in cards(board)] == [[["photo"]], [["waiting"]]]
+    assert card_of(board, "photo")["claims"][0]["same_picture"][0]["text"] == ONE
+    (card,) = cards(board, "confirm")
+    assert [item["checked_as"]["label"] for item in items_of(card) if item["checked_as"]] == ["fake"]
+    assert table(board) == {"old": "fake", "same": "fake"}
+    mark(board, "Ana", None, "old")
+    assert (len(cards(board)), cards(board, "confirm"), table(board)) == (3, [], {})
+
+
+def test_a_disagreement_stays_out_of_training_until_it_is_settled(add):
+    board = add(("post", ONE))
+    steps = [
+        ("Ana", "fake", False, "fake"),
+        ("Ben", "unsure", False, "fake"),
+        ("Ben", "real", False, None),
+        ("Cy", "real", False, None),
+        ("Cy", "fake", True, "fake"),
+        ("Cy", None, False, None),
+        ("Ana", None, False, "real"),
+    ]
+    for who, label, settles, expected in steps:
+        for _ in range(2):
+            mark(board, who, label, "post", settles=settles)
+        assert (table(board).get("post"), len(cards(board, "disputed"))) == (expected, expected is None)
+    history = items_of(card_of(board, "post"))[0]["history"]
+    assert [(each["who"], each["label"]) for each in reversed(history)] == [step[:2] for step in steps]
+
+
+def test_colleagues_get_different_cards_within_the_budget_and_reach_counts(add):
+    rows = [row | {"shares": "9M" if number == 4 else "0"} for number, row in enumerate(text_posts(6))]
+    board = add(*({key: value for key, value in row.items() if key != "label"} for row in rows), budget=3)
+    plain = board.db.execute("SELECT id, prior FROM claims").fetchall()
+    weights = {id: prior * (4 if id == board.search("p4")[0] else 1) for id, prior in plain}
+    todo = board.lists()["todo"]
+    assert todo == sorted(weights, key=weights.get, reverse=True)[:3]
+    assert [board.deal(name, name, todo) for name in "abcda"] == [*todo, None, todo[0]]
+    board.mark("a", {items_of(cards(board)[0])[0]["key"]: "fake"})
+    assert [len(board.lists()[view]) for view in ("todo", "done", "beyond")] == [2, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("ferme cafe", "a"), ("L’ÉTÉ", "a"), ('"tom" & jerry', "a"), ("lodz", "a"),
+        ("大桥 地震", "b"), ("封", "b"), ("桥大", ""), ("b", "b"), ("cafe NOT OR (x*", ""), ('"', ""),
+    ],
+)  # fmt: skip
+def test_search(add, query, found):
+    board = add(("a", "Le café est fermé, l'été à Łódź: Tom &amp; Jerry"), ("b", "突发：地震后大桥已经封闭"))
+    assert [ids_of(desks.describe_card(board, card, "")) for card in board.search(query)] == [[[id]] for id in found]
+
+
+def test_marks_that_predict_move_their_like_and_those_that_do_not_count_for_little():
+    rng = np.random.default_rng(0)
+    features = learning._unit(rng.normal(size=(400, 16)).astype(np.float32))
+    truth, priors = features[:, 0] > 0, np.full(400, 0.5)
+    weights = learning.fit_correction(features[:60], truth[:60], priors[:60])
+    assert roc_auc_score(truth[60:], features[60:] @ weights) > 0.9
+    from_noise = learning.fit_correction(features[:200], rng.random(200) < 0.5, priors[:200])
+    assert np.linalg.norm(from_noise) < np.linalg.norm(weights) / 5
+
+
+def test_the_desk_ranks_again_after_marks_and_leaves_the_score(add):
+    rng = random.Random(1)
+    topics = {"ferry": "the ferry timetable for", "cheese": "Gruyère cheese prices in"}
+    posts = [(f"{name}{n}", f"{words} {rng.getrandbits(90):x}") for name, words in topics.items() for n in range(14)]
+    board = add(*posts)
+    before = card_of(board, "cheese13")["claims"][0]["reasons"][0]
+    mark(board, "Ana", "fake", *(f"cheese{n}" for n in range(10)))
+    mark(board, "Ana", "real", *(f"ferry{n}" for n in range(10)))
+    assert [ids_of(card)[0][0][:3] for card in cards(board)] == ["che"] * 4 + ["fer"] * 4
+    reasons = card_of(board, "cheese13")["claims"][0]["reasons"]
+    assert reasons[0] == before
+    assert any("moved up" in reason for reason in reasons)
+
+
+def test_an_old_photo_and_old_words_are_traced_to_labelled_posts(add, trained, tmp_path):
+    old = load_posts(trained).filter(pl.len().over("group") == 1, pl.col("text") != "").drop_nulls("image").to_dicts()
+    EDITS["cropped"](Shards(trained.images).image(old[0]["image"])).save(tmp_path / "old.jpg")
+    posts = [
+        ("photo", "A wholly different story", "old.jpg"),
+        ("words", f"RT {old[1]['text']}"),
+        ("new", "Unheard of", "b.png"),
+    ]
+    board = add(*posts, labelled=trained.root)
+    seen = {id: card_of(board, id)["claims"][0]["seen"] for id, *_ in posts}
+    assert {id: {kind: each["posts"][0]["id"] for kind, each in found.items()} for id, found in seen.items()} == {
+        "photo": {"picture": old[0]["id"]},
+        "words": {"text": old[1]["id"]},
+        "new": {},
+    }
+    assert not any(old[0]["text"].encode() in path.read_bytes() for path in trained.bundle.iterdir())
+
+
+def test_the_named_words_are_those_that_raise_the_score(detector):
+    text = "😀 SHOCKING leaked 地震地震 sharks http://t.co/x share"
+    assert [text[slice(*span)] for span in why.words_of(text)][3:] == ["地震", "地震", "sharks", "share"]
+    spans = why.suspicious_words(detector, text, None)
+    assert spans
+    assert all(detector.predict(why.without(text, [span])).p_fake < detector.predict(text).p_fake for span in spans)
+
+
+def test_a_failed_addition_leaves_the_desk_as_it_was(add, monkeypatch):
+    before = cards(board := add(("old", ONE, "a.png")))
+    with monkeypatch.context() as patch:
+        patch.setattr(claims, "insert_wordings", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            add(("new", TWO, "b.png"))
+    assert desks.all_cards(board.desk.folder) == before
+    (board.desk.folder / "pictures.faiss").write_bytes(b"damaged")
+    mark(board, "Ana", "fake", "old")
+    assert card_of(add(("new", TWO, "mirror.png")), "new")["claims"][0]["same_picture"]
+
+
+def test_a_folder_of_other_files_and_too_many_posts_are_refused(add, tmp_path, monkeypatch):
+    (tmp_path / "desk").mkdir()
+    (tmp_path / "desk/notes.txt").touch()
+    with pytest.raises(EanbsError, match="Name a new folder"):
+        add(("a", ONE))
+    assert [path.name for path in (tmp_path / "desk").iterdir()] == ["notes.txt"]
+    monkeypatch.setattr(adding, "MAX_POSTS", 1)
+    with pytest.raises(EanbsError, match="At most 1 posts"):
+        add(("a", ONE), ("b", TWO))
+
+
+def test_a_released_queues_marks_are_brought_in_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(adding, "EXPLAINED", 0)
+    folder = unpack("format1", tmp_path)
+    download, bundle = folder / "queue/marks.jsonl", folder / "work/releases/current"
+    with pytest.raises(EanbsError, match="queue of an earlier release"):
+        desks.add(download, folder / "queue", bundle)
+    expected = {row["id"]: row["label"] for row in map(json.loads, download.read_text().splitlines())}
+    board = desks.add(download, tmp_path / "desk", bundle)
+    assert table(board) == expected
+    first = next(iter(expected))
+    mark(board, "the file marks.jsonl", None, first)
+    assert first not in table(desks.add(download, tmp_path / "desk", bundle))
+
+
+def test_only_the_desks_own_page_with_the_token_gets_anything(add):
+    board = add({"id": "a", "text": ONE, "image": "a.png", "url": "javascript:alert(1)"})
+    client, body = TestClient(create_app(board, "s" * 16)), {"who": "Ana", "deal": True}
+    own = {"X-Desk": "1", "Authorization": f"Bearer {'s' * 16}"}
+    (item,) = items_of(client.post("/api/look", json=body, headers=own).json()["card"])
+    assert item["posts"][0]["url"] is None
+    marking, image = body | {"labels": {item["key"]: "fake"}}, f"/api/pictures/{item['stills'][0]}"
+    for left_out, status in (("X-Desk", 403), ("Authorization", 401)):
+        headers = {name: value for name, value in own.items() if name != left_out}
+        answers = [
+            client.get(image, headers=headers),
+            *(client.post(f"/api/{route}", json=marking, headers=headers) for route in ("look", "marks")),
+        ]
+        assert [answer.status_code for answer in answers] == [status] * 3
+    assert (client.get(image, headers=own).status_code, table(board)) == (200, {})
+
+
+def test_a_mark_that_cannot_be_stored_is_an_error_and_does_not_show(add):
+    board = add(("a", ONE))
+    marking = {"who": "Ana", "labels": {items_of(card_of(board, "a"))[0]["key"]: "fake"}}
+    board.marks._db.execute("PRAGMA query_only = ON")
+    assert (
+        TestClient(create_app(board, None)).post("/api/marks", json=marking, headers={"X-Desk": "1"}).status_code == 503
+    )
+    assert card_of(board, "a")["state"] == "open"
+    with sqlite3.connect(board.desk.folder / "marks.sqlite") as db:
+        db.execute("PRAGMA user_version = 99")
+    with pytest.raises(EanbsError, match="Upgrade"):
+        Desk(board.desk.folder).marks()
