@@ -39,7 +39,7 @@ MAX_POSTS = 200_000
 """One addition may have this many. A desk has no limit."""
 EXPLAINED = 30
 """About an hour's cards. Each costs as much as scoring ten posts."""
-_MIN_SHOWN_SIMILARITY = 0.1
+_MIN_SHOWN_SIMILARITY = 0.25
 
 Scores = Sequence[dict[str, Any]]
 

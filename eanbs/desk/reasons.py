@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import string
 from collections.abc import Iterable
 
 import numpy as np
@@ -28,7 +29,8 @@ def reasons(claim: sqlite3.Row, item: sqlite3.Row, correction: float) -> list[st
         sentences.append(f"It is unlike the posts that the model learnt from, so its score of {score} is only a guess.")
     elif item["p_fake"] is not None:
         sentences.append(f"The model gives it a score of {item['p_fake']:.2f}, where 1 would be surely fake.")
-    if words := json.loads(claim["why"] or "[]"):
+    words = [word.strip(string.punctuation) or word for word in json.loads(claim["why"] or "[]")]
+    if words and item["verdict"] != "real":
         sentences.append(f"These words raised the score: {', '.join(f'“{word[:40]}”' for word in words)}.")
     if abs(correction) >= _NOTABLE_CORRECTION:
         moved, label = ("up", "fake") if correction > 0 else ("down", "real")

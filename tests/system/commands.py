@@ -88,14 +88,6 @@ def launch_browser(playwright):
     return playwright.chromium.launch(executable_path=executable, args=flags)
 
 
-def launch_firefox(playwright):
-    executable = shutil.which("firefox-esr") or shutil.which("firefox")
-    assert executable, "Install Firefox."
-    # No name resolves here either.
-    settings = {"network.dns.disabled": True, "toolkit.telemetry.enabled": False, "app.normandy.enabled": False}
-    return playwright.firefox.launch(channel="moz-firefox", executable_path=executable, firefox_user_prefs=settings)
-
-
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -102,7 +102,7 @@ export class Card {
     const heading = element("h1", { className: first.verdict ?? "" }, first.heading);
     const blocks = [this.#claim(first, true), others.length && element("h2", {}, "The same picture under other words"), ...others.map((claim) => this.#claim(claim))];
     ui.card.classList.toggle("plain", !still);
-    ui.card.replaceChildren(...[element("div", { className: "heading" }, heading, faint(first.reasons.join(" "))), pictures, element("div", { className: "claims" }, blocks)].filter(Boolean));
+    ui.card.replaceChildren(...[element("div", { className: "heading" }, heading, faint(first.reasons.join(" "))), pictures, element("div", { className: "claims" }, blocks), element("div", { className: "found" }, evidence(first))].filter(Boolean));
     this.#showTicks();
   }
 
@@ -112,7 +112,7 @@ export class Card {
     const hidden = postsIn(lines.slice(this.#shownLines).flat());
     const button = (words, key, onclick) => element("button", { onclick }, words, element("kbd", {}, key));
     const more = hidden && element("p", {}, button(`Show more of ${count(hidden, "other post")} `, "M", () => this.showMore()), " ", isFirst && button("Include them all unseen ", "A", () => this.includeAll()));
-    return element("section", {}, shown, more, evidence(claim));
+    return element("section", {}, shown, more);
   }
 
   #line(line, isFirst) {

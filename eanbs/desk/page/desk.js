@@ -32,13 +32,17 @@ async function look({ open, next } = {}) {
   const id = next ? null : (open ?? card?.data.id);
   const asked = { view, query: ui.search.value, card: id, deal: true, skipped, version: isPoll ? version : "" };
   moving += !isPoll;
-  const answer = await send("look", asked).finally(() => (moving -= !isPoll));
+  ui.card.ariaBusy = String(moving > 0);
+  const answer = await send("look", asked).finally(() => {
+    moving -= !isPoll;
+    ui.card.ariaBusy = String(moving > 0);
+  });
   if (own !== turn) return; // A later request has overtaken this one.
   version = answer.version;
   if (!unsaved) ui.problem.textContent = "";
-  showLists(answer);
   if (answer.card && isPoll && card) card.update(answer.card);
   else if (answer.card !== undefined) showCard(answer.card);
+  showLists(answer);
   if (answer.holder) ui.notice.textContent = `${answer.holder} has this card in hand too.`;
 }
 
@@ -58,7 +62,7 @@ function showLists({ counts, entries, found, latest, track_record }) {
     button.firstElementChild?.replaceChildren(counts[button.dataset.view].toLocaleString("en"));
   }
   ui.listTitle.textContent = ui.search.value.trim() ? `Found on ${count(found, "card")}` : "In this list";
-  showEntries(ui.entries, entries);
+  showEntries(ui.entries, entries.map((entry) => ({ ...entry, inHand: entry.id === card?.data.id })));
   if (latest) showEntries(ui.latest, latest);
   if (track_record) ui.record.replaceChildren(...track_record.map((sentence) => element("p", {}, sentence)));
 }
@@ -66,9 +70,9 @@ function showLists({ counts, entries, found, latest, track_record }) {
 function showEntries(list, entries) {
   if (list.shown === JSON.stringify(entries)) return; // Redrawing would swallow a click that is under way.
   list.shown = JSON.stringify(entries);
-  const rows = entries.map(({ id, text, marks, holder, state }) => {
+  const rows = entries.map(({ id, text, marks, holder, state, inHand }) => {
     const status = [said(marks), marks.length && state === "open" && faint("not finished"), holder && faint(isolated(holder), " is on it")];
-    const button = element("button", { onclick: () => go({ open: id }) }, element("span", { className: "start", dir: "auto" }, text || "(no text)"), status.flat());
+    const button = element("button", { ariaCurrent: String(Boolean(inHand)), onclick: () => go({ open: id }) }, element("span", { className: "start", dir: "auto" }, text || "(no text)"), status.flat());
     return element("li", {}, button);
   });
   list.replaceChildren(...rows);

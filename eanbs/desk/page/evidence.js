@@ -17,9 +17,10 @@ function factCheck({ claim, title, rating, publisher, date, url, same_claim }) {
   return box(element("p", {}, heading), text(claim), title && title !== claim && faint(isolated(title)), element("p", {}, details));
 }
 
-function sighting([kind, { fake, real, posts }]) {
+function sighting([kind, { fake, real, posts }], at, all) {
+  const shownAbove = all.slice(0, at).flatMap(([, other]) => other.posts.map((post) => post.id + post.text));
   const tally = [fake && `${count(fake, "post")} labelled fake`, real && `${count(real, "post")} labelled real`];
-  const rows = posts.map((post) => {
+  const rows = posts.filter((post) => !shownAbove.includes(post.id + post.text)).map((post) => {
     const about = element("p", {}, badge(post.label), faint(` · ${post.date ?? "undated"} · id `, isolated(post.id.slice(0, 80))));
     return element("div", { className: "earlier" }, post.image && picture(post.image, "small"), element("div", {}, about, text(post.text)));
   });
