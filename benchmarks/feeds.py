@@ -84,7 +84,7 @@ def hugging_face(data, bundle, folder):
     )
     pq.write_table(table, path := folder / "hugging_face.parquet", row_group_size=100)
     compare_with_the_csv("Hugging Face's Parquet", path, data, bundle, folder)
-    eanbs("init", folder / "workspace", "--data", path, "--recipe", "small")
+    eanbs("init", folder / "workspace", "--data", path, "--recipe", "small", "--set", "quality.read_words=false")
     eanbs("run", folder / "workspace", "--until", "evaluate")
     print(
         "Trained on it, `small` has an AUC of",

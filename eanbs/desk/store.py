@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eanbs.errors import EanbsError
-from eanbs.files import claim_folder
+from eanbs.files import claim_folder, write_text
 
 FORMAT_VERSION = 1
 MARKS_TABLE = "marks.jsonl"
@@ -64,6 +64,7 @@ class Desk:
             )
         if not cls(folder).exists:
             claim_folder(folder, "desk")
+            write_text(folder / ".gitignore", "*\n")
         return cls(folder)
 
     @property

@@ -14,7 +14,7 @@ from eanbs.preprocessing.inputs import Arrays
 
 Device = Literal["cpu", "cuda"]
 _CUDA = "CUDAExecutionProvider"
-_NEEDS = "It needs NVIDIA's driver R580 or later, CUDA 13, cuDNN 9, and a GPU of compute capability 7.5 or more"
+_NEEDS = "It needs NVIDIA's driver R580 or later, CUDA 13, cuDNN 9, and a GPU for which onnxruntime has kernels"
 
 
 class NoCuda(EanbsError):
