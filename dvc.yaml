@@ -34,6 +34,7 @@ stages:
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/dates.py
@@ -172,6 +173,7 @@ stages:
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/labels.py
@@ -214,6 +216,7 @@ stages:
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/labels.py

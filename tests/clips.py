@@ -13,8 +13,8 @@ def scenes(*seeds):
     return [Image.new("RGB", (256, 192)) if seed is None else picture(seed) for seed in seeds for _ in range(5)]
 
 
-def clip(frames, format="mp4", codec="libx264", rate=5):
-    with av.open(buffer := io.BytesIO(), "w", format) as file:
+def clip(frames, format="mp4", codec="libx264", rate=5, **options):
+    with av.open(buffer := io.BytesIO(), "w", format, options) as file:
         stream = file.add_stream(codec, rate, pix_fmt="yuv420p", width=frames[0].width, height=frames[0].height)
         for frame in [*map(av.VideoFrame.from_image, frames), None]:
             file.mux(stream.encode(frame))

@@ -146,7 +146,8 @@ class Runner:
         tokenizer = load_tokenizer(encoder.weights, WORDS, self._params.text.max_tokens)
         rows = self.dataset.posts.filter(pl.col("text_row") > 0).unique("text_row").sort("text_row")
         texts = ["", *rows["cleaned"]]
-        vectors = np.stack([each["text_vector"] for each in encode_texts(encoder, tokenizer, texts, rough=set(texts))])
+        rough = set(texts).difference(self.dataset.side("test").posts["cleaned"])
+        vectors = np.stack([each["text_vector"] for each in encode_texts(encoder, tokenizer, texts, rough)])
         text_vector = Feature("text_vector", "text", vectors.shape[1])
         return replace(
             self.dataset, features={text_vector: vectors, **self.dataset.with_features(["regions"]).features}

@@ -11,6 +11,9 @@ from PIL import Image
 from eanbs.copies import pictures, texts
 from eanbs.preprocessing.images import with_decoded
 
+_MAX_NEIGHBOURS = 256
+"""Screenshots of one layout are all near one another, and would each be compared with every other."""
+
 
 def rows_by_value(rows: Iterable[Iterable[str]]) -> dict[str, list[int]]:
     """Given each row's values, list the rows that have each value."""
@@ -44,7 +47,7 @@ class PictureSearch:
                     else:
                         misses += 1
                 tried.add(row)
-            if 2 * (len(tried) - 1 - misses) < count:
+            if 2 * (len(tried) - 1 - misses) < count or count >= _MAX_NEIGHBOURS:
                 break
             count *= 2  # A viral picture has more copies than neighbours were asked for.
 

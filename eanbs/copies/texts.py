@@ -6,6 +6,7 @@ Six bytes are six Latin letters or two Chinese characters, so one setting serves
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,11 +45,13 @@ def say_different_things(one: str, other: str) -> bool:
     """Tell whether the words in two pictures set them apart, however alike their layout. One may be cut short."""
     if not one or not other:
         return False
-    shorter, longer = sorted((_runs(bare_words(words).encode()) for words in (one, other)), key=len)
+    shorter, longer = sorted((_runs(words) for words in (one, other)), key=len)
     return len(shorter & longer) < _MIN_SHARED_RUNS * len(shorter)
 
 
-def _runs(text: bytes) -> set[bytes]:
+@lru_cache(maxsize=1024)
+def _runs(words: str) -> set[bytes]:
+    text = bare_words(words).encode()
     return {text[start : start + _RUN] for start in range(len(text) - _RUN + 1)}
 
 

@@ -4,7 +4,7 @@ import json
 import logging
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from tqdm import tqdm
 from eanbs.config import Nightly, Source
 from eanbs.desk import claims, old_marks
 from eanbs.desk.gallery import Gallery
-from eanbs.desk.items import SCORE_COLUMNS, Item, gather_items, insert_items, recognise, update_scores_and_posts
+from eanbs.desk.items import SCORE_COLUMNS, Item, gather_items, insert_items, recognise, update_items
 from eanbs.desk.learning import priority
 from eanbs.desk.marks import Marks
 from eanbs.desk.marks_table import write_marks_table
@@ -40,6 +40,7 @@ MAX_POSTS = 200_000
 EXPLAINED = 30
 """About an hour's cards. Each costs as much as scoring ten posts."""
 _MIN_SHOWN_SIMILARITY = 0.25
+_MATCHED_AGAIN = 1000
 
 Scores = Sequence[dict[str, Any]]
 
@@ -58,6 +59,7 @@ def review(source: Source, folder: Path, addition: Addition) -> None:
     if addition.labelled:
         find_labelled(addition.labelled, addition.tools.copy_revision)  # It refuses before any work.
     has_marks = old_marks.is_download_of_a_queue(Path(source.path))
+    addition = replace(addition, day=old_marks.DAY) if has_marks else addition
     reader = Reader(source, Path(), FOR_REVIEW, old_marks.COLUMNS if has_marks else ())
     with take_snapshot(reader, MAX_POSTS + 1) as posts:
         if len(posts) > MAX_POSTS:
@@ -73,11 +75,13 @@ def review(source: Source, folder: Path, addition: Addition) -> None:
                     scores = pq.read_table(folder / "scores.parquet", columns=list(SCORE_COLUMNS)).to_pylist()
                 else:
                     posts.survey.warn()
-            add_rows(desk, rows, scores, addition, Path(source.path).name if has_marks else None)
+            add_rows(desk, rows, scores, addition, Path(source.path) if has_marks else None)
     log.info("Open the desk with: eanbs desk %s", folder)
 
 
-def add_rows(desk: Desk, rows: Sequence[Row], scores: Scores, addition: Addition, marks_file: str | None = None) -> int:
+def add_rows(
+    desk: Desk, rows: Sequence[Row], scores: Scores, addition: Addition, marks_file: Path | None = None
+) -> int:
     """Add rows with their scores, and return the number of new cards. The caller holds the desk's lock."""
     with desk.opened() as (db, history):
         _require_same_copy_encoder(db, desk, addition.tools)
@@ -88,8 +92,10 @@ def add_rows(desk: Desk, rows: Sequence[Row], scores: Scores, addition: Addition
             row_items = gather_items(rows, [keys[row.images] for row in rows], scores, gallery)
             items = list(dict.fromkeys(filter(None, row_items)))
             marks.read_new()
-            cards = _place(db, marks, items, addition)
+            new = recognise(db, items)
+            cards = _place(db, marks, items, new, addition)
             _gather_evidence(db, items, gallery, addition)
+            claims.note_marks_made_since(db, marks, new)
         gallery.save_search()
         if marks_file:
             marked = ((item.key, row.cells) for item, row in zip(row_items, rows, strict=True) if item)
@@ -106,15 +112,14 @@ def _require_same_copy_encoder(db: sqlite3.Connection, desk: Desk, tools: Tools)
         raise EanbsError(f"{desk.folder} knows its pictures by another dedupe.encoder. Use that one, or a new desk.")
 
 
-def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], addition: Addition) -> int:
+def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Sequence[Item], addition: Addition) -> int:
     """Store the items in their claims and on their cards, and return the number of new cards."""
-    new = recognise(db, items)
     claims.join_earlier_claims(db, marks, new)
     firsts = claims.form_new_claims([item for item in new if not item.claim])
     cards = claims.lay_onto_cards(firsts, new)
     insert_items(db, new)
     claims.insert_wordings(db, new)
-    update_scores_and_posts(db, items)
+    grown = update_items(db, items)
 
     tools = addition.tools
     db.execute(
@@ -132,7 +137,11 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], addition
             ),
         )
     # An open claim that is still spreading is today's work.
-    spreading = {(addition.day, item.claim) for item in new if not item.copy_of}
+    spreading = {
+        (addition.day, item.claim)
+        for item in grown
+        if not marks.label_of(item.key) and not marks.label_of(item.copy_of)
+    }
     db.executemany("UPDATE claims SET day = max(day, ?) WHERE id = ?", spreading)
     return len(set(cards.values()))
 
@@ -146,7 +155,13 @@ def _gather_evidence(db: sqlite3.Connection, items: Sequence[Item], gallery: Gal
         db.executemany("UPDATE items SET seen = ? WHERE id = ?", list(seen))
     touched = sorted({item.claim for item in items})
     if matcher := addition.tools.matcher:
-        for batch in batched(tqdm(touched, desc="Matching claims", mininterval=2), 1024):
+        # A fact-check often comes days after its claim.
+        recent = db.execute(
+            "SELECT id FROM claims WHERE day < ? ORDER BY day DESC, priority DESC LIMIT ?",
+            [addition.day, _MATCHED_AGAIN],
+        )
+        matched = sorted({*touched, *(id for (id,) in recent)})
+        for batch in batched(tqdm(matched, desc="Matching claims", mininterval=2), 1024):
             texts = [
                 with_words(*db.execute("SELECT text, words FROM items WHERE id = ?", [id]).fetchone()) for id in batch
             ]

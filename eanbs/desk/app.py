@@ -4,6 +4,7 @@ import io
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ from eanbs.desk import cards, reasons
 from eanbs.desk.board import Board, View
 from eanbs.desk.marks import Label
 from eanbs.desk.marks_table import write_marks_table
+from eanbs.desk.search import find_claims
 from eanbs.desk.store import Desk
 from eanbs.errors import EanbsError
 from eanbs.listening import bears, listen, token_for
@@ -65,6 +67,7 @@ class Marking(Reviewer):
     labels: Annotated[dict[Key, Label | None], Field(max_length=4 * cards.MAX_ITEMS)]
     settling: list[Key] = []
     """The items whose disagreement the reviewer has seen."""
+    undoes: bool = False
 
 
 def serve_desk(folder: Path, host: str, port: int) -> None:
@@ -114,7 +117,7 @@ def create_app(board: Board, token: str | None) -> FastAPI:
             known = (board.db.execute("SELECT 1 FROM items WHERE key = ?", [key]).fetchone() for key in marking.labels)
             if not all(known):
                 raise HTTPException(404, "This desk has no such post. Reload the page.")
-            board.mark(marking.who, marking.labels, set(marking.settling))
+            board.mark(marking.who, marking.labels, set(marking.settling), marking.undoes)
         wake.set()
         return JSONResponse({"saved": True})
 
@@ -161,7 +164,8 @@ def _look(board: Board, looking: Looking) -> cards.Json:
         "holder": holders.get(card) if card else None,
     }
     if version != looking.version:
-        answer["card"] = cards.describe_card(board, card, looking.who) if card else None
+        found = find_claims(board.db, looking.query)
+        answer["card"] = cards.describe_card(board, card, looking.who, found) if card else None
         answer["track_record"] = reasons.track_record(board.progress.claims.values())
         answer["latest"] = [cards.describe_entry(board, each) for each in board.lately_marked(5)]
     return answer
@@ -183,8 +187,10 @@ def _keep_up(board: Board, wake: threading.Event, stop: threading.Event) -> None
         wake.clear()
         try:
             if (latest := board.marks.last_id) != written:
+                began = time.monotonic()
                 write_marks_table(board.desk)
                 written = latest
+                stop.wait(5 * (time.monotonic() - began))  # A large table must leave the reviewers most of the time.
             board.notice_new_posts()
         except (EanbsError, OSError, sqlite3.Error) as error:
             log.warning("%s", error)

@@ -60,9 +60,11 @@ class Board:
             self.progress.update(keys)
             self._lists = None
 
-    def mark(self, who: str, labels: Mapping[str, Label | None], settling: Collection[str] = ()) -> None:
+    def mark(
+        self, who: str, labels: Mapping[str, Label | None], settling: Collection[str] = (), undoes: bool = False
+    ) -> None:
         self.notice_new_marks()
-        self.marks.store(who, labels, settling)
+        self.marks.store(who, labels, settling, undoes)
         self.notice_new_marks()
 
     def correction(self, claim: int) -> float:

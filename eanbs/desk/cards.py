@@ -3,6 +3,7 @@
 import json
 import re
 import sqlite3
+from collections.abc import Container
 from dataclasses import asdict
 from typing import Any
 
@@ -30,12 +31,13 @@ def describe_entry(board: Board, card: int) -> Json:
     }
 
 
-def describe_card(board: Board, card: int, who: str) -> Json | None:
+def describe_card(board: Board, card: int, who: str, found: Container[int] = ()) -> Json | None:
+    """The first claim is the one to mark: one that a search has `found`, or else one that is not finished."""
     rows = board.db.execute("SELECT * FROM claims WHERE card = ? ORDER BY priority DESC", [card]).fetchall()
     if not rows:
         return None
     claims = [_describe_claim(board, row, who, MAX_ITEMS if row["id"] == card else MAX_ITEMS // 10) for row in rows]
-    claims.sort(key=lambda claim: (STATES.index(claim["state"]), claim["id"] != card))
+    claims.sort(key=lambda claim: (claim["id"] not in found, STATES.index(claim["state"]), claim["id"] != card))
     return {"id": card, "state": claims[0]["state"], "claims": claims}
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from eanbs.copies.search import TextSearch, rows_by_value
-from eanbs.copies.texts import say_different_things, signatures
+from eanbs.copies.texts import bare_words, say_different_things, signatures, wording
 from eanbs.desk.items import Item
 from eanbs.desk.marks import Marks
 
@@ -26,13 +26,14 @@ def join_earlier_claims(db: sqlite3.Connection, marks: Marks, new: Sequence[Item
 
     @lru_cache(4096)
     def stored_item(id: int) -> sqlite3.Row:
-        return db.execute("SELECT key, claim, words FROM items WHERE id = ?", [id]).fetchone()
+        return db.execute("SELECT key, claim, text, words FROM items WHERE id = ?", [id]).fetchone()
 
     def sources_of(item: Item) -> Iterator[sqlite3.Row]:
         yield from db.execute("SELECT key, claim FROM items WHERE line = ? LIMIT 8", [item.line]).fetchall()
-        for wording in item.wordings:
-            for row in search.copies(wording, enough=8) if search else ():
-                if not say_different_things(item.words, (source := stored_item(stored[row]["item"]))["words"]):
+        for each in item.wordings:
+            for row in search.copies(each, enough=8) if search else ():
+                source = stored_item(stored[row]["item"])
+                if not _differs(item, source["text"], source["words"]):
                     yield source
 
     for item in new:
@@ -51,12 +52,31 @@ def form_new_claims(items: Sequence[Item]) -> list[Item]:
         if first.claim:
             continue
         firsts.append(first)
-        similar = (distinct[row] for wording in first.wordings for row in search.copies(wording))
-        for row in (*with_line[first.line], *(row for wording in similar for row in with_wording[wording])):
-            if not ranked[row].claim and not say_different_things(first.words, ranked[row].words):
+        similar = (distinct[row] for each in first.wordings for row in search.copies(each))
+        for row in (*with_line[first.line], *(row for each in similar for row in with_wording[each])):
+            if not ranked[row].claim and not _differs(first, ranked[row].text, ranked[row].words):
                 ranked[row].claim = first.id
         first.claim = first.id
     return firsts
+
+
+def _differs(item: Item, text: str, words: str) -> bool:
+    """Two pictures of words make one claim only if those agree, and the captions too, since one may be a denial."""
+    if not item.words or not words:
+        return False
+    if wording(item.text) and wording(text):
+        captions_differ = say_different_things(item.text, text)
+    else:
+        captions_differ = bare_words(item.text) != bare_words(text)
+    return captions_differ or say_different_things(item.words, words)
+
+
+def note_marks_made_since(db: sqlite3.Connection, marks: Marks, new: Sequence[Item]) -> None:
+    """Make the new items of a claim that was marked while they were being added into copies to confirm."""
+    keys = [key for key in marks.read_new() if marks.label_of(key)]
+    marked = {claim: key for key in keys for (claim,) in db.execute("SELECT claim FROM items WHERE key = ?", [key])}
+    copies = [(marked[item.claim], item.id) for item in new if item.claim in marked and not item.copy_of]
+    db.executemany("UPDATE items SET copy_of = ? WHERE id = ?", copies)
 
 
 def lay_onto_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, int]:
@@ -78,6 +98,6 @@ def lay_onto_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, i
 
 def insert_wordings(db: sqlite3.Connection, new: Sequence[Item]) -> None:
     owners = [(item.id, item.claim == item.id) for item in new for _ in item.wordings]
-    signed = signatures([wording for item in new for wording in item.wordings])
+    signed = signatures([each for item in new for each in item.wordings])
     rows = ((*owner, signature.tobytes()) for owner, signature in zip(owners, signed, strict=True))
     db.executemany("INSERT INTO wordings VALUES (?, ?, ?)", rows)

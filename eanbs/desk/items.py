@@ -14,6 +14,7 @@ from eanbs.hashing import digest, post_key
 from eanbs.preprocessing.text import clean
 from eanbs.scoring.carried import read_count
 from eanbs.sources.dates import parse_dates
+from eanbs.sources.image_cells import MAX_IMAGES
 from eanbs.sources.reader import Row
 
 SCORE_COLUMNS = ("p_fake", "verdict", "familiar", "agreement", "image_problem", "model")
@@ -35,6 +36,13 @@ class Item:
     claim: int = 0
     copy_of: str | None = None
     """The key of an item with the same claim that was already marked when this one came."""
+
+    def add_files(self, files: Sequence[str], pictures: Sequence[str]) -> None:
+        """Posts with the same text and first picture may differ in their other pictures."""
+        for file, picture in zip(files, pictures, strict=True):
+            if file not in self.files and len(self.files) < MAX_IMAGES:
+                self.files.append(file)
+                self.pictures.append(picture)
 
     @cached_property
     def wordings(self) -> list[str]:
@@ -59,9 +67,8 @@ def gather_items(
             items.append(None)
             continue
         if (key := post_key(row.text, keys[0] if keys else None)) not in by_key:
-            stored = list(map(gallery.file, keys))
-            words = stored[0]["words"] if stored else ""
-            by_key[key] = Item(key, row.text, keys, [each["picture"] for each in stored], words, score)
+            by_key[key] = Item(key, row.text, [], [], gallery.file(keys[0])["words"] if keys else "", score)
+        by_key[key].add_files(keys, [gallery.file(file)["picture"] for file in keys])
         event, url, reach = (row.cells.get(role, "") for role in ("event", "url", "reach"))
         by_key[key].posts.append((row.id, date.isoformat() if date else "", event, url, read_count(reach)))
         items.append(by_key[key])
@@ -72,8 +79,9 @@ def recognise(db: sqlite3.Connection, items: Sequence[Item]) -> list[Item]:
     """Give the items that the desk has their ids and claims. Number the others, and return them."""
     last_id, new = db.execute("SELECT coalesce(max(id), 0) FROM items").fetchone()[0], []
     for item in items:
-        if row := db.execute("SELECT id, claim FROM items WHERE key = ?", [item.key]).fetchone():
-            item.id, item.claim = row
+        if row := db.execute("SELECT * FROM items WHERE key = ?", [item.key]).fetchone():
+            item.id, item.claim, item.copy_of = row["id"], row["claim"], row["copy_of"]
+            item.add_files(json.loads(row["files"]), json.loads(row["pictures"]))
         else:
             new.append(item)
             item.id = last_id + len(new)
@@ -92,8 +100,17 @@ def insert_items(db: sqlite3.Connection, new: Sequence[Item]) -> None:
     db.executemany("INSERT INTO search (rowid, words) VALUES (?, ?)", searched)
 
 
-def update_scores_and_posts(db: sqlite3.Connection, items: Sequence[Item]) -> None:
+def update_items(db: sqlite3.Connection, items: Sequence[Item]) -> list[Item]:
+    """Store the items' latest scores, files and posts, and return those that have gained a post."""
     settings = ", ".join(f"{name} = :{name}" for name in SCORE_COLUMNS)
     db.executemany(f"UPDATE items SET {settings} WHERE id = :id", ({**a.score, "id": a.id} for a in items if a.score))
-    posts = ((item.id, *post) for item in items for post in item.posts)
-    db.executemany("INSERT OR REPLACE INTO posts VALUES (?, ?, ?, ?, ?, ?)", posts)
+    files = ((json.dumps(a.files), json.dumps(a.pictures), a.id) for a in items if len(a.files) > 1)
+    db.executemany("UPDATE items SET files = ?, pictures = ? WHERE id = ?", files)
+    grown = []
+    for item in items:
+        count = "SELECT count(*) FROM posts WHERE item = ?"
+        (before,) = db.execute(count, [item.id]).fetchone()
+        db.executemany("REPLACE INTO posts VALUES (?, ?, ?, ?, ?, ?)", ((item.id, *post) for post in item.posts))
+        if not before or db.execute(count, [item.id]).fetchone()[0] > before:
+            grown.append(item)
+    return grown

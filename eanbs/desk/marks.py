@@ -37,12 +37,15 @@ class Marks:
             items.append(mark.item)
         return items
 
-    def store(self, who: str, labels: Mapping[str, Label | None], settling: Collection[str] = ()) -> None:
+    def store(
+        self, who: str, labels: Mapping[str, Label | None], settling: Collection[str] = (), undoes: bool = False
+    ) -> None:
         """Put marks on disk, all or none. One that says nothing new is dropped, so a request may come twice."""
         now, rows = datetime.now(UTC).isoformat(timespec="seconds"), []
         for item, label in labels.items():
             settles = item in settling and label in ("fake", "real") and self.label_of(item) == "disputed"
-            if settles or label != self.own_label(item, who):
+            unsettles = undoes and any(mark.settles and mark.who == who for mark in self.standing(item))
+            if settles or unsettles or label != self.own_label(item, who):
                 rows.append((item, label, who, now, settles))
         with self._db:
             self._db.executemany("INSERT INTO marks VALUES (NULL, ?, ?, ?, ?, ?)", rows)

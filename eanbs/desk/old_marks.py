@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import cast, get_args
 
 from eanbs.desk.marks import Label, Marks
+from eanbs.hashing import hash_file
 from eanbs.sources.cells import Cells, kept_key
 
 COLUMNS = ("mark", "queue")
+DAY = "0001-01-01"
+"""Their cards are filed under this day, so that they use up no real day's budget."""
 
 
 def is_download_of_a_queue(path: Path) -> bool:
@@ -18,9 +21,9 @@ def is_download_of_a_queue(path: Path) -> bool:
     return False
 
 
-def bring_in(marks: Marks, rows: Iterable[tuple[str, Cells]], file_name: str) -> int:
+def bring_in(marks: Marks, rows: Iterable[tuple[str, Cells]], file: Path) -> int:
     """Store each row's mark for its item's key. The file stands for the reviewer, so that two files can disagree."""
-    who = f"the file {file_name}"
+    who = f"the file {file.name} ({hash_file(file)[:6]})"  # Colleagues' downloads have the same name.
     labels = {key: cells[kept_key("mark")] for key, cells in rows if not marks.has_spoken(key, who)}
     known = {key: cast(Label, label) for key, label in labels.items() if label in get_args(Label)}
     marks.store(who, known)

@@ -16,13 +16,14 @@ from eanbs.encoders.weights import Weights
 class ImageTower(nn.Module):
     def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self.tower: Any = load_transformer(weights, "SiglipVisionModel")
-        self.pool: Any = self.tower.head
-        self.tower.use_head = False
-        attention = self.pool.attention
+        tower: Any = load_transformer(weights, "SiglipVisionModel")
+        tower.use_head = False
+        self.tower: Any = tower
+        self.pool: Any = tower.head
+        attention = tower.head.attention
         query, keys, values = attention.in_proj_weight.detach().chunk(3)
         query_bias, _, value_bias = attention.in_proj_bias.detach().chunk(3)
-        probe = functional.linear(self.pool.probe.detach().flatten(), query, query_bias)
+        probe = functional.linear(tower.head.probe.detach().flatten(), query, query_bias)
         heads = attention.num_heads
         # The query is the same for every image, so its product with the keys' weights is taken once, here.
         score = (probe[:, None] * keys).unflatten(0, (heads, -1)).sum(1) * attention.head_dim**-0.5

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from difflib import SequenceMatcher
 from pathlib import Path
 
 import numpy as np
@@ -88,15 +89,19 @@ def _encoded_texts(check: FactCheck) -> tuple[str, str]:
 
 def _merged(old: Iterable[FactCheck], new: Iterable[FactCheck]) -> list[FactCheck]:
     by_id = {check.id: check for check in old}
-    given: dict[str, str] = {}
     for check in new:
         if not check.id:
             by_link, by_claim = check.derived_ids
             check = replace(check, id=by_link if by_id.get(by_link, check).claim == check.claim else by_claim)
-        elif given.setdefault(check.id, check.claim) != check.claim:
+        elif check.id in by_id and _is_another_claim(by_id[check.id].claim, check.claim):
             raise EanbsError(f"Two fact-checks with different claims have the id {check.id!r}. Give each its own.")
         by_id[check.id] = check
     return list(by_id.values())
+
+
+def _is_another_claim(one: str, other: str) -> bool:
+    """A claim may be corrected, but two tables that both count from 1 must not replace one another's rows."""
+    return one != other and SequenceMatcher(None, one[:500], other[:500], autojunk=False).ratio() < 0.7
 
 
 def _damaged(path: Path) -> EanbsError:

@@ -74,7 +74,10 @@ def read_fact_checks(path: Path) -> list[FactCheck]:
         return [check for file in files for check in read_fact_checks(file)]
     checks = []
     if format_suffix(path) in (".json", ".jsonld", ".jsonl", ".ndjson"):
-        checks = [check for _, value in read_values(path, None, MAX_DOCUMENT) for check in _reviews_in(value)]
+        values = [value for _, value in read_values(path, None, MAX_DOCUMENT)]
+        if all(value in ({}, [], {"claims": []}) for value in values):  # Google answers so if it finds nothing.
+            return []
+        checks = list(_reviews_in(values))
     checks = checks or list(_table_rows(path))
     with_claim = [check for check in checks if clean(check.claim)]
     if len(with_claim) < len(checks):

@@ -3,12 +3,14 @@
 import io
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from eanbs.post import ImageProblem, UnusableImage
+from eanbs.preprocessing.wordiness import is_mostly_words
 
 MAX_SECONDS = 600
 MAX_FRAMES = 40
@@ -65,7 +67,7 @@ def _informative_frames(content: bytes) -> Generator[Image.Image, None, None]:
     problem: ImageProblem | None = ImageProblem.UNREADABLE
     try:
         for frame in _sampled_frames(av, content):
-            if _outline(frame).std() >= _MIN_DEVIATION:
+            if _outline(frame).std() >= _MIN_DEVIATION or is_mostly_words(frame):
                 problem = None
                 yield frame
             elif problem:
@@ -83,7 +85,8 @@ def _sampled_frames(av: Any, content: bytes) -> Iterator[Image.Image]:
         stream = file.streams.best("video")
         if stream is None or stream.codec_context is None or stream.codec_context.name not in _CODECS:
             return
-        seconds, pixels = (file.duration or 0) / av.time_base, max(stream.width * stream.height, _LEAST_COST)
+        seconds = file.duration / av.time_base if file.duration else _measure_seconds(file, stream)
+        pixels = max(stream.width * stream.height, _LEAST_COST)
         if seconds > MAX_SECONDS or pixels > _MAX_FRAME_PIXELS:
             raise UnusableImage(ImageProblem.TOO_LARGE)
         stream.codec_context.options = options
@@ -91,7 +94,7 @@ def _sampled_frames(av: Any, content: bytes) -> Iterator[Image.Image]:
         # A video too long to decode whole gives only the frames that its codec stores whole.
         is_short = seconds * float(stream.guessed_rate or 30) * pixels <= _MAX_DECODED_PIXELS
         gap, due, spent, sampled = max(0.4, seconds / MAX_FRAMES), 0.0, 0, 0
-        for packet, _ in zip(file.demux(stream), range(_MAX_PACKETS), strict=False):
+        for packet in islice(file.demux(stream), _MAX_PACKETS):
             is_due = packet.pts is None or (packet.is_keyframe and packet.pts * packet.time_base >= due)
             for frame in packet.decode() if is_short or is_due else ():
                 spent += max(frame.width * frame.height, _LEAST_COST)
@@ -100,6 +103,14 @@ def _sampled_frames(av: Any, content: bytes) -> Iterator[Image.Image]:
                     yield _upright(frame)
                 if spent > _MAX_DECODED_PIXELS or sampled == MAX_FRAMES:
                     return
+
+
+def _measure_seconds(file: Any, stream: Any) -> float:
+    """A browser's recording does not state its length, so its packets are gone through without being decoded."""
+    times = (packet.pts * packet.time_base for packet in islice(file.demux(stream), _MAX_PACKETS) if packet.pts)
+    seconds = float(max(times, default=0))
+    file.seek(0)
+    return seconds
 
 
 def _upright(frame: Any) -> Image.Image:

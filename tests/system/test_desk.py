@@ -120,13 +120,14 @@ def test_a_card_cannot_mislabel(add, ana, page, tmp_path):
         for n in range(800)
     ]
     rows += [{"id": "debunk", "text": f"NOT TRUE: {VIRAL}"}]
+    rows += [{"id": f"more{n}", "text": f"{VIRAL} and {'so ' * n}on"} for n in range(6)]
     others = [{"id": row["id"], "text": row["text"]} for row in text_posts(4, seed=6)]
     add([row | {"image": "viral.png"} for row in rows] + others, "2030-01-01")
     folder = tmp_path / "desk"
     with servers.desk(folder) as (address, _):
         ana.arrive(address, "Ana")
-        ana.find("debunk")
-        ana.sees("#covered", "801 posts")
+        ana.find("repeat0")
+        ana.type("m")
         page.locator(".line", has_text="NOT TRUE").locator(".tick input").uncheck()
         page.get_by_label("Blur pictures").check()
         assert "blur" in page.locator(".main img").evaluate("image => getComputedStyle(image).filter")
@@ -135,7 +136,8 @@ def test_a_card_cannot_mislabel(add, ana, page, tmp_path):
         expect(page.locator("#viewer img")).to_be_visible()
         page.keyboard.press("f")  # It does nothing behind the large picture.
         page.keyboard.press("Escape")
-        ana.mark("f", "Saved: 800 posts marked fake. This card is not finished.")
+        ana.type("a")
+        ana.mark("f", "Saved: 806 posts marked fake. This card is not finished.")
         assert ana.claim.startswith("NOT TRUE")
         ana.mark("r", "Saved: 1 post")
 
@@ -147,8 +149,8 @@ def test_a_card_cannot_mislabel(add, ana, page, tmp_path):
             page.wait_for_timeout(150)
         page.keyboard.up("f")
         ana.sees("[data-view=todo]", "2")
-        wait_for(lambda: len(marks_table(folder)) >= 803)
-        assert sorted(marks_table(folder).values()) == ["fake"] * 801 + ["real"] * 2
+        wait_for(lambda: len(marks_table(folder)) >= 809)
+        assert sorted(marks_table(folder).values()) == ["fake"] * 807 + ["real"] * 2
 
 
 def test_a_phone_marks_only_what_it_has_shown_and_another_site_gets_nothing(add, ana, page, tmp_path):

@@ -16,8 +16,9 @@ from eanbs.demo import invent_text
 from eanbs.desk import adding, claims, learning, why
 from eanbs.desk.app import create_app
 from eanbs.desk.marks_table import settled_posts
+from eanbs.desk.search import find_claims
 from eanbs.desk.store import Desk
-from tests import desks
+from tests import desks, screenshots
 from tests.desks import card_of, cards, ids_of, items_of, mark
 from tests.edits import EDITS
 from tests.helpers import picture, text_posts, write_table
@@ -222,8 +223,10 @@ def test_a_released_queues_marks_are_brought_in_once(tmp_path, monkeypatch):
     board = desks.add(download, tmp_path / "desk", bundle)
     assert table(board) == expected
     first = next(iter(expected))
-    mark(board, "the file marks.jsonl", None, first)
+    mark(board, items_of(card_of(board, first))[0]["marks"][0]["who"], None, first)
     assert first not in table(desks.add(download, tmp_path / "desk", bundle))
+    download.write_text(download.read_text().replace('"fake"', '"real"'))  # A colleague's download has the same name.
+    assert cards(desks.add(download, tmp_path / "desk", bundle), "disputed")
 
 
 def test_only_the_desks_own_page_with_the_token_gets_anything(add):
@@ -255,3 +258,34 @@ def test_a_mark_that_cannot_be_stored_is_an_error_and_does_not_show(add):
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(EanbsError, match="Upgrade"):
         Desk(board.desk.folder).marks()
+
+
+def test_a_settlement_can_be_undone(add):
+    board = add(("post", ONE))
+    for who, label in (("Ana", "fake"), ("Ben", "real")):
+        mark(board, who, label, "post")
+    mark(board, "Ana", "fake", "post", settles=True)
+    board.mark("Ana", {items_of(card_of(board, "post"))[0]["key"]: "fake"}, undoes=True)
+    assert card_of(board, "post")["state"] == "disputed"
+
+
+def test_a_screenshot_under_a_denial_is_another_claim_and_a_search_puts_it_first(add, tmp_path):
+    screenshots.tweet(ONE).save(tmp_path / "shot.png")
+    board = add(("hoax", "Read this", "shot.png"), ("denial", "Never said", "shot.png"))
+    (card,) = board.lists()["todo"]
+    for id in ("hoax", "denial"):
+        assert ids_of(desks.describe_card(board, card, "", find_claims(board.db, id)))[0] == [id]
+
+
+def test_repeats_make_an_open_claim_todays_work_and_bring_their_other_pictures(add):
+    add(("one", ONE, "a.png"), ("two", TWO), day="2030-01-01")
+    board = add(("again", ONE, "a.png|b.png"), ("two", TWO), day="2030-01-02")
+    assert sorted(row[0] for row in board.db.execute("SELECT day FROM claims")) == ["2030-01-01", "2030-01-02"]
+    assert len(items_of(cards(board)[0])[0]["stills"]) == 2
+
+
+def test_a_claim_that_is_marked_while_its_copies_arrive_is_not_open_again(add, monkeypatch):
+    board = add(("old", ONE))
+    monkeypatch.setattr(adding, "suspicious_words", lambda *_: mark(board, "Ana", "fake", "old") or [])
+    board = add(("copy", f"RT {ONE}!"), ("other", TWO))
+    assert (len(cards(board)), len(cards(board, "confirm"))) == (1, 1)

@@ -122,11 +122,12 @@ def test_adding_costs_only_the_new_and_one_article_may_check_two_claims(index, t
     embed, encoded = TextEmbedder.embed, []
     monkeypatch.setattr(TextEmbedder, "embed", lambda self, texts: (encoded.extend(texts), embed(self, texts))[1])
     (path := tmp_path / "more.jsonld").write_text(json.dumps([REVIEW, REVIEW | {"claimReviewed": "Another claim"}]))
-    assert [indexing.build_index([path], index) for _ in range(2)] == [5, 5]
+    (nothing := tmp_path / "nothing.json").write_text("{}")
+    assert [indexing.build_index([path, nothing], index) for _ in range(2)] == [5, 5]
     assert len(encoded) == 4
     assert [check.id[: len(URL) + 1] for check in load_table(index)[0][3:]] == [URL, f"{URL}#"]
     with pytest.raises(EanbsError, match="different claims have the id"):
-        indexing.build_index([write_table(tmp_path / "a.csv", [{"id": "1", "claim": claim} for claim in "ab"])], index)
+        indexing.build_index([write_table(tmp_path / "a.csv", [{"id": "shark", "claim": CLAIMS["bleach"]}])], index)
 
 
 @pytest.mark.parametrize("name", ["fact_checks.parquet", "tokenizer.json"])

@@ -73,7 +73,7 @@ def test_a_chain_of_links_stops_at_the_limit_and_parts_no_picture():
             "text": [texts[(n + 1) // 2] for n in range(398)],
         }
     )
-    groups, skipped = group_posts(chain)
+    groups, skipped = group_posts(chain.with_columns(words=pl.lit("")))
     assert skipped > 0
     assert groups["group"].value_counts()["count"].max() <= group_limit(398)
     assert groups["group"].gather_every(2).equals(groups["group"].gather_every(2, offset=1))

@@ -143,3 +143,8 @@ def test_they_count_on_a_desk_too_whose_cards_show_them_all(related, trained, tm
     assert sorted(sorted(id for claim in desks.ids_of(card) for id in claim) for card in desks.cards(board)) == GROUPS
     assert sorted(len(item["stills"]) for item in desks.items_of(desks.card_of(board, "a1"))) == [1, 2, 3]
     assert board.search("mondays library") == board.search("e1")
+
+
+def test_a_recording_without_a_length_and_a_clip_of_plain_words_are_read():
+    assert len(video.key_frames(clip(scenes(*[1] * 20, 2), "webm", "libvpx", live="1"))) == 2
+    assert video.key_frames(clip([screenshots.phone_note("A few words").reduce(3)] * 3))

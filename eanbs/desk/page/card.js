@@ -8,7 +8,7 @@ const MORE_LINES = 20;
 const postsIn = (items) => items.reduce((sum, item) => sum + item.count, 0);
 
 // A line holds the items with the same words and pictures. They differ in their links, mentions or punctuation.
-const linesOf = (claim) => [...Map.groupBy(claim.items, (item) => `${item.line} ${item.label} ${item.state}`).values()];
+const linesOf = (claim) => [...Map.groupBy(claim.items, (item) => `${item.line} ${item.stills} ${item.label} ${item.state}`).values()];
 
 function source({ id, date, url }) {
   return faint(date ? moment(date) : "undated", " · id ", isolated(id), url && [" · ", link(url, "original")]);
@@ -25,17 +25,23 @@ function sources(item) {
 // The card in hand, with the ticks that say which of its posts a mark will cover.
 export class Card {
   #ticked = new Set();
+  #setAside;
   #looked = new Set();
   #lines = new Map();
   #boxes = [];
   #shownLines = FIRST_LINES;
 
-  constructor(data, onChange) {
+  // `before` is the same card as it was at the last mark, if the reviewer has stayed on it.
+  constructor(data, onChange, before) {
     this.onChange = onChange;
     this.data = data;
     // The first claim's posts are ticked. Those that share only its picture may say something else, and are not.
     const { items, state } = data.claims[0];
-    this.#tick(items.filter((item) => item.state === state && (state !== "done" || item.label === items[0].label)), true);
+    const waiting = items.filter((item) => item.state === state && (state !== "done" || item.label === items[0].label));
+    // What the reviewer has unticked gets its own turn after the rest, a line at a time.
+    this.#setAside = before?.#setAside ?? new Set();
+    const wanted = waiting.filter((item) => !this.#setAside.has(item.key));
+    this.#tick(wanted.length ? wanted : linesOf({ items: waiting })[0], true);
   }
 
   get items() {
@@ -73,8 +79,7 @@ export class Card {
 
   toggle(number) {
     const line = [...this.#lines.keys()][number - 1];
-    if (line) this.#tick(line, !line.every((item) => this.#ticked.has(item.key)));
-    this.#showTicks();
+    if (line) this.#choose(line, !line.every((item) => this.#ticked.has(item.key)));
   }
 
   showMore() {
@@ -141,12 +146,15 @@ export class Card {
 
   #box(items, ariaLabel) {
     const box = element("input", { type: "checkbox", ariaLabel });
-    box.onchange = () => {
-      this.#tick(items, box.checked);
-      this.#showTicks();
-    };
+    box.onchange = () => this.#choose(items, box.checked);
     this.#boxes.push([box, items]);
     return box;
+  }
+
+  #choose(items, on) {
+    for (const { key } of items) on ? this.#setAside.delete(key) : this.#setAside.add(key);
+    this.#tick(items, on);
+    this.#showTicks();
   }
 
   #tick(items, on) {

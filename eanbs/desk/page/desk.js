@@ -47,7 +47,7 @@ async function look({ open, next } = {}) {
 }
 
 function showCard(data) {
-  card = data && new Card(data, showActions);
+  card = data && new Card(data, showActions, card?.data.id === data.id ? card : undefined);
   shownAt = performance.now();
   scrollTo(0, 0);
   if (card) return card.render();
@@ -107,12 +107,12 @@ function choose(chosen) {
 }
 
 // Nothing on the page changes until the desk has said that the marks are on disk.
-async function save(labels, settling, afterwards) {
+async function save(marking, afterwards) {
   if (busy || moving) return;
   busy = true;
   turn++;
   try {
-    await send("marks", { labels, settling });
+    await send("marks", marking);
     unsaved = false;
     await afterwards().catch(complain);
   } catch (error) {
@@ -129,7 +129,7 @@ function mark(items, labelOf, verb) {
   const { id } = card.data;
   const byKey = (value) => Object.fromEntries(items.map((item) => [item.key, value(item)]));
   const settling = items.filter((item) => item.label === "disputed").map((item) => item.key);
-  return save(byKey(labelOf), settling, async () => {
+  return save({ labels: byKey(labelOf), settling }, async () => {
     undoable.push({ id, labels: byKey((item) => item.own_label) });
     const saved = `Saved: ${count(items.reduce((sum, item) => sum + item.count, 0), "post")} ${verb}.`;
     ui.notice.textContent = saved;
@@ -151,7 +151,7 @@ const ACTIONS = {
   withdraw: () => mark(withdrawable(), () => null, "without your mark"),
   undo() {
     if (!undoable.length) return;
-    save(undoable.at(-1).labels, [], async () => {
+    save({ labels: undoable.at(-1).labels, undoes: true }, async () => {
       await look({ open: undoable.pop().id });
       ui.notice.textContent = "Undone.";
     });
