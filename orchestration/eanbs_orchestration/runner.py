@@ -70,6 +70,7 @@ def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str],
         finally:
             if process.poll() is None:
                 end_tree(process)
+                _release_dead_claims(workspace)
             if process.returncode:
                 _restore_outputs(workspace)
         if not process.returncode:

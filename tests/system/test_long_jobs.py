@@ -27,7 +27,7 @@ def job(tmp_path_factory, finished, posts):
 
 
 def parts(out):
-    return len([path for path in out.with_name(f"{out.name}.parts").glob("*.part") if "-" not in path.name])
+    return len([path for path in out.with_name(f"{out.name}.parts").glob("*.part") if len(path.stem) == 32])
 
 
 def test_kills_at_random_moments_change_nothing_and_lose_no_finished_chunk(job, tmp_path):

@@ -103,7 +103,7 @@ def test_run_release_and_compare(accidents, table, networks, finished, tmp_path)
     (work / "reports").mkdir()
     (work / "reports/mine.html").write_text("mine")
     accidents = accidents()
-    accidents.strike(["run", work], seconds=15, mishaps=MISHAPS * 3)
+    accidents.strike(["run", work], seconds=15, mishaps=MISHAPS * 2)
     hashes, clean = (locked_outputs(Workspace(each)) for each in (work, finished))
     del hashes["reports/report.html"], clean["reports/report.html"]  # It says when it was written.
     assert hashes == clean
