@@ -2,7 +2,7 @@
 
 python -m benchmarks.unfamiliar DATA BUNDLE
 
-The texts in off_topic.txt are model-written. They hold hoaxes, ordinary posts and nonsense, in fourteen languages.
+The texts in off_topic.txt are model-written. They hold hoaxes, ordinary posts and nonsense, in fifteen languages.
 """
 
 import sys
