@@ -19,8 +19,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Progress bars are off here, as under cron, and on in the system tests, so that both ways are tried.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest tests/unit -n 2
+	OMP_NUM_THREADS=1 TQDM_DISABLE=1 $(BIN)/pytest tests/unit -n 2
 
 # Needs chromium, Firefox with geckodriver, gcc, git, strace, PostgreSQL and SeaweedFS, and downloads the demo's weights.
 test-system: install

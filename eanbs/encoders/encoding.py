@@ -74,10 +74,12 @@ def _through_cache(
             for exact in (True, False)
         }
         with tqdm(total=len(is_exact), desc=f"Encoding for {encoder.row.name}", mininterval=2) as progress:
+            cached = 0
             for exact, cache in caches.items():
                 keys = [key for key in is_exact if is_exact[key] == exact]
                 missing = cache.missing(keys)
-                progress.initial += len(keys) - len(missing)  # The rate counts only this run's work.
+                cached += len(keys) - len(missing)
+                progress.initial = cached  # The rate counts only this run's work.
                 progress.update(len(keys) - len(missing))
                 for batch, outputs in _encode(encoder, batches(missing), exact) if missing else ():
                     cache.write(batch, outputs)
