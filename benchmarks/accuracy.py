@@ -16,6 +16,7 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 from eanbs import Detector
+from eanbs.bundle import Manifest
 from eanbs.config import Params, Source, Split
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
@@ -150,6 +151,9 @@ def int8(bench):
         if not workspace.summary("export").exists():
             shutil.copyfile(source.summary("dedupe"), workspace.summary("dedupe"))
             run_stages(workspace, "export", "export")
+        if not (check := Manifest.load(workspace.bundle).variants["int8"]).shipped:
+            print(f"{name}: export refused int8, at mean |Δp| {check.mean_difference:.4f}, AUC loss {check.auc_loss}")
+            continue
         posts = load_posts(workspace).filter(~pl.col("seen"), split="test").head(500)
         posts = posts.join(pl.read_parquet(workspace.predictions).select("id", "p_fake").unique("id"), on="id")
         scores = Detector.load(workspace.bundle, "cpu", "int8").score_posts(raw_posts(posts, Shards(workspace.images)))

@@ -40,7 +40,13 @@ def pytorch(encoders, exact):
 def stock_onnxruntime(paths):
     for path in paths:
         if not (quantised := path.with_suffix(".dynamic.onnx")).exists():
-            quantize_dynamic(path, quantised, op_types_to_quantize=["MatMul"], per_channel=True)
+            # The quantised product fails on a stack of matrices, of which SigLIP 2's pooling has a small one.
+            graph = onnx.load(path).graph
+            stacks = {tensor.name for tensor in graph.initializer if len(tensor.dims) > 2}
+            skipped = [node.name for node in graph.node if stacks.intersection(node.input)]
+            quantize_dynamic(
+                path, quantised, op_types_to_quantize=["MatMul"], per_channel=True, nodes_to_exclude=skipped
+            )
     return [Graph(path.with_suffix(".dynamic.onnx"), "cpu").run for path in paths]
 
 
