@@ -1,0 +1,176 @@
+"""The commands that fetch, score, match and review posts. They need no workspace."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eanbs.cli.options import (
+    Bundle,
+    Columns,
+    Device,
+    Encoding,
+    FakeLabels,
+    FakeShare,
+    Format,
+    Host,
+    Images,
+    Keep,
+    Port,
+    Posts,
+    Precision,
+    RealLabels,
+    Scheduler,
+    require_pipeline,
+    source_from,
+)
+
+
+def score(
+    posts: Posts,
+    model: Bundle,
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    format: Format = "table",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    scheduler: Scheduler = None,
+    fake_share: FakeShare = None,
+    keep: Keep = None,
+) -> None:
+    """Score posts with a bundle: one row for each input row, in order. After a kill, the same command resumes."""
+    from eanbs.scoring.batch import score_file
+    from eanbs.scoring.chunks import Scorer
+
+    score_file(
+        source_from(posts, format, images, columns, encoding),
+        Scorer.of(model, device, precision, fake_share),
+        out,
+        scheduler,
+        keep or (),
+    )
+
+
+def fetch(
+    posts: Posts,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A folder for the images and the table that names them.")],
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    keep: Keep = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="A host to ask though its address is private or loopback.")
+    ] = None,
+    rate: Annotated[float, typer.Option(min=0.01, help="The most requests a second to one host.")] = 20,
+) -> None:
+    """Download the images that posts link to. After a kill, the same command resumes."""
+    from eanbs.fetching import job
+
+    job.fetch(source_from(posts, "table", images, columns, encoding), out, allow_host or (), rate, keep or ())
+
+
+def evaluate(
+    posts: Posts,
+    models: Annotated[list[Path], typer.Option("--model", metavar="BUNDLE", help="Give a second one to compare.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A folder for report.html and metrics.json.")],
+    format: Format = "table",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    fake: FakeLabels = None,
+    real: RealLabels = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    fake_share: FakeShare = None,
+) -> None:
+    """Measure a bundle on labelled posts. With two bundles, say whether they differ beyond the noise."""
+    require_pipeline()
+    from eanbs.evaluation.bundles import evaluate_bundles
+    from eanbs.scoring.chunks import Scorer
+
+    source = source_from(posts, format, images, columns, encoding).model_copy(
+        update={"fake": fake or [], "real": real or []}
+    )
+    evaluate_bundles(source, [Scorer.of(model, device, precision, fake_share) for model in models], out)
+
+
+def review(
+    posts: Posts,
+    out: Annotated[Path, typer.Option(metavar="DESK", help="The desk's folder, which is made if need be.")],
+    model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Rank the posts with this bundle.")] = None,
+    index: Annotated[Path | None, typer.Option("--index", metavar="INDEX", help="Show matching fact-checks.")] = None,
+    seen: Annotated[
+        Path | None, typer.Option(metavar="WORKSPACE", help="Show copies among this workspace's labelled posts.")
+    ] = None,
+    budget: Annotated[int, typer.Option(min=1, max=10_000, help="The number of today's cards to deal.")] = 200,
+    format: Format = "table",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> None:
+    """Add posts to a desk, at which fact-checkers work through them, claim by claim."""
+    from eanbs.desk import adding
+    from eanbs.desk.tools import Tools
+    from eanbs.scoring.chunks import Scorer
+
+    tools = Tools.of(Scorer.of(model, device, precision) if model else None, index)
+    adding.review(
+        source_from(posts, format, images, columns, encoding), out, adding.Addition(tools, seen, budget=budget)
+    )
+
+
+def desk(
+    folder: Annotated[Path, typer.Argument(metavar="DESK", help="The folder that `eanbs review` wrote.")],
+    port: Port = 8001,
+    host: Host = "127.0.0.1",
+) -> None:
+    """Serve a desk to its reviewers' browsers."""
+    from eanbs.desk.app import serve_desk
+
+    serve_desk(folder, host, port)
+
+
+def index(
+    fact_checks: Annotated[list[Path], typer.Argument(metavar="FACT_CHECKS...", help="ClaimReview files or tables.")],
+    out: Annotated[Path, typer.Option(metavar="INDEX", help="The index's folder, which is made if need be.")],
+) -> None:
+    """Add published fact-checks to an index, with which posts can be matched."""
+    require_pipeline()
+    from eanbs_export.index import build_index
+
+    build_index(fact_checks, out)
+
+
+def match(
+    posts: Posts,
+    index: Annotated[Path, typer.Option("--index", metavar="INDEX", help="The folder that `eanbs index` wrote.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    format: Format = "table",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find up to five fact-checks for each post. After a kill, the same command resumes."""
+    from eanbs.fact_checks.job import match_file
+
+    match_file(source_from(posts, format, images, columns, encoding), index, out, scheduler)
+
+
+def serve(
+    model: Bundle,
+    port: Port = 8000,
+    host: Host = "127.0.0.1",
+    device: Device = "auto",
+    precision: Precision = "auto",
+    fake_share: FakeShare = None,
+) -> None:
+    """Score posts over HTTP. Given a workspace's releases/current, it follows each release and rollback."""
+    from eanbs.scoring.detector import Detector
+    from eanbs.serving import server
+
+    server.serve(model, lambda folder: Detector.load(folder, device, precision, fake_share), host, port)

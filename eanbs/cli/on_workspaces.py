@@ -1,0 +1,158 @@
+"""The commands that make, run and release a workspace."""
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from eanbs.cli.options import (
+    Columns,
+    Encoding,
+    FakeLabels,
+    Folder,
+    Format,
+    Images,
+    RealLabels,
+    Scheduler,
+    parse_pairs,
+    require_pipeline,
+    source_from,
+)
+from eanbs.cluster import SCHEDULER
+from eanbs.errors import EanbsError
+
+if TYPE_CHECKING:
+    from eanbs.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+def demo(folder: Folder = Path("demo")) -> None:
+    """Generate a small synthetic set, run every stage, score new posts and put them on a desk."""
+    require_pipeline()
+    from eanbs.config import Source
+    from eanbs.desk import adding
+    from eanbs.desk.tools import Tools
+    from eanbs.scoring.batch import score_file
+    from eanbs.scoring.chunks import Scorer
+    from eanbs_orchestration.creation import create_demo
+
+    log.info("The demo's posts and pictures are synthetic. Its metrics say nothing about real posts.")
+    workspace = create_demo(folder)
+    run(folder)
+    posts, scorer = Source(path=str(workspace.demo_data / "new_posts.csv")), Scorer.of(workspace.bundle)
+    score_file(posts, scorer, str(workspace.root / "scores.csv"))
+    adding.review(posts, folder / "desk", adding.Addition(Tools.of(scorer, None), workspace.root))
+    log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
+
+
+def init(
+    context: typer.Context,
+    folder: Folder,
+    data: Annotated[list[str], typer.Option(metavar="PATH...", help="Labelled posts. Of two labels, the later wins.")],
+    format: Format = "table",
+    recipe: Annotated[str, typer.Option(metavar="aligned|paper|small", help="The encoders and settings.")] = "aligned",
+    images: Images = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
+    fake: FakeLabels = None,
+    real: RealLabels = None,
+    settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A parameter.")] = None,
+) -> None:
+    """Make a workspace for labelled posts."""
+    require_pipeline()
+    from eanbs.config import parse_setting
+    from eanbs_orchestration.creation import create
+
+    if context.args and len(data) > 1:
+        raise EanbsError("The order of the sources is unclear. Put all after one --data, or give each its own.")
+    labels = {"fake": fake or [], "real": real or []}
+    sources = [
+        source_from(path, format, images, columns, encoding).model_copy(update=labels) for path in data + context.args
+    ]
+    values = {key: parse_setting(value) for key, value in parse_pairs(settings, "--set KEY=VALUE").items()}
+    workspace = create(folder, sources, recipe, values)
+    log.info("Wrote %s. Next: eanbs run %s", workspace.params, folder)
+
+
+def run(
+    folder: Folder = Path(),
+    until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")] = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run the stages that are stale, as `dvc repro` does."""
+    workspace = _workspace(folder)
+    if scheduler:
+        os.environ[SCHEDULER] = scheduler  # Each stage is a process of its own.
+    from eanbs.config import Params
+    from eanbs_orchestration import runner, stages
+
+    if until:
+        stages.find_stage(until, Params.load(workspace.params))
+    if not runner.bring_up_to_date(workspace, until):
+        raise typer.Exit(1)
+
+
+def ui(folder: Folder = Path(), port: int = 3000) -> None:
+    """Show the pipeline in Dagster, on loopback."""
+    workspace = _workspace(folder)
+    from eanbs_orchestration.ui import start
+
+    start(workspace, port)
+
+
+def release(folder: Folder = Path()) -> None:
+    """Run the stale stages, and make the model the current release unless it is clearly worse than that."""
+    workspace = _workspace(folder)
+    from eanbs_orchestration.workflows import retrain_and_release
+
+    retrain_and_release(workspace)
+
+
+def rollback(
+    folder: Folder = Path(),
+    to: Annotated[int | None, typer.Option(metavar="NUMBER", help="Any release, later ones too.")] = None,
+) -> None:
+    """Go back to the release that the current one replaced."""
+    from eanbs.operations.releases import Releases
+    from eanbs.workspace import Workspace
+
+    log.info("The current release is %s.", Releases(Workspace(folder.resolve())).roll_back(to).name)
+
+
+def compare(
+    folder: Folder = Path(),
+    models: Annotated[
+        list[str] | None,
+        typer.Option("--model", metavar="NAME|FILE", help="A model, or a file of yours. [default: all]"),
+    ] = None,
+    seeds: Annotated[list[int] | None, typer.Option("--seed", metavar="N", help="[default: the workspace's]")] = None,
+    studies: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--study", metavar="events|learning_rate|optimiser", help="[default: all, unless --model is given]"
+        ),
+    ] = None,
+) -> None:
+    """Rerun the paper's experiments: baselines, ablations and figures. Finished runs are kept."""
+    workspace = _workspace(folder)
+    from eanbs_orchestration.workflows import prepare_and_compare
+
+    prepare_and_compare(workspace, models or [], seeds or [], studies or [], Path.cwd())
+
+
+def stage(name: str) -> None:
+    """Run one stage in the current workspace, stale or not. DVC calls this."""
+    workspace = _workspace(Path())
+    from eanbs_orchestration.stage_process import run_stage
+
+    run_stage(workspace, name)
+
+
+def _workspace(folder: Path) -> "Workspace":
+    require_pipeline()
+    from eanbs.workspace import Workspace
+
+    return Workspace(folder.resolve())

@@ -1,0 +1,55 @@
+"""The options that commands share, how they are read, and the check for the pipeline extra."""
+
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from eanbs.errors import EanbsError
+
+if TYPE_CHECKING:
+    from eanbs.config import Source
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The workspace.")]
+Posts = Annotated[str, typer.Argument(metavar="POSTS", help="A table, a folder of tables or a published set.")]
+Format = Annotated[Literal["table", "mediaeval", "weibo"], typer.Option(help="A table, or a set as published.")]
+Images = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Where image paths start. [default: the table's folder]")
+]
+Columns = Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="A role's column or path.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table's encoding. [default: detected]")]
+FakeLabels = Annotated[list[str] | None, typer.Option("--fake", metavar="VALUE", help="A label that means fake.")]
+RealLabels = Annotated[list[str] | None, typer.Option("--real", metavar="VALUE", help="A label that means real.")]
+Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column or a path to carry into the output.")]
+Port = Annotated[int, typer.Option(min=0, max=65535)]
+Host = Annotated[str, typer.Option(help="Any address but loopback needs a token in EANBS_TOKEN.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the encoding over this Dask cluster.")]
+Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bundle's folder.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA where it works.")]
+Precision = Annotated[
+    Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto takes the fastest that passed its checks.")
+]
+FakeShare = Annotated[
+    float | None, typer.Option(help="The share of fakes that you expect, such as 0.02. It tightens the verdicts.")
+]
+
+
+def require_pipeline() -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "dvc", "dagster"))):
+        raise EanbsError('This command needs the pipeline extra. In the checkout, run: pip install ".[pipeline]"')
+
+
+def source_from(
+    path: str, format: str, images: str | None, columns: list[str] | None, encoding: str | None
+) -> "Source":
+    from eanbs.config import Source
+
+    named = parse_pairs(columns, "--column ROLE=NAME")
+    return Source.checked({"path": path, "format": format, "images": images, "columns": named, "encoding": encoding})
+
+
+def parse_pairs(options: list[str] | None, usage: str) -> dict[str, str]:
+    if bad := [option for option in options or [] if "=" not in option]:
+        raise EanbsError(f"Cannot read {bad[0]!r}. Write {usage}.")
+    return {key.strip(): value for key, _, value in (option.partition("=") for option in options or [])}
