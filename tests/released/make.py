@@ -8,7 +8,10 @@ this file. The archive holds:
 - `work/`, a workspace with tiny networks and one release, beside its `labelled/` posts and its `networks/`;
 - `paper-bundle/`, a bundle with the paper's cleaning and a convolutional image encoder;
 - `feed/`, raw posts of every status, whose scores are pinned;
-- `queue/`, a desk with its marks table. In format 1 it is a queue, with the marks that a browser downloaded.
+- `queue/`, a desk with its marks table. In format 1 it is a queue, with the marks that a browser downloaded;
+- from format 2 on, `index/`, the feed's matches in `matches.jsonl`, and the desk's cards in `cards.json`.
+
+The networks that read words are RapidOCR's. The archive only lists their places, and `stored.unpack` fills them.
 """
 
 import json
@@ -24,8 +27,11 @@ from PIL import Image, ImageFilter
 from safetensors.torch import load_file, save_file
 
 from eanbs.desk.marks_table import write_marks_table
-from tests import desks, tiny
+from eanbs.preprocessing.picture_words import installed_models
+from eanbs_export import index as indexing
+from tests import desks, screenshots, tiny
 from tests.helpers import draw_picture, encoded, invent_text, picture, text_posts, write_table
+from tests.released.stored import BORROWED, describe_desk
 from tests.system.commands import eanbs, init
 
 BUNDLES = ("work/releases/current", "paper-bundle")
@@ -73,6 +79,7 @@ def write_feed(folder):
         "tiny.png": encoded(picture(5).resize((20, 20))),
         "blurred.png": encoded(picture(6).filter(ImageFilter.GaussianBlur(10))),
         "broken.jpg": b"<html>404</html>",
+        "words.png": encoded(screenshots.phone_note("SHOCKING leaked sharks secretly share")),
     }
     for name, content in files.items():
         (folder / name).write_bytes(content)
@@ -94,10 +101,38 @@ def write_repeating_resnet(path):
     return path
 
 
+def write_index(folder, networks, scratch):
+    claims = [
+        TEXTS[0],
+        "Crews confirmed that the bridge is open",
+        "北京发生地震",
+        "Officials secretly erased the library",
+    ]
+    rows = [{"id": f"check-{number}", "claim": claim, "rating": "False"} for number, claim in enumerate(claims)]
+    indexing.TEXT_WEIGHTS, indexing.COPY_WEIGHTS = networks["text.encoder"], networks["dedupe.encoder"]
+    indexing.build_index([write_table(scratch / "checks.csv", rows)], folder)
+    return folder
+
+
 def mark_cards(board):
+    """A colleague disagrees about two cards, and one of those is then settled."""
     for card, label in zip(desks.cards(board), ["fake", "real", "fake", "real", "unsure"], strict=False):
         board.mark("A reviewer", {item["key"]: label for item in desks.items_of(card)})
+    disputed, settled = (card for card in desks.cards(board, "done") if desks.items_of(card)[0]["label"] == "fake")
+    for card in (disputed, settled):
+        board.mark("A colleague", {item["key"]: "real" for item in desks.items_of(card)})
+    keys = [item["key"] for item in desks.items_of(settled)]
+    board.mark("An editor", dict.fromkeys(keys, "real"), settling=keys)
     write_marks_table(board.desk)
+
+
+def leave_out_borrowed(folder):
+    contents = {path.read_bytes(): step for step, path in installed_models().items()}
+    files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+    borrowed = {str(path.relative_to(folder)): step for path in files if (step := contents.get(path.read_bytes()))}
+    for name in borrowed:
+        (folder / name).unlink()
+    (folder / BORROWED).write_text(json.dumps(borrowed))
 
 
 def pinned_scores(feed, bundle, scratch):
@@ -117,16 +152,22 @@ def main(name, folder, scratch):
     rows = [row | {"image": f"{number}.jpg"} for number, row in enumerate(text_posts(6, seed=3))]
     for number, row in enumerate(rows):
         picture(100 + number).resize((96, 72)).save(scratch / row["image"])
+    shutil.copyfile(table.parent / "images/1.jpg", scratch / rows[0]["image"])  # This one has been seen before.
     new_posts = write_table(scratch / "new.csv", rows)
-    mark_cards(desks.add(new_posts, folder / "queue", folder / BUNDLES[0]))
+    index = write_index(folder / "index", networks, scratch)
+    board = desks.add(new_posts, folder / "queue", folder / BUNDLES[0], index, labelled=folder / "work")
+    mark_cards(board)
+    (folder / "cards.json").write_text(json.dumps(describe_desk(board)))
 
     feed = write_feed(folder / "feed")
+    eanbs("match", feed, "--index", index, "--out", folder / "matches.jsonl")
     scores = [{"bundle": each, **row} for each in BUNDLES for row in pinned_scores(feed, folder / each, scratch)]
     Path(__file__).with_name(f"{name}.scores.jsonl").write_text("".join(json.dumps(row) + "\n" for row in scores))
 
     # These two name paths of this machine, and every command makes them anew.
     shutil.rmtree(folder / "work/.eanbs")
     shutil.rmtree(folder / "work/.dvc/tmp")
+    leave_out_borrowed(folder)
     with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz"), "w:xz", preset=9) as archive:
         for path in sorted(folder.iterdir()):
             archive.add(path, path.name)

@@ -1,13 +1,18 @@
-"""A released bundle keeps its scores."""
+"""A released bundle keeps its scores, a released desk its cards and marks, and a released index its matches."""
+
+import json
 
 import polars as pl
 import pytest
 
 from eanbs import Detector
 from eanbs.config import Source
+from eanbs.desk.board import Board
+from eanbs.desk.store import Desk
+from eanbs.fact_checks.job import match_file
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.chunks import Scorer
-from tests.released.stored import FORMATS, assert_pinned, unpack
+from tests.released.stored import FORMATS, assert_pinned, describe_desk, unpack
 
 BUNDLES = ["work/releases/current", "paper-bundle"]
 
@@ -36,9 +41,27 @@ def test_its_variants_still_pass_their_probes(stored, precision):
 
 @pytest.mark.parametrize("share", [None, 0.02])
 def test_its_real_verdict_misses_few_fakes_whatever_share_is_stated(stored, share):
-    _, folder = stored
+    name, folder = stored
     detector = Detector.load(folder / BUNDLES[0], "cpu", "fp32", share)
     for case, tally in detector.manifest.policy.held_out.items():
         cleared = tally.fake[: round((detector.thresholds[case].real_below or 0) * len(tally.fake))]
         assert sum(cleared) <= 0.1 * sum(tally.fake)
-    assert detector.predict("OMG").familiar is None
+    assert (detector.predict("OMG").familiar is None) == (name == "format1")
+
+
+def test_a_released_desk_has_its_cards_and_marks(tmp_path):
+    folder = unpack("format2", tmp_path)
+    cards = describe_desk(Board(Desk(folder / "queue")))
+    assert cards == json.loads((folder / "cards.json").read_text())
+    assert cards["disputed"]
+
+
+def assert_pinned_matches(folder):
+    match_file(Source(path=str(folder / "feed/posts.jsonl")), folder / "index", str(folder / "now.jsonl"))
+    now, pinned = (pl.read_ndjson(folder / name) for name in ("now.jsonl", "matches.jsonl"))
+    assert now.select(pinned.columns).drop("similarity").equals(pinned.drop("similarity"))
+    assert now["similarity"].to_list() == pytest.approx(pinned["similarity"].to_list(), abs=0.01)
+
+
+def test_a_released_index_gives_its_matches(tmp_path):
+    assert_pinned_matches(unpack("format2", tmp_path))
