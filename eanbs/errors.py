@@ -1,5 +1,61 @@
-"""The error that a user sees."""
+"""The error that a user sees, and the options that its remedy may name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+LAUNCHPAD = "`{}` in the launchpad"
+SOURCE = "`{}` for the source in params.yaml"
+NIGHTLY = "`nightly.{}` in params.yaml"
+
+_place: ContextVar[str | None] = ContextVar("place", default=None)
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option of the command line, which is a setting in Dagster's launchpad and in params.yaml."""
+
+    name: str
+    value: str = ""
+
+    def __str__(self) -> str:
+        if place := _place.get():
+            return place.format(self._as_setting())
+        return self._as_argument()
+
+    def _as_argument(self) -> str:
+        return f"--{self.name} {self.value}".strip()
+
+    def _as_setting(self) -> str:
+        return f"{self.name}: {self.value}" if self.value else self.name
+
+
+class ColumnOption(Option):
+    """The option that gives a role its column. Its name is the role."""
+
+    def _as_argument(self) -> str:
+        return f"--column {self.name}={self.value}"
+
+    def _as_setting(self) -> str:
+        return f"columns: {{{self.name}: {self.value or repr('')}}}"
 
 
 class EanbsError(Exception):
-    """A problem that the user can mend. The command line prints it without a traceback."""
+    """A problem that the user can mend. Its arguments are the parts of its message, which are words and options."""
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.args))
+
+
+@contextmanager
+def options_as_settings(place: str) -> Iterator[None]:
+    """Name options as the settings in `place`, in the block's warnings and in an error that ends it."""
+    token = _place.set(place)
+    try:
+        yield
+    except EanbsError as error:
+        error.args = (str(error),)
+        raise
+    finally:
+        _place.reset(token)

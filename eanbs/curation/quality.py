@@ -12,7 +12,7 @@ from eanbs.curation.contents import pack_frames, read_words
 from eanbs.curation.ledger import KEPT, count_values, drop, tally
 from eanbs.curation.posts import STILLS
 from eanbs.curation.shards import Shards
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 from eanbs.post import ImageProblem, UnusableImage, first_usable
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
 from eanbs.preprocessing.images import CORES, with_decoded
@@ -41,7 +41,9 @@ def run(workspace: Workspace, params: Params) -> Summary:
         rows = drop(rows, pl.col("image_problem").is_not_null(), "bad_image")
         rows = drop(rows, pl.col("image").is_null(), "no_image")
     if rows.filter(KEPT).is_empty():
-        raise EanbsError("No post has a usable image. Check --images, or set quality.require_image to false.")
+        raise EanbsError(
+            "No post has a usable image. Check ", Option("images"), ", or set quality.require_image to false."
+        )
     if ImageProblem.UNSUPPORTED in problems.values():
         log.warning("Some images are not used. %s", NEEDS_MEDIA_EXTRA)
     rows.write_parquet(workspace.screened)

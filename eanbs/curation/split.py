@@ -7,7 +7,7 @@ import polars as pl
 from eanbs.config import SHARES, Params, Split
 from eanbs.curation.drawing import draw_split
 from eanbs.curation.ledger import KEPT, count_values, drop, tally
-from eanbs.errors import EanbsError
+from eanbs.errors import ColumnOption, EanbsError
 from eanbs.sources.labels import require_both_labels
 from eanbs.workspace import Summary, Workspace
 
@@ -29,7 +29,9 @@ def run(workspace: Workspace, params: Params) -> Summary:
             hint = " Ingest says which dates it could not read." if unit == "created_at" else ""
             raise EanbsError(
                 f"split.protocol `{params.split.protocol}` needs a readable `{unit}`, and most posts have none. "
-                f"Add the column, or name it with --column {unit}=NAME.{hint}"
+                "Add the column, or name it with ",
+                ColumnOption(unit, "NAME"),
+                f".{hint}",
             )
         rows = drop(rows, pl.col(unit).is_null(), "no_date" if unit == "created_at" else "no_event")
     require_both_labels(rows.filter(KEPT)["label"].unique(), "kept post")

@@ -115,5 +115,5 @@ def _table_rows(path: Path) -> Iterator[FactCheck]:
             values |= {"claim": cells["text"], "date": cells.get("created_at", "")}
             yield FactCheck(**{name: _plain_value(values.get(name)) for name in FIELDS})
     except EanbsError as error:
-        cause = str(error).partition(" Add it, or name")[0]
-        raise EanbsError(f"{cause} Fact-checks are ClaimReview, or a table with the columns id and claim.") from error
+        remedy = "Fact-checks are ClaimReview, or a table in UTF-8 with the columns id and claim."
+        raise EanbsError(f"{error.args[0].strip()} {remedy}") from error

@@ -15,7 +15,6 @@ from eanbs.config import Nightly
 from eanbs.curation.expectations import ExpectationRunner, Rule
 from eanbs.curation.ledger import count_values
 from eanbs.post import case_of
-from eanbs.remedies import NIGHTLY, as_settings
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.sources.snapshot import Snapshot
 from eanbs.sources.survey import Survey
@@ -62,7 +61,7 @@ def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit
     share = len(unusable) / max(1, len(unusable) + len(scores.filter(_HAS_IMAGE)))
     problems = [f"{share:.0%} of the named images are unusable, over {limit:.0%}"] if share > limit else []
     if "image" in manifest.modalities and (no_column := survey.missing_image_column()):
-        problems.append(as_settings(no_column, NIGHTLY))
+        problems.append(no_column)
     if survey.linked_images and problems:
         problems.append(survey.describe_urls())
     details = {"share": share, "causes": count_values(unusable["image_problem"]), "ids": unusable["id"][:20].to_list()}

@@ -8,13 +8,12 @@ import polars as pl
 
 from eanbs.bundle import Manifest
 from eanbs.config import Nightly
-from eanbs.errors import EanbsError
+from eanbs.errors import NIGHTLY, EanbsError, options_as_settings
 from eanbs.files import replacing, write_text
 from eanbs.operations import checks
 from eanbs.operations.arrivals import Arrival, reading_settings, receipt
 from eanbs.operations.follow_up import day_source
 from eanbs.operations.releases import Release
-from eanbs.remedies import NIGHTLY, options_as_settings
 from eanbs.scoring.batch import score_snapshot
 from eanbs.scoring.chunks import Scorer
 from eanbs.scoring.outputs import require_replaceable

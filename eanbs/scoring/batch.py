@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from eanbs.config import Source
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 from eanbs.files import replacing
 from eanbs.post import ImageProblem
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
@@ -32,7 +32,7 @@ def score_file(
     out = locate(destination)
     reader = Reader(source, Path(), FOR_SCORING, keep)
     if reader.would_read(out):
-        raise EanbsError(f"{out} is the input, or lies among its tables. Choose another --out.")
+        raise EanbsError(f"{out} is the input, or lies among its tables. Choose another ", Option("out"), ".")
     require_replaceable(out, Carried.of((), keep).cells)
     with take_snapshot(reader) as posts:
         posts.survey.require_right_image_root()

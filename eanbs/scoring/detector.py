@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, cast, get_args
 
 from eanbs.bundle import Manifest, Precision, model_id
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 from eanbs.post import ImageContent, Post, case_of
 from eanbs.scoring.engine import Engine, Outcome
 from eanbs.scoring.runtime import Device, NoCuda, gpu_present
@@ -124,7 +124,9 @@ class Detector:
 def _start_engine(folder: Path, manifest: Manifest, device: Device, precision: str) -> tuple[Engine, Precision]:
     wanted: Precision = "fp16" if precision == "fp16" or (precision == "auto" and device == "cuda") else "int8"
     if precision == "int8" and device == "cuda":
-        raise EanbsError("int8 runs on the CPU. Use --device cpu, or --precision fp16.")
+        raise EanbsError(
+            "int8 runs on the CPU. Use ", Option("device", "cpu"), ", or ", Option("precision", "fp16"), "."
+        )
     variant = manifest.variants.get(wanted)
     if precision != "fp32" and variant and variant.shipped:
         engine = Engine(folder, manifest, device, wanted)
@@ -133,10 +135,12 @@ def _start_engine(folder: Path, manifest: Manifest, device: Device, precision: s
             return engine, wanted
         problem = f"{wanted} fails the bundle's probes on this machine."
         if precision != "auto":
-            raise EanbsError(f"{problem} Use --precision fp32.")
+            raise EanbsError(f"{problem} Use ", Option("precision", "fp32"), ".")
         log.warning("%s Scoring at fp32.", problem)
     elif precision == wanted:
-        raise EanbsError(f"{folder} has no {wanted}: it strayed too far at export. Use --precision fp32.")
+        raise EanbsError(
+            f"{folder} has no {wanted}: it strayed too far at export. Use ", Option("precision", "fp32"), "."
+        )
     return Engine(folder, manifest, device, "fp32"), "fp32"
 
 

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 from eanbs.spreadsheets import csv_lines
 
 SCHEMA = pa.schema(
@@ -69,14 +69,16 @@ def require_replaceable(path: Path, carried: Collection[str] | None = ()) -> Non
         return
     replaceable = columns if carried is None else {*SCHEMA.names, "url", "reach", *carried}
     if not {*_FIRST_COLUMNS} <= columns <= replaceable:
-        raise EanbsError(f"{path} exists, and holds more than scores. Move it away, or choose another --out.")
+        raise EanbsError(
+            f"{path} exists, and holds more than scores. Move it away, or choose another ", Option("out"), "."
+        )
 
 
 def columns_at(path: Path) -> set[str] | None:
     """Return the columns of the file that an output would replace, or None if there is nothing to lose."""
     writer_for(path)
     if path.is_dir():
-        raise EanbsError(f"{path} is a folder. Name a file with --out.")
+        raise EanbsError(f"{path} is a folder. Name a file with ", Option("out"), ".")
     try:
         with path.open("rb") as file:
             return _columns_in(file, path.suffix.lower())

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import xxhash
 from filelock import FileLock, Timeout
 
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 from eanbs.files import replacing
 from eanbs.sources.locations import is_remote
 
@@ -58,7 +58,9 @@ def parts_of(out: Path) -> Iterator[Parts]:
             try:
                 stack.enter_context(FileLock(folder / "lock.part", blocking=False))
             except Timeout as error:
-                raise EanbsError(f"Another job is writing {out}. Wait for it, or choose another --out.") from error
+                raise EanbsError(
+                    f"Another job is writing {out}. Wait for it, or choose another ", Option("out"), "."
+                ) from error
         yield Parts(folder)
         for path in folder.glob("*.part"):
             path.unlink()

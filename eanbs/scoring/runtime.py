@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import onnxruntime as ort
 
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 from eanbs.preprocessing.inputs import Arrays
 
 Device = Literal["cpu", "cuda"]
@@ -19,7 +19,7 @@ _NEEDS = "It needs NVIDIA's driver R580 or later, CUDA 13, cuDNN 9, and a GPU fo
 
 class NoCuda(EanbsError):
     def __init__(self, cause: str) -> None:
-        super().__init__(f"CUDA is not usable: {cause}. Use --device cpu, or mend that.")
+        super().__init__(f"CUDA is not usable: {cause}. Use ", Option("device", "cpu"), ", or mend that.")
         self.cause = cause
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from eanbs.errors import EanbsError
+from eanbs.errors import ColumnOption, EanbsError
 from eanbs.post import UnusableImage
 from eanbs.preprocessing.images import decode
 
@@ -40,8 +40,10 @@ def as_cell(value: object, key: str, table: Path | str) -> str:
         if key in ("url", "reach"):
             return ""
         raise EanbsError(
-            f"The {key} column of {table} holds a {type(value).__name__}, and must hold plain text. "
-            "For a field inside it, give a path, as in --column text=record.text."
+            f"The {key} column of {table} holds a {type(value).__name__}, and must hold plain text. ",
+            "For a field inside it, give a path, as in ",
+            ColumnOption("text", "record.text"),
+            ".",
         )
     return as_text(value)
 

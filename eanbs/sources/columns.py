@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from eanbs.config import Role
-from eanbs.errors import EanbsError
+from eanbs.errors import ColumnOption, EanbsError, Option
 from eanbs.sources.cells import kept_key
 
 _PUNCTUATION = re.compile(r"[\W_]+")
@@ -125,7 +125,10 @@ class Columns:
                     continue  # A link or a count is not worth stopping for.
                 rivals = " and ".join(repr(names[position]) for position in candidates)
                 raise EanbsError(
-                    f"In {table}, {rivals} could each be the {role}. Rename one, or use --column {role}=NAME."
+                    f"In {table}, {rivals} could each be the {role}. ",
+                    "Rename one, or use ",
+                    ColumnOption(role, "NAME"),
+                    ".",
                 )
             if candidates:
                 positions[role] = candidates
@@ -144,11 +147,15 @@ class Columns:
         for role in self.required + self.optional:
             if role not in found and self.named.get(role, role in self.required):
                 raise EanbsError(
-                    f"{table} has no {self.named.get(role) or role!r} column (its columns: {listed}). "
-                    f"Add it, or name the right one with --column {role}=NAME."
+                    f"{table} has no {self.named.get(role) or role!r} column (its columns: {listed}). ",
+                    "Add it, or name the right one with ",
+                    ColumnOption(role, "NAME"),
+                    ".",
                 )
         if absent := [name for name in self.keep if kept_key(name) not in found]:
-            raise EanbsError(f"{table} has no {absent[0]!r} column (its columns: {listed}). Check --keep.")
+            raise EanbsError(
+                f"{table} has no {absent[0]!r} column (its columns: {listed}). Check ", Option("keep"), "."
+            )
 
     def _candidates(self, role: Role, names: Sequence[str], keys: Sequence[str]) -> list[int]:
         if role in self.named:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from eanbs.config import Format
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 from eanbs.post import ImageFile, ImageProblem
 from eanbs.sources.cells import Cells, EmptyTable
 from eanbs.sources.columns import Columns
@@ -59,7 +59,7 @@ def _find_own_tables(path: Path) -> list[Path]:
             "or move it out of the folder."
         )
     if not tables:
-        raise EanbsError(f"{path} holds no table. Name one, or give the set's --format.")
+        raise EanbsError(f"{path} holds no table. Name one, or give the set's ", Option("format"), ".")
     return tables
 
 

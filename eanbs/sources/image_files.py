@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 from eanbs.hashing import digest
 from eanbs.post import ImageFile, ImageProblem, SpooledImage
 from eanbs.sources.image_cells import decode_data_uri, is_blank, is_data_uri, is_url, names_in_cell
@@ -28,7 +28,7 @@ class ImageRoot:
     def __init__(self, folder: Path, confined: bool = True) -> None:
         """Only a caller whose paths are its own, and not a stranger's, may let them leave the folder."""
         if not folder.is_dir():
-            raise EanbsError(f"The image folder {folder} does not exist. Check --images.")
+            raise EanbsError(f"The image folder {folder} does not exist. Check ", Option("images"), ".")
         self.folder = folder if is_remote(folder) else folder.resolve()
         self._confined = confined
         self._cached_files = lru_cache(maxsize=2**12)(self._files_in_cell)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from eanbs.config import Source
-from eanbs.errors import EanbsError
+from eanbs.errors import ColumnOption, EanbsError, Option
 from eanbs.sources.columns import plain
 
 # Neither 0 and 1 nor true and false are here: public sets use them both ways round.
@@ -21,13 +21,17 @@ def label_meanings(values: Iterable[str], source: Source) -> dict[str, int | Non
     """Map each of a column's values to 1 for fake, 0 for real or None for a blank."""
     fake, real = ({_key(value) for value in named} for named in (source.fake, source.real))
     if both := fake & real:
-        raise EanbsError(f"The label {min(both)!r} is given as both --fake and --real.")
+        raise EanbsError(f"The label {min(both)!r} is given as both ", Option("fake"), " and ", Option("real"), ".")
     known: dict[str, int | None] = {"": None, **_WORDS, **dict.fromkeys(fake, 1), **dict.fromkeys(real, 0)}
     values = set(values)
     if unknown := sorted({value.strip() for value in values if _key(value) not in known}):
         listed = ", ".join(repr(value[:30]) for value in unknown[:6]) + (", ..." if len(unknown) > 6 else "")
         raise EanbsError(
-            f"Unknown label in {source.path}: {listed}. Say which are which with --fake VALUE and --real VALUE."
+            f"Unknown label in {source.path}: {listed}. Say which are which with ",
+            Option("fake", "VALUE"),
+            " and ",
+            Option("real", "VALUE"),
+            ".",
         )
     return {value: known[_key(value)] for value in values}
 
@@ -41,7 +45,9 @@ def require_both_labels(labels: Iterable[int | None], posts: str) -> None:
 def split_name(value: str, table: str) -> str | None:
     if value.strip() and plain(value) not in _SPLITS:
         raise EanbsError(
-            f"Unknown split {value[:30]!r} in {table}. Use train, val or test, or ignore it with --column split=."
+            f"Unknown split {value[:30]!r} in {table}. Use train, val or test, or ignore it with ",
+            ColumnOption("split"),
+            ".",
         )
     return _SPLITS.get(plain(value))
 

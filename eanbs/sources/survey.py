@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from eanbs.errors import EanbsError
+from eanbs.errors import ColumnOption, EanbsError, Option
 from eanbs.post import ImageProblem, SpooledImage
 from eanbs.sources.reader import Reader, Row
 
@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _FIFTEEN_DIGITS = re.compile(r"\d{15}0+(?:\.0)?")
+_NO_IMAGES = ColumnOption("image")
 _MAX_ROUND_IDS = 100_000
 _ENOUGH_LOST_IMAGES = 10
 """Fewer posts than this say little about whether the image root is wrong."""
@@ -81,10 +82,13 @@ class Survey:
         root_is_confirmed = source.format != "table" or (source.images and self.lost_images < self.naming_images)
         if self._most_images_are_lost and self.lost_images >= _ENOUGH_LOST_IMAGES and not root_is_confirmed:
             if 2 * self.linked_images > self.lost_images:
-                raise EanbsError(f"{self.describe_urls()}, or use text alone with --column image=.")
+                raise EanbsError(f"{self.describe_urls()}, or use text alone with ", _NO_IMAGES, ".")
             raise EanbsError(
-                f"{self._describe_lost_images()} Name the folder that the paths start at with --images, "
-                "or use text alone with --column image=."
+                f"{self._describe_lost_images()} Name the folder that the paths start at with ",
+                Option("images"),
+                ", or use text alone with ",
+                _NO_IMAGES,
+                ".",
             )
 
     def warn(self) -> None:
@@ -101,7 +105,8 @@ class Survey:
             log.warning(f"{self.describe_urls()}. Until then they have only their text.")
         if self._most_images_are_lost and self.lost_images > self.linked_images:
             log.warning(
-                f"{self._describe_lost_images()} They have only their text. If the image root is wrong, set --images."
+                f"{self._describe_lost_images()} They have only their text. "
+                f"If the image root is wrong, set {Option('images')}."
             )
 
     def describe_urls(self) -> str:
@@ -115,7 +120,7 @@ class Survey:
             return None
         return (
             f"{self.without_image_column:,} posts in {self.reader.path} have no image column, and are read as text "
-            "alone. Name the column with --column image=NAME, or say that there is none with --column image="
+            f"alone. Name the column with {ColumnOption('image', 'NAME')}, or say that there is none with {_NO_IMAGES}"
         )
 
     def unread_files(self) -> str | None:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import chardet
 import pyarrow as pa
 
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Option
 
 MAX_LINE = 10_000_000
 """A row may hold this many characters."""
@@ -39,7 +39,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
             yield file
     except UnicodeError as error:
         raise EanbsError(
-            f"{path} has bytes that are not {encoding}. Save it as UTF-8, or name its --encoding."
+            f"{path} has bytes that are not {encoding}. ", "Save it as UTF-8, or name its ", Option("encoding"), "."
         ) from error
     except LookupError as error:
         if type(error) is not LookupError:

@@ -6,7 +6,7 @@ from typing import Any
 
 import dagster as dg
 
-from eanbs.remedies import SOURCE
+from eanbs.errors import SOURCE
 from eanbs.workspace import CHECKS, Workspace
 from eanbs_orchestration import dvc_setup, results, runner
 from eanbs_orchestration.dvc_file import locked_outputs

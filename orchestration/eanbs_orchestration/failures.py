@@ -5,8 +5,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from eanbs.errors import EanbsError
-from eanbs.remedies import options_as_settings
+from eanbs.errors import EanbsError, options_as_settings
 
 
 @contextmanager

@@ -3,9 +3,8 @@
 import dagster as dg
 
 from eanbs.config import Params
-from eanbs.errors import EanbsError
+from eanbs.errors import NIGHTLY, EanbsError
 from eanbs.operations.releases import Releases
-from eanbs.remedies import NIGHTLY
 from eanbs.workspace import Workspace
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.locks import locked

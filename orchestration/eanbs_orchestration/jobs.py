@@ -4,7 +4,7 @@ import dagster as dg
 from pydantic import Field
 
 from eanbs.config import Source
-from eanbs.remedies import LAUNCHPAD, SOURCE
+from eanbs.errors import LAUNCHPAD, SOURCE
 from eanbs.sources.locations import locate
 from eanbs.workspace import Workspace
 from eanbs_orchestration.failures import failing_clearly

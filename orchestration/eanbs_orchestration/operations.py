@@ -8,9 +8,8 @@ import dagster as dg
 
 from eanbs.bundle import model_id
 from eanbs.config import Params
-from eanbs.errors import EanbsError
+from eanbs.errors import SOURCE, EanbsError
 from eanbs.operations.releases import Releases
-from eanbs.remedies import SOURCE
 from eanbs.workspace import Workspace
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.follow_up import desk_asset, matching_assets

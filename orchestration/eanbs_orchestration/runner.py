@@ -12,9 +12,8 @@ import psutil
 import yaml
 
 from eanbs.config import Params
-from eanbs.errors import EanbsError
+from eanbs.errors import SOURCE, EanbsError, options_as_settings
 from eanbs.files import write_text
-from eanbs.remedies import SOURCE, options_as_settings
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import load_lock, locked_outputs

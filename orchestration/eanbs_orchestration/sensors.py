@@ -10,10 +10,9 @@ from typing import Any
 import dagster as dg
 
 from eanbs.config import Params
-from eanbs.errors import EanbsError
+from eanbs.errors import SOURCE, EanbsError, options_as_settings
 from eanbs.operations.arrivals import Arrival, days_in, reading_settings, receipt
 from eanbs.operations.releases import Releases
-from eanbs.remedies import SOURCE, as_settings
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc_file import listed_data
 from eanbs_orchestration.dvc_setup import source_tables
@@ -32,13 +31,14 @@ def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
         """Retrains when a source's table is added or changed, and for a desk's new marks at most once a day."""
         try:
             params = Params.load(workspace.params)
-            tables = [table for table in source_tables(workspace, params) if workspace.marks not in table.parents]
+            with options_as_settings(SOURCE):
+                tables = [table for table in source_tables(workspace, params) if workspace.marks not in table.parents]
             # The cursor has the last run's tables and marks, and the time at which new marks last started a run.
             last_tables, last_marks, last_time = f"{context.cursor or ''}||".split("|")[:3]
             may_take_marks = time.time() - float(last_time or 0) >= MARKS_SECONDS
             marks = marks_state(workspace, params) if may_take_marks else last_marks
         except EanbsError as error:
-            return dg.SensorResult(skip_reason=as_settings(str(error), SOURCE))
+            return dg.SensorResult(skip_reason=str(error))
         arrival = Arrival.of(*tables)
         if (arrival.fingerprint, marks) == (last_tables, last_marks):
             return dg.SensorResult(skip_reason="No new labels." if may_take_marks else "New marks wait for a day.")

@@ -8,9 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from eanbs.config import Params
-from eanbs.errors import EanbsError
+from eanbs.errors import SOURCE, EanbsError, options_as_settings
 from eanbs.files import naming_a_full_disk, remove, write_text
-from eanbs.remedies import SOURCE, options_as_settings
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
 from eanbs.sources.survey import Survey
