@@ -65,39 +65,69 @@ stages:
     - artifacts/images
     - reports/stages/ingest.json
   quality:
-    desc: Sets unusable images aside, reads the words in the others, and takes key frames from videos.
+    desc: Sets unusable images aside, reads the words in the others, and takes and embeds their stills.
     cmd: PATH=".venv/bin:$PATH" eanbs stage quality
     deps:
     - artifacts/rows.parquet
     - artifacts/images
+    - eanbs/cache.py
     - eanbs/config.py
-    - eanbs/copies/stills.py
-    - eanbs/curation/contents.py
+    - eanbs/copies/store.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
     - eanbs/curation/quality.py
     - eanbs/curation/shards.py
-    - eanbs/encoders/cache.py
+    - eanbs/demo.py
+    - eanbs/encoders/bert.py
+    - eanbs/encoders/contents.py
+    - eanbs/encoders/dinov2.py
+    - eanbs/encoders/encoder.py
+    - eanbs/encoders/folder.py
+    - eanbs/encoders/loading.py
+    - eanbs/encoders/narrow.py
+    - eanbs/encoders/padding.py
+    - eanbs/encoders/pretrained.py
+    - eanbs/encoders/probes.py
+    - eanbs/encoders/runtime.py
+    - eanbs/encoders/table.py
+    - eanbs/encoders/weights.py
     - eanbs/errors.py
+    - eanbs/files.py
     - eanbs/hashing.py
+    - eanbs/media/examiner.py
+    - eanbs/media/open_file.py
+    - eanbs/media/stills.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/picture_words.py
+    - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
     - eanbs/source_code.py
     - eanbs/workspace.py
+    - export/eanbs_export/encoders/exporting.py
+    - export/eanbs_export/encoders/fp16.py
+    - export/eanbs_export/encoders/graphs.py
+    - export/eanbs_export/encoders/int8.py
+    - export/eanbs_export/encoders/rewriting.py
+    - export/eanbs_export/encoders/samples.py
+    - export/eanbs_export/encoders/storing.py
     params:
     - quality
+    - dedupe.encoder
     outs:
     - artifacts/screened.parquet
     - artifacts/frames
+    - artifacts/stills.sqlite
     - reports/stages/quality.json
   dedupe:
     desc: Drops repeats, caps viral pictures, and groups the posts that copy a picture or a text.
@@ -105,34 +135,29 @@ stages:
     deps:
     - artifacts/screened.parquet
     - artifacts/images
-    - artifacts/frames
-    - eanbs/cluster.py
+    - artifacts/stills.sqlite
+    - reports/stages/quality.json
+    - eanbs/cache.py
     - eanbs/config.py
+    - eanbs/copies/clustering.py
+    - eanbs/copies/clusters.py
+    - eanbs/copies/index.py
     - eanbs/copies/labelled.py
     - eanbs/copies/pictures.py
-    - eanbs/copies/search.py
+    - eanbs/copies/store.py
+    - eanbs/copies/text_search.py
     - eanbs/copies/texts.py
-    - eanbs/curation/clusters.py
-    - eanbs/curation/confirmations.py
     - eanbs/curation/dedupe.py
-    - eanbs/curation/embeddings.py
     - eanbs/curation/groups.py
     - eanbs/curation/ledger.py
     - eanbs/curation/pictures.py
+    - eanbs/curation/posts.py
     - eanbs/curation/repeats.py
     - eanbs/curation/shards.py
-    - eanbs/encoders/cache.py
-    - eanbs/encoders/dinov2.py
-    - eanbs/encoders/encoder.py
-    - eanbs/encoders/encoding.py
-    - eanbs/encoders/frozen.py
-    - eanbs/encoders/loading.py
-    - eanbs/encoders/narrow.py
-    - eanbs/encoders/origin.py
-    - eanbs/encoders/table.py
-    - eanbs/encoders/weights.py
     - eanbs/errors.py
+    - eanbs/files.py
     - eanbs/hashing.py
+    - eanbs/media/stills.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
@@ -150,7 +175,7 @@ stages:
     - eanbs/source_code.py
     - eanbs/workspace.py
     params:
-    - dedupe
+    - dedupe.max_per_image
     - split.protocol
     outs:
     - artifacts/grouped.parquet
@@ -238,24 +263,29 @@ stages:
     - artifacts/images
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
-    - eanbs/cluster.py
+    - eanbs/cache.py
     - eanbs/config.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
+    - eanbs/demo.py
     - eanbs/encoders/bert.py
-    - eanbs/encoders/cache.py
     - eanbs/encoders/cnn.py
+    - eanbs/encoders/contents.py
     - eanbs/encoders/encoder.py
-    - eanbs/encoders/encoding.py
-    - eanbs/encoders/frozen.py
+    - eanbs/encoders/folder.py
     - eanbs/encoders/loading.py
     - eanbs/encoders/narrow.py
-    - eanbs/encoders/origin.py
+    - eanbs/encoders/padding.py
+    - eanbs/encoders/pretrained.py
+    - eanbs/encoders/probes.py
+    - eanbs/encoders/runtime.py
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
     - eanbs/errors.py
+    - eanbs/files.py
     - eanbs/hashing.py
+    - eanbs/jobs/cluster.py
     - eanbs/model/features.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
@@ -266,15 +296,26 @@ stages:
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
     - eanbs/source_code.py
-    - eanbs/training/dataset.py
+    - eanbs/training/description.py
+    - eanbs/training/device.py
+    - eanbs/training/encoding.py
     - eanbs/training/features.py
     - eanbs/workspace.py
+    - export/eanbs_export/encoders/exporting.py
+    - export/eanbs_export/encoders/fp16.py
+    - export/eanbs_export/encoders/graphs.py
+    - export/eanbs_export/encoders/int8.py
+    - export/eanbs_export/encoders/on_cluster.py
+    - export/eanbs_export/encoders/rewriting.py
+    - export/eanbs_export/encoders/samples.py
+    - export/eanbs_export/encoders/storing.py
     params:
     - text
     - image
@@ -295,10 +336,10 @@ stages:
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
-    - eanbs/encoders/frozen.py
-    - eanbs/encoders/narrow.py
-    - eanbs/encoders/origin.py
+    - eanbs/encoders/contents.py
+    - eanbs/encoders/runtime.py
     - eanbs/errors.py
+    - eanbs/files.py
     - eanbs/hashing.py
     - eanbs/metrics.py
     - eanbs/model/blocks.py
@@ -316,15 +357,19 @@ stages:
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
+    - eanbs/source_code.py
     - eanbs/training/baselines.py
     - eanbs/training/blend.py
     - eanbs/training/calibration.py
     - eanbs/training/dataset.py
+    - eanbs/training/description.py
+    - eanbs/training/device.py
     - eanbs/training/familiarity.py
     - eanbs/training/initial_state.py
     - eanbs/training/loop.py
@@ -344,32 +389,59 @@ stages:
     - artifacts/model
     - reports/loss.csv
     - reports/stages/train.json
-  evaluate:
-    desc: Measures the model on the test split, beside its baselines, and writes the report.
-    cmd: PATH=".venv/bin:$PATH" eanbs stage evaluate
+  export:
+    desc: Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.
+    cmd: PATH=".venv/bin:$PATH" eanbs stage export
     deps:
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
     - artifacts/features
     - artifacts/images
+    - reports/stages/quality.json
     - artifacts/model
+    - eanbs/bundle.py
+    - eanbs/cache.py
     - eanbs/config.py
+    - eanbs/copies/store.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
+    - eanbs/curation/quality.py
     - eanbs/curation/shards.py
-    - eanbs/encoders/frozen.py
+    - eanbs/demo.py
+    - eanbs/encoders/bert.py
+    - eanbs/encoders/cnn.py
+    - eanbs/encoders/contents.py
+    - eanbs/encoders/dinov2.py
+    - eanbs/encoders/encoder.py
+    - eanbs/encoders/folder.py
+    - eanbs/encoders/loading.py
     - eanbs/encoders/narrow.py
-    - eanbs/encoders/origin.py
+    - eanbs/encoders/padding.py
+    - eanbs/encoders/pretrained.py
+    - eanbs/encoders/probes.py
+    - eanbs/encoders/runtime.py
+    - eanbs/encoders/table.py
+    - eanbs/encoders/weights.py
     - eanbs/errors.py
-    - eanbs/evaluation/evaluate.py
     - eanbs/evaluation/measures.py
+    - eanbs/evaluation/measuring.py
     - eanbs/evaluation/mislabelled.py
     - eanbs/evaluation/plots.py
     - eanbs/evaluation/report.py
     - eanbs/evaluation/summary.py
+    - eanbs/evaluation/workspace_report.py
     - eanbs/files.py
+    - eanbs/fingerprints.py
     - eanbs/hashing.py
+    - eanbs/jobs/cluster.py
+    - eanbs/jobs/frame.py
+    - eanbs/jobs/output.py
+    - eanbs/jobs/parts.py
+    - eanbs/jobs/resuming.py
+    - eanbs/media/examiner.py
+    - eanbs/media/open_file.py
+    - eanbs/media/stills.py
     - eanbs/metrics.py
     - eanbs/model/blocks.py
     - eanbs/model/familiarity.py
@@ -387,15 +459,166 @@ stages:
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/quality.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
+    - eanbs/scoring/columns.py
+    - eanbs/scoring/detector.py
+    - eanbs/scoring/engine.py
+    - eanbs/scoring/frames.py
+    - eanbs/scoring/profile.py
+    - eanbs/scoring/scorer.py
+    - eanbs/source_code.py
+    - eanbs/sources/cells.py
+    - eanbs/sources/columns.py
+    - eanbs/sources/delimited.py
+    - eanbs/sources/flat_rows.py
+    - eanbs/sources/formats.py
+    - eanbs/sources/image_cells.py
+    - eanbs/sources/image_files.py
+    - eanbs/sources/json_files.py
+    - eanbs/sources/layouts.py
+    - eanbs/sources/locations.py
+    - eanbs/sources/pages.py
+    - eanbs/sources/parquet_files.py
+    - eanbs/sources/reader.py
+    - eanbs/sources/records.py
+    - eanbs/sources/snapshot.py
+    - eanbs/sources/survey.py
+    - eanbs/sources/tables.py
+    - eanbs/sources/text_files.py
+    - eanbs/sources/workbooks.py
     - eanbs/spreadsheets.py
     - eanbs/training/baselines.py
     - eanbs/training/dataset.py
+    - eanbs/training/description.py
+    - eanbs/training/device.py
+    - eanbs/training/encoding.py
     - eanbs/training/loop.py
+    - eanbs/training/record.py
+    - eanbs/verdicts.py
+    - eanbs/workspace.py
+    - export/eanbs_export/bundle/fusing.py
+    - export/eanbs_export/bundle/head.py
+    - export/eanbs_export/bundle/parity.py
+    - export/eanbs_export/bundle/stage.py
+    - export/eanbs_export/bundle/variants.py
+    - export/eanbs_export/encoders/exporting.py
+    - export/eanbs_export/encoders/fp16.py
+    - export/eanbs_export/encoders/graphs.py
+    - export/eanbs_export/encoders/int8.py
+    - export/eanbs_export/encoders/on_cluster.py
+    - export/eanbs_export/encoders/rewriting.py
+    - export/eanbs_export/encoders/samples.py
+    - export/eanbs_export/encoders/storing.py
+    - eanbs/evaluation/model.html
+    - eanbs/pages/mistakes.html
+    - eanbs/pages/base.html
+    - eanbs/pages/base.css
+    params:
+    - sources
+    - seed
+    - quality
+    - dedupe
+    - split
+    - text
+    - image
+    - model
+    - train
+    outs:
+    - bundle
+    - reports/stages/export.json
+  evaluate:
+    desc: Measures the bundle on the test split, beside its baselines, and writes the report.
+    cmd: PATH=".venv/bin:$PATH" eanbs stage evaluate
+    deps:
+    - artifacts/grouped.parquet
+    - artifacts/splits.parquet
+    - artifacts/images
+    - artifacts/model
+    - bundle
+    - eanbs/bundle.py
+    - eanbs/cache.py
+    - eanbs/config.py
+    - eanbs/curation/folds.py
+    - eanbs/curation/ledger.py
+    - eanbs/curation/posts.py
+    - eanbs/curation/shards.py
+    - eanbs/encoders/contents.py
+    - eanbs/encoders/encoder.py
+    - eanbs/encoders/folder.py
+    - eanbs/encoders/padding.py
+    - eanbs/encoders/probes.py
+    - eanbs/encoders/runtime.py
+    - eanbs/encoders/table.py
+    - eanbs/errors.py
+    - eanbs/evaluation/evaluate.py
+    - eanbs/evaluation/measures.py
+    - eanbs/evaluation/measuring.py
+    - eanbs/evaluation/mislabelled.py
+    - eanbs/evaluation/plots.py
+    - eanbs/evaluation/report.py
+    - eanbs/evaluation/summary.py
+    - eanbs/evaluation/workspace_report.py
+    - eanbs/files.py
+    - eanbs/fingerprints.py
+    - eanbs/hashing.py
+    - eanbs/jobs/cluster.py
+    - eanbs/jobs/frame.py
+    - eanbs/jobs/output.py
+    - eanbs/jobs/parts.py
+    - eanbs/jobs/resuming.py
+    - eanbs/media/examiner.py
+    - eanbs/media/open_file.py
+    - eanbs/media/stills.py
+    - eanbs/metrics.py
+    - eanbs/pages/render.py
+    - eanbs/post.py
+    - eanbs/preprocessing/budget.py
+    - eanbs/preprocessing/formats.py
+    - eanbs/preprocessing/image_bytes.py
+    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/picture_words.py
+    - eanbs/preprocessing/pixels.py
+    - eanbs/preprocessing/quality.py
+    - eanbs/preprocessing/repair.py
+    - eanbs/preprocessing/text.py
+    - eanbs/preprocessing/tokens.py
+    - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/wordiness.py
+    - eanbs/scoring/columns.py
+    - eanbs/scoring/detector.py
+    - eanbs/scoring/engine.py
+    - eanbs/scoring/frames.py
+    - eanbs/scoring/scorer.py
+    - eanbs/source_code.py
+    - eanbs/sources/cells.py
+    - eanbs/sources/columns.py
+    - eanbs/sources/delimited.py
+    - eanbs/sources/flat_rows.py
+    - eanbs/sources/formats.py
+    - eanbs/sources/image_cells.py
+    - eanbs/sources/image_files.py
+    - eanbs/sources/json_files.py
+    - eanbs/sources/layouts.py
+    - eanbs/sources/locations.py
+    - eanbs/sources/pages.py
+    - eanbs/sources/parquet_files.py
+    - eanbs/sources/reader.py
+    - eanbs/sources/records.py
+    - eanbs/sources/snapshot.py
+    - eanbs/sources/survey.py
+    - eanbs/sources/tables.py
+    - eanbs/sources/text_files.py
+    - eanbs/sources/workbooks.py
+    - eanbs/spreadsheets.py
+    - eanbs/training/baselines.py
+    - eanbs/training/device.py
     - eanbs/training/record.py
     - eanbs/verdicts.py
     - eanbs/workspace.py
@@ -421,108 +644,6 @@ stages:
     - reports/report.html
     - reports/model_card.html
     - reports/stages/evaluate.json
-  export:
-    desc: Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.
-    cmd: PATH=".venv/bin:$PATH" eanbs stage export
-    deps:
-    - artifacts/grouped.parquet
-    - artifacts/splits.parquet
-    - artifacts/features
-    - artifacts/images
-    - reports/stages/dedupe.json
-    - artifacts/model
-    - reports/metrics.json
-    - reports/model_card.html
-    - eanbs/bundle.py
-    - eanbs/config.py
-    - eanbs/copies/stills.py
-    - eanbs/curation/contents.py
-    - eanbs/curation/folds.py
-    - eanbs/curation/ledger.py
-    - eanbs/curation/posts.py
-    - eanbs/curation/quality.py
-    - eanbs/curation/shards.py
-    - eanbs/demo.py
-    - eanbs/encoders/bert.py
-    - eanbs/encoders/cache.py
-    - eanbs/encoders/cnn.py
-    - eanbs/encoders/dinov2.py
-    - eanbs/encoders/encoder.py
-    - eanbs/encoders/frozen.py
-    - eanbs/encoders/loading.py
-    - eanbs/encoders/narrow.py
-    - eanbs/encoders/origin.py
-    - eanbs/encoders/table.py
-    - eanbs/encoders/weights.py
-    - eanbs/errors.py
-    - eanbs/evaluation/measures.py
-    - eanbs/files.py
-    - eanbs/hashing.py
-    - eanbs/metrics.py
-    - eanbs/model/blocks.py
-    - eanbs/model/familiarity.py
-    - eanbs/model/features.py
-    - eanbs/model/linear.py
-    - eanbs/model/network.py
-    - eanbs/model/predictor.py
-    - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
-    - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/ngrams.py
-    - eanbs/preprocessing/picture_words.py
-    - eanbs/preprocessing/pixels.py
-    - eanbs/preprocessing/quality.py
-    - eanbs/preprocessing/repair.py
-    - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/tokens.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/wordiness.py
-    - eanbs/scoring/carried.py
-    - eanbs/scoring/detector.py
-    - eanbs/scoring/engine.py
-    - eanbs/scoring/frames.py
-    - eanbs/scoring/images.py
-    - eanbs/scoring/outputs.py
-    - eanbs/scoring/padding.py
-    - eanbs/scoring/profile.py
-    - eanbs/scoring/recent.py
-    - eanbs/scoring/runtime.py
-    - eanbs/source_code.py
-    - eanbs/sources/cells.py
-    - eanbs/sources/columns.py
-    - eanbs/sources/image_cells.py
-    - eanbs/sources/image_files.py
-    - eanbs/sources/layouts.py
-    - eanbs/sources/locations.py
-    - eanbs/sources/records.py
-    - eanbs/spreadsheets.py
-    - eanbs/training/dataset.py
-    - eanbs/training/loop.py
-    - eanbs/training/record.py
-    - eanbs/verdicts.py
-    - eanbs/workspace.py
-    - export/eanbs_export/encoders.py
-    - export/eanbs_export/fp16.py
-    - export/eanbs_export/fusing.py
-    - export/eanbs_export/graphs.py
-    - export/eanbs_export/int8.py
-    - export/eanbs_export/parity.py
-    - export/eanbs_export/rewriting.py
-    - export/eanbs_export/samples.py
-    - export/eanbs_export/stage.py
-    - export/eanbs_export/variants.py
-    params:
-    - text
-    - image
-    - quality
-    - dedupe.encoder
-    - train.folds
-    outs:
-    - bundle
-    - reports/stages/export.json
 metrics:
 - reports/metrics.json
 plots:

@@ -23,7 +23,7 @@ from eanbs.curation.shards import Shards
 from eanbs.curation.split import assign, mark_copies_of_earlier_splits
 from eanbs.training.dataset import Dataset
 from eanbs.workspace import Workspace
-from eanbs_export.parity import raw_posts
+from eanbs_export.bundle.parity import raw_posts
 from eanbs_orchestration import creation
 from eanbs_orchestration.ownership import claim_outputs
 from eanbs_orchestration.stages import STAGES

@@ -17,6 +17,7 @@ from pathlib import Path
 import av
 import numpy as np
 import polars as pl
+from eanbs.scoring.embedders import CopyEmbedder
 from playwright.sync_api import expect, sync_playwright
 from sklearn.metrics import roc_auc_score
 
@@ -31,8 +32,7 @@ from eanbs.desk.board import Board
 from eanbs.desk.store import Desk
 from eanbs.desk.tools import Tools
 from eanbs.preprocessing.images import CORES, decode
-from eanbs.scoring.chunks import Scorer
-from eanbs.scoring.embedders import CopyEmbedder
+from eanbs.scoring.scorer import Scorer
 from eanbs.sources.reader import FOR_REVIEW, Reader
 from eanbs.workspace import Workspace
 from eanbs_orchestration import creation

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from eanbs.scoring.embedders import TextEmbedder
 from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
 
@@ -20,7 +21,6 @@ from eanbs.fact_checks.index import load_table
 from eanbs.fact_checks.matching import COEFFICIENTS, Coefficients
 from eanbs.fact_checks.search import MEASURES, Candidates, Search
 from eanbs.fact_checks.words import readable
-from eanbs.scoring.embedders import TextEmbedder
 from eanbs_export.index import build_index
 
 FALSE_ALARMS = 0.04

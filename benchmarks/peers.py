@@ -24,11 +24,11 @@ from eanbs import Detector
 from eanbs.bundle import Manifest, graph_path
 from eanbs.config import Params, Source
 from eanbs.encoders.encoder import find_encoders
+from eanbs.encoders.runtime import Graph, relative_errors
 from eanbs.post import batched
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.scoring.runtime import Graph, relative_errors
-from eanbs_export.int8 import with_plain_weights
+from eanbs_export.encoders.int8 import with_plain_weights
 
 POSTS = 64
 

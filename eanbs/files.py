@@ -11,6 +11,7 @@ from uuid import uuid4
 from eanbs.errors import EanbsError
 
 _NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_NO_ROOM += ["database or disk is full", "disk I/O error"]  # These are SQLite's words.
 
 
 @contextmanager
@@ -33,6 +34,17 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
             draft.rename(path)
     finally:
         remove(draft)
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, and remove it afterwards. Its name is fixed, so the next run removes what a kill left."""
+    remove(path)
+    path.mkdir(parents=True)
+    try:
+        yield path
+    finally:
+        remove(path)
 
 
 def _replace_folder(draft: Path, path: Path) -> None:

@@ -73,7 +73,7 @@ class Estimate(BaseModel):
 class Metrics(Measures):
     """All that is measured on labelled posts. Copies of training posts count only in `with_copies`.
 
-    A bundle of format 1 lacks the fields that have a default, and counts the copies in all but `without_copies`.
+    A bundle of format 1 lacks the fields that have a default, and counts the copies in every figure.
     """
 
     calibration_error: float | None
@@ -82,7 +82,6 @@ class Metrics(Measures):
     baselines: dict[str, BaselineMeasures]
     conclusion: Conclusion
     verdicts: Verdicts
-    without_copies: Measures
     with_copies: Measures | None = None
     each_image_once: Measures
     cases: dict[Case, Measures]

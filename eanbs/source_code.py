@@ -5,38 +5,49 @@ import importlib.util
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-
-import grimp
+from typing import TYPE_CHECKING
 
 from eanbs.hashing import digest
+
+if TYPE_CHECKING:
+    import grimp
 
 PACKAGES = ("eanbs", "eanbs_export")
 
 
 def package_folder(package: str) -> Path:
-    spec = importlib.util.find_spec(package)
+    return source_file(package).parent
+
+
+def source_file(module: str) -> Path:
+    spec = importlib.util.find_spec(module)
     assert spec and spec.origin
-    return Path(spec.origin).parent
+    return Path(spec.origin)
+
+
+def with_imports(modules: Iterable[str]) -> list[str]:
+    """List these modules, and all of our modules that they import."""
+    return sorted({name for module in modules for name in (module, *_import_graph().find_upstream_modules(module))})
 
 
 def imported_files(modules: Iterable[str]) -> list[str]:
-    """List the files of these modules and of all our modules that they import, as in `eanbs/model/blocks.py`."""
-    graph = _import_graph()
-    names = {name for module in modules for name in (module, *graph.find_upstream_modules(module))}
-    return sorted(f"{name.replace('.', '/')}{'/__init__' if graph.find_children(name) else ''}.py" for name in names)
-
-
-def code_hash(modules: Iterable[str]) -> str:
-    """Hash what these modules and their imports do. A change in a comment or a docstring leaves the hash alone."""
-    sources = []
-    for file in imported_files(modules):
-        package, _, inside = file.partition("/")
-        sources.append(_without_prose((package_folder(package) / inside).read_bytes()))
-    return digest("\n".join(sources).encode())
+    """List the files of `with_imports`, as in `eanbs/model/blocks.py`."""
+    is_package = _import_graph().find_children
+    return sorted(
+        f"{name.replace('.', '/')}{'/__init__' * bool(is_package(name))}.py" for name in with_imports(modules)
+    )
 
 
 @cache
-def _import_graph() -> grimp.ImportGraph:
+def code_hash(*modules: str) -> str:
+    """Hash what these modules do. A change in a comment or a docstring leaves the hash alone."""
+    return digest("\n".join(_without_prose(source_file(module).read_bytes()) for module in modules).encode())
+
+
+@cache
+def _import_graph() -> "grimp.ImportGraph":
+    import grimp  # Only the pipeline extra brings it.
+
     return grimp.build_graph(*PACKAGES, exclude_type_checking_imports=True, cache_dir=None)
 
 

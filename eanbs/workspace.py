@@ -25,6 +25,7 @@ class Workspace:
     rows = _Output("artifacts/rows.parquet")
     images = _Output("artifacts/images")
     frames = _Output("artifacts/frames")
+    stills = _Output("artifacts/stills.sqlite")
     screened = _Output("artifacts/screened.parquet")
     grouped = _Output("artifacts/grouped.parquet")
     labelled = _Output("artifacts/labelled")
@@ -49,6 +50,8 @@ class Workspace:
     index = _Output("scores/index")
     matches = _Output("scores/matches")
     marks = _Output("artifacts/marks")
+    scratch = _Output("artifacts/.encoders.part")
+    """A stage's encoders lie here while it runs, where neither git nor DVC looks."""
 
     def summary(self, stage: str) -> Path:
         return self.root / "reports/stages" / f"{stage}.json"

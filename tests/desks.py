@@ -6,7 +6,7 @@ from eanbs.desk.board import Board
 from eanbs.desk.cards import describe_card
 from eanbs.desk.store import Desk
 from eanbs.desk.tools import Tools
-from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.scorer import Scorer
 
 
 def add(table, folder, bundle=None, index=None, **options):

@@ -2,6 +2,9 @@ import csv
 import io
 import random
 
+import numpy as np
+import onnx
+
 from eanbs.config import Params, Source
 from eanbs.demo import draw_picture, invent_text
 from eanbs_orchestration import creation, dvc_setup, stage_process, stages
@@ -34,7 +37,16 @@ def encoded(image, format="PNG", **options):
     return buffer.getvalue()
 
 
-def build(folder, tables, settings, until="export", recipe="aligned"):
+def break_int8(folder, encoder):
+    """Make an encoder's int8 graph give wrong answers, as a processor with other kernels might."""
+    path = folder / f"{encoder}.int8.onnx"
+    model = onnx.load(path, load_external_data=False)
+    (step,) = (tensor for tensor in model.graph.initializer if tensor.name == "int8/step")
+    step.CopyFrom(onnx.numpy_helper.from_array(np.array(np.nan, np.float32), step.name))
+    path.write_bytes(model.SerializeToString())
+
+
+def build(folder, tables, settings, until="evaluate", recipe="aligned"):
     """A workspace whose stages have run in this process, without DVC."""
     tables = tables if isinstance(tables, list) else [tables]
     workspace = creation.create(folder, [Source(path=str(table)) for table in tables], recipe, settings)

@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+import warnings
 
 import typer
 
@@ -40,6 +41,8 @@ def main() -> None:
         logger = logging.getLogger(package)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
+    # Our own, lower limit on pixels speaks first, and broken metadata beside good pixels is no concern of the user's.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     try:
         app()

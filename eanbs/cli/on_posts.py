@@ -42,7 +42,7 @@ def score(
 ) -> None:
     """Score posts with a bundle: one row for each input row, in order. After a kill, the same command resumes."""
     from eanbs.scoring.batch import score_file
-    from eanbs.scoring.chunks import Scorer
+    from eanbs.scoring.scorer import Scorer
 
     score_file(
         source_from(posts, format, images, columns, encoding),
@@ -88,7 +88,7 @@ def evaluate(
     """Measure a bundle on labelled posts. With two bundles, say whether they differ beyond the noise."""
     require_pipeline()
     from eanbs.evaluation.bundles import evaluate_bundles
-    from eanbs.scoring.chunks import Scorer
+    from eanbs.scoring.scorer import Scorer
 
     source = source_from(posts, format, images, columns, encoding).model_copy(
         update={"fake": fake or [], "real": real or []}
@@ -115,7 +115,7 @@ def review(
     """Add posts to a desk, at which fact-checkers work through them, claim by claim."""
     from eanbs.desk import adding
     from eanbs.desk.tools import Tools
-    from eanbs.scoring.chunks import Scorer
+    from eanbs.scoring.scorer import Scorer
 
     tools = Tools.of(Scorer.of(model, device, precision) if model else None, index)
     adding.review(

@@ -3,7 +3,7 @@
 import logging
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -20,8 +20,8 @@ from eanbs.cli.options import (
     require_pipeline,
     source_from,
 )
-from eanbs.cluster import SCHEDULER
 from eanbs.errors import EanbsError
+from eanbs.jobs.cluster import SCHEDULER
 
 if TYPE_CHECKING:
     from eanbs.workspace import Workspace
@@ -36,7 +36,7 @@ def demo(folder: Folder = Path("demo")) -> None:
     from eanbs.desk import adding
     from eanbs.desk.tools import Tools
     from eanbs.scoring.batch import score_file
-    from eanbs.scoring.chunks import Scorer
+    from eanbs.scoring.scorer import Scorer
     from eanbs_orchestration.creation import create_demo
 
     log.info("The demo's posts and pictures are synthetic. Its metrics say nothing about real posts.")
@@ -81,14 +81,18 @@ def run(
     folder: Folder = Path(),
     until: Annotated[str | None, typer.Option(metavar="STAGE", help="Stop after this stage.")] = None,
     scheduler: Scheduler = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"] | None, typer.Option(help="auto takes CUDA where it works. [default: auto]")
+    ] = None,
 ) -> None:
     """Run the stages that are stale, as `dvc repro` does."""
     workspace = _workspace(folder)
-    if scheduler:
-        os.environ[SCHEDULER] = scheduler  # Each stage is a process of its own.
     from eanbs.config import Params
+    from eanbs.training.device import DEVICE
     from eanbs_orchestration import runner, stages
 
+    # Each stage is a process of its own.
+    os.environ.update({name: value for name, value in ((SCHEDULER, scheduler), (DEVICE, device)) if value})
     if until:
         stages.find_stage(until, Params.load(workspace.params))
     if not runner.bring_up_to_date(workspace, until):

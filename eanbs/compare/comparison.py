@@ -19,7 +19,8 @@ from eanbs.evaluation.report import surest_mistakes
 from eanbs.files import replacing
 from eanbs.metrics import HEADLINE
 from eanbs.pages.render import write_page
-from eanbs.training.dataset import Dataset, Description
+from eanbs.training.dataset import Dataset
+from eanbs.training.description import Description
 from eanbs.training.initial_state import find_events
 from eanbs.training.loop import Diverged
 from eanbs.workspace import Workspace

@@ -16,26 +16,26 @@ from scipy.special import expit
 
 from eanbs.compare.plan import Trial
 from eanbs.config import Params
-from eanbs.encoders.encoder import Encoder
-from eanbs.encoders.encoding import encode_texts
-from eanbs.encoders.frozen import best_device
-from eanbs.encoders.loading import load_tokenizer
+from eanbs.curation.shards import Shards
+from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.encoders.weights import Weights, find_weights
 from eanbs.errors import EanbsError
 from eanbs.evaluation.measures import measure
-from eanbs.files import replacing
+from eanbs.files import replacing, scratch_folder
 from eanbs.fingerprints import fingerprint, list_files
 from eanbs.hashing import digest, hash_file
 from eanbs.metrics import Measures
 from eanbs.model.features import PAPER_FEATURES, Feature
 from eanbs.model.network import Eanbs
-from eanbs.preprocessing.tokens import WORDS
-from eanbs.source_code import code_hash
+from eanbs.source_code import code_hash, with_imports
 from eanbs.training.dataset import Dataset
+from eanbs.training.device import training_device
+from eanbs.training.encoding import encoding_with
 from eanbs.training.initial_state import InitialState
 from eanbs.training.loop import Diverged, fit, make_repeatable, predict
 from eanbs.workspace import Workspace
+from eanbs_export.encoders.storing import store_encoders
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Runner:
         self._fingerprint = fingerprint(list_files(self._inputs))
         self.dataset = Dataset.open(workspace).with_features(PAPER_FEATURES)
         files = [workspace.grouped, workspace.splits, *sorted(workspace.features.iterdir())]
-        self._basis = [code_hash(_CODE), *map(hash_file, files)]
+        self._basis = [code_hash(*with_imports(_CODE)), *map(hash_file, files)]
         self.encoder = cache(self._encoder)
         self._dataset, self._initial_state = cache(self._with_encoder), cache(self._learn_initial_state)
 
@@ -115,7 +115,9 @@ class Runner:
             make_repeatable(trial.seed)
             network = trial.model.network(state.sizes, params)
             state.apply(network)
-            history = fit(network.to(best_device()), training, state.events, validation, params.train, trial.optimiser)
+            history = fit(
+                network.to(training_device()), training, state.events, validation, params.train, trial.optimiser
+            )
             held_out, p_fake = (
                 expit(predict(network, side, ngrams=False).astype(float)) for side in (validation, test)
             )
@@ -142,12 +144,14 @@ class Runner:
     def _with_encoder(self, name: str | None) -> Dataset:
         if not name:
             return self.dataset
-        encoder = Encoder(TEXT_ENCODER, self.encoder(name))
-        tokenizer = load_tokenizer(encoder.weights, WORDS, self._params.text.max_tokens)
+        pretrained = [Pretrained(TEXT_ENCODER, self.encoder(name), self._params.text.max_tokens)]
         rows = self.dataset.posts.filter(pl.col("text_row") > 0).unique("text_row").sort("text_row")
-        texts = ["", *rows["cleaned"]]
-        rough = set(texts).difference(self.dataset.side("test").posts["cleaned"])
-        vectors = np.stack([each["text_vector"] for each in encode_texts(encoder, tokenizer, texts, rough)])
+        with (
+            scratch_folder(self._workspace.scratch) as folder,
+            encoding_with(folder, store_encoders(folder, pretrained), pretrained) as encoding,
+        ):
+            outputs = encoding.encode(TEXT_ENCODER.name, ["", *rows["cleaned"]], Shards(self._workspace.images).content)
+            vectors = np.stack([each["text_vector"].astype(np.float16) for each in outputs])
         text_vector = Feature("text_vector", "text", vectors.shape[1])
         return replace(
             self.dataset, features={text_vector: vectors, **self.dataset.with_features(["regions"]).features}
@@ -157,5 +161,5 @@ class Runner:
 @torch.no_grad()
 def _text_features(network: Eanbs, test: Dataset, width: int) -> NDArray[np.float32]:
     """Return the paper's T, the text's part of the fused vector, for the first test posts."""
-    batches = test.head(SHOWN_POSTS).batches(best_device(), ngrams=False)
+    batches = test.head(SHOWN_POSTS).batches(training_device(), ngrams=False)
     return torch.cat([network.fuse(inputs)[:, :width].cpu() for inputs in batches]).numpy()

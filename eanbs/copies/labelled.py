@@ -1,8 +1,5 @@
-"""The index of labelled posts, in which a new post's picture or text can be traced. It is data, not model."""
+"""The labelled posts, among which a new post's picture or text can be traced. They are data, not model."""
 
-import io
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -10,52 +7,34 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from eanbs.copies.pictures import Neighbours, standard_size
-from eanbs.copies.search import PictureSearch, TextSearch, rows_by_value
-from eanbs.copies.texts import say_different_things, wordings
-from eanbs.preprocessing.images import CORES, with_decoded
+from eanbs.copies.index import Copies
+from eanbs.copies.store import StillStore
+from eanbs.copies.text_search import TextSearch, rows_by_value
+from eanbs.copies.texts import wordings
+from eanbs.media.stills import Still
 
-POSTS, PICTURES = "labelled_posts.parquet", "labelled_pictures.arrow"
+POSTS, STILLS = "labelled_posts.parquet", "stills.sqlite"
 COLUMNS = ("key", "id", "text", "stills", "label", "created_at")
 CLOSEST = 32
 """A search stops at this many stills or wordings, since a viral post may have thousands."""
-_EMBEDDING = "likeness"
-"""Stored releases have the embeddings under this name."""
+_EARLIER_STILLS = "labelled_pictures.arrow"
+"""A release with a bundle of format 1 or 2 has its stills in this file."""
 
 
-def write_index(
-    folder: Path,
-    posts: pa.Table,
-    images: Sequence[str],
-    vectors: NDArray[np.float16],
-    load: Callable[[str], bytes],
-    encoder: str,
-) -> None:
-    """Write the index. `vectors` are the embeddings of `images`, by the copy encoder of the revision `encoder`."""
-
-    def shrunk(key: str) -> bytes:
-        buffer = io.BytesIO()
-        with_decoded(load(key), standard_size).save(buffer, "JPEG", quality=85)
-        return buffer.getvalue()
-
-    folder.mkdir(parents=True)
-    pq.write_table(posts, folder / POSTS)
-    schema = pa.schema({"image": pa.string(), _EMBEDDING: pa.binary(), "jpeg": pa.binary()}, {"encoder": encoder})
-    with (
-        (folder / PICTURES).open("wb") as file,
-        pa.ipc.new_file(file, schema) as writer,
-        ThreadPoolExecutor(CORES) as pool,
-    ):
-        for start in range(0, len(images), 1024):
-            keys, embeddings = images[start : start + 1024], vectors[start : start + 1024]
-            columns = [keys, [each.tobytes() for each in embeddings], list(pool.map(shrunk, keys))]
-            writer.write_table(pa.table(columns, schema=schema))
+def write_posts(folder: Path, posts: pa.Table, encoder: str) -> None:
+    """Write the posts beside their stills, which the copy encoder of the revision `encoder` has embedded."""
+    pq.write_table(posts.replace_schema_metadata({"encoder": encoder}), folder / POSTS)
 
 
 def encoder_of(folder: Path) -> str:
-    return pa.ipc.open_file(pa.memory_map(str(folder / PICTURES))).schema.metadata[b"encoder"].decode()
+    is_earlier = (folder / _EARLIER_STILLS).exists()
+    schema = _earlier_stills(folder).schema if is_earlier else pq.read_schema(folder / POSTS)
+    return schema.metadata[b"encoder"].decode()
+
+
+def _earlier_stills(folder: Path) -> pa.Table:
+    return pa.ipc.open_file(pa.memory_map(str(folder / _EARLIER_STILLS))).read_all()
 
 
 class LabelledIndex:
@@ -66,16 +45,9 @@ class LabelledIndex:
         self.posts = pq.read_table(folder / POSTS)
         if keys is not None:
             self.posts = self.posts.filter(pc.is_in(self.posts["key"], keys.cast(self.posts["key"].type)))
-        pictures = pa.ipc.open_file(pa.memory_map(str(folder / PICTURES))).read_all()
-        self._jpegs = pictures["jpeg"]
-        self._places = {key: at for at, key in enumerate(pictures["image"].to_pylist())}
-
         self.stills = self._stills_of_each_post()
-        self._words = {still["key"]: still["words"] for stills in self.stills for still in stills}
-        by_still = rows_by_value([still["key"] for still in stills] for stills in self.stills)
-        self._keys, self._with_still = list(by_still), list(by_still.values())
-        vectors = [np.frombuffer(pictures[_EMBEDDING][self._places[key]].as_py(), np.float16) for key in self._keys]
-        self._pictures = PictureSearch(Neighbours(np.array(vectors)), lambda row: self.jpeg(self._keys[row]))
+        self._with_still = rows_by_value([still["key"] for still in stills] for stills in self.stills)
+        self._pictures = Copies(self._open_stills(folder))
         texts = zip(self.posts["text"].to_pylist(), self.stills, strict=True)
         by_wording = rows_by_value(wordings(text, stills[0]["words"] if stills else "") for text, stills in texts)
         self._texts, self._with_wording = TextSearch(list(by_wording)), list(by_wording.values())
@@ -86,16 +58,23 @@ class LabelledIndex:
         # A release of 0.2.0 knows one image for each post.
         return [[{"key": key, "words": ""}] if key else [] for key in self.posts["image"].to_pylist()]
 
-    def jpeg(self, image: str) -> bytes:
-        return self._jpegs[self._places[image]].as_py()
+    def _open_stills(self, folder: Path) -> StillStore:
+        if not (folder / _EARLIER_STILLS).exists():
+            return StillStore.read_only(folder / STILLS)
+        words, store = {still["key"]: still["words"] for stills in self.stills for still in stills}, StillStore.create()
+        for batch in _earlier_stills(folder).to_batches():
+            rows = (row.values() for row in batch.to_pylist() if row["image"] in words)
+            store.add(
+                Still(key, key, words[key], np.frombuffer(vector, np.float16), jpeg) for key, vector, jpeg in rows
+            )
+        return store
 
-    def with_picture(
-        self, vector: NDArray[np.floating], load: Callable[[], bytes], words: str = "", enough: int = CLOSEST
-    ) -> list[list[int]]:
-        copies = self._pictures.copies(
-            vector, load, lambda row: not say_different_things(words, self._words[self._keys[row]])
-        )
-        return [self._with_still[found] for found in islice(copies, enough)]
+    def jpeg(self, still: str) -> bytes:
+        return self._pictures.stills.with_key(still).jpeg
+
+    def with_picture(self, still: Still, enough: int = CLOSEST) -> list[list[int]]:
+        copies = self._pictures.copies_of(still, lambda other: other.key in self._with_still)
+        return [self._with_still[found.key] for found in islice(copies, enough)]
 
     def with_text(self, text: str, words: str = "") -> list[list[int]]:
         found = (row for each in wordings(text, words) for row in self._texts.copies(each, CLOSEST))

@@ -1,4 +1,4 @@
-"""Copies of pictures: embeddings propose, and keypoints and pixels confirm."""
+"""Find the pictures whose embeddings are near, and tell by keypoints and pixels whether two are copies."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from eanbs.media.stills import standard_size
+
 NEIGHBOURS = 16
 MIN_COSINE = 0.6
 
-_SIDE = 360
 _MIN_INLIERS = 12
 _MIN_OVERLAP = 0.4
 _MIN_AGREEING_TILES = 0.5
@@ -69,12 +70,6 @@ class View:
     descriptors: NDArray[np.uint8]
     colours: NDArray[np.float32]
     """A copy of 32 × 32 pixels in colour, by which a picture with too few keypoints is compared."""
-
-
-def standard_size(image: Image.Image) -> Image.Image:
-    # By area, not by the longer side, so that a long strip keeps its detail.
-    scale = _SIDE / (image.width * image.height * 4 / 3) ** 0.5
-    return image.resize([max(8, round(side * scale)) for side in image.size], Image.Resampling.BILINEAR)
 
 
 def both_views(image: Image.Image) -> tuple[View, View]:

@@ -1,16 +1,19 @@
 """The stage `dedupe`: drop repeats, cap viral pictures, and group the posts that are copies of one another."""
 
+from contextlib import closing
+
 import polars as pl
 
 from eanbs.config import Params
 from eanbs.copies import labelled
-from eanbs.curation.embeddings import embed_pictures
+from eanbs.copies.clustering import cluster_stills
+from eanbs.copies.store import StillStore
 from eanbs.curation.groups import group_posts
 from eanbs.curation.ledger import KEPT, drop, tally
-from eanbs.curation.pictures import cluster_pictures, join_pictures_of_a_post, with_picture, words_by_still
+from eanbs.curation.pictures import distinct_stills, join_pictures_of_a_post, with_picture
+from eanbs.curation.posts import copy_encoder_revision
 from eanbs.curation.repeats import PROTECTED, drop_repeats
 from eanbs.curation.shards import Shards
-from eanbs.encoders.encoder import Encoder, find_copy_encoder
 from eanbs.errors import EanbsError
 from eanbs.workspace import Summary, Workspace
 
@@ -19,8 +22,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     rows = pl.read_parquet(workspace.screened)
     rows = _follow_given_split(rows) if params.split.protocol == "given" else rows.with_columns(protected=False)
     rows = drop_repeats(rows)
-    encoder = find_copy_encoder(params, workspace.root)
-    picture_of = _index_pictures(rows.filter(KEPT), workspace, encoder)
+    picture_of = _index_pictures(rows.filter(KEPT), workspace)
     rows = _cap_pictures(with_picture(rows, picture_of), params.dedupe.max_per_image)
     rows = with_picture(rows, join_pictures_of_a_post(picture_of, rows.filter(KEPT)))
 
@@ -34,7 +36,6 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "largest_group": sizes["len"].max(),
         "groups_with_both_labels": int((sizes["labels"] > 1).sum()),
         "skipped_links": skipped_links,
-        "encoder_revision": encoder.weights.revision,
     }
 
 
@@ -49,14 +50,16 @@ def _follow_given_split(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(protected=pl.col("split").eq_missing("test"))
 
 
-def _index_pictures(posts: pl.DataFrame, workspace: Workspace, encoder: Encoder) -> dict[str, str]:
+def _index_pictures(posts: pl.DataFrame, workspace: Workspace) -> dict[str, str]:
     """Write the index of labelled posts, and map each still's key to the key that names it and all its copies."""
-    folders, words = (workspace.images, workspace.frames), words_by_still(posts)
-    shards = Shards(*folders)
-    embeddings = embed_pictures(encoder, list(words), folders)
-    table = posts.select(labelled.COLUMNS).to_arrow()
-    labelled.write_index(workspace.labelled, table, list(words), embeddings, shards.content, encoder.weights.revision)
-    return cluster_pictures(words, embeddings, shards.content)
+    workspace.labelled.mkdir(parents=True)
+    labelled.write_posts(
+        workspace.labelled, posts.select(labelled.COLUMNS).to_arrow(), copy_encoder_revision(workspace)
+    )
+    stills = StillStore.create(workspace.labelled / labelled.STILLS)
+    with closing(stills.db), stills.db:
+        stills.add(distinct_stills(posts, StillStore.read_only(workspace.stills)))
+        return cluster_stills(stills, Shards(workspace.images).content)
 
 
 def _cap_pictures(rows: pl.DataFrame, cap: int) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import polars as pl
 
 from eanbs.copies import texts
-from eanbs.curation.clusters import Clusters
+from eanbs.copies.clusters import Clusters
 from eanbs.preprocessing.text import clean
 
 Link = tuple[int, int]

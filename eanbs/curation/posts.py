@@ -1,5 +1,7 @@
 """The curated posts, as the later stages read them."""
 
+import json
+
 import polars as pl
 
 from eanbs.curation.ledger import KEPT
@@ -17,6 +19,11 @@ def load_posts(workspace: Workspace) -> pl.DataFrame:
     content = pl.scan_parquet(workspace.grouped).filter(KEPT)
     content = content.select("key", "text", "words", "image", "stills", "picture", "wording", "created_at")
     return pl.scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
+
+
+def copy_encoder_revision(workspace: Workspace) -> str:
+    """Name the weights that embedded the workspace's stills."""
+    return json.loads(workspace.summary("quality").read_bytes())["copy_encoder"]
 
 
 def texts_with_words(posts: pl.DataFrame) -> list[str]:

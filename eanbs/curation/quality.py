@@ -2,39 +2,48 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 from tqdm import tqdm
 
+from eanbs.cache import DiskCache
 from eanbs.config import Params, Quality
-from eanbs.curation.contents import pack_frames, read_words
+from eanbs.copies.store import StillStore
 from eanbs.curation.ledger import KEPT, count_values, drop, tally
 from eanbs.curation.posts import STILLS
-from eanbs.curation.shards import Shards
+from eanbs.curation.shards import Shards, ShardWriter
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.pretrained import find_copy_encoder
 from eanbs.errors import EanbsError, Option
-from eanbs.post import ImageProblem, UnusableImage, first_usable
+from eanbs.files import scratch_folder
+from eanbs.media.examiner import Examiner, Look
+from eanbs.post import ImageProblem, UnusableImage, batched, first_usable
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
-from eanbs.preprocessing.images import CORES, with_decoded
+from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.text import clean
 from eanbs.workspace import Summary, Workspace
+from eanbs_export.encoders.storing import store_encoders
 
 log = logging.getLogger(__name__)
 
+Findings = dict[str, list[dict[str, str]] | ImageProblem]
+"""For each file's key, the `key` and the `words` of each of its stills, or else the file's problem."""
+
+_SCHEMA = {"image": pl.String(), "image_problem": pl.String(), "words": pl.String(), "stills": STILLS}
+
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    shards = Shards(workspace.images)
-    problems = _check_images(shards, quality_filter(params.quality, workspace.root))
-    usable = [key for key in shards if key not in problems]
-    words = read_words(usable, shards) if params.quality.read_words else {}
-    frames = pack_frames(usable, shards, workspace.frames)
+    copy_encoder, filter = find_copy_encoder(params, workspace.root), quality_filter(params.quality, workspace.root)
+    with scratch_folder(workspace.scratch) as folder:
+        contents = store_encoders(folder, [copy_encoder], quality_filter=filter, reads_words=params.quality.read_words)
+        findings = _look_at_files(
+            Examiner.of(EncoderFolder(folder, contents), DiskCache(), takes_stills=True), workspace
+        )
     rows = pl.read_parquet(workspace.rows)
-    rows = rows.hstack(_choose_images(rows, problems))
-    rows = rows.with_columns(
-        words=pl.col("image").replace_strict(words, default="", return_dtype=pl.String).fill_null(""),
-        stills=_list_stills(rows, problems, words, frames),
-    )
+    rows = rows.hstack(pl.concat(_choose_images(part, findings) for part in rows.iter_slices()))
     has_text = pl.Series([bool(clean(text)) for text in rows["text"]], dtype=pl.Boolean)
     rows = drop(rows, pl.col("image").is_null() & ~pl.lit(has_text), "no_content")
     if params.quality.require_image:
@@ -44,60 +53,62 @@ def run(workspace: Workspace, params: Params) -> Summary:
         raise EanbsError(
             "No post has a usable image. Check ", Option("images"), ", or set quality.require_image to false."
         )
-    if ImageProblem.UNSUPPORTED in problems.values():
+    if ImageProblem.UNSUPPORTED in findings.values():
         log.warning("Some images are not used. %s", NEEDS_MEDIA_EXTRA)
     rows.write_parquet(workspace.screened)
-    return {**tally(rows), "unusable_images": count_values(rows["image_problem"]), "with_words": len(words)}
+    return {
+        **tally(rows),
+        "unusable_images": count_values(rows["image_problem"]),
+        "with_words": sum(bool(found[0]["words"]) for found in findings.values() if isinstance(found, list)),
+        "copy_encoder": copy_encoder.weights.revision,
+    }
 
 
 def quality_filter(settings: Quality, base: Path) -> QualityFilter:
     return QualityFilter.from_files(settings.min_side, [base / name for name in settings.placeholders])
 
 
-def _check_images(shards: Shards, filter: QualityFilter) -> dict[str, ImageProblem]:
-    """Return the problem of each packed image that has one, by the image's key."""
+def _look_at_files(examiner: Examiner, workspace: Workspace) -> Findings:
+    """Look at each packed file, and store the stills of the usable ones."""
+    shards, stills = Shards(workspace.images), StillStore.create(workspace.stills)
 
-    def problem_of(key: str) -> ImageProblem | None:
+    def look(key: str) -> Look | ImageProblem:
         try:
-            with_decoded(shards.content(key), lambda image: filter.check(image).size)
+            return examiner.look(shards.content(key))
         except UnusableImage as error:
             return error.problem
-        return None
 
-    keys = list(shards)
-    with ThreadPoolExecutor(CORES) as pool:
-        results = tqdm(pool.map(problem_of, keys), total=len(keys), desc="Checking images", mininterval=2)
-        return {key: problem for key, problem in zip(keys, results, strict=True) if problem}
+    findings: Findings = {}
+    with closing(stills.db), stills.db, ShardWriter(workspace.frames) as frames, ThreadPoolExecutor(CORES) as pool:
+        for keys in batched(tqdm(list(shards), desc="Looking at pictures", mininterval=2), 32 * CORES):
+            for key, result in zip(keys, pool.map(look, keys), strict=True):
+                if isinstance(result, ImageProblem):
+                    findings[key] = result
+                    continue
+                findings[key] = [{"key": still.key, "words": still.words} for still in result.stills]
+                stills.add(result.stills)
+                for frame in (still for still in result.stills if still.is_frame):
+                    frames.add(frame.jpeg)
+    return findings
 
 
-def _choose_images(rows: pl.DataFrame, problems: dict[str, ImageProblem]) -> pl.DataFrame:
-    """Make the columns `image` and `image_problem`, of which a post has at most one."""
+def _choose_images(rows: pl.DataFrame, findings: Findings) -> pl.DataFrame:
+    """Make the columns of `_SCHEMA`. A post has an `image` or an `image_problem`, or neither."""
 
     def key_or_problem(image: dict[str, str]) -> str | ImageProblem:
-        return ImageProblem(image["problem"]) if image["problem"] else problems.get(image["key"], image["key"])
+        found = ImageProblem(image["problem"]) if image["problem"] else findings[image["key"]]
+        return found if isinstance(found, ImageProblem) else image["key"]
 
-    images, image_problems = [], []
-    for part in rows.iter_slices():
-        for named in part["named_images"].to_list():
-            chosen = first_usable(map(key_or_problem, named), open_image=str)
-            images.append(chosen if isinstance(chosen, str) else None)
-            image_problems.append(chosen.value if isinstance(chosen, ImageProblem) else None)
-    schema = {"image": pl.String, "image_problem": pl.String}
-    return pl.DataFrame({"image": images, "image_problem": image_problems}, schema)
-
-
-def _list_stills(
-    rows: pl.DataFrame, problems: dict[str, ImageProblem], words: dict[str, str], frames: dict[str, list[str]]
-) -> pl.Series:
-    """List each post's usable images, with a video's key frames in its place."""
-
-    def stills_of(key: str) -> list[dict[str, str]]:
-        first, *others = frames.get(key, [key])
-        return [{"key": first, "words": words.get(key, "")}, *({"key": each, "words": ""} for each in others)]
-
-    parts = []
-    for part in rows.iter_slices():
-        files = ([each["key"] for each in named if each["key"]] for named in part["named_images"].to_list())
-        stills = [[still for key in keys if key not in problems for still in stills_of(key)] for keys in files]
-        parts.append(pl.Series(stills, dtype=STILLS))
-    return pl.concat(parts)
+    results = []
+    for named in rows["named_images"].to_list():
+        chosen = first_usable(map(key_or_problem, named), open_image=str)
+        stills = [still for image in named if isinstance(found := findings.get(image["key"]), list) for still in found]
+        results.append(
+            {
+                "image": chosen if isinstance(chosen, str) else None,
+                "image_problem": chosen.value if isinstance(chosen, ImageProblem) else None,
+                "words": stills[0]["words"] if stills else "",
+                "stills": stills,
+            }
+        )
+    return pl.DataFrame(results, _SCHEMA)

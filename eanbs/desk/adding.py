@@ -25,13 +25,13 @@ from eanbs.desk.store import Desk
 from eanbs.desk.tools import Tools
 from eanbs.desk.why import suspicious_words
 from eanbs.errors import EanbsError
+from eanbs.media.usable import usable_keys
 from eanbs.post import batched
 from eanbs.preprocessing.picture_words import with_words
 from eanbs.preprocessing.text import clean
 from eanbs.scoring.batch import score_snapshot
 from eanbs.sources.reader import FOR_REVIEW, Reader, Row
 from eanbs.sources.snapshot import take_snapshot
-from eanbs.sources.usable_images import usable_keys
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +65,7 @@ def review(source: Source, folder: Path, addition: Addition) -> None:
         if len(posts) > MAX_POSTS:
             raise EanbsError(f"At most {MAX_POSTS:,} posts can be added at once. Split the table.")
         posts.survey.require_right_image_root()
+        posts.survey.warn()
         desk, rows = Desk.make(folder), list(posts)
         with FileLock(folder / ".adding.lock"):
             scores: Scores = [{}] * len(rows)
@@ -73,8 +74,6 @@ def review(source: Source, folder: Path, addition: Addition) -> None:
                     (folder / "scores.parquet").unlink(missing_ok=True)
                     score_snapshot(posts, scorer, folder / "scores.parquet")
                     scores = pq.read_table(folder / "scores.parquet", columns=list(SCORE_COLUMNS)).to_pylist()
-                else:
-                    posts.survey.warn()
             add_rows(desk, rows, scores, addition, Path(source.path) if has_marks else None)
     log.info("Open the desk with: eanbs desk %s", folder)
 
@@ -85,7 +84,7 @@ def add_rows(
     """Add rows with their scores, and return the number of new cards. The caller holds the desk's lock."""
     with desk.opened() as (db, history):
         _require_same_copy_encoder(db, desk, addition.tools)
-        marks, gallery = Marks(history), Gallery(desk, db, addition.tools)
+        marks, gallery = Marks(history), Gallery(desk, db, addition.tools.examiner())
         keys = usable_keys((row.images for row in rows), gallery.add_file)
         with db:
             gallery.record_new_files()
@@ -96,7 +95,7 @@ def add_rows(
             cards = _place(db, marks, items, new, addition)
             _gather_evidence(db, items, gallery, addition)
             claims.note_marks_made_since(db, marks, new)
-        gallery.save_search()
+        gallery.copies.save_search()
         if marks_file:
             marked = ((item.key, row.cells) for item, row in zip(row_items, rows, strict=True) if item)
             log.info("Brought in %d marks from %s.", old_marks.bring_in(marks, marked, marks_file), marks_file)
@@ -126,9 +125,9 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
         "REPLACE INTO days VALUES (?, ?, ?, ?)",
         [addition.day, addition.budget, tools.text_revision, tools.copy_revision],
     )
-    embedder = tools.text_embedder()
+    encoder = tools.encoders.text_encoder()
     for batch in batched(tqdm(firsts, desc="Encoding claims", mininterval=2), 2048):
-        vectors = embedder.embed([clean(with_words(item.text, item.words)) for item in batch]).astype("float16")
+        vectors = encoder.unit_vectors([clean(with_words(item.text, item.words)) for item in batch]).astype("float16")
         db.executemany(
             "INSERT INTO claims (id, card, day, text_encoder, vector) VALUES (?, ?, ?, ?, ?)",
             (

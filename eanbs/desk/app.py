@@ -1,6 +1,5 @@
 """The desk's routes."""
 
-import io
 import logging
 import sqlite3
 import threading
@@ -27,6 +26,7 @@ from eanbs.desk.search import find_claims
 from eanbs.desk.store import Desk
 from eanbs.errors import EanbsError
 from eanbs.listening import bears, listen, token_for
+from eanbs.media.stills import as_jpeg
 from eanbs.post import UnusableImage
 from eanbs.preprocessing.image_bytes import read_file
 from eanbs.preprocessing.images import with_decoded
@@ -173,10 +173,9 @@ def _look(board: Board, looking: Looking) -> cards.Json:
 
 def _preview(image: Image.Image, width: int) -> bytes:
     """The page gets only JPEGs that we made. One may be tall, so that a long screenshot stays legible."""
-    small, buffer = image.copy(), io.BytesIO()
+    small = image.copy()
     small.thumbnail((width, 8 * width))
-    small.save(buffer, "JPEG", quality=85, comment=b"")
-    return buffer.getvalue()
+    return as_jpeg(small, quality=85)
 
 
 def _keep_up(board: Board, wake: threading.Event, stop: threading.Event) -> None:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from eanbs.copies.search import TextSearch, rows_by_value
+from eanbs.copies.text_search import TextSearch, rows_by_value
 from eanbs.copies.texts import bare_words, say_different_things, signatures, wording
 from eanbs.desk.items import Item
 from eanbs.desk.marks import Marks

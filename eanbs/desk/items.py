@@ -12,7 +12,7 @@ from eanbs.desk.gallery import Gallery
 from eanbs.desk.search import searchable
 from eanbs.hashing import digest, post_key
 from eanbs.preprocessing.text import clean
-from eanbs.scoring.carried import read_count
+from eanbs.scoring.columns import read_count
 from eanbs.sources.dates import parse_dates
 from eanbs.sources.image_cells import MAX_IMAGES
 from eanbs.sources.reader import Row

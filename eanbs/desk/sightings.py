@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ Sighting = dict[str, Any]
 def find_labelled(folder: Path, encoder: str) -> Path:
     """Find the index of labelled posts in a workspace or a release, or in the folder itself."""
     places = (Workspace(folder).labelled, folder / "labelled", folder)
-    if not (index := next((each for each in places if (each / labelled.PICTURES).is_file()), None)):
+    if not (index := next((each for each in places if (each / labelled.POSTS).is_file()), None)):
         raise EanbsError(f"{folder} has no index of labelled posts. Name a workspace after `eanbs run`, or a release.")
     if labelled.encoder_of(index) != encoder:
         raise EanbsError(f"{index} was made with another dedupe.encoder than the bundle's. Use the bundle's own.")
@@ -52,10 +52,9 @@ class Tracer:
             yield {kind: self._sum_up(np.unique(np.concatenate(rows))) for kind, rows in matches.items() if rows}
 
     def _with_file(self, file: str) -> list[list[int]]:
-        stills, found = self._gallery.stills(file), []
+        stills, found = self._gallery.stills.of_file(file), []
         for still in stills:
-            load = partial(self._gallery.content, still.key)
-            found += self._known.with_picture(still.embedding, load, still.words, labelled.CLOSEST // len(stills) + 1)
+            found += self._known.with_picture(still, labelled.CLOSEST // len(stills) + 1)
         return found
 
     def _sum_up(self, rows: np.ndarray) -> Sighting:
@@ -68,7 +67,7 @@ class Tracer:
         return {
             "id": post["id"],
             "text": post["text"][:500],
-            "image": self._gallery.add_other(self._known.jpeg(stills[0]["key"])) if stills else None,
+            "image": self._gallery.store(self._known.jpeg(stills[0]["key"])) if stills else None,
             "label": "fake" if post["label"] else "real",
             "date": f"{post['created_at']:%Y-%m-%d}" if post["created_at"] else None,
         }

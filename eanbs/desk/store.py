@@ -6,19 +6,27 @@ items that copy its words. A *card* is a claim with the claims of its day that s
 The marks are in a database of their own, so that adding a day never keeps a mark waiting.
 """
 
+import logging
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from filelock import FileLock
+
 from eanbs.errors import EanbsError
 from eanbs.files import claim_folder, write_text
+from eanbs.media.stills import small_copy
+from eanbs.post import UnusableImage
+from eanbs.preprocessing.image_bytes import read_file
+from eanbs.preprocessing.images import with_decoded
 
-FORMAT_VERSION = 1
+log = logging.getLogger(__name__)
+
 MARKS_TABLE = "marks.jsonl"
 
-_POSTS_SCHEMA = """
+_POSTS_1 = """
 CREATE TABLE days (day TEXT PRIMARY KEY, budget INTEGER, text_encoder TEXT, copy_encoder TEXT);
 CREATE TABLE files (key TEXT PRIMARY KEY, picture TEXT, words TEXT);
 CREATE TABLE stills (number INTEGER PRIMARY KEY, key TEXT, file TEXT, words TEXT, embedding BLOB);
@@ -45,7 +53,13 @@ CREATE INDEX claims_by_priority ON claims (day, priority, card);
 CREATE VIRTUAL TABLE search USING fts5 (words, content = '', tokenize = 'ascii', prefix = '1 2');
 """
 
-_MARKS_SCHEMA = """
+_POSTS_2 = """
+ALTER TABLE stills ADD COLUMN jpeg BLOB;
+UPDATE stills SET jpeg = small_copy(key);
+CREATE INDEX stills_by_key ON stills (key);
+"""
+
+_MARKS_1 = """
 CREATE TABLE marks (id INTEGER PRIMARY KEY, item TEXT, label TEXT, who TEXT, at TEXT, settles INTEGER);
 CREATE INDEX marks_by_item ON marks (item);
 """
@@ -76,10 +90,10 @@ class Desk:
         return self.folder / "images" / key
 
     def posts(self) -> sqlite3.Connection:
-        return _connect(self.folder / "posts.sqlite", _POSTS_SCHEMA)
+        return self._connect("posts.sqlite", [_POSTS_1, _POSTS_2])
 
     def marks(self) -> sqlite3.Connection:
-        return _connect(self.folder / "marks.sqlite", _MARKS_SCHEMA)
+        return self._connect("marks.sqlite", [_MARKS_1])
 
     @contextmanager
     def opened(self) -> Iterator[tuple[sqlite3.Connection, sqlite3.Connection]]:
@@ -91,14 +105,29 @@ class Desk:
             remedy = "Make room on its disk, or bring it back from a backup if it is damaged."
             raise EanbsError(f"The desk {self.folder} failed: {error}. {remedy}") from error
 
+    def _connect(self, name: str, migrations: list[str]) -> sqlite3.Connection:
+        """Open a database, and run the migrations that it lacks. Its format is the number of those that it has had."""
+        db = sqlite3.connect(self.folder / name, timeout=10, check_same_thread=False)
+        db.row_factory = sqlite3.Row
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 10000000;")
+        if _format_of(db) > len(migrations):
+            raise EanbsError(f"{self.folder / name} has a newer format than this eanbs reads. Upgrade eanbs.")
+        if _format_of(db) < len(migrations):
+            db.create_function("small_copy", 1, self._small_copy)
+            with FileLock(self.folder / ".migrating.lock"):
+                if done := _format_of(db):
+                    log.info("Bringing %s up to date. This takes about a minute for 10,000 pictures.", self.folder)
+                for number, script in enumerate(migrations[done:], done + 1):
+                    db.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
+        return db
 
-def _connect(path: Path, schema: str) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=10, check_same_thread=False)
-    db.row_factory = sqlite3.Row
-    db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 10000000;")
-    version = db.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
-        raise EanbsError(f"{path} has a newer format than this eanbs reads. Upgrade eanbs.")
-    if not version:
-        db.executescript(f"BEGIN; {schema} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
-    return db
+    def _small_copy(self, key: str) -> bytes:
+        """A picture that is lost gets no copy, and must not keep the desk from opening."""
+        try:
+            return with_decoded(read_file(self.image(key)), small_copy)
+        except UnusableImage:
+            return b""
+
+
+def _format_of(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]

@@ -1,1 +1,1 @@
-"""The frozen encoders: the table that describes them, their weights, their networks and the cache of their outputs."""
+"""The frozen encoders: their table, their weights, their networks, and the one way in which their graphs are run."""

@@ -1,80 +1,111 @@
-"""An encoder that is ready to use: a row of the table, with the weights that a workspace names."""
+"""An encoder that is ready to use. It turns texts or pictures into vectors, each distinct one once."""
 
-import pkgutil
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
+from itertools import chain, groupby
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from eanbs.config import Params
-from eanbs.encoders.origin import Origin
-from eanbs.encoders.table import COPY_ENCODER, TEXT_ENCODER, EncoderRow, image_encoder_rows
-from eanbs.encoders.weights import Weights, find_weights
-from eanbs.preprocessing.images import with_decoded
-from eanbs.preprocessing.inputs import Arrays
+from eanbs.cache import Cache
+from eanbs.encoders.runtime import Device, Runnable
+from eanbs.hashing import digest
+from eanbs.post import Modality, batched
+from eanbs.preprocessing.images import CORES
+from eanbs.preprocessing.inputs import Arrays, Preprocessor
 from eanbs.preprocessing.pixels import PixelFormat
-from eanbs.source_code import code_hash
+from eanbs.preprocessing.tokens import TokenFormat
 
-if TYPE_CHECKING:
-    from eanbs.encoders.frozen import FrozenNetwork
+_SMALL_BATCH = {"text": 8, "image": 1}
+_LARGE_BATCH = {"text": 128, "image": 64}
+
+Encoded = Iterator[tuple[str, Arrays]]
+"""Keys with their outputs. The work starts at once, and taking an item waits for it."""
+
+
+def runners_for(device: Device) -> ThreadPoolExecutor:
+    """On a CPU each core runs small batches of its own. A GPU gets one large batch at a time."""
+    return ThreadPoolExecutor(CORES if device == "cpu" else 1)
 
 
 @dataclass(frozen=True)
 class Encoder:
-    row: EncoderRow
-    weights: Weights
+    """The key of a text is the cleaned text itself, and that of a picture is the hash of its file."""
+
+    graph: Runnable
+    device: Device
+    format: TokenFormat | PixelFormat
+    preprocessor: Preprocessor
+    cache: Cache
+    identity: str
+    """It names all that decides the outputs, beside the text or the picture."""
 
     @property
-    def origin(self) -> Origin:
-        return Origin(name=self.weights.name, revision=self.weights.revision)
+    def modality(self) -> Modality:
+        return self.format.modality
 
-    @cached_property
-    def network(self) -> "FrozenNetwork":
-        """The network is loaded on its first use, which never comes if the cache holds every output."""
-        from eanbs.encoders.frozen import FrozenNetwork  # It brings torch, which a process with faiss must not load.
+    def zeros(self) -> Arrays:
+        """Make the outputs that stand in for a missing text or picture."""
+        return {name: np.zeros(shape, np.float32) for name, shape in self.graph.shapes.items()}
 
-        return FrozenNetwork(pkgutil.resolve_name(self.row.loader)(self.weights))
+    def known(self, key: str) -> Arrays | None:
+        return self.cache.get(self._entry(key))
 
-    @cached_property
-    def identity(self) -> str:
-        """Name all that decides the outputs for a given content: the row, the weights and the code that runs."""
-        modules = [self.row.loader_module, type(self.row.preprocessing).__module__, "eanbs.encoders.frozen"]
-        return f"{self.row} {self.weights.revision} {code_hash(modules)}"
+    def pixels(self, image: Image.Image) -> Arrays:
+        assert isinstance(self.format, PixelFormat)
+        return self.format.inputs([image])
 
-    def start_decoding(self, contents: Sequence[bytes], pool: Executor) -> Callable[[], Arrays]:
-        """Start decoding some images, and return a function that waits for them. An empty one gives zeros."""
-        format = self.row.preprocessing
-        assert isinstance(format, PixelFormat)
+    def encode_texts(self, cleaned: Iterable[str], runners: Executor) -> Encoded:
+        assert isinstance(self.format, TokenFormat)
+        known, new = {}, {}
+        for text in dict.fromkeys(cleaned):
+            if outputs := self.known(text):
+                known[text] = outputs
+            else:
+                new[text] = self.preprocessor.token_inputs(self.format, [text])
+        return chain(known.items(), self.encode(new, runners))
 
-        def pixels(content: bytes) -> NDArray[np.float32]:
-            if not content:
-                return format.inputs([None])["pixel_values"][0]
-            return with_decoded(content, format.pixels, format.decoded_side)
+    def unit_vectors(self, cleaned: Sequence[str]) -> NDArray[np.float32]:  # → (texts, d)
+        with runners_for(self.device) as runners:
+            encoded = dict(self.encode_texts(cleaned, runners))
+        vectors = np.stack([encoded[text]["text_vector"] for text in cleaned])
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-        decoded = pool.map(pixels, contents)
-        return lambda: {"pixel_values": np.stack(list(decoded))}
+    def encode(self, inputs: Mapping[str, Arrays], runners: Executor) -> Encoded:
+        """Encode some inputs, each of which is a batch of one, and remember their outputs."""
 
-    def run(self, arrays: Arrays, exact: bool = True) -> Arrays:
-        outputs = self.network.run([arrays[name] for name in self.row.preprocessing.input_names], exact)
-        return dict(zip(self.row.outputs, outputs, strict=True))
+        def encode_batch(keys: list[str]) -> list[tuple[str, Arrays]]:
+            outputs = self.graph.run(_join([inputs[key] for key in keys]))
+            # A row is copied, so that it does not keep its whole batch in memory.
+            rows = [(key, {name: values[at].copy() for name, values in outputs.items()}) for at, key in enumerate(keys)]
+            for key, row in rows:
+                self.cache.set(self._entry(key), row)
+            return rows
+
+        lengths = {key: arrays[self.graph.inputs[0]].shape[1] for key, arrays in inputs.items()}
+        return chain.from_iterable(runners.map(encode_batch, self._batches(lengths)))
+
+    def _batches(self, lengths: Mapping[str, int]) -> Iterator[list[str]]:
+        size = (_LARGE_BATCH if self.graph.likes_large_batches else _SMALL_BATCH)[self.modality]
+        longest_first = sorted(lengths, key=lengths.__getitem__, reverse=True)
+        if self.device == "cuda":
+            yield from batched(longest_first, size)
+            return
+        # On a CPU a batch has one length. Padding would shift the last bits, and int8's rounding would magnify that.
+        for _, same_length in groupby(longest_first, lengths.__getitem__):
+            yield from batched(same_length, size)
+
+    def _entry(self, key: str) -> str:
+        return digest(f"{self.identity} {key}".encode())
 
 
-def find_encoders(params: Params, base: Path, revisions: Mapping[str, str] | None = None) -> list[Encoder]:
-    """Find the weights of a model's encoders, the main text encoder first. `revisions` pins them, by row name."""
-    pinned = revisions or {}
-    text_weights = find_weights(params.text.encoder, base, "text.encoder", pinned.get(TEXT_ENCODER.name))
-    encoders = [Encoder(TEXT_ENCODER, text_weights)]
-    for row in image_encoder_rows(params.image.encoder):
-        source = params.image.weights or row.repository
-        assert source
-        encoders.append(Encoder(row, find_weights(source, base, "image.weights", pinned.get(row.name))))
-    return encoders
-
-
-def find_copy_encoder(params: Params, base: Path, revision: str | None = None) -> Encoder:
-    return Encoder(COPY_ENCODER, find_weights(params.dedupe.encoder, base, "dedupe.encoder", revision))
+def _join(longest_first: Sequence[Arrays]) -> Arrays:
+    """Make one batch of several inputs. A shorter text is filled up with zeros, which its mask marks as padding."""
+    batch = {}
+    for name, longest in longest_first[0].items():
+        batch[name] = np.zeros((len(longest_first), *longest.shape[1:]), longest.dtype)
+        for row, arrays in zip(batch[name], longest_first, strict=True):
+            row[: arrays[name].shape[1]] = arrays[name][0]
+    return batch

@@ -1,6 +1,6 @@
 """Round an encoder's weights to the narrow types in which a bundle stores them.
 
-Training runs the rounded network too, so a bundle loses nothing by them.
+Training learns from the rounded graphs too, so a bundle loses nothing by them.
 """
 
 import torch

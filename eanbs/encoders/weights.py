@@ -12,7 +12,18 @@ from huggingface_hub.errors import HFValidationError
 from eanbs.errors import EanbsError
 
 WEIGHTS = "model.safetensors"
-_BESIDE_WEIGHTS = ["config.json", "tokenizer*", "vocab.*", "merges.txt", "special_tokens_map.json", "*.bpe.model"]
+_FILES = [WEIGHTS, "config.json", "tokenizer*", "vocab.*", "merges.txt", "special_tokens_map.json", "*.bpe.model"]
+
+PINNED = {
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    "google/siglip2-base-patch16-224": "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
+    "google-bert/bert-base-chinese": "8f23c25b06e129b6c986331a13d8d025a92cf0ea",
+}
+"""The commit of each model that a recipe names, so that every machine gets the same weights."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +42,7 @@ class Weights:
 def find_weights(name: str, base: Path, key: str, revision: str | None = None) -> Weights:
     """Find the weights that `name` means, which is a path from `base` or a name on the hub.
 
-    An error mentions the parameter `key`. The hub is asked only for what its cache lacks, so a model does not change
-    under a nightly job.
+    An error mentions the parameter `key`.
     """
     if (path := base / name).exists():
         if path.is_dir() and not (path / WEIGHTS).is_file():
@@ -41,18 +51,21 @@ def find_weights(name: str, base: Path, key: str, revision: str | None = None) -
     if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name) or name.endswith(".safetensors"):
         raise EanbsError(f"{path} does not exist. Check {key}.")
     try:
-        file = hub.try_to_load_from_cache(name, WEIGHTS, revision=revision)
-        if not isinstance(file, str) or not Path(file).with_name("config.json").is_file():
-            folder = hub.snapshot_download(name, revision=revision, allow_patterns=_BESIDE_WEIGHTS)
-            # The weights come last, so that they mark a finished download.
-            file = hub.hf_hub_download(name, WEIGHTS, revision=Path(folder).name)
+        revision = revision or PINNED.get(name) or _commit_in_use(name)
+        folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns=_FILES))
     except (OSError, HFValidationError, hub.errors.EntryNotFoundError, httpx2.HTTPError) as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:120]
         raise EanbsError(
             f"Cannot download {name} from the Hugging Face hub ({cause})\n"
             f"Check the name and the connection, or set {key} to a local copy."
         ) from error
-    return Weights(Path(file).parent, name, Path(file).parent.name)
+    return Weights(folder, name, folder.name)
+
+
+def _commit_in_use(name: str) -> str | None:
+    """A model that is not pinned stays at the commit that this machine has, and does not change under a nightly job."""
+    file = hub.try_to_load_from_cache(name, WEIGHTS)
+    return Path(file).parent.name if isinstance(file, str) else None
 
 
 def _hash_files(path: Path) -> str:

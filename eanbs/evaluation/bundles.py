@@ -12,12 +12,13 @@ from eanbs.config import Source
 from eanbs.curation.folds import fewest_groups
 from eanbs.errors import EanbsError
 from eanbs.evaluation.labelled_table import LabelledTable
+from eanbs.evaluation.measuring import measure_bundle
 from eanbs.evaluation.report import Report
-from eanbs.evaluation.summary import FEWEST_GROUPS, summarise
+from eanbs.evaluation.summary import FEWEST_GROUPS
 from eanbs.files import claim_folder, remove, write_text
 from eanbs.metrics import Metrics
 from eanbs.scoring.batch import score_snapshot
-from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.scorer import Scorer
 from eanbs.sources.labels import label_meanings
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
@@ -31,7 +32,6 @@ _SENTENCES: dict[Difference, str] = {
     "within_noise": "The difference between the two models is within the noise.",
     "too_few": "These posts are too few to tell the two models apart.",
 }
-_CASE_OF_STATUS = {"ok": "both", "no_image": "text", "bad_image": "text", "no_text": "image"}
 
 
 class Evaluation(Metrics):
@@ -51,6 +51,7 @@ def evaluate_bundles(source: Source, scorers: Sequence[Scorer], folder: Path) ->
         snapshot.survey.require_right_image_root()
         if all(label is None for label in label_meanings(snapshot.survey.labels, source).values()):
             raise EanbsError(f"No post in {source.path} has a label. To score such posts, use `eanbs score`.")
+        snapshot.survey.warn()
         claim_folder(folder, "evaluation")
         for name in ("metrics.json", "report.html", "other_scores.parquet"):
             remove(folder / name)  # They must not outlive the scores that they describe.
@@ -64,27 +65,27 @@ def evaluate_bundles(source: Source, scorers: Sequence[Scorer], folder: Path) ->
 def _write_report(
     table: LabelledTable, scores: Sequence[pl.DataFrame], scorers: Sequence[Scorer], source: Path, folder: Path
 ) -> Evaluation:
+    posts = table.posts.with_columns(seen=False)
     # Two models are measured on the same posts: those that both can score.
     is_measured = pl.all_horizontal(pl.col("label").is_not_null(), *(each["p_fake"].is_not_null() for each in scores))
-    scored = [table.posts.hstack(each).filter(is_measured).with_columns(seen=False) for each in scores]
-    if scored[0].is_empty():
+    posts = posts.with_columns(label=pl.when(is_measured).then("label"))
+    if not posts["label"].count():
         raise EanbsError(f"No labelled post in {source} has anything that the model can score.")
-    if len(scorers) == 2:
-        scored[0] = scored[0].with_columns(other=scored[1]["p_fake"])
-    evaluation = _measure(scored[0], scorers[0])
+    first = measure_bundle(scorers[0], posts, scores[0], {"other": scores[1]["p_fake"]} if len(scorers) == 2 else {})
+    evaluation = _as_evaluation(first.metrics, scorers[0])
     about = {"Model": _name(scorers[0])}
     if len(scorers) == 2:
-        evaluation.other = _measure(scored[1], scorers[1])
-        evaluation.difference = _compare(evaluation, scored[0])
+        evaluation.other = _as_evaluation(measure_bundle(scorers[1], posts, scores[1], {}).metrics, scorers[1])
+        evaluation.difference = _compare(evaluation, first.posts)
         about |= {"Other model": _name(scorers[1]), "Difference": _SENTENCES[evaluation.difference]}
-    left_out = len(table.posts) - len(scored[0])
+    left_out = len(table.posts) - len(first.posts)
     about["Posts"] = source.name + (
         f", without {left_out:,} rows that have no label or nothing to score" if left_out else ""
     )
 
     manifest = Manifest.load(scorers[0].bundle)
     thresholds = manifest.policy.thresholds(scorers[0].fake_share)
-    Report(scored[0], evaluation, about, manifest.encoders, thresholds).write(folder / "report.html", table.image)
+    Report(first.posts, evaluation, about, manifest.encoders, thresholds).write(folder / "report.html", table.image)
     write_text(folder / "metrics.json", evaluation.model_dump_json(indent=1))
     auc = "no AUC, since they have one label" if evaluation.auc is None else f"an AUC of {evaluation.auc:.3f}"
     log.info("On %s posts the model has %s. %s", f"{evaluation.posts:,}", auc, about.get("Difference", ""))
@@ -93,18 +94,14 @@ def _write_report(
 
 
 def _score(posts: Snapshot, scorer: Scorer, file: Path) -> pl.DataFrame:
-    score_snapshot(posts, scorer, file)
-    case = pl.col("status").replace_strict(_CASE_OF_STATUS, default=None)
-    return pl.read_parquet(file).select("p_fake", "verdict", "familiar", case=case)
+    score_snapshot(posts, scorer.sharing("stills"), file)
+    return pl.read_parquet(file)
 
 
-def _measure(posts: pl.DataFrame, scorer: Scorer) -> Evaluation:
-    manifest = Manifest.load(scorer.bundle)
-    baselines = ("other", "majority") if "other" in posts.columns else ("majority",)
-    posts = posts.with_columns(majority=pl.mean("label"))
-    metrics = summarise(posts, baselines, manifest.policy.verdict_precision, "image" not in manifest.modalities)
+def _as_evaluation(metrics: Metrics, scorer: Scorer) -> Evaluation:
     # The report sets what the model's own training promised beside what these posts gave.
-    metrics.like_training, metrics.new_event = manifest.metrics.like_training, manifest.metrics.new_event
+    if promised := Manifest.load(scorer.bundle).metrics:
+        metrics.like_training, metrics.new_event = promised.like_training, promised.new_event
     return Evaluation(**dict(metrics), model=scorer.model)
 
 

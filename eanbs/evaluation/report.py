@@ -10,7 +10,7 @@ import polars as pl
 from PIL import Image
 
 from eanbs.curation.folds import fewest_groups
-from eanbs.encoders.origin import Origin
+from eanbs.encoders.contents import Origin
 from eanbs.evaluation.plots import plot_precision_recall, plot_reliability
 from eanbs.evaluation.summary import measure_posts
 from eanbs.metrics import Measures, Metrics

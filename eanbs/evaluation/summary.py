@@ -42,7 +42,6 @@ def summarise(all_posts: pl.DataFrame, baselines: Sequence[str], stated_precisio
         baselines=measured,
         conclusion=conclude(measured["majority"].lead, over_tfidf, fewest_groups(posts)),
         verdicts=_measure_verdicts(posts, stated_precision),
-        without_copies=measure_posts(posts),
         with_copies=measure_posts(all_posts),
         each_image_once=each_image_once(posts, p_fake),
         cases={case: measure_posts(posts.filter(case=case)) for case in CASES},

@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from eanbs.fact_checks.index import Description, load_table
+from eanbs.fact_checks.index import load_table, open_index
 from eanbs.fact_checks.reading import FactCheck
 from eanbs.fact_checks.search import MEASURES, Candidates, Search
 from eanbs.fact_checks.words import readable
 from eanbs.post import batched
-from eanbs.scoring.embedders import TextEmbedder
 
 TOP = 5
 COEFFICIENTS = Path(__file__).with_name("coefficients.json")
@@ -57,9 +56,9 @@ class Match:
 
 class Matcher:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.description = folder, Description.load(folder)
+        self.encoders = open_index(folder)
         self._checks, vectors = load_table(folder)
-        self._search, self._embedder = Search(self._checks, vectors), TextEmbedder(folder)
+        self._search, self._encoder = Search(self._checks, vectors), self.encoders.text_encoder()
         self._coefficients = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
 
     def match(self, texts: Sequence[str]) -> list[list[Match]]:
@@ -67,7 +66,7 @@ class Matcher:
         prepared = list(map(readable, texts))
         matches: dict[str, list[Match]] = {"": []}
         for batch in batched(filter(None, dict.fromkeys(prepared)), 128):
-            found = self._search.candidates(batch, self._embedder.embed(batch))
+            found = self._search.candidates(batch, self._encoder.unit_vectors(batch))
             matches.update(zip(batch, map(self._best, found), strict=True))
         return [matches[text] for text in prepared]
 

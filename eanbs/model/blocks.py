@@ -46,6 +46,11 @@ class Standardise(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.deviation
 
+    def then(self, layer: nn.Linear, x: Tensor) -> Tensor:
+        """Give `layer(self(x))`. It scales the weights instead of `x`, which is much less work for a large `x`."""
+        weight = layer.weight / self.deviation
+        return functional.linear(x, weight, layer.bias - weight @ self.mean)
+
 
 class Words(nn.Module):
     """Eq. 1. Only tokens of the training posts have a row of their own; the others share row 0."""

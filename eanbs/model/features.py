@@ -1,13 +1,17 @@
 """What a head knows about the encoders' outputs."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-from torch import Tensor
+from typing import TYPE_CHECKING
 
 from eanbs.post import Modality
 
-Inputs = dict[str, Tensor]
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Inputs = dict[str, "Tensor"]
 """A batch of posts. Beside every feature, it holds:
 
 - `input_ids` and `attention_mask` (B, m);

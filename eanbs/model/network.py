@@ -77,6 +77,14 @@ class Eanbs(Classifier):
         self.adversary = Adversary(fused_width, joint, sizes.events, adversary)
 
     def fuse(self, inputs: Inputs) -> Tensor:  # → R (B, 3c + q), then c for each extra feature and 1 for agreement
+        if torch.compiler.is_exporting() or not inputs["attention_mask"].is_cpu:
+            return self._fuse(inputs)
+        # One long text would make a processor pay for the padding of all the others. This changes no result.
+        groups = _short_and_long(inputs["attention_mask"])
+        fused = torch.cat([self._fuse(_take(inputs, rows)) for rows in groups])
+        return fused[torch.cat(groups).argsort()]
+
+    def _fuse(self, inputs: Inputs) -> Tensor:
         mask = inputs["attention_mask"] > 0
         has_text = inputs["text_mask"].unsqueeze(1) > 0
         has_image = inputs["image_mask"].unsqueeze(1) > 0
@@ -103,5 +111,21 @@ class Eanbs(Classifier):
         return self.scales[name](inputs[name])
 
     def _read_image(self, grid: Tensor, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:  # → v (B, c), S_f (B, q)
-        regions = self.project_regions(self.scales["regions"](grid.float()))  # Eq. 11–12
+        regions = self.scales["regions"].then(self.project_regions, grid.float())  # type: ignore[operator]  # Eq. 11–12
         return functional.leaky_relu(regions).mean(1), self.similarity(words, mask, unit(regions))
+
+
+def _short_and_long(mask: Tensor) -> list[Tensor]:  # (B, m) → the rows of each group
+    """Part a batch where that leaves the fewest tokens, if each part is padded to its own longest text."""
+    lengths, rows = mask.sum(1).sort(stable=True)
+    short = torch.arange(1, len(rows) + 1)
+    count = int((short * lengths + (len(rows) - short) * lengths[-1]).argmin()) + 1
+    return [group for group in (rows[:count], rows[count:]) if len(group)]
+
+
+def _take(inputs: Inputs, rows: Tensor) -> Inputs:
+    """Take some posts of a batch, without the padding that none of them needs."""
+    taken = {name: values.index_select(0, rows) for name, values in inputs.items()}
+    used = taken["attention_mask"].any(0).nonzero()
+    length = int(used.max()) + 1 if len(used) else 1
+    return taken | {name: taken[name][:, :length] for name in ("input_ids", "attention_mask")}

@@ -3,26 +3,30 @@
 import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 
-from eanbs.bundle import PARITY, Manifest, model_id
+from eanbs.bundle import Manifest, model_id
+from eanbs.cache import DiskCache
 from eanbs.config import Params
 from eanbs.copies.labelled import LabelledIndex
 from eanbs.curation.folds import is_learnt
-from eanbs.curation.posts import load_posts, raw_post
+from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.runtime import PARITY
 from eanbs.errors import EanbsError
-from eanbs.evaluation.measures import interval, leads, resample
+from eanbs.evaluation.measuring import measure_bundle, score_curated
 from eanbs.hashing import hash_file
+from eanbs.media.examiner import Examiner
+from eanbs.metrics import Metrics
 from eanbs.operations.releases import Release, Releases
-from eanbs.preprocessing.images import CORES, with_decoded
-from eanbs.scoring.detector import Detector
-from eanbs.scoring.embedders import CopyEmbedder
+from eanbs.post import UnusableImage
+from eanbs.preprocessing.images import CORES
+from eanbs.preprocessing.quality import QualityFilter
+from eanbs.scoring.scorer import Scorer
 from eanbs.training import baselines
 from eanbs.workspace import Workspace
 
@@ -76,37 +80,32 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
             evidence,
         )
 
-    scores = {
-        "candidate": _score(candidate, fair, shards),
-        "tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair),
-    }
+    scorer, rivals = Scorer.of(candidate.bundle), {"tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair)}
+    scores = _score(scorer, fair, shards)
     if current:
-        scores["current"] = _score(current, fair, shards)
+        rivals["current"] = _score(Scorer.of(current.bundle), fair, shards)["p_fake"].to_numpy()
     earlier_loss = json.loads(current.record.read_bytes()).get("loss", 0.0) if current else 0.0
-    return compare_scores(fair, scores, earlier_loss, evidence)
+    return compare(measure_bundle(scorer, fair, scores, rivals).metrics, earlier_loss, evidence)
 
 
-def compare_scores(
-    posts: pl.DataFrame, scores: dict[str, NDArray[np.float64]], earlier_loss: float, evidence: dict[str, Any]
-) -> dict[str, Any]:
+def compare(metrics: Metrics, earlier_loss: float, evidence: dict[str, Any]) -> dict[str, Any]:
     """Refuse a candidate that is worse than TF-IDF or the current release beyond the noise, or return the evidence.
 
     A release's `loss` is the AUC that it and the releases before it have given up since the best one. It counts
     against the next candidate, so that losses within the noise cannot add up.
     """
-    labels, groups, ours = posts["label"].to_numpy(), posts["group"].to_numpy(), scores["candidate"]
-    auc = {name: float(roc_auc_score(labels, each)) for name, each in scores.items()}
-    spread = interval(resample(labels, ours, groups)["auc"])
-    lead = {name: leads(labels, ours, each, groups)["auc"] for name, each in scores.items() if name != "candidate"}
+    rivals = {name: each for name, each in metrics.baselines.items() if name != "majority"}
+    auc = {name: each.auc or 0 for name, each in {"candidate": metrics, **rivals}.items()}
+    spread, lead = metrics.intervals["auc"], {name: each.lead["auc"] for name, each in rivals.items()}
     evidence = evidence | {
         "auc": auc,
         "interval": dict(spread),
         "lead": {name: dict(each) for name, each in lead.items()},
     }
-    measured = f"on {len(posts)} unseen posts its AUC is {auc['candidate']:.3f}"
+    measured = f"on {metrics.posts} unseen posts its AUC is {auc['candidate']:.3f}"
     if spread.low <= 0.5:
         raise Refused(f"{measured}, which is not clearly above the majority class's 0.5.", evidence)
-    if "current" in scores:
+    if "current" in rivals:
         evidence["loss"] = max(0.0, earlier_loss + auc["current"] - auc["candidate"])
         if lead["current"].high < 0:
             raise Refused(f"{measured}, clearly below the current release's {auc['current']:.3f}.", evidence)
@@ -129,11 +128,18 @@ def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | No
     known = pl.col("key").is_in(keys.implode()).any().over("group")
     fair = posts.filter(~pl.col("seen") & ~known, split="test").head(MAX_POSTS)
     # What the current release learnt from may have left the sources since, so its own index is searched.
-    learnt, embedder = LabelledIndex(current.labelled, keys.to_arrow()), CopyEmbedder(current.bundle)
+    learnt, encoders = (
+        LabelledIndex(current.labelled, keys.to_arrow()),
+        EncoderFolder(current.bundle, Manifest.load(current.bundle)),
+    )
+    examiner = Examiner(DiskCache(), QualityFilter(min_side=1), None, encoders.copy_encoder())
 
     def copies_a_picture(still: dict[str, str]) -> bool:
-        content = shards.content(still["key"])
-        return bool(learnt.with_picture(with_decoded(content, embedder.embed), lambda: content, still["words"], 1))
+        try:
+            (embedded,) = examiner.look(shards.content(still["key"])).stills
+        except UnusableImage:  # A video's later frames are not checked in curation, and this one shows nothing.
+            return False
+        return bool(learnt.with_picture(replace(embedded, words=still["words"]), enough=1))
 
     def is_traced(post: dict[str, Any]) -> bool:
         return bool(learnt.with_text(post["text"], post["words"])) or any(map(copies_a_picture, post["stills"]))
@@ -143,9 +149,6 @@ def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | No
     return fair.filter(~pl.col("group").is_in(fair["group"].filter(traced).implode()))
 
 
-def _score(model: Release, posts: pl.DataFrame, shards: Shards) -> NDArray[np.float64]:
-    """Score posts as the daily job would. A post that a model cannot read counts as a toss-up."""
-    raw = (raw_post(text, image, shards) for text, image in posts.select("text", "image").iter_rows())
-    return np.array(
-        [0.5 if each.p_fake is None else each.p_fake for each in Detector.load(model.bundle).score_posts(raw)]
-    )
+def _score(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
+    """A post that a model cannot read counts as a toss-up, so that reading less earns it nothing."""
+    return score_curated(scorer, posts, shards).with_columns(pl.col("p_fake").fill_null(0.5))

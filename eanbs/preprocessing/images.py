@@ -4,9 +4,8 @@ import io
 import math
 import os
 import struct
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +20,9 @@ MAX_PIXELS = 80_000_000
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 DRAFT_SIDE = 360
 """A JPEG can be decoded at a half, a quarter or an eighth of its size. By default its sides stay at least this long."""
+
+DECODING = (__name__, "eanbs.preprocessing.formats", "eanbs.preprocessing.video")
+"""These modules decide which pixels a file gives."""
 
 _BAND_PIXELS = 4_000_000
 _WHOLE_SIZE = "eanbs_whole_size"
@@ -38,27 +40,27 @@ _UPRIGHT: dict[object, Image.Transpose] = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Our own, lower limit speaks first, and broken metadata beside good pixels is no concern of the user's.
-warnings.filterwarnings("ignore", module=r"PIL\.")
 
+@contextmanager
+def decoded(content: bytes | Image.Image, side: int | None = DRAFT_SIDE) -> Iterator[Image.Image]:
+    """Yield an image's first frame, upright, in RGB and on white. The block must leave it as it is.
 
-def with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T], side: int | None = DRAFT_SIDE) -> T:
-    """Decode an image, and return the smaller thing that `reduce` makes of it.
-
-    `reduce` gets the first frame, upright, in RGB and on white, and must leave it as it is. A large JPEG comes shrunk
-    to no less than `side`, which is several times faster, unless that is None.
-    A thread waits here while others hold too many pixels, so `reduce` must not decode another image.
+    A large JPEG comes shrunk to no less than `side`, which is several times faster, unless that is None.
+    A thread waits here while others hold too many pixels, so the block must not decode another image.
     """
-    try:
-        return _with_decoded(content, reduce, side)
-    except UnusableImage as error:
-        # Pillow refuses a PNG with a broken colour profile or comment, though viewers show it.
-        if error.problem is not ImageProblem.UNREADABLE or not (bare := without_png_metadata(content)):
-            raise
-    return _with_decoded(bare, reduce, side)
+    with ExitStack() as budget:
+        try:
+            image = _decode(content, side, budget)
+        except UnusableImage as error:
+            # Pillow refuses a PNG with a broken colour profile or comment, though viewers show it.
+            if error.problem is not ImageProblem.UNREADABLE or not (bare := without_png_metadata(content)):
+                raise
+            budget.close()
+            image = _decode(bare, side, budget)
+        yield image
 
 
-def _with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T], side: int | None) -> T:
+def _decode(content: bytes | Image.Image, side: int | None, budget: ExitStack) -> Image.Image:
     with _as_unusable():
         if isinstance(content, bytes) and len(content) > MAX_BYTES:
             raise UnusableImage(ImageProblem.TOO_LARGE)
@@ -68,16 +70,19 @@ def _with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], 
         raise UnusableImage(ImageProblem.TOO_LARGE)
     is_shrunk = isinstance(content, bytes) and side and image.draft(None, (side, side))
     # A progressive JPEG is held whole while it is decoded, however small the result.
-    with _PIXELS.holding(math.prod(whole if image.info.get("progressive") else image.size)):
-        try:
-            with _as_unusable():
-                image.load()
-                image = _as_viewed(image)
-            if is_shrunk:
-                image.info[_WHOLE_SIZE] = whole
-            return reduce(image)
-        finally:
-            del image  # An error's traceback would keep the pixels.
+    budget.enter_context(_PIXELS.holding(math.prod(whole if image.info.get("progressive") else image.size)))
+    with _as_unusable():
+        image.load()
+        image = _as_viewed(image)
+    if is_shrunk:
+        image.info[_WHOLE_SIZE] = whole
+    return image
+
+
+def with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T], side: int | None = DRAFT_SIDE) -> T:
+    """Decode an image, and return the smaller thing that `reduce` makes of it."""
+    with decoded(content, side) as image:
+        return reduce(image)
 
 
 def decode(content: bytes | Image.Image, side: int | None = None) -> Image.Image:

@@ -1,5 +1,6 @@
 """Make all the arrays that a model takes."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from tokenizers import Tokenizer
 
-from eanbs.preprocessing.images import decode
+from eanbs.preprocessing.images import DRAFT_SIDE, decode
 from eanbs.preprocessing.ngrams import ngram_ids
 from eanbs.preprocessing.picture_words import WordReader, stored_models, with_words
 from eanbs.preprocessing.pixels import PixelFormat
@@ -42,7 +43,7 @@ class InputFormat:
     @property
     def decoded_side(self) -> int | None:
         """How far a large JPEG may be shrunk while it is decoded, if at all."""
-        return max(format.decoded_side or 0 for format in self.pixel_formats.values()) or None
+        return max((format.decoded_side or 0 for format in self.pixel_formats.values()), default=DRAFT_SIDE) or None
 
 
 class Preprocessor:
@@ -53,11 +54,13 @@ class Preprocessor:
         self._folder = folder
         self.word_reader = WordReader(stored_models(folder)) if format.reads_words else None
         self._tokenizers: dict[TokenFormat, Tokenizer] = {}
+        self._loading = threading.Lock()
 
     def tokenizer(self, format: TokenFormat = WORDS) -> Tokenizer:
         """Load a tokenizer on its first use, since a large one takes a second and training needs only one."""
-        if format not in self._tokenizers:
-            self._tokenizers[format] = Tokenizer.from_file(str(self._folder / format.tokenizer_file))
+        with self._loading:
+            if format not in self._tokenizers:
+                self._tokenizers[format] = Tokenizer.from_file(str(self._folder / format.tokenizer_file))
         return self._tokenizers[format]
 
     @property
@@ -75,12 +78,13 @@ class Preprocessor:
     def decode(self, content: bytes) -> Image.Image:
         return decode(content, self.format.decoded_side)
 
-    def count_tokens(self, cleaned: Sequence[str]) -> list[int]:
-        tokenizer = self.tokenizer()
-        return [len(tokenizer.encode(text)) for text in cleaned]
-
     def token_inputs(self, format: TokenFormat, cleaned: Sequence[str]) -> Arrays:
         return format.inputs(self.tokenizer(format), cleaned)
+
+    def inputs_for(
+        self, format: TokenFormat | PixelFormat, cleaned: Sequence[str], images: Sequence[Image.Image | None]
+    ) -> Arrays:
+        return self.token_inputs(format, cleaned) if isinstance(format, TokenFormat) else format.inputs(images)
 
     def head_inputs(self, cleaned: Sequence[str], has_image: Sequence[bool], ngrams: bool) -> Arrays:
         """Make what the head takes beside the encoders' outputs. Only a model with a blend takes `ngrams`."""
@@ -95,8 +99,6 @@ class Preprocessor:
         """Make every input that a graph of the bundle may take, from raw texts and decoded images."""
         cleaned = [self.clean(text) for text in texts]
         arrays = self.head_inputs(cleaned, [image is not None for image in images], ngrams=True)
-        for token_format in self.format.token_formats.values():
-            arrays |= self.token_inputs(token_format, cleaned)
-        for pixel_format in self.format.pixel_formats.values():
-            arrays |= pixel_format.inputs(images)
+        for format in self.format.encoders.values():
+            arrays |= self.inputs_for(format, cleaned, images)
         return arrays

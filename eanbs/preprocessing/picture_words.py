@@ -3,20 +3,24 @@
 import shutil
 import threading
 from importlib import resources
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from eanbs.hashing import hash_file
 from eanbs.preprocessing.images import with_decoded
 from eanbs.preprocessing.text import MAX_CHARACTERS
 from eanbs.preprocessing.wordiness import is_mostly_words
+from eanbs.source_code import code_hash
 
 _MODELS = {"Det": "PP-OCRv6_det_small.onnx", "Rec": "PP-OCRv6_rec_small.onnx"}
 _PIXELS = 640 * 480
 _MAX_SIDE = 1600
-_DECODED_SIDE = 640
+DECODED_SIDE = 640
+"""A JPEG must be decoded at least this large to be read."""
 _MAX_LENGTH = 120
 """Lines are read until their lengths, each in units of its height, add up to this. That is about 350 letters."""
 _MIN_CONFIDENCE = 0.9
@@ -37,10 +41,9 @@ def stored_models(folder: Path) -> dict[str, Path]:
     return {step: folder / f"ocr.{step.lower()}.onnx" for step in _MODELS}
 
 
-def store_models(folder: Path) -> None:
+def store_models(folder: Path) -> list[Path]:
     """Copy the networks into a bundle or an index, which then no longer depends on those that are installed."""
-    for source, target in zip(installed_models().values(), stored_models(folder).values(), strict=True):
-        shutil.copyfile(source, target)
+    return list(map(shutil.copyfile, installed_models().values(), stored_models(folder).values()))
 
 
 class WordReader:
@@ -49,17 +52,23 @@ class WordReader:
         self._ocr: Any = None
         self._loading = threading.Lock()
 
+    @property
+    def identity(self) -> str:
+        """Name all that decides the words of a picture."""
+        code = code_hash(__name__, is_mostly_words.__module__)
+        return " ".join([*map(hash_file, self._models.values()), version("rapidocr"), code])
+
     def read(self, content: bytes | Image.Image) -> str:
         """Return the words of a picture that is mostly words, and otherwise nothing."""
-        return self.read_wordy(content) if with_decoded(content, is_mostly_words) else ""
+        return with_decoded(content, self.read_wordy, DECODED_SIDE) if with_decoded(content, is_mostly_words) else ""
 
-    def read_wordy(self, content: bytes | Image.Image) -> str:
+    def read_wordy(self, image: Image.Image) -> str:
         """Read a picture that has passed `is_mostly_words`."""
         from rapidocr.main import RapidOCRError  # It is slow to import, and most pictures never get here.
 
         ocr = self._load()
         try:
-            lines, _ = ocr.detect_and_crop(with_decoded(content, _shrunk_bgr, _DECODED_SIDE), {})
+            lines, _ = ocr.detect_and_crop(_shrunk_bgr(image), {})
             result = ocr.recognize_txt(_first_lines(lines))
         except RapidOCRError:  # This is how it says that it found no words.
             return ""

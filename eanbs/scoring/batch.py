@@ -1,28 +1,32 @@
-"""Score a source's posts into a file, in chunks that outlive a kill."""
+"""Score a source's posts into a file."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-import pyarrow as pa
-
 from eanbs.config import Source
-from eanbs.errors import EanbsError, Option
-from eanbs.files import replacing
+from eanbs.jobs.frame import Tables, posts_for, run_job
+from eanbs.jobs.output import Output
 from eanbs.post import ImageProblem
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
-from eanbs.scoring.carried import Carried
-from eanbs.scoring.chunks import Scorer
-from eanbs.scoring.outputs import require_replaceable, writer_for
-from eanbs.scoring.parts import parts_of
-from eanbs.scoring.resuming import fill_parts
+from eanbs.scoring.columns import SCHEMA, Carried
+from eanbs.scoring.scorer import Scorer
 from eanbs.sources.locations import locate
 from eanbs.sources.reader import FOR_SCORING, Reader
-from eanbs.sources.snapshot import Snapshot, take_snapshot
+from eanbs.sources.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
+
+_FIRST_COLUMNS = frozenset(SCHEMA.names[:7])
+"""Every release has written these."""
+
+
+def scores_output(path: Path, keep: Sequence[str] | None = ()) -> Output:
+    """Describe a file of scores with the columns to `keep`. None means that it may have any."""
+    allowed = None if keep is None else frozenset((*SCHEMA.names, *Carried.of(("url", "reach"), keep).cells))
+    return Output(path, "scores", _FIRST_COLUMNS, allowed)
 
 
 def score_file(
@@ -30,48 +34,30 @@ def score_file(
 ) -> Counter[str]:
     """Write one row for each input row, in order, and return the count of each status."""
     out = locate(destination)
-    reader = Reader(source, Path(), FOR_SCORING, keep)
-    if reader.would_read(out):
-        raise EanbsError(f"{out} is the input, or lies among its tables. Choose another ", Option("out"), ".")
-    require_replaceable(out, Carried.of((), keep).cells)
-    with take_snapshot(reader) as posts:
-        posts.survey.require_right_image_root()
+    with posts_for(Reader(source, Path(), FOR_SCORING, keep), scores_output(out, keep)) as posts:
         return score_snapshot(posts, scorer, out, scheduler)
 
 
 def score_snapshot(posts: Snapshot, scorer: Scorer, out: Path, scheduler: str | None = None) -> Counter[str]:
-    posts.survey.warn()
-    with parts_of(out) as parts:
-        if not scheduler:
-            detector = scorer.detector()
-            log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)
-        names = fill_parts(posts, scorer, parts, scheduler)
-        carried = Carried.of(posts.survey.roles, posts.reader.keep)
-        require_replaceable(out, carried.cells)  # The job may have taken hours.
-        return _join_parts(_with_carried(map(parts.read, names), posts, carried), parts.draft(), out)
-
-
-def _with_carried(tables: Iterator[pa.Table], posts: Snapshot, carried: Carried) -> Iterator[pa.Table]:
-    rows = iter(posts)
-    for table in tables:
-        yield carried.append_to(table, [row.cells for row in islice(rows, len(table))]) if carried.cells else table
-
-
-def _join_parts(parts: Iterator[pa.Table], draft_path: Path, out: Path) -> Counter[str]:
+    if not scheduler:
+        detector = scorer.detector()
+        log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)
+    carried = Carried.of(posts.survey.roles, posts.reader.keep)
     statuses: Counter[str] = Counter()
     familiar: Counter[bool | None] = Counter()
     devices, problems = set(), set()
 
-    def tables() -> Iterator[pa.Table]:
-        for table in parts:
+    def finish(tables: Tables) -> Tables:
+        rows = iter(posts)
+        for table in tables:
             problems.update(table["image_problem"].unique().to_pylist())
             statuses.update(table["status"].to_pylist())
             familiar.update(table["familiar"].to_pylist())
             devices.add(table.schema.metadata[b"ran"].decode())
-            yield table.replace_schema_metadata()
+            cells = [row.cells for row in islice(rows, len(table))] if carried.cells else []
+            yield carried.append_to(table.replace_schema_metadata(), cells)
 
-    with replacing(out, draft_path) as draft, draft.open("wb") as file:
-        writer_for(out)(tables(), file)
+    run_job(scorer, posts, scores_output(out, posts.reader.keep), scheduler, finish)
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
     log.info("Wrote %s, scored on %s: %s", out, " and ".join(sorted(devices)), counts)
     if ImageProblem.UNSUPPORTED.value in problems:

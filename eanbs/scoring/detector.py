@@ -1,20 +1,18 @@
 """The Python interface to a bundle."""
 
-import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar, cast, get_args
+from typing import Any, Literal, TypeVar, cast
 
-from eanbs.bundle import Manifest, Precision, model_id
-from eanbs.errors import EanbsError, Option
+from eanbs.bundle import Manifest, model_id
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.runtime import start_on
+from eanbs.errors import EanbsError
 from eanbs.post import ImageContent, Post, case_of
-from eanbs.scoring.engine import Engine, Outcome
-from eanbs.scoring.runtime import Device, NoCuda, gpu_present
+from eanbs.scoring.engine import Engine, Outcome, Sharing
 from eanbs.verdicts import Verdict
-
-log = logging.getLogger(__name__)
 
 ImageLike = str | os.PathLike[str] | ImageContent
 Images = ImageLike | Sequence[ImageLike] | None
@@ -38,12 +36,10 @@ class Score:
 
 
 class Detector:
-    def __init__(
-        self, folder: Path, manifest: Manifest, device: Device, precision: str, fake_share: float | None
-    ) -> None:
-        self.manifest, self.model, self.device = manifest, model_id(folder), device
+    def __init__(self, folder: Path, manifest: Manifest, engine: Engine, fake_share: float | None) -> None:
+        self.manifest, self.model, self._engine = manifest, model_id(folder), engine
+        self.encoders, self.device, self.precision = engine.encoders, engine.encoders.device, engine.encoders.precision
         self.thresholds = manifest.policy.thresholds(fake_share)
-        self._engine, self.precision = _start_engine(folder, manifest, device, precision)
 
     @classmethod
     def load(
@@ -52,25 +48,19 @@ class Detector:
         device: str = "auto",
         precision: str = "auto",
         fake_share: float | None = None,
+        *,
+        shares: Sharing = "nothing",
     ) -> "Detector":
         """Load a bundle. `auto` means CUDA where it works, and the fastest precision that passed its checks.
 
         `fake_share` is the share of fakes expected among the posts to score. It moves the verdicts, not `p_fake`.
         """
-        for value, choices in ((device, get_args(Device)), (precision, get_args(Precision))):
-            if value not in ("auto", *choices):
-                raise EanbsError(f"There is no {value!r}. Choose from: auto, {', '.join(choices)}.")
         folder = Path(bundle).resolve()
         manifest = Manifest.load(folder)
         manifest.verify(folder)
-        if device == "cuda" or (device == "auto" and precision != "int8" and gpu_present()):
-            try:
-                return cls(folder, manifest, "cuda", precision, fake_share)
-            except NoCuda as error:
-                if device == "cuda":
-                    raise
-                log.warning("There is a GPU, but %s. Scoring on the CPU.", error.cause)
-        return cls(folder, manifest, "cpu", precision, fake_share)
+        stored = EncoderFolder(folder, manifest)
+        device = "cpu" if (device, precision) == ("auto", "int8") else device
+        return cls(folder, manifest, start_on(device, lambda each: Engine(stored, each, precision, shares)), fake_share)
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
         """Score one post. `image` is a path, a file's bytes or a Pillow image. Of a list, the first usable counts."""
@@ -119,29 +109,6 @@ class Detector:
         verdict = self.thresholds[case].verdict(p_fake, familiar)
         agreement = outcome.outputs.get("agreement") if status == "ok" else None
         return Score(p_fake, verdict, status, agreement, problem, self.model, familiar)
-
-
-def _start_engine(folder: Path, manifest: Manifest, device: Device, precision: str) -> tuple[Engine, Precision]:
-    wanted: Precision = "fp16" if precision == "fp16" or (precision == "auto" and device == "cuda") else "int8"
-    if precision == "int8" and device == "cuda":
-        raise EanbsError(
-            "int8 runs on the CPU. Use ", Option("device", "cpu"), ", or ", Option("precision", "fp16"), "."
-        )
-    variant = manifest.variants.get(wanted)
-    if precision != "fp32" and variant and variant.shipped:
-        engine = Engine(folder, manifest, device, wanted)
-        # int8 kernels differ between processors, and fp16 can overflow.
-        if all(error <= 1.5 * variant.probe_errors[name] + 0.02 for name, error in engine.probe_errors.items()):
-            return engine, wanted
-        problem = f"{wanted} fails the bundle's probes on this machine."
-        if precision != "auto":
-            raise EanbsError(f"{problem} Use ", Option("precision", "fp32"), ".")
-        log.warning("%s Scoring at fp32.", problem)
-    elif precision == wanted:
-        raise EanbsError(
-            f"{folder} has no {wanted}: it strayed too far at export. Use ", Option("precision", "fp32"), "."
-        )
-    return Engine(folder, manifest, device, "fp32"), "fp32"
 
 
 def _as_post(post: tuple[str | None, Images] | Mapping[str, Any]) -> Post:

@@ -1,21 +1,17 @@
-"""Read the posts in a pandas, Polars or Arrow table, and hand their scores back in a table of the same kind.
+"""Read the posts in a data frame, and hand their scores back in a frame of the same kind."""
 
-Neither pandas nor Polars is imported here. A caller who has such a table has the library too.
-"""
-
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import narwhals as nw
 import pyarrow as pa
 
 from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.post import Post
-from eanbs.scoring.carried import Carried
-from eanbs.scoring.outputs import SCHEMA
+from eanbs.scoring.columns import SCHEMA, Carried
 from eanbs.sources.cells import Cells
 from eanbs.sources.columns import Columns
 from eanbs.sources.image_files import ImageRoot
@@ -32,17 +28,14 @@ def score_frame(
     columns: Mapping[str, str],
     keep: Sequence[str],
 ) -> Any:
-    library = type(table).__module__.partition(".")[0]
-    if library != "pandas" and not hasattr(table, "__arrow_c_stream__"):
-        raise EanbsError(f"predict_table takes a pandas, Polars or Arrow table, not a {type(table).__name__}.")
-    records = _pandas_records(table) if library == "pandas" else _arrow_records(pa.table(table))
+    frame = _as_frame(table)
     named = Source.checked({"path": "", "columns": columns}).columns
     wanted = Columns(("text",), ("id", "image", "url", "reach"), named, tuple(keep))
     root = ImageRoot(images) if images else ImageRoot(Path(), confined=False)
     rows: list[Cells] = []
 
     def posts() -> Iterator[Post]:
-        for cells in read_records(records, wanted, "The table") if len(table) else ():
+        for cells in read_records(lambda: _records(frame), wanted, "The table") if len(frame) else ():
             yield Post(cells.get("text", ""), root.files_in_cell(cells.pop("image", "")))
             rows.append(cells)
 
@@ -51,21 +44,27 @@ def score_frame(
         result["id"] = cells.get("id", str(number))
     roles = {key for cells in rows for key in cells}
     scores = Carried.of(roles, keep).append_to(pa.Table.from_pylist(results, SCHEMA), rows)
-    if library == "pandas":
-        return scores.to_pandas().set_axis(table.index)
-    return sys.modules["polars"].from_arrow(scores) if library == "polars" else scores
+    result = nw.from_arrow(scores, backend=frame.implementation).to_native()
+    index = nw.maybe_get_index(frame)
+    return result if index is None else result.set_axis(index)
 
 
-def _arrow_records(table: pa.Table) -> Callable[[], Iterator[Record]]:
-    return lambda: (record for batch in table.to_batches(_ROWS_AT_ONCE) for record in batch.to_pylist())
+def _as_frame(table: Any) -> nw.DataFrame[Any]:
+    if isinstance(frame := nw.from_native(table, eager_only=True, pass_through=True), nw.DataFrame):
+        return frame
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise EanbsError(f"predict_table takes a pandas, Polars or Arrow table, not a {type(table).__name__}.")
+    return nw.from_native(pa.table(table), eager_only=True)
 
 
-def _pandas_records(frame: Any) -> Callable[[], Iterator[Record]]:
+def _records(frame: nw.DataFrame[Any]) -> Iterator[Record]:
     """Go through a frame's own values, since Arrow cannot hold a Pillow image or a column of mixed types."""
-    names = list(map(str, frame.columns))
-    values = frame.astype(object).where(frame.notna(), None)
+    for start in range(0, len(frame), _ROWS_AT_ONCE):
+        columns = {str(column.name): _plain(column) for column in frame[start : start + _ROWS_AT_ONCE].iter_columns()}
+        yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else value
 
-    return lambda: (dict(zip(names, map(plain, row), strict=True)) for row in values.itertuples(index=False))
+def _plain(column: nw.Series[Any]) -> list[Any]:
+    """pandas has several marks for an empty cell, and holds a list as an array."""
+    values = (value.tolist() if hasattr(value, "tolist") else value for value in column.to_list())
+    return [None if is_empty else value for value, is_empty in zip(values, column.is_null(), strict=True)]

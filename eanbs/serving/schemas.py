@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from eanbs.encoders.origin import Origin
+from eanbs.encoders.contents import Origin
 from eanbs.metrics import Metrics
 from eanbs.post import Case
 from eanbs.scoring.detector import Score
@@ -42,7 +42,7 @@ class Identity(BaseModel):
     data_revision: str
     encoders: dict[str, Origin]
     thresholds: dict[Case, Thresholds]
-    metrics: Metrics
+    metrics: Metrics | None
 
 
 class Message(BaseModel):

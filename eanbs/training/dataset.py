@@ -8,31 +8,13 @@ import numpy as np
 import polars as pl
 import torch
 from numpy.typing import NDArray
-from pydantic import BaseModel
 
 from eanbs.curation.posts import load_posts
-from eanbs.encoders.origin import Origin
-from eanbs.model.features import Feature, Inputs
+from eanbs.model.features import Feature, Inputs, vector_features
 from eanbs.post import MODALITIES, Case, Modality
-from eanbs.preprocessing.inputs import InputFormat, Preprocessor
+from eanbs.preprocessing.inputs import Preprocessor
+from eanbs.training.description import Description
 from eanbs.workspace import Workspace
-
-WORD_WIDTH = 128
-
-
-class Description(BaseModel):
-    """How the stored features were made."""
-
-    format: InputFormat
-    encoders: dict[str, Origin]
-    features: tuple[Feature, ...]
-
-    @classmethod
-    def load(cls, folder: Path) -> "Description":
-        return cls.model_validate_json((folder / "description.json").read_bytes())
-
-    def save(self, folder: Path) -> None:
-        (folder / "description.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
 
 def row_column(modality: Modality) -> str:
@@ -70,6 +52,10 @@ class Dataset:
     def with_features(self, names: Collection[str]) -> "Dataset":
         """Leave out the other features, so that a batch reads less."""
         return replace(self, features={each: array for each, array in self.features.items() if each.name in names})
+
+    def without_regions(self) -> "Dataset":
+        """Leave the regions out, unless they are all that the image encoder gives."""
+        return self.with_features([feature.name for feature in vector_features(list(self.features))])
 
     def __len__(self) -> int:
         return len(self.posts)

@@ -13,7 +13,8 @@ from eanbs.config import Params
 from eanbs.model.blocks import Standardise, Words
 from eanbs.model.features import Feature
 from eanbs.model.network import Sizes
-from eanbs.training.dataset import WORD_WIDTH, Dataset, row_column
+from eanbs.training.dataset import Dataset, row_column
+from eanbs.training.description import WORD_WIDTH
 
 CLUSTERS = 10
 """The number of events to find where the data names none."""

@@ -17,6 +17,7 @@ from eanbs.config import Train
 from eanbs.errors import EanbsError
 from eanbs.model.network import Classifier, Inputs
 from eanbs.training.dataset import Dataset
+from eanbs.training.device import training_device
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Epoch:
 
 def make_repeatable(seed: int) -> None:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this.
-    torch.use_deterministic_algorithms(torch.cuda.is_available(), warn_only=True)
+    torch.use_deterministic_algorithms(training_device().type == "cuda", warn_only=True)
     torch.manual_seed(seed)
 
 
@@ -99,6 +100,13 @@ def hide_modalities(inputs: Inputs, rate: float) -> Inputs:
     draw = torch.rand(len(both)).to(both.device)
     text, image = both & (draw < rate / 2), both & (draw > 1 - rate / 2)
     return {**inputs, "text_mask": inputs["text_mask"] * ~text, "image_mask": inputs["image_mask"] * ~image}
+
+
+class SideBySide(nn.ModuleList):
+    """Gives several models' answers, so that their posts are read only once."""
+
+    def forward(self, inputs: Inputs) -> Tensor:  # → (B, models)
+        return torch.stack([model(inputs) for model in self], 1)
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ from eanbs.training.baselines import LINEAR_SAMPLE
 from eanbs.training.blend import NewStorySettings, fit_ngrams
 from eanbs.training.dataset import Dataset
 from eanbs.training.familiarity import fit_familiarity
-from eanbs.training.loop import make_repeatable, predict
+from eanbs.training.loop import SideBySide, make_repeatable, predict
 from eanbs.training.one_fold import train_network
 from eanbs.training.ridge import Ridge
 from eanbs.training.stories import Story, hold_out_stories
@@ -44,7 +44,10 @@ def study_new_stories(
     else:
         settings = NewStorySettings()
         aucs = [_try_a_network(story, params) for story in stories]
-    margins = [predict(fit_familiarity(story.training, modalities), story.held_out) for story in stories]
+    margins = [
+        predict(fit_familiarity(story.training, modalities), story.held_out.without_regions(), ngrams=False)
+        for story in stories
+    ]
     return settings, Estimate(
         method=method,
         posts=sum(len(story.held_out) for story in stories),
@@ -56,17 +59,14 @@ def study_new_stories(
 
 def _try_each_setting(story: Story) -> dict[NewStorySettings, float]:
     """Return the held-out story's AUC under each setting."""
-    by_ngrams = predict(fit_ngrams(story.training), story.held_out.with_features([]))
-    ridge = Ridge(story.training)
-    aucs = {}
-    for penalty, within_events in product(_PENALTIES, (False, True)):
-        model = ridge.solve(penalty, within_events)
-        held_out = story.held_out.with_features([feature.name for feature in model.features])
-        by_vectors = predict(model, held_out, ngrams=False)
-        for weight in _NGRAM_WEIGHTS:
-            settings = NewStorySettings(penalty, within_events, weight)
-            aucs[settings] = roc_auc_score(held_out.labels, by_vectors + weight * by_ngrams)
-    return aucs
+    ridge, choices = Ridge(story.training), list(product(_PENALTIES, (False, True)))
+    models = SideBySide([fit_ngrams(story.training), *(ridge.solve(*choice) for choice in choices)])
+    by_ngrams, *by_each_ridge = predict(models, story.held_out.without_regions()).T
+    return {
+        NewStorySettings(*choice, weight): roc_auc_score(story.held_out.labels, by_vectors + weight * by_ngrams)
+        for choice, by_vectors in zip(choices, by_each_ridge, strict=True)
+        for weight in _NGRAM_WEIGHTS
+    }
 
 
 def _try_a_network(story: Story, params: Params) -> float:

@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 from torch import nn
 
 from eanbs.config import Params
 from eanbs.curation.folds import is_new_to
-from eanbs.encoders.frozen import best_device
 from eanbs.model.familiarity import Familiarity
 from eanbs.model.network import Eanbs, Sizes
 from eanbs.post import CASES, Case, Modality
 from eanbs.training.blend import NewStorySettings, fit_linear
 from eanbs.training.dataset import Dataset
+from eanbs.training.device import training_device
 from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.initial_state import InitialState
-from eanbs.training.loop import Epoch, fit, predict
+from eanbs.training.loop import Epoch, SideBySide, fit, predict
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def train_network(training: Dataset, validation: Dataset, params: Params) -> tup
     state = InitialState.learn(training, params)
     network = Eanbs(state.sizes, params.model, params.train.adversary)
     state.apply(network)
-    return network, state.sizes, fit(network.to(best_device()), training, state.events, validation, params.train)
+    return network, state.sizes, fit(network.to(training_device()), training, state.events, validation, params.train)
 
 
 def train_fold(
@@ -43,16 +42,16 @@ def train_fold(
 ) -> TrainedFold:
     network, sizes, epochs = train_network(training, held_out, params)
     linear = fit_linear(training, new_story) if params.model.blend else nn.ModuleList()
-    models = [network, *linear.to(best_device())]
     familiarity = fit_familiarity(training, modalities)
+    together = SideBySide([network, *linear, familiarity]).to(training_device())
     new_posts = held_out.where(is_new_to(training.posts))
     results = {}
     for case in _trained_cases(modalities, params):
         if len(shown := new_posts.only(case)):
-            logits = np.stack([predict(model, shown) for model in models], 1)
-            margin = predict(familiarity, shown, ngrams=False)
+            answers = predict(together, shown)
+            logits, margin = answers[:, :-1], answers[:, -1]
             results[case] = shown.posts.select("key", "label", "group", opinions=logits, margin=margin)
-    return TrainedFold(network.cpu(), sizes, linear.cpu(), familiarity, epochs, results)
+    return TrainedFold(network.cpu(), sizes, linear.cpu(), familiarity.cpu(), epochs, results)
 
 
 def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[Case]:

@@ -2,7 +2,9 @@
 
 import copy
 
+import numpy as np
 import torch
+from scipy import linalg
 
 from eanbs.curation.folds import post_weights
 from eanbs.model.linear import VectorModel
@@ -35,7 +37,7 @@ class Ridge:
         self._gram = torch.zeros(width, width)
         self._moment = torch.zeros(width)
         event_vectors = torch.zeros(int(events.max()) + 1, width)
-        training = training.with_features([feature.name for feature in model.features])
+        training = training.without_regions()
         for rows in torch.arange(len(training)).split(256):
             vectors = model.vectors(training.inputs(rows.numpy(), torch.device("cpu")))
             weighted = vectors * weights[rows, None]
@@ -49,12 +51,14 @@ class Ridge:
 
     def solve(self, penalty: float, within_events: bool = False) -> VectorModel:
         """Fit a model. `within_events` takes each event's mean off first, so that knowing the event earns nothing."""
-        gram, moment = self._gram + penalty * torch.eye(len(self._gram)), self._moment
+        gram, moment = self._gram.clone(), self._moment
+        gram.diagonal().add_(penalty)
         if within_events:
-            gram, moment = gram - self._gram_between_events, moment - self._moment_between_events
+            gram, moment = gram.sub_(self._gram_between_events), moment - self._moment_between_events
         model = copy.deepcopy(self._unfitted)
-        modalities = [feature.modality for feature in model.features for _ in range(feature.width)]
+        modalities = np.array([feature.modality for feature in model.features for _ in range(feature.width)])
         for number, case in enumerate(CASES):
-            used = torch.tensor([case in (modality, "both") for modality in modalities])
-            model.coefficients[number, used] = torch.linalg.solve(gram[used][:, used], moment[used])
+            used = np.flatnonzero((modalities == case) | (case == "both"))
+            factor = linalg.cho_factor(gram.numpy()[used][:, used], overwrite_a=True, check_finite=False)
+            model.coefficients[number, used] = torch.from_numpy(linalg.cho_solve(factor, moment.numpy()[used]))
         return model

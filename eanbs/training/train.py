@@ -10,12 +10,12 @@ from torch import nn
 
 from eanbs.config import Params
 from eanbs.curation.folds import assign_folds, fewest_groups, is_learnt
-from eanbs.encoders.frozen import best_device
 from eanbs.model.predictor import Blueprint, Predictor
 from eanbs.post import MODALITIES, Modality
 from eanbs.training.blend import NewStorySettings, fit_linear
 from eanbs.training.calibration import calibrate
 from eanbs.training.dataset import Dataset, has
+from eanbs.training.device import training_device
 from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.loop import make_repeatable
 from eanbs.training.new_story import study_new_stories
@@ -59,7 +59,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "held_out_auc": {case: _auc(posts) for (case,), posts in held_out.group_by("case", maintain_order=True)},
         "new_event_auc": estimate and estimate.auc,
         **({"new_story": asdict(new_story)} if params.model.blend else {}),
-        "device": best_device().type,
+        "device": training_device().type,
     }
 
 

@@ -85,8 +85,7 @@ def pipeline(workspace: Workspace, params: Params, data: list[str]) -> dict[str,
     placeholders = _existing_files(workspace, *params.quality.placeholders)
     users_files = {
         "ingest": data,
-        "quality": placeholders,
-        "dedupe": copy_encoder,
+        "quality": placeholders + copy_encoder,
         "features": encoders,
         "export": list(dict.fromkeys(encoders + placeholders + copy_encoder)),
     }

@@ -4,10 +4,16 @@ import dagster as dg
 
 from eanbs.config import Params
 from eanbs.errors import NIGHTLY, EanbsError
-from eanbs.operations.releases import Releases
+from eanbs.operations.releases import Release, Releases
 from eanbs.workspace import Workspace
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.locks import locked
+
+
+def current_release(workspace: Workspace) -> Release:
+    if not (current := Releases(workspace).current()):
+        raise EanbsError("There is no release to score with. Run the job `retrain`, or `eanbs release`.")
+    return current
 
 
 def matching_assets(workspace: Workspace, days: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
@@ -22,29 +28,39 @@ def matching_assets(workspace: Workspace, days: dg.DailyPartitionsDefinition) ->
                 metadata={"fact_checks": build_index(files, workspace.index, keep_others=False)}
             )
 
-    @dg.asset(group_name="nightly", deps=[fact_check_index, "daily_scores"], partitions_def=days)
+    @dg.asset(
+        group_name="nightly",
+        deps=[fact_check_index, "daily_scores"],
+        partitions_def=days,
+        required_resource_keys={"days"},
+    )
     def daily_matches(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Up to five fact-checks for each of a day's posts."""
         from eanbs.operations.follow_up import match_day
 
         with failing_clearly(NIGHTLY), locked(workspace, "scoring"):
-            path, flagged = match_day(workspace, Params.load(workspace.params), context.partition_key)
+            path, flagged = match_day(context.resources.days(context.partition_key), current_release(workspace))
         return dg.MaterializeResult(metadata={"path": dg.MetadataValue.path(path), "same_claim": flagged})
 
     return [fact_check_index, daily_matches]
 
 
 def desk_asset(workspace: Workspace, days: dg.DailyPartitionsDefinition, with_index: bool) -> dg.AssetsDefinition:
-    @dg.asset(group_name="nightly", deps=["daily_scores", *["fact_check_index"] * with_index], partitions_def=days)
+    @dg.asset(
+        group_name="nightly",
+        deps=["daily_scores", *["fact_check_index"] * with_index],
+        partitions_def=days,
+        required_resource_keys={"days"},
+    )
     def desk(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """A day's posts, as cards on the desk. Serve it with `eanbs desk`."""
         from eanbs.operations.follow_up import add_day_to_desk
 
         with failing_clearly(NIGHTLY), locked(workspace, "scoring"):
-            settings, current = Params.load(workspace.params).nightly, Releases(workspace).current()
-            if not settings.desk or not current:
-                raise EanbsError("The desk needs `nightly.desk` in params.yaml, and a release.")
-            cards = add_day_to_desk(workspace, settings, context.partition_key, current)
-        return dg.MaterializeResult(metadata={"new_cards": cards, "path": str(workspace.root / settings.desk)})
+            day = context.resources.days(context.partition_key)
+            if not day.settings.desk:
+                raise EanbsError("The desk needs `nightly.desk` in params.yaml.")
+            cards = add_day_to_desk(day, current_release(workspace))
+        return dg.MaterializeResult(metadata={"new_cards": cards, "path": str(workspace.root / day.settings.desk)})
 
     return desk

@@ -32,7 +32,7 @@ def scoring_job(workspace: Workspace, example: str) -> dg.JobDefinition:
     @dg.op
     def score(context: dg.OpExecutionContext, config: ScoreConfig) -> None:
         from eanbs.scoring.batch import score_file
-        from eanbs.scoring.chunks import Scorer
+        from eanbs.scoring.scorer import Scorer
 
         root = workspace.root
         with failing_clearly(LAUNCHPAD):

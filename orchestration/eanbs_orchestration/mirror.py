@@ -16,7 +16,7 @@ from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
 from eanbs_orchestration import results
 from eanbs_orchestration.dvc_file import locked_outputs
-from eanbs_orchestration.stages import RELATIVE, Stage
+from eanbs_orchestration.stages import RELATIVE, STAGES, Stage
 
 
 def record_stale(instance: dg.DagsterInstance, stages: Sequence[Stage]) -> None:
@@ -48,14 +48,14 @@ def record_finished(instance: dg.DagsterInstance, workspace: Workspace, stages: 
 def record_release(instance: dg.DagsterInstance, workspace: Workspace) -> None:
     """Record the release that is in use. It is stale if the workspace has a model that was never released."""
     releases = Releases(workspace)
-    export, release = dg.AssetKey("export"), dg.AssetKey("release")
+    last_stage, release = dg.AssetKey(STAGES[-1].name), dg.AssetKey("release")
     if not (current := releases.current()):
         return
     is_released = (workspace.bundle / MANIFEST).exists() and releases.find(model_id(workspace.bundle))
-    exported = _version(instance, export)
+    finished = _version(instance, last_stage)
     names_another = _version(instance, release) != current.name
-    if names_another or (is_released and _recorded_input(instance, release, export) != exported):
-        made_from = {export: exported if is_released else "earlier"}
+    if names_another or (is_released and _recorded_input(instance, release, last_stage) != finished):
+        made_from = {last_stage: finished if is_released else "earlier"}
         _materialise(instance, release, current.name, made_from, results.release_figures(current))
 
 

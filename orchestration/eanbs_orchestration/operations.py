@@ -1,7 +1,9 @@
 """The assets that operate a workspace: the current release, and each day's scores."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cache
 from typing import Any
 
 import dagster as dg
@@ -9,10 +11,9 @@ import dagster as dg
 from eanbs.bundle import model_id
 from eanbs.config import Params
 from eanbs.errors import SOURCE, EanbsError
-from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
 from eanbs_orchestration.failures import failing_clearly
-from eanbs_orchestration.follow_up import desk_asset, matching_assets
+from eanbs_orchestration.follow_up import current_release, desk_asset, matching_assets
 from eanbs_orchestration.layout import Layout
 from eanbs_orchestration.locks import locked
 from eanbs_orchestration.results import release_figures
@@ -38,12 +39,25 @@ def nightly_definitions(workspace: Workspace, layout: Layout, stages: Sequence[d
     return dg.Definitions(
         assets=[release, *daily],
         jobs=[retrain, score_day],
+        resources={"days": _days_resource(workspace)},
         sensors=[labels_sensor(workspace, retrain), inbox_sensor(workspace, score_day, days)],
     )
 
 
-def _release_asset(workspace: Workspace, export: dg.AssetsDefinition) -> dg.AssetsDefinition:
-    @dg.asset(group_name="nightly", deps=[export])
+def _days_resource(workspace: Workspace) -> dg.ResourceDefinition:
+    @dg.resource
+    def days() -> Iterator[Callable[[str], Any]]:
+        """Opens a day of the inbox once for all the steps of a run."""
+        from eanbs.operations.day import Day
+
+        with ExitStack() as stack:
+            yield cache(lambda name: stack.enter_context(Day(workspace, Params.load(workspace.params).nightly, name)))
+
+    return days
+
+
+def _release_asset(workspace: Workspace, last_stage: dg.AssetsDefinition) -> dg.AssetsDefinition:
+    @dg.asset(group_name="nightly", deps=[last_stage])
     def release(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Makes the model current, unless it is clearly worse than TF-IDF or the current release on new posts."""
         with failing_clearly(SOURCE):
@@ -61,7 +75,14 @@ def _scores_asset(
         for name, text in DAY_CHECKS.items()
     ]
 
-    @dg.asset(group_name="nightly", deps=[release], partitions_def=days, check_specs=checks, kinds={"onnx"})
+    @dg.asset(
+        group_name="nightly",
+        deps=[release],
+        partitions_def=days,
+        check_specs=checks,
+        kinds={"onnx"},
+        required_resource_keys={"days"},
+    )
     def daily_scores(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """The scores of one day's folder in the inbox, by the release that was current."""
         from eanbs.operations.inbox import BadInput, score_day
@@ -69,9 +90,8 @@ def _scores_asset(
         try:
             # One day at a time: each uses every core, and two runs of one day would share its parts.
             with locked(workspace, "scoring"):
-                if not (current := Releases(workspace).current()):
-                    raise EanbsError("There is no release to score with. Run the job `retrain`, or `eanbs release`.")
-                day = score_day(workspace, Params.load(workspace.params).nightly, context.partition_key, current)
+                current = current_release(workspace)
+                day = score_day(context.resources.days(context.partition_key), current)
         except EanbsError as error:
             if isinstance(error, BadInput):
                 yield dg.AssetCheckResult(check_name="input", passed=False, description=str(error))

@@ -16,7 +16,7 @@ from eanbs_orchestration.stages import RELATIVE, Stage
 REPORTS_URL = "EANBS_REPORTS_URL"
 """This variable holds the address at which the workspace's reports are served, if they are."""
 
-_REPORTS = {"validate": RELATIVE.data_report, "evaluate": RELATIVE.report, "export": RELATIVE.report}
+_REPORTS = {"validate": RELATIVE.data_report, "evaluate": RELATIVE.report}
 
 
 def inputs_key(stage: Stage) -> dg.AssetKey:

@@ -42,6 +42,9 @@ class Stage:
 
 
 _BASE_PAGE = ("eanbs/pages/base.html", "eanbs/pages/base.css")
+_MODEL_PAGE = ("eanbs/evaluation/model.html", "eanbs/pages/mistakes.html", *_BASE_PAGE)
+_REPORTED = ("sources", "seed", "quality", "dedupe", "split", "text", "image", "model", "train")
+"""The report and the bundle's model card show these parameters."""
 _DATASET = (RELATIVE.grouped, RELATIVE.splits, RELATIVE.features)
 
 GENERATE = Stage(
@@ -67,21 +70,21 @@ STAGES = (
     Stage(
         "quality",
         "data",
-        "Sets unusable images aside, reads the words in the others, and takes key frames from videos.",
+        "Sets unusable images aside, reads the words in the others, and takes and embeds their stills.",
         "eanbs.curation.quality",
-        params=("quality",),
+        params=("quality", "dedupe.encoder"),
         inputs=(RELATIVE.rows, RELATIVE.images),
-        outputs=(RELATIVE.screened, RELATIVE.frames),
+        outputs=(RELATIVE.screened, RELATIVE.frames, RELATIVE.stills),
+        runs_copy_encoder=True,
     ),
     Stage(
         "dedupe",
         "data",
         "Drops repeats, caps viral pictures, and groups the posts that copy a picture or a text.",
         "eanbs.curation.dedupe",
-        params=("dedupe", "split.protocol"),
-        inputs=(RELATIVE.screened, RELATIVE.images, RELATIVE.frames),
+        params=("dedupe.max_per_image", "split.protocol"),
+        inputs=(RELATIVE.screened, RELATIVE.images, RELATIVE.stills, RELATIVE.summary("quality")),
         outputs=(RELATIVE.grouped, RELATIVE.labelled),
-        runs_copy_encoder=True,
     ),
     Stage(
         "split",
@@ -129,12 +132,24 @@ STAGES = (
         outputs=(RELATIVE.model, RELATIVE.loss),
     ),
     Stage(
+        "export",
+        "model",
+        "Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.",
+        "eanbs_export.bundle.stage",
+        params=_REPORTED,
+        inputs=(*_DATASET, RELATIVE.images, RELATIVE.summary("quality"), RELATIVE.model),
+        outputs=(RELATIVE.bundle,),
+        templates=_MODEL_PAGE,
+        runs_model_encoders=True,
+        runs_copy_encoder=True,
+    ),
+    Stage(
         "evaluate",
         "model",
-        "Measures the model on the test split, beside its baselines, and writes the report.",
+        "Measures the bundle on the test split, beside its baselines, and writes the report.",
         "eanbs.evaluation.evaluate",
-        params=("sources", "seed", "quality", "dedupe", "split", "text", "image", "model", "train"),
-        inputs=(*_DATASET, RELATIVE.images, RELATIVE.model),
+        params=_REPORTED,
+        inputs=(RELATIVE.grouped, RELATIVE.splits, RELATIVE.images, RELATIVE.model, RELATIVE.bundle),
         outputs=(
             RELATIVE.predictions,
             RELATIVE.metrics,
@@ -143,25 +158,7 @@ STAGES = (
             RELATIVE.report,
             RELATIVE.model_card,
         ),
-        templates=("eanbs/evaluation/model.html", "eanbs/pages/mistakes.html", *_BASE_PAGE),
-    ),
-    Stage(
-        "export",
-        "model",
-        "Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.",
-        "eanbs_export.stage",
-        params=("text", "image", "quality", "dedupe.encoder", "train.folds"),
-        inputs=(
-            *_DATASET,
-            RELATIVE.images,
-            RELATIVE.summary("dedupe"),
-            RELATIVE.model,
-            RELATIVE.metrics,
-            RELATIVE.model_card,
-        ),
-        outputs=(RELATIVE.bundle,),
-        runs_model_encoders=True,
-        runs_copy_encoder=True,
+        templates=_MODEL_PAGE,
     ),
 )
 

@@ -57,7 +57,7 @@ def test_a_stopped_export_brings_the_earlier_bundle_back(workspace, finished, tm
         process.terminate()
         assert process.wait(60) != 0
     assert Detector.load(workspace / "bundle").model == Detector.load(finished / "bundle").model
-    assert stale(workspace) == ["export"]
+    assert stale(workspace) == ["export", "evaluate"]
 
 
 def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finished, posts, networks):
@@ -74,7 +74,7 @@ def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finishe
 
     log = tmp_path / "log"
     signs = {
-        "dedupe": lambda: "Encoding for copies" in log.read_text(),
+        "quality": lambda: "Looking at pictures" in log.read_text(),
         "features": (folder / "artifacts/features/text_vector.npy").exists,
         "train": lambda: "Epoch 2" in log.read_text(),
         "export": (folder / "artifacts/.bundle.part/text.onnx").exists,

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from eanbs.encoders.encoder import find_copy_encoder, find_encoders
+from eanbs.encoders.pretrained import find_copy_encoder, find_encoders
 from eanbs_orchestration.creation import demo_params
 from tests import screenshots
 from tests.desks import all_cards

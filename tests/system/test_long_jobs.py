@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eanbs.scoring.resuming import CHUNK
+from eanbs.jobs.resuming import CHUNK
 from tests.helpers import text_posts, write_table
 from tests.system.commands import BIN, background, eanbs, free_port, init, wait_for
 
@@ -77,9 +77,9 @@ def test_the_pipeline_encodes_on_a_cluster_that_loses_a_worker(
 ):
     monkeypatch.setenv("EANBS_CACHE", str(tmp_path / "cache"))
     work = init(tmp_path / "work", posts, networks)
-    # A worker loads torch only for a task.
+    # A worker loads onnxruntime only for a task.
     losing_a_worker(
-        ["run", work, "--until", "features"], lambda pid: "libtorch" in Path(f"/proc/{pid}/maps").read_text()
+        ["run", work, "--until", "features"], lambda pid: "onnxruntime" in Path(f"/proc/{pid}/maps").read_text()
     )
     assert (work / "artifacts/splits.parquet").read_bytes() == (finished / "artifacts/splits.parquet").read_bytes()
     for path in finished.glob("artifacts/features/*.npy"):

@@ -30,7 +30,7 @@ def test_experiments_diffs_and_both_kinds_of_remote(workspace, posts, tmp_path, 
         first = scores(workspace)
 
         output = dvc(workspace, "exp", "run", "-S", "train.learning_rate=0.002")
-        assert stages_run(output) == ["train", "evaluate", "export"]
+        assert stages_run(output) == ["train", "export", "evaluate"]
         assert json.loads(dvc(workspace, "metrics", "diff", "--json"))["reports/metrics.json"]["calibration_error"][
             "diff"
         ]

@@ -3,7 +3,9 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 from eanbs.copies import pictures, texts
-from eanbs.curation.pictures import cluster_pictures
+from eanbs.copies.clustering import cluster_stills
+from eanbs.copies.store import StillStore
+from eanbs.media.stills import Still
 from eanbs.preprocessing.images import decode
 from tests.edits import EDITS, captioned
 from tests.helpers import encoded, picture
@@ -36,9 +38,11 @@ def test_a_nearly_featureless_picture_is_known_by_its_colours():
 def test_two_crowds_of_one_picture_are_joined():
     """Each crowd is larger than the number of neighbours that a picture looks at."""
     images = [picture(0)] * 12 + [captioned(picture(0))] * 12 + [picture(1)]
-    vectors = np.array([[1, 0]] * 12 + [[0.8, 0.6]] * 12 + [[0.9, 0.436]], np.float32)
+    vectors = np.array([[1, 0]] * 12 + [[0.8, 0.6]] * 12 + [[0.9, 0.436]], np.float16)
     files = {f"crowd-{number}": encoded(image) for number, image in enumerate(images)}
-    clusters = cluster_pictures(dict.fromkeys(files, ""), vectors, files.get)
+    stills = StillStore.create()
+    stills.add(Still(key, key, "", vector, b"") for key, vector in zip(files, vectors, strict=True))
+    clusters = cluster_stills(stills, files.get)
     assert list(clusters.values()) == ["crowd-0"] * 24 + ["crowd-24"]
 
 

@@ -1,10 +1,15 @@
+import gc
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
+import diskcache
 import numpy as np
 import pytest
 import torch
@@ -13,23 +18,28 @@ import transformers
 from safetensors.torch import load_file
 
 from eanbs import Detector, EanbsError
-from eanbs.encoders import cnn, siglip, table
+from eanbs.bundle import Manifest
+from eanbs.cache import DiskCache
+from eanbs.config import PAPER_ON_WEIBO, RECIPES, Params, Source
+from eanbs.encoders import cnn, runtime, siglip, table
 from eanbs.encoders.bert import MeanOfTokens
-from eanbs.encoders.encoder import Encoder
-from eanbs.encoders.encoding import encode_texts
-from eanbs.encoders.loading import load_tokenizer
-from eanbs.encoders.weights import find_weights
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.runtime import Graph
+from eanbs.encoders.weights import PINNED, find_weights
+from eanbs.training.device import training_device
 from tests import tiny
 from tests.helpers import picture
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_a_frozen_encoder_has_no_dropout_and_no_gradient(networks):
-    network = Encoder(table.TEXT_ENCODER, find_weights(networks["text.encoder"], Path(), "")).network
-    inputs = [np.array([[2, 5, 6, 3]]), np.ones((1, 4), np.int64)]
-    np.testing.assert_array_equal(network.run(inputs), network.run(inputs))
-    assert not any(parameter.requires_grad for parameter in network.module.parameters())
+def test_every_encoder_that_a_recipe_names_is_pinned():
+    named = set()
+    for settings in (*RECIPES.values(), PAPER_ON_WEIBO):
+        params = Params(sources=[Source(path="posts.csv")]).updated(settings)
+        named |= {params.text.encoder, params.dedupe.encoder}
+    named |= {row.repository for rows in table.IMAGE_ENCODERS.values() for row in rows}
+    assert named - PINNED.keys() == {"timm/vgg19.tv_in1k"}
 
 
 @pytest.fixture
@@ -57,45 +67,74 @@ def test_weights_of_another_network_are_refused(networks, resnet, tmp_path):
 
 
 @pytest.fixture
-def counting(networks, monkeypatch, tmp_path):
+def counting(trained, monkeypatch, tmp_path):
     """Encodes some texts, and returns their vectors with the number that the cache did not have."""
     monkeypatch.setenv("EANBS_CACHE", str(tmp_path))
-    encoder = Encoder(table.TEXT_ENCODER, find_weights(networks["text.encoder"], Path(), ""))
-    tokenizer, run = load_tokenizer(encoder.weights, table.WORDS, 128), Encoder.run
+    folder, run = EncoderFolder(trained.bundle, Manifest.load(trained.bundle)), Graph.run
 
-    def encode(texts, rough=(), stop_at=None):
-        sizes = []
+    def encode(texts, precision="fp32", stop_at=None):
+        encoder, sizes = folder.load(["text"], "cpu", precision, DiskCache()).by_name["text"], []
 
-        def counted(self, arrays, exact):
+        def counted(self, arrays):
             if sum(sizes) == stop_at:
                 raise KeyboardInterrupt
             sizes.append(len(arrays["input_ids"]))
-            return run(self, arrays, exact)
+            return run(self, arrays)
 
-        monkeypatch.setattr(Encoder, "run", counted)
-        return np.array([each["text_vector"] for each in encode_texts(encoder, tokenizer, texts, rough)]), sum(sizes)
+        with monkeypatch.context() as patch, ThreadPoolExecutor(1) as runners:
+            patch.setattr(Graph, "run", counted)
+            encoded = dict(encoder.encode_texts(texts, runners))
+        return np.array([encoded[text]["text_vector"] for text in texts]), sum(sizes)
 
     return encode
 
 
-def test_the_cache_resumes_and_gives_no_rough_vector_for_an_exact_one(counting):
+def test_the_cache_resumes_and_keeps_each_precision_apart(counting):
     texts = ["a", "a b", "a b c"]
     with pytest.raises(KeyboardInterrupt):
-        counting(texts, rough=texts, stop_at=2)
-    rough, encoded = counting(texts, rough=texts)
+        counting(texts, "int8", stop_at=2)
+    rough, encoded = counting(texts, "int8")
     exact, encoded_again = counting(texts)
-    assert (encoded, encoded_again, counting(texts, rough=["a"])[1]) == (1, 3, 0)
+    assert (encoded, encoded_again, counting(texts)[1]) == (1, 3, 0)
     np.testing.assert_allclose(rough, exact, atol=0.02)
 
 
 @pytest.mark.parametrize(("damage", "encoded_again"), [(b"NUMPY", 1), (b"SQLite", 2)])
 def test_what_is_damaged_in_the_cache_is_encoded_again(counting, tmp_path, damage, encoded_again):
     vectors, _ = counting(["a", "b"])
-    for file in tmp_path.glob("features/*"):
-        file.write_bytes(file.read_bytes().replace(damage, bytes(len(damage)), 1))
+    gc.collect()  # Closing the last connection writes the entries into the database's own file.
+    file = tmp_path / "entries/cache.db"
+    file.write_bytes(file.read_bytes().replace(damage, bytes(len(damage)), 1))
     again, count = counting(["a", "b"])
     assert count == encoded_again
-    np.testing.assert_allclose(again, vectors, atol=1e-3)
+    np.testing.assert_array_equal(again, vectors)
+
+
+def test_the_cache_keeps_to_its_limit_and_to_what_is_in_use_and_holds_no_pickle(monkeypatch, tmp_path):
+    monkeypatch.setenv("EANBS_CACHE", str(tmp_path))
+    monkeypatch.setenv("EANBS_CACHE_GB", "0.003")
+    cache = DiskCache()
+    for number in range(100):
+        cache.set(str(number), {"values": np.zeros(100_000, np.uint8)})
+        assert cache.get("0")
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*.val")) < 3.1e6
+    assert (cache.get("1"), bool(cache.get("99"))) == (None, True)
+    with closing(sqlite3.connect(tmp_path / "entries/cache.db")) as db:
+        assert db.execute("SELECT DISTINCT raw, mode FROM Cache").fetchall() == [(1, diskcache.core.MODE_BINARY)]
+
+
+def test_training_takes_no_gpu_for_which_pytorch_has_no_kernels(monkeypatch, caplog):
+    def no_kernel(*arguments, **options):
+        raise RuntimeError("no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(runtime, "gpu_present", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert training_device.__wrapped__().type == "cpu"
+    assert "no kernel image" in caplog.text
+    monkeypatch.setenv("EANBS_DEVICE", "cuda")
+    with pytest.raises(EanbsError, match=r"no kernel image.*--device cpu"):
+        training_device.__wrapped__()
 
 
 def test_siglips_towers_are_those_of_transformers(networks):
@@ -126,11 +165,13 @@ def code(tmp_path):
 def test_the_caches_key_follows_an_encoders_code_but_not_its_prose(code):
     package, run = code
     script = """
-from eanbs.encoders.encoder import TEXT_ENCODER, Encoder, Weights
-print(Encoder(TEXT_ENCODER, Weights(None, "name", "revision")).identity)
+from eanbs.encoders.pretrained import TEXT_ENCODER, Pretrained, Weights
+from eanbs_export.encoders.storing import identity_of
+print(identity_of(Pretrained(TEXT_ENCODER, Weights(None, "name", "revision"))))
 """
     loader, before = package / "encoders/bert.py", run(script)
     loader.write_text(loader.read_text().replace("Gives the mean", "Returns the mean") + "# A remark.\n")
+    (package / "config.py").write_text((package / "config.py").read_text() + "UNRELATED = 1\n")
     assert run(script) == before
     loader.write_text(loader.read_text().replace("sum(1, keepdim=True)", "amax(1, keepdim=True)"))
     assert run(script) != before

@@ -10,7 +10,7 @@ from eanbs.config import Source
 from eanbs.demo import write_posts
 from eanbs.evaluation.bundles import evaluate_bundles
 from eanbs.evaluation.mislabelled import find_mislabelled
-from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.scorer import Scorer
 from eanbs.spreadsheets import csv_lines
 from tests.helpers import run_stages, text_posts, write_table
 from tests.released.stored import unpack

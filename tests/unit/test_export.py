@@ -11,26 +11,33 @@ import transformers
 
 from eanbs import Detector, EanbsError
 from eanbs.bundle import model_id
+from eanbs.cache import DiskCache
 from eanbs.config import Params
+from eanbs.curation.posts import raw_post
 from eanbs.curation.shards import Shards
-from eanbs.encoders.cache import FeatureCache
-from eanbs.encoders.encoder import find_copy_encoder
+from eanbs.encoders.pretrained import find_copy_encoder
+from eanbs.encoders.runtime import Graph
 from eanbs.model.predictor import Predictor
 from eanbs.training.dataset import Dataset
+from eanbs.training.description import Description
 from eanbs.training.loop import predict
 from eanbs.training.record import FIRST_FOLD, TrainingRecord
-from eanbs_export import encoders
-from eanbs_export.parity import check_parity, model_inputs, parity_posts, raw_posts
+from eanbs_export.bundle.parity import check_parity, parity_posts
+from eanbs_export.encoders import exporting
+from eanbs_export.encoders.storing import store_encoders
 from tests.helpers import picture, run_stages
 
 
-def test_the_scorer_gives_the_evaluated_predictions(trained, posts, detector):
+def test_the_evaluated_predictions_are_the_default_scores_and_the_bundle_has_their_figures(trained, posts):
     rows = pl.read_parquet(trained.predictions).join(pl.read_csv(posts), on="id")
     raw = [(text, image and posts.parent / image) for text, image in rows["text", "image"].rows()]
+    detector = Detector.load(trained.bundle)
     scores = list(detector.predict_many(raw))
-    # Training reads features that were stored in half precision.
-    np.testing.assert_allclose([score.p_fake for score in scores], rows["p_fake"], atol=2e-3)
+    np.testing.assert_allclose([score.p_fake for score in scores], rows["p_fake"], atol=1e-6)
     assert [(score.verdict, score.familiar) for score in scores] == rows["verdict", "familiar"].rows()
+    assert Description.load(trained.features).precision == detector.precision != "fp32"
+    assert detector.manifest.metrics.model_dump() == json.loads(trained.metrics.read_text())
+    assert (trained.bundle / "model_card.html").read_text() == trained.model_card.read_text()
 
 
 def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(trained):
@@ -48,14 +55,20 @@ def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(train
 
 
 def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
-    dataset, shards = Dataset.open(trained), Shards(trained.images)
-    posts = parity_posts(dataset, ["text", "image"])
-    scores = list(detector.score_posts(raw_posts(posts, shards)))
+    posts, shards = parity_posts(Dataset.open(trained), ["text", "image"]), Shards(trained.images)
+    scores = detector.score_posts(raw_post(*post, shards) for post in posts["text", "image"].rows())
     assert {score.status for score in scores} == {"ok", "no_text", "no_image"}
-    slightly_off = np.array([score.p_fake for score in scores]) + 2e-4
-    arrays = model_inputs(posts, shards, dataset.preprocessor)
+    predictor = Predictor.load(trained.model)
+    predictor.bias += 0.01
     with pytest.raises(EanbsError, match="differs from PyTorch"):
-        check_parity(trained.bundle, raw_posts(posts, shards), arrays, slightly_off)
+        check_parity(trained.bundle, predictor, posts, shards)
+
+
+def test_an_encoder_that_differs_from_pytorch_is_not_exported(trained, tmp_path, monkeypatch):
+    run = Graph.run
+    monkeypatch.setattr(Graph, "run", lambda *job: {name: values * 1.001 for name, values in run(*job).items()})
+    with pytest.raises(EanbsError, match=r"copies\.onnx differs from PyTorch"):
+        exporting.export_encoder(find_copy_encoder(Params.load(trained.params), trained.root), tmp_path)
 
 
 def test_agreement_is_the_cosine_of_the_transformers_pipeline(detector, networks):
@@ -111,24 +124,26 @@ def test_a_newer_format_is_refused(bundle):
         Detector.load(bundle)
 
 
-def test_a_retraining_exports_and_judges_no_encoder_again(scratch, trained, monkeypatch):
+def test_a_retraining_exports_encodes_and_compares_nothing_again(scratch, trained, monkeypatch):
     def refuse(*arguments):
         raise AssertionError("This was done before.")
 
-    monkeypatch.setattr(encoders, "write_encoder", refuse)
-    monkeypatch.setattr(FeatureCache, "write", refuse)
-    run_stages(scratch, "dedupe", "dedupe")
+    monkeypatch.setattr(DiskCache, "set", refuse)
+    monkeypatch.setattr(DiskCache, "set_files", refuse)
+    run_stages(scratch, "quality", "features")
     run_stages(scratch, "export", "export")
     assert model_id(scratch.bundle) == model_id(trained.bundle)
 
 
 def test_a_damaged_graph_in_the_cache_is_exported_again(trained, tmp_path, monkeypatch):
-    monkeypatch.setenv("EANBS_CACHE", str(tmp_path))
-    encoder = find_copy_encoder(Params.load(trained.params), trained.root)
-    weights = encoders.export_copy_encoder(encoder).folder / "copies.weights"
-    weights.write_bytes(bytes(weights.stat().st_size))
-    encoders.export_copy_encoder(encoder)
-    assert weights.read_bytes() == (trained.bundle / "copies.weights").read_bytes()
+    monkeypatch.setenv("EANBS_CACHE", str(tmp_path / "cache"))
+    encoders = [find_copy_encoder(Params.load(trained.params), trained.root)]
+    store_encoders(tmp_path / "first", encoders)
+    (entry,) = tmp_path.glob("cache/**/*.val")
+    weights = (trained.bundle / "copies.weights").read_bytes()
+    entry.write_bytes(entry.read_bytes().replace(weights, bytes(len(weights))))
+    store_encoders(tmp_path / "second", encoders)
+    assert (tmp_path / "second/copies.weights").read_bytes() == weights
 
 
 def test_variants_are_judged_on_posts_that_the_judging_model_did_not_learn(trained):

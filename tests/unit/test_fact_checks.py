@@ -6,13 +6,14 @@ import pytest
 
 from eanbs import EanbsError
 from eanbs.config import Source
-from eanbs.fact_checks.index import load_table
+from eanbs.encoders.encoder import Encoder
+from eanbs.fact_checks.index import Description, load_table
 from eanbs.fact_checks.job import match_file
 from eanbs.fact_checks.reading import FactCheck, read_fact_checks
-from eanbs.scoring.embedders import TextEmbedder
+from eanbs.hashing import hash_file
 from eanbs_export import index as indexing
 from tests import desks, screenshots
-from tests.helpers import write_table
+from tests.helpers import break_int8, write_table
 
 CLAIMS = {
     "shark": "A photograph shows a shark swimming on a flooded motorway in Marlow.",
@@ -119,8 +120,8 @@ def test_posts_get_their_fact_checks_in_order(index, feed, tmp_path):
 
 
 def test_adding_costs_only_the_new_and_one_article_may_check_two_claims(index, tmp_path, monkeypatch):
-    embed, encoded = TextEmbedder.embed, []
-    monkeypatch.setattr(TextEmbedder, "embed", lambda self, texts: (encoded.extend(texts), embed(self, texts))[1])
+    embed, encoded = Encoder.unit_vectors, []
+    monkeypatch.setattr(Encoder, "unit_vectors", lambda self, texts: (encoded.extend(texts), embed(self, texts))[1])
     (path := tmp_path / "more.jsonld").write_text(json.dumps([REVIEW, REVIEW | {"claimReviewed": "Another claim"}]))
     (nothing := tmp_path / "nothing.json").write_text("{}")
     assert [indexing.build_index([path, nothing], index) for _ in range(2)] == [5, 5]
@@ -133,8 +134,18 @@ def test_adding_costs_only_the_new_and_one_article_may_check_two_claims(index, t
 @pytest.mark.parametrize("name", ["fact_checks.parquet", "tokenizer.json"])
 def test_a_damaged_index_is_refused_by_name(index, feed, name, tmp_path):
     (index / name).write_bytes(b"oops")
-    with pytest.raises(EanbsError, match=f"{name} is missing or damaged"):
+    with pytest.raises(EanbsError, match=f"{name} is .*damaged"):
         match_file(Source(path=str(feed)), index, str(tmp_path / "matches.csv"))
+
+
+def test_matching_checks_int8_at_load_and_an_index_has_no_graph_that_it_never_loads(index, feed, tmp_path, caplog):
+    assert not list(index.glob("*fp16*"))
+    break_int8(index, "text")
+    description = Description.load(index)
+    description.files["text.int8.onnx"] = hash_file(index / "text.int8.onnx")
+    description.save(index)
+    assert match_file(Source(path=str(feed)), index, str(tmp_path / "matches.csv")) == 3
+    assert "int8 fails the probes" in caplog.text
 
 
 def test_a_desk_works_with_an_index_alone_and_a_match_changes_no_verdict(index, feed, trained, tmp_path):

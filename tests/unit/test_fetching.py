@@ -12,7 +12,7 @@ from eanbs.fetching import downloads
 from eanbs.fetching.guard import is_public
 from eanbs.fetching.job import fetch
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.scorer import Scorer
 from tests.helpers import encoded, picture, write_table
 from tests.image_host import image_host
 

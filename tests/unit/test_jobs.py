@@ -10,10 +10,10 @@ import pytest
 
 from eanbs import EanbsError
 from eanbs.config import Source
-from eanbs.scoring import resuming
+from eanbs.jobs import resuming
+from eanbs.jobs.parts import parts_of
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.chunks import Scorer
-from eanbs.scoring.parts import parts_of
+from eanbs.scoring.scorer import Scorer
 from eanbs.sources.survey import Survey
 from tests.helpers import encoded, picture, text_posts, write_table
 

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from eanbs.config import Source
 from eanbs.model.features import Feature
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.scorer import Scorer
 from eanbs.training.dataset import Dataset
 from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.loop import predict

@@ -1,10 +1,15 @@
+import io
 import shutil
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 
 import dagster as dg
 import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from eanbs import Detector, EanbsError
@@ -16,14 +21,20 @@ from eanbs.demo import write_posts
 from eanbs.desk import adding
 from eanbs.desk.board import Board
 from eanbs.desk.store import Desk
+from eanbs.evaluation.summary import summarise
 from eanbs.operations import checks, follow_up, gate, inbox
 from eanbs.operations.arrivals import Arrival
+from eanbs.operations.day import Day
 from eanbs.operations.releases import Releases
+from eanbs.preprocessing.picture_words import WordReader
+from eanbs.scoring import engine
+from eanbs.sources.reader import Reader
+from eanbs_export import index as indexing
 from eanbs_orchestration import runner, sensors
 from eanbs_orchestration.definitions import definitions
-from tests import desks
+from tests import desks, screenshots
 from tests.edits import EDITS
-from tests.helpers import build, change, picture, run_stages, text_posts, write_table
+from tests.helpers import build, change, encoded, picture, run_stages, text_posts, write_table
 
 DAY = "2030-01-31"
 AT_ONCE = Nightly(settle_seconds=0)
@@ -34,6 +45,11 @@ def publish(workspace):
     releases = Releases(workspace)
     with releases.candidate() as candidate:
         return releases.publish(candidate, releases.current(), {})
+
+
+def score_day(workspace, name, release):
+    with Day(workspace, AT_ONCE, name) as day:
+        return inbox.score_day(day, release)
 
 
 def test_files_count_as_whole_only_at_rest(tmp_path):
@@ -52,12 +68,12 @@ def test_files_count_as_whole_only_at_rest(tmp_path):
 def test_a_day_that_changes_while_it_is_scored_keeps_its_earlier_scores(scratch, monkeypatch):
     release, table = publish(scratch), scratch.root / "inbox" / DAY / "posts.csv"
     write_table(table, text_posts(3))
-    path = inbox.score_day(scratch, AT_ONCE, DAY, release).path
+    path = score_day(scratch, DAY, release).path
     write_table(table, text_posts(4))
     score = inbox.score_snapshot
     monkeypatch.setattr(inbox, "score_snapshot", lambda *job: (score(*job), write_table(table, text_posts(5)))[0])
     with pytest.raises(EanbsError, match="changed while"):
-        inbox.score_day(scratch, AT_ONCE, DAY, release)
+        score_day(scratch, DAY, release)
     assert len(pl.read_parquet(path)) == 3
 
 
@@ -65,7 +81,7 @@ def test_each_check_fails_for_its_own_fault(scratch):
     release, folder = publish(scratch), scratch.root / "inbox" / DAY
 
     def failed():
-        return {name for name, each in inbox.score_day(scratch, AT_ONCE, DAY, release).checks.items() if each.problems}
+        return {name for name, each in score_day(scratch, DAY, release).checks.items() if each.problems}
 
     write_posts(folder / "posts.csv", 80, seed=5, labelled=False)
     assert failed() == set()
@@ -148,21 +164,25 @@ def test_too_few_posts_or_no_parity_is_a_refusal(scratch):
     assert Releases(scratch).all() == []
 
 
-JUDGES = pl.DataFrame({"label": np.arange(400) % 2, "group": np.arange(400)})
+JUDGES = pl.DataFrame({"label": np.arange(400) % 2, "group": np.arange(400)}).with_columns(
+    seen=False, familiar=True, verdict=pl.lit("review"), case=pl.lit("text"), image=pl.lit(None, pl.String)
+)
 
 
 def model_scores(seed, noise=0.0):
     """Models share most of their mistakes. `noise` adds more, which makes a model worse."""
     shared, worse = np.random.default_rng(0).normal(size=(2, 400))
     own = np.random.default_rng(seed).normal(size=400)
-    return JUDGES["label"].to_numpy() * 2 + shared + 0.2 * own + noise * worse
+    return expit(JUDGES["label"].to_numpy() * 2 + shared + 0.2 * own + noise * worse)
 
 
 def judged(candidate, current, earlier_loss=0.0, tfidf=None):
     """The gate's evidence, or the reason of its refusal."""
-    scores = {"candidate": candidate, "current": current, "tfidf": model_scores(99, 3) if tfidf is None else tfidf}
+    rivals = {"current": current, "tfidf": model_scores(99, 3) if tfidf is None else tfidf, "majority": np.zeros(400)}
     try:
-        return gate.compare_scores(JUDGES, scores, earlier_loss, {})
+        return gate.compare(
+            summarise(JUDGES.with_columns(p_fake=candidate, **rivals), list(rivals), 0.85, True), earlier_loss, {}
+        )
     except gate.Refused as error:
         return str(error)
 
@@ -191,7 +211,12 @@ def test_small_losses_do_not_add_up_over_releases():
 def test_a_refused_model_changes_nothing(scratch, monkeypatch):
     current = publish(scratch)
     scratch.bundle.joinpath("manifest.json").write_text(current.bundle.joinpath("manifest.json").read_text() + " ")
-    monkeypatch.setattr(gate, "_score", lambda model, posts, shards: posts["label"].to_numpy() * (model == current))
+    score = gate._score
+
+    def only_the_current_knows(scorer, posts, shards):
+        return score(scorer, posts, shards).with_columns(p_fake=posts["label"] * float(scorer.bundle == current.bundle))
+
+    monkeypatch.setattr(gate, "_score", only_the_current_knows)
     with pytest.raises(gate.Refused, match="majority class"):
         gate.release(scratch, Params.load(scratch.params).updated({"nightly.min_groups": 5}))
     assert Releases(scratch).all() == [current]
@@ -246,7 +271,7 @@ def test_the_sensor_asks_for_each_change_once_and_for_a_missing_day(scratch, mon
     assert tick() == [old]
 
     # Neither a lost cursor nor a moved inbox rescores a day, but a stalled upload is run to fail its check.
-    inbox.score_day(scratch, AT_ONCE, old, release)
+    score_day(scratch, old, release)
     (scratch.root / "inbox").rename(scratch.root / "moved")
     change(scratch, {"nightly.inbox": "moved"})
     cursor = None
@@ -275,8 +300,9 @@ def test_a_day_feeds_the_desk_whose_marks_retrain_once_a_day_from_a_snapshot(scr
     monkeypatch.setattr(adding, "EXPLAINED", 0)
     monkeypatch.setattr(adding, "MAX_POSTS", 8)
     write_posts(scratch.root / "inbox" / DAY / "posts.csv", 9, seed=7, labelled=False)
-    scores = pl.read_parquet(inbox.score_day(scratch, AT_ONCE, DAY, release := publish(scratch)).path)
-    follow_up.add_day_to_desk(scratch, AT_ONCE, DAY, release)
+    scores = pl.read_parquet(score_day(scratch, DAY, release := publish(scratch)).path)
+    with Day(scratch, AT_ONCE, DAY) as day:
+        follow_up.add_day_to_desk(day, release)
     board = Board(Desk(scratch.root / "desk"))
     ids = [id for card in desks.cards(board) for claim in desks.ids_of(card) for id in claim]
     assert set(ids) == set(scores.top_k(8, by="p_fake")["id"])
@@ -302,3 +328,46 @@ def test_a_day_feeds_the_desk_whose_marks_retrain_once_a_day_from_a_snapshot(scr
     assert not retrains()
     monkeypatch.setattr(sensors.time, "time", lambda now=sensors.time.time: now() + 25 * 3600)
     assert [retrains(), retrains()] == [True, False]
+
+
+def test_a_night_parses_its_table_and_decodes_and_reads_each_picture_once(scratch, networks, tmp_path, monkeypatch):
+    today = f"{datetime.now(UTC):%F}"
+    folder = scratch.root / "inbox" / today
+    files = {f"{number}.jpg": encoded(picture(700 + number), "JPEG") for number in range(4)}
+    files |= {f"{n}.png": encoded(screenshots.tweet(f"The harbour bridge number {n} has collapsed")) for n in range(2)}
+    # Each picture is in several posts, and in each of the scorer's windows.
+    write_table(folder / "posts.csv", [row | {"image": name} for row, name in zip(text_posts(18), cycle(files))])
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    fact_checks = write_table(tmp_path / "checks.csv", [{"id": "1", "claim": "The harbour bridge has collapsed"}])
+    change(scratch, {"nightly.settle_seconds": 0, "nightly.fact_checks": [str(fact_checks)]})
+    publish(scratch)
+    monkeypatch.setattr(indexing, "TEXT_WEIGHTS", networks["text.encoder"])
+    monkeypatch.setattr(indexing, "COPY_WEIGHTS", networks["dedupe.encoder"])
+    monkeypatch.setattr(engine, "WINDOW", 6)
+    calls = defaultdict(list)
+
+    def note_calls(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda first, *a, **b: (calls[name].append(first), original(first, *a, **b))[1]
+        )
+
+    note_calls(Image, "open")
+    note_calls(WordReader, "read_wordy")
+    note_calls(Reader, "__iter__")
+    assert definitions(scratch).resolve_job_def("score_day").execute_in_process(partition_key=today).success
+    opened = [file.getvalue() for file in calls["open"] if isinstance(file, io.BytesIO)]
+    assert [opened.count(content) for content in files.values()] == [1] * 6
+    assert (len(calls["read_wordy"]), len(calls["__iter__"])) == (2, 1)
+    assert len(pl.read_parquet(scratch.matches / f"{today}.parquet")) == 18
+    assert Board(Desk(scratch.root / "desk")).search("harbour bridge collapsed")
+
+
+def test_a_column_that_only_the_desk_reads_keeps_no_day_unscored(scratch):
+    write_table(scratch.root / "inbox" / DAY / "posts.csv", text_posts(3))
+    release = publish(scratch)
+    with Day(scratch, Nightly(settle_seconds=0, columns={"event": "story"}), DAY) as day:
+        assert inbox.score_day(day, release).statuses == {"no_image": 3}
+        with pytest.raises(EanbsError, match="no 'story' column"):
+            follow_up.add_day_to_desk(day, release)

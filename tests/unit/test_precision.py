@@ -7,12 +7,13 @@ import polars as pl
 import pytest
 
 from eanbs import Detector, EanbsError
-from eanbs.bundle import PROBES, Manifest
+from eanbs.bundle import Manifest
+from eanbs.encoders import folder, runtime
 from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.quality import QualityFilter
-from eanbs.scoring import engine, runtime
-from eanbs_export.variants import judge
-from tests.helpers import encoded, picture
+from eanbs_export.bundle import variants
+from eanbs_export.bundle.variants import judge
+from tests.helpers import break_int8, encoded, picture, run_stages
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +64,21 @@ def test_repeats_and_missing_modalities_reach_no_encoder(trained, some_posts, mo
 
 def test_only_a_close_variant_ships():
     labels, expected = np.repeat([0, 0, 1, 1], 10), np.repeat([0.1, 0.5, 0.51, 0.9], 10)
-    assert judge(labels, expected, expected + 0.01, {}).shipped
-    assert not judge(labels, expected, expected + 0.03, {}).shipped
-    assert not judge(labels, expected, np.repeat([0.1, 0.51, 0.5, 0.9], 10), {}).shipped
-    assert not judge(labels, expected, expected * np.nan, {}).shipped
+    scatter = np.repeat([1, 0, 0, 1], 10) * np.tile([-1, 1], 20)
+    assert judge(labels, expected, expected + 0.01 + 0.04 * scatter).shipped
+    assert not judge(labels, expected, expected + 0.03).shipped
+    assert not judge(labels, expected, expected + 0.11 * scatter).shipped
+    assert not judge(labels, expected, np.repeat([0.1, 0.51, 0.5, 0.9], 10)).shipped
+    assert not judge(labels, expected, expected * np.nan).shipped
+
+
+def test_full_precision_is_refused_too_if_the_model_is_not_right_at_it(scratch, monkeypatch):
+    monkeypatch.setattr(variants, "MAX_MEAN_DIFFERENCE", 0)
+    run_stages(scratch, "export", "export")
+    assert Detector.load(scratch.bundle, "cpu").precision == "int8"
+    assert not [*scratch.bundle.glob("model.onnx"), *scratch.bundle.glob("*.fp16.*")]
+    with pytest.raises(EanbsError, match="has no fp32"):
+        Detector.load(scratch.bundle, "cpu", "fp32")
 
 
 @pytest.fixture
@@ -76,12 +88,11 @@ def bundle(trained, tmp_path):
 
 def test_a_variant_that_fails_its_probes_here_is_not_used(bundle, caplog):
     assert Detector.load(bundle, "cpu").precision == "int8"
-    probes = dict(np.load(bundle / PROBES))
-    np.savez(bundle / PROBES, **probes | {"regions": probes["regions"] * 1.5})
+    break_int8(bundle, "text")
     Manifest.load(bundle).seal(bundle)
     assert Detector.load(bundle, "cpu").precision == "fp32"
-    assert "int8 fails the bundle's probes" in caplog.text
-    with pytest.raises(EanbsError, match="fails the bundle's probes"):
+    assert "int8 fails the probes" in caplog.text
+    with pytest.raises(EanbsError, match="fails the probes"):
         Detector.load(bundle, "cpu", "int8")
 
 
@@ -119,8 +130,8 @@ def pretend_gpu(monkeypatch):
             shapes.update(arrays[name].shape for name in self.inputs)
             return super().run(arrays)
 
-    monkeypatch.setattr(engine, "Graph", OnTheCpu)
-    monkeypatch.setattr("eanbs.scoring.detector.gpu_present", lambda: True)
+    monkeypatch.setattr(folder, "Graph", OnTheCpu)
+    monkeypatch.setattr(runtime, "gpu_present", lambda: True)
     return OnTheCpu, shapes
 
 

@@ -1,17 +1,24 @@
 """A released bundle keeps its scores, a released desk its cards and marks, and a released index its matches."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import polars as pl
 import pytest
+from PIL import ImageOps
 
 from eanbs import Detector
 from eanbs.config import Source
 from eanbs.desk.board import Board
 from eanbs.desk.store import Desk
 from eanbs.fact_checks.job import match_file
+from eanbs.preprocessing.images import decode
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.scorer import Scorer
+from eanbs_export.index import build_index
+from tests import desks
+from tests.helpers import write_table
 from tests.released.stored import FORMATS, assert_pinned, describe_desk, unpack
 
 BUNDLES = ["work/releases/current", "paper-bundle"]
@@ -56,6 +63,20 @@ def test_a_released_desk_has_its_cards_and_marks(tmp_path):
     assert cards["disputed"]
 
 
+def test_a_released_desk_and_release_know_a_copy_of_their_pictures_even_if_one_is_lost(tmp_path):
+    folder = unpack("format2", tmp_path)
+    with closing(sqlite3.connect(folder / "queue/posts.sqlite")) as db:
+        query = "SELECT files ->> 0 FROM items JOIN posts ON item = items.id WHERE posts.id < 'p2' ORDER BY posts.id"
+        marked, lost = (folder / "queue/images" / key for (key,) in db.execute(query))
+    lost.unlink()
+    ImageOps.mirror(decode(marked.read_bytes())).save(tmp_path / "mirrored.png")
+    table = write_table(tmp_path / "new.csv", [{"id": "new", "text": "Look at this", "image": "mirrored.png"}])
+    release = (folder / BUNDLES[0]).resolve()
+    (claim,) = desks.card_of(desks.add(table, folder / "queue", release, labelled=release.parent), "new")["claims"]
+    assert [marked["label"] for marked in claim["same_picture"]] == ["real"]
+    assert claim["seen"]["picture"]
+
+
 def assert_pinned_matches(folder):
     match_file(Source(path=str(folder / "feed/posts.jsonl")), folder / "index", str(folder / "now.jsonl"))
     now, pinned = (pl.read_ndjson(folder / name) for name in ("now.jsonl", "matches.jsonl"))
@@ -63,5 +84,13 @@ def assert_pinned_matches(folder):
     assert now["similarity"].to_list() == pytest.approx(pinned["similarity"].to_list(), abs=0.01)
 
 
-def test_a_released_index_gives_its_matches(tmp_path):
-    assert_pinned_matches(unpack("format2", tmp_path))
+def test_a_released_index_gives_its_matches_before_and_after_its_upgrade(tmp_path):
+    folder = unpack("format2", tmp_path)
+    assert_pinned_matches(folder)
+    build_index(
+        [write_table(tmp_path / "again.csv", [{"id": "check-2", "claim": "北京发生地震", "rating": "False"}])],
+        folder / "index",
+    )
+    assert json.loads((folder / "index/index.json").read_text())["format_version"] == 2
+    assert not list(folder.glob("index/*fp16*"))
+    assert_pinned_matches(folder)

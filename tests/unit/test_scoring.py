@@ -4,6 +4,8 @@ import itertools
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import polars as pl
@@ -13,9 +15,9 @@ from PIL import Image
 
 from eanbs import Detector, EanbsError
 from eanbs.config import Source
-from eanbs.scoring import runtime
+from eanbs.encoders import runtime
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.chunks import Scorer
+from eanbs.scoring.scorer import Scorer
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.sources.snapshot import take_snapshot
 from tests.helpers import build, encoded, picture, text_posts, write_table
@@ -166,3 +168,8 @@ def test_a_table_is_scored_in_one_call_and_comes_back_as_its_kind(detector, tmp_
     }
     assert second == {"p_fake": None, "status": "unscorable", "author": "bo"}
     assert len(detector.predict_table(table[:0], columns={"text": "words"})) == 0
+
+
+def test_importing_the_detector_leaves_pillows_warnings_alone():
+    script = "import warnings; from eanbs import Detector; assert 'PIL' not in str(warnings.filters)"
+    subprocess.run([sys.executable, "-c", script], check=True)

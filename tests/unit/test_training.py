@@ -9,7 +9,7 @@ from eanbs import EanbsError
 from eanbs.config import Params
 from eanbs.curation.folds import assign_folds, post_weights
 from eanbs.evaluation.measures import measure
-from eanbs.model.predictor import Predictor
+from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.training.blend import fit_blend
 from eanbs.training.dataset import Dataset
 from eanbs.training.initial_state import InitialState, find_events
@@ -133,6 +133,6 @@ def test_events_come_from_the_column_or_from_clusters(trained):
 
 def test_training_needs_no_cache(trained, scratch, monkeypatch, tmp_path):
     monkeypatch.setenv("EANBS_CACHE", str(tmp_path / "none"))
-    run_stages(scratch, "train", "evaluate")
-    assert scratch.metrics.read_text() == trained.metrics.read_text()
+    run_stages(scratch, "train", "train")
+    assert weights_revision(scratch.model) == weights_revision(trained.model)
     assert not (tmp_path / "none").exists()

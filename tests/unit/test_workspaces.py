@@ -46,10 +46,10 @@ def test_the_committed_pipeline_is_the_stage_tables():
     ("file", "stages"),
     [
         ("eanbs/evaluation/evaluate.py", ["evaluate"]),
-        ("eanbs/evaluation/model.html", ["evaluate"]),
+        ("eanbs/evaluation/model.html", ["export", "evaluate"]),
         ("eanbs/training/calibration.py", ["train"]),
         ("eanbs/encoders/siglip.py", ["features", "export"]),
-        ("eanbs/encoders/dinov2.py", ["dedupe", "export"]),
+        ("eanbs/encoders/dinov2.py", ["quality", "export"]),
         ("eanbs/encoders/cnn.py", []),
     ],
 )
@@ -132,7 +132,9 @@ def test_a_change_just_before_dvc_records_a_stage_is_noticed(tmp_path):
 
 def test_no_process_loads_both_faiss_and_torch():
     """On macOS their two copies of OpenMP abort the process."""
-    graph = grimp.build_graph("eanbs", "eanbs_export", include_external_packages=True, cache_dir=None)
+    graph = grimp.build_graph(
+        "eanbs", "eanbs_export", include_external_packages=True, exclude_type_checking_imports=True, cache_dir=None
+    )
     jobs = [
         *(stage.module for stage in STAGES),
         "eanbs.operations.gate",
@@ -140,8 +142,7 @@ def test_no_process_loads_both_faiss_and_torch():
         "eanbs.compare.comparison",
     ]
     both = [job for job in jobs if graph.chain_exists(job, "faiss") and graph.chain_exists(job, "torch")]
-    assert both == ["eanbs.curation.dedupe"]  # Only a process that it starts imports torch.
-    subprocess.run([sys.executable, "-c", f"import sys, {both[0]}; assert 'torch' not in sys.modules"], check=True)
+    assert both == []
 
 
 def test_a_new_source_is_never_left_untracked(table):

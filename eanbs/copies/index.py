@@ -1,0 +1,79 @@
+"""The index of copies: embeddings propose a picture's copies, and keypoints and pixels confirm them."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+
+from eanbs.copies import pictures
+from eanbs.copies.store import StillStore
+from eanbs.copies.texts import say_different_things
+from eanbs.files import write_bytes
+from eanbs.hashing import digest
+from eanbs.media.stills import Still
+from eanbs.preprocessing.images import with_decoded
+
+_MAX_NEIGHBOURS = 256
+"""Screenshots of one layout are all near one another, and would each be compared with every other."""
+
+
+class Copies:
+    def __init__(self, stills: StillStore, search_file: Path | None = None) -> None:
+        """A `search_file` saves the time of building the search again. It may be missing, or lack the last stills."""
+        self.stills, self._search_file = stills, search_file
+        self._neighbours: pictures.Neighbours | None = None
+        self._building = threading.Lock()
+        self._views = lru_cache(maxsize=2048)(lambda number: _views_of(stills.numbered(number)))
+
+    def add(self, stills: Iterable[Still]) -> None:
+        neighbours = self._search()
+        self.stills.add(stills)
+        neighbours.add(self.stills.embeddings(first=len(neighbours)))
+
+    def copies_of(self, still: Still, is_wanted: Callable[[Still], bool] = lambda other: True) -> Iterator[Still]:
+        """Yield a picture's direct copies, the most alike first. Each is confirmed only when it is asked for."""
+        neighbours, own_views = self._search(), cache(lambda: _views_of(still))
+        tried = {-1}
+        count, misses = pictures.NEIGHBOURS, 0
+        while len(neighbours):
+            for number in neighbours.nearest(still.embedding[None], count)[0].tolist():
+                if number in tried:
+                    continue
+                tried.add(number)
+                other = self.stills.numbered(number)
+                if other.jpeg and is_wanted(other) and not say_different_things(still.words, other.words):
+                    if pictures.is_copy(own_views(), self._views(number)):
+                        yield other
+                    else:
+                        misses += 1
+            if 2 * (len(tried) - 1 - misses) < count or count >= _MAX_NEIGHBOURS:
+                break
+            count *= 2  # A viral picture has more copies than neighbours were asked for.
+
+    def save_search(self) -> None:
+        """Write the search's file. The stills must have been committed."""
+        if self._search_file and self._neighbours:
+            content = self._neighbours.to_bytes()
+            write_bytes(self._search_file, digest(content).encode() + content)
+
+    def _search(self) -> pictures.Neighbours:
+        with self._building:
+            if self._neighbours is None:
+                self._neighbours = self._saved_search()
+                self._neighbours.add(self.stills.embeddings(first=len(self._neighbours)))
+            return self._neighbours
+
+    def _saved_search(self) -> pictures.Neighbours:
+        with suppress(OSError, RuntimeError):
+            stored = self._search_file.read_bytes() if self._search_file else b""
+            checksum, content = stored[:32], stored[32:]
+            if checksum == digest(content).encode():
+                saved = pictures.Neighbours.from_bytes(content)
+                if len(saved) <= len(self.stills):
+                    return saved
+        return pictures.Neighbours()
+
+
+def _views_of(still: Still) -> tuple[pictures.View, pictures.View]:
+    return with_decoded(still.jpeg, pictures.both_views)

@@ -1,0 +1,126 @@
+"""Load the encoders that a folder holds, at a precision that passes their check on this machine."""
+
+import logging
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from eanbs.cache import Cache, MemoryCache
+from eanbs.encoders import probes
+from eanbs.encoders.contents import Contents
+from eanbs.encoders.encoder import Encoder
+from eanbs.encoders.padding import Padded
+from eanbs.encoders.runtime import Device, Graph, NoCuda, Precision, Runnable, graph_path
+from eanbs.encoders.table import COPY_ENCODER, COPY_PIXELS, TEXT_ENCODER
+from eanbs.errors import EanbsError, Option
+from eanbs.hashing import digest
+from eanbs.preprocessing.images import DECODING
+from eanbs.preprocessing.inputs import Arrays, Preprocessor
+from eanbs.preprocessing.pixels import PixelFormat
+from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.source_code import code_hash
+
+log = logging.getLogger(__name__)
+
+_FASTEST_FIRST: dict[Device, tuple[Precision, ...]] = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}
+
+
+@dataclass(frozen=True)
+class Encoders:
+    by_name: dict[str, Encoder]
+    device: Device
+    precision: Precision
+
+
+class EncoderFolder:
+    """A bundle, an index, or the folder into which a stage has exported its encoders."""
+
+    def __init__(
+        self, path: Path, contents: Contents, load_graph: Callable[[Path, Device], Runnable] | None = None
+    ) -> None:
+        self.path, self.contents, self._load_graph = path, contents, load_graph or Graph
+        self.preprocessor = Preprocessor(path, contents.inputs)
+
+    def text_encoder(self) -> Encoder:
+        return self.load([TEXT_ENCODER.name], "cpu", "auto", MemoryCache()).by_name[TEXT_ENCODER.name]
+
+    def copy_encoder(self) -> Encoder:
+        """It always runs on the CPU in full precision, so that every machine finds the same copies."""
+        return self._checked([COPY_ENCODER.name], "cpu", ["fp32"], MemoryCache()).by_name[COPY_ENCODER.name]
+
+    def load(self, names: Collection[str], device: Device, precision: str, cache: Cache) -> Encoders:
+        """Load some encoders. The precision `auto` means the fastest that has passed its checks."""
+        return self._checked(names, device, self._candidates(device, precision), cache)
+
+    def graph(self, name: str, device: Device, precision: Precision = "fp32") -> Runnable:
+        graph = self._load_graph(self._graph_path(name, precision), device)
+        return Padded(graph, self.preprocessor.max_tokens) if device == "cuda" else graph
+
+    def _graph_path(self, name: str, precision: Precision) -> Path:
+        """An encoder that loses too much at a lower precision has no graph for it, and runs in full precision."""
+        path = graph_path(self.path, name, precision)
+        return path if path.name in self.contents.files else graph_path(self.path, name)
+
+    def _candidates(self, device: Device, precision: str) -> list[Precision]:
+        if precision not in ("auto", *get_args(Precision)):
+            raise EanbsError(f"There is no precision {precision!r}. Choose from: auto, fp32, fp16, int8.")
+        if precision == "int8" and device == "cuda":
+            raise EanbsError(
+                "int8 runs on the CPU. Use ", Option("device", "cpu"), ", or ", Option("precision", "fp16"), "."
+            )
+        wanted = _FASTEST_FIRST[device] if precision == "auto" else [a for a in get_args(Precision) if a == precision]
+        if shipped := [each for each in wanted if self.contents.variant(each).shipped]:
+            return shipped
+        problem = f"{self.path} has no {' or '.join(wanted)}: it strayed too far at export"
+        if precision == "auto" and device == "cuda":
+            raise NoCuda(problem)
+        raise EanbsError(f"{problem}. Choose another ", Option("precision"), ".")
+
+    def _checked(self, names: Collection[str], device: Device, precisions: list[Precision], cache: Cache) -> Encoders:
+        precision, *others = precisions
+        with ThreadPoolExecutor(len(names)) as pool:
+            # The graphs load in other threads while this one parses the tokenizers, which takes as long.
+            graphs = pool.map(lambda name: self._graph_that_passes(name, device, precision), names)
+            for format in map(self._format, names):
+                if isinstance(format, TokenFormat):
+                    self.preprocessor.tokenizer(format)
+            passed = {name: graph for name, graph in zip(names, graphs, strict=True) if graph}
+        if len(passed) == len(names):
+            encoders = {name: self._encoder(name, graph, device, precision, cache) for name, graph in passed.items()}
+            return Encoders(encoders, device, precision)
+        problem = f"{precision} fails the probes of {self.path} on this machine."
+        if not others:
+            raise EanbsError(f"{problem} Choose another ", Option("precision"), ".")
+        log.warning("%s Using %s.", problem, others[0])
+        return self._checked(names, device, others, cache)
+
+    def _graph_that_passes(self, name: str, device: Device, precision: Precision) -> Runnable | None:
+        graph = self.graph(name, device, precision)
+        return graph if probes.passes(graph, self.probes(name), self.contents.variant(precision).probe_errors) else None
+
+    def probes(self, name: str) -> Arrays:
+        """Earlier formats have one file for all of a model's encoders, and no probes for any other encoder."""
+        stored = [probes.probes_path(self.path, name)]
+        stored += [self.path / "probes.npz"] if name != COPY_ENCODER.name else []
+        for path in stored:
+            if path.name in self.contents.files:
+                with np.load(path, allow_pickle=False) as file:
+                    return dict(file)
+        inputs = self.preprocessor.inputs_for(self._format(name), probes.TEXTS, probes.probe_images())
+        return inputs | Graph(graph_path(self.path, name), "cpu").run(inputs)
+
+    def _format(self, name: str) -> TokenFormat | PixelFormat:
+        return COPY_PIXELS if name == COPY_ENCODER.name else self.contents.inputs.encoders[name]
+
+    def _encoder(self, name: str, graph: Runnable, device: Device, precision: Precision, cache: Cache) -> Encoder:
+        format, path = self._format(name), self._graph_path(name, precision)
+        files = [path.name, path.with_suffix(".weights").name, f"{name}.weights"]
+        if isinstance(format, TokenFormat):
+            files.append(format.tokenizer_file)
+        code = code_hash(type(format).__module__, *(DECODING if isinstance(format, PixelFormat) else ()))
+        identity = digest(ascii((list(map(self.contents.files.get, files)), format, device, code)).encode())
+        return Encoder(graph, device, format, self.preprocessor, cache, identity)

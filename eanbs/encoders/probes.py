@@ -1,0 +1,39 @@
+"""Two generated inputs with an encoder's outputs in full precision, by which its graph is checked at every load.
+
+int8 kernels differ between processors, fp16 can overflow, and a GPU shows only when it runs that it lacks a kernel.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from eanbs.encoders.runtime import Runnable
+from eanbs.preprocessing.inputs import Arrays
+
+TEXTS = ["BREAKING: a shark swims up the flooded main street!!", "市政府通报 the bridge reopens on Monday at 9"]
+
+
+def probe_images() -> list[Image.Image]:
+    size = (224, 224)
+    channels = [
+        Image.effect_mandelbrot(size, (-2, -1.2, 0.6, 1.2), 40),
+        Image.linear_gradient("L").resize(size),
+        Image.radial_gradient("L").resize(size),
+    ]
+    return [Image.merge("RGB", channels), Image.merge("RGB", channels[::-1])]
+
+
+def probes_path(folder: Path, encoder: str) -> Path:
+    return folder / f"{encoder}.probes.npz"
+
+
+def relative_errors(graph: Runnable, probes: Arrays) -> dict[str, float]:
+    """Measure how far each of a graph's outputs is from what it should be, relative to its size."""
+    norm, outputs = np.linalg.norm, graph.run(probes)
+    return {name: float(norm(values - probes[name]) / norm(probes[name])) for name, values in outputs.items()}
+
+
+def passes(graph: Runnable, probes: Arrays, errors_at_export: dict[str, float]) -> bool:
+    errors = relative_errors(graph, probes)
+    return all(error <= 1.5 * errors_at_export.get(name, 0) + 0.02 for name, error in errors.items())

@@ -1,0 +1,51 @@
+"""Measure a bundle on labelled posts. The stage, the command and the release gate all do it here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from eanbs.bundle import Manifest
+from eanbs.curation.posts import raw_post
+from eanbs.curation.shards import Shards
+from eanbs.evaluation.summary import summarise
+from eanbs.metrics import Metrics
+from eanbs.scoring.columns import SCHEMA
+from eanbs.scoring.scorer import Scorer
+
+_CASE_OF_STATUS = {"ok": "both", "no_image": "text", "bad_image": "text", "no_text": "image"}
+
+
+@dataclass(frozen=True)
+class Measured:
+    posts: pl.DataFrame
+    """The posts that the bundle could score, with their scores and those of each rival."""
+    metrics: Metrics
+
+
+def score_curated(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
+    """Score a workspace's posts as `eanbs score` would. The features that the cache has are not computed again."""
+    scorer, parts = scorer.sharing("features"), [pl.DataFrame(SCHEMA.empty_table())]
+    for part in posts.select("text", "image").iter_slices(512):
+        parts.append(pl.DataFrame(scorer([raw_post(text, image, shards) for text, image in part.rows()])))
+    return pl.concat(parts)
+
+
+def measure_bundle(
+    scorer: Scorer, posts: pl.DataFrame, scores: pl.DataFrame, rivals: Mapping[str, NDArray[Any] | pl.Series]
+) -> Measured:
+    """Measure a bundle's `scores` beside its rivals' probabilities, on the labelled posts that all of them scored.
+
+    Each has a row for each post. The rival `majority` is always among them, by default as the posts' share of fakes.
+    """
+    manifest = Manifest.load(scorer.bundle)
+    case = pl.col("status").replace_strict(_CASE_OF_STATUS, default=None, return_dtype=pl.String)
+    posts = posts.hstack(scores.select("p_fake", "verdict", "familiar", case=case)).with_columns(**rivals)
+    posts = posts.drop_nulls(["label", "p_fake", *rivals])
+    if "majority" not in rivals:
+        posts = posts.with_columns(majority=pl.mean("label"))
+    names = list(dict.fromkeys([*rivals, "majority"]))
+    text_only = "image" not in manifest.modalities
+    return Measured(posts, summarise(posts, names, manifest.policy.verdict_precision, text_only))

@@ -1,0 +1,98 @@
+"""Measure a bundle on its workspace's test split, beside its baselines."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+from eanbs.bundle import Manifest
+from eanbs.config import Params
+from eanbs.curation.folds import is_learnt
+from eanbs.curation.posts import load_posts, texts_with_words
+from eanbs.curation.shards import Shards
+from eanbs.evaluation.measuring import measure_bundle, score_curated
+from eanbs.evaluation.mislabelled import find_mislabelled
+from eanbs.evaluation.report import Report
+from eanbs.evaluation.summary import measure_posts
+from eanbs.metrics import Estimate, Measures, Metrics
+from eanbs.post import Case
+from eanbs.scoring.scorer import Scorer
+from eanbs.training import baselines
+from eanbs.training.device import chosen_device
+from eanbs.training.record import TrainingRecord
+from eanbs.workspace import Workspace
+
+TEXT_ONLY = 0.05
+"""A run in which a smaller share of posts has an image is labelled text-only."""
+
+
+def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> tuple[Report, pl.DataFrame]:
+    """Return the report, and each test post with its score."""
+    posts, shards, record = load_posts(workspace), Shards(workspace.images), TrainingRecord.load(workspace.model)
+    test, learnt = posts.filter(split="test"), posts.filter(is_learnt(params))
+    scorer, manifest = Scorer.of(bundle, chosen_device()), Manifest.load(bundle)
+    scores = score_curated(scorer, test, shards)
+    rivals = {"tfidf": baselines.tfidf(learnt, test), "majority": baselines.majority(learnt, test)}
+    measured = measure_bundle(scorer, test, scores, rivals)
+    metrics, new_posts = measured.metrics, measured.posts.filter(~pl.col("seen"))
+    metrics.text_only |= posts["image"].count() < TEXT_ONLY * len(posts)
+    metrics.like_training = _estimate_like_training(metrics, record.held_out, params)
+    metrics.new_event = record.new_event
+    report = Report(
+        posts=new_posts,
+        metrics=metrics,
+        about=_describe_model(manifest, workspace, params, learnt),
+        encoders=manifest.encoders,
+        thresholds=manifest.thresholds,
+        protocol=params.split.protocol,
+        parameters=_shown_parameters(params),
+        hidden=_measure_each_modality_alone(scorer, new_posts.filter(case="both"), shards),
+        mislabelled=len(find_mislabelled(pl.read_parquet(workspace.grouped), record.held_out)),
+    )
+    return report, test.hstack(scores.select("p_fake", "verdict", "familiar"))
+
+
+def _estimate_like_training(test: Metrics, held_out: pl.DataFrame, params: Params) -> Estimate:
+    """Only a split by groups makes the test posts like the training posts. Otherwise the held-out posts stand in."""
+    if params.split.protocol == "grouped":
+        familiar, interval = test.familiar_share or 0, test.intervals.get("auc")
+        return Estimate(method="test_split", posts=test.posts, auc=test.auc, range=interval, familiar_share=familiar)
+    familiar = len(held_out.filter("familiar")) / max(len(held_out), 1)
+    return Estimate(method="held_out", posts=len(held_out), auc=measure_posts(held_out).auc, familiar_share=familiar)
+
+
+def _describe_model(manifest: Manifest, workspace: Workspace, params: Params, learnt: pl.DataFrame) -> dict[str, str]:
+    """Name the model and its data. The bundle gets a copy of this, so files are named without their folders."""
+    first, last = learnt.select(first=pl.min("created_at"), last=pl.max("created_at")).row(0)
+    return {
+        "Model": f"weights {manifest.weights_revision}, by eanbs {version('eanbs')}",
+        "Sources": ", ".join((workspace.root / source.path).resolve().name for source in params.sources),
+        "Learnt from": f"{len(learnt):,} posts" + (f", dated {first:%Y-%m-%d} to {last:%Y-%m-%d}" if first else ""),
+    }
+
+
+def _shown_parameters(params: Params) -> dict[str, object]:
+    """List the parameters that shaped the model, by their dotted keys. The encoders' weights are named apart."""
+    shown: dict[str, object] = {"seed": params.seed}
+    for section in ("quality", "dedupe", "split", "text", "image", "model", "train"):
+        shown |= {f"{section}.{key}": value for key, value in getattr(params, section).model_dump().items()}
+    shown["split.file"] = params.split.file and Path(params.split.file).name
+    shown["quality.placeholders"] = [Path(name).name for name in params.quality.placeholders]
+    return {
+        key: value for key, value in shown.items() if key not in ("text.encoder", "dedupe.encoder", "image.weights")
+    }
+
+
+def _measure_each_modality_alone(scorer: Scorer, whole: pl.DataFrame, shards: Shards) -> dict[Case, Measures]:
+    """Score posts that have both modalities again, without their picture and without their own text."""
+    if whole.is_empty():
+        return {}
+    parts: dict[Case, pl.DataFrame] = {
+        "text": whole.with_columns(text=pl.Series(texts_with_words(whole)), image=None),
+        "image": whole.with_columns(text=pl.lit("")),
+    }
+    measures: dict[Case, Measures] = {"both": measure_posts(whole)}
+    for case, posts in parts.items():
+        scored = score_curated(scorer, posts, shards).with_columns(whole["label"])
+        measures[case] = measure_posts(scored.drop_nulls("p_fake"))
+    return measures

@@ -1,0 +1,50 @@
+"""Spread tasks over a Dask cluster."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, TypeVar
+from uuid import uuid4
+
+from eanbs.errors import EanbsError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+SCHEDULER = "EANBS_SCHEDULER"
+"""This variable holds the address of the cluster on which the pipeline encodes, if it is to use one."""
+
+Name = TypeVar("Name")
+Result = TypeVar("Result")
+
+
+def connect(address: str) -> "Client":
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise EanbsError('--scheduler needs the dask extra. In the checkout, run: pip install ".[dask]"') from error
+    try:
+        return Client(address, timeout=15, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise EanbsError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
+
+
+def tasks_at_once(client: "Client") -> int:
+    """Two for each worker keep it busy, and keep memory flat here."""
+    return 2 * max(1, len(client.nthreads()))
+
+
+def run_on_cluster(address: str, tasks: Iterator[tuple[Name, Callable[[], Result]]]) -> Iterator[tuple[Name, Result]]:
+    """Yield each task's name with its result, as they finish. Dask gives a lost worker's tasks to another."""
+    with connect(address) as client:
+        from distributed import as_completed
+
+        names: dict[object, Name] = {}
+        running = as_completed(loop=client.loop)
+        while True:
+            while len(names) < tasks_at_once(client) and (following := next(tasks, None)):
+                future = client.submit(following[1], pure=False, key=f"eanbs-{uuid4()}")
+                names[future] = following[0]
+                running.add(future)
+            if not names:
+                return
+            done = next(running)
+            yield names.pop(done), done.result()

@@ -1,0 +1,53 @@
+"""The steps that every batch job takes."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import TypeVar
+
+import pyarrow as pa
+
+from eanbs.errors import EanbsError, Option
+from eanbs.jobs.output import Output
+from eanbs.jobs.parts import parts_of
+from eanbs.jobs.resuming import ChunkJob, fill_parts
+from eanbs.sources.reader import Reader
+from eanbs.sources.snapshot import Snapshot, take_snapshot
+
+Job = TypeVar("Job", bound=Hashable)
+Loaded = TypeVar("Loaded")
+Tables = Iterator[pa.Table]
+
+
+@contextmanager
+def posts_for(reader: Reader, output: Output) -> Iterator[Snapshot]:
+    """Read a job's posts, unless the job could only fail or do harm."""
+    if reader.would_read(output.path):
+        raise EanbsError(f"{output.path} is the input, or lies among its tables. Choose another ", Option("out"), ".")
+    output.require_replaceable()
+    with take_snapshot(reader) as posts:
+        posts.survey.require_right_image_root()
+        posts.survey.warn()
+        yield posts
+
+
+def run_job(
+    job: ChunkJob, posts: Snapshot, output: Output, scheduler: str | None, finish: Callable[[Tables], Tables]
+) -> None:
+    """Write a job's rows. They pass through `finish` in order, a chunk at a time, on their way to the file."""
+    with parts_of(output.path) as parts:
+        names = fill_parts(posts, job, parts, scheduler)
+        output.require_replaceable()  # The job may have taken hours.
+        output.write(finish(map(parts.read, names)), parts.draft())
+
+
+def once_per_process(load: Callable[[Job], Loaded]) -> Callable[[Job], Loaded]:
+    """Keep what the latest job has loaded for its further chunks, which a worker may run in several threads."""
+    lock, cached = threading.Lock(), lru_cache(maxsize=1)(load)
+
+    def loaded(job: Job) -> Loaded:
+        with lock:
+            return cached(job)
+
+    return loaded

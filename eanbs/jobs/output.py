@@ -1,0 +1,86 @@
+"""Write a job's rows as Parquet, CSV or JSONL."""
+
+import csv
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eanbs.errors import EanbsError, Option
+from eanbs.files import replacing
+from eanbs.spreadsheets import csv_lines
+
+
+@dataclass(frozen=True)
+class Output:
+    """A job's file. It may replace only a file that such a job wrote, which is known by its columns."""
+
+    path: Path
+    holds: str
+    required: frozenset[str]
+    allowed: frozenset[str] | None
+    """None means that any other column may be there."""
+
+    def require_replaceable(self) -> None:
+        if self._suffix not in _WRITERS:
+            raise EanbsError(f"Cannot write {self.path}. End its name with one of: {', '.join(_WRITERS)}.")
+        if self.path.is_dir():
+            raise EanbsError(f"{self.path} is a folder. Name a file with ", Option("out"), ".")
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            columns = _columns_in(file, self._suffix)
+            if columns is not None and not self.required <= columns <= (self.allowed or columns):
+                problem = f"{self.path} exists, and holds more than {self.holds}. "
+                raise EanbsError(problem, "Move it away, or choose another ", Option("out"), ".")
+
+    def write(self, tables: Iterable[pa.Table], draft: Path) -> None:
+        with replacing(self.path, draft), draft.open("wb") as file:
+            _WRITERS[self._suffix](tables, file)
+
+    @property
+    def _suffix(self) -> str:
+        return self.path.suffix.lower()
+
+
+def _parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    tables = iter(tables)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _jsonl(tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    for table in tables:
+        file.write("".join(json.dumps(row) + "\n" for row in table.to_pylist()).encode())
+
+
+def _csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
+    for number, table in enumerate(tables):
+        if number == 0:
+            file.write(csv_lines([table.column_names]))
+        file.write(csv_lines(row.values() for row in table.to_pylist()))
+
+
+_WRITERS = {".parquet": _parquet, ".csv": _csv, ".jsonl": _jsonl}
+
+
+def _columns_in(file: BinaryIO, suffix: str) -> set[str] | None:
+    """Return the names of a file's columns, or None if the file is empty."""
+    if not (start := file.read(2**24)):
+        return None
+    first_line = start.partition(b"\n")[0].decode(errors="replace").strip()
+    with suppress(ValueError, TypeError, csv.Error, pa.ArrowException):
+        if suffix == ".parquet":
+            return set(pq.read_schema(file).names)
+        return set(
+            json.loads(first_line)
+            if suffix == ".jsonl"
+            else (name.removeprefix("'") for name in next(csv.reader([first_line])))
+        )
+    return set()

@@ -1,0 +1,76 @@
+"""Work through a source in chunks that outlive a kill, here or on a cluster."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Protocol
+
+import pyarrow as pa
+from tqdm import tqdm
+
+from eanbs.hashing import digest
+from eanbs.jobs.cluster import run_on_cluster
+from eanbs.jobs.parts import Parts
+from eanbs.post import Post, SpooledImage
+from eanbs.sources.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+CHUNK = 2048
+_CHUNK_CHARACTERS = 2**22
+"""A chunk of long posts ends early, at this size. Images inside the table count with a sixteenth of their bytes."""
+
+
+class ChunkJob(Protocol):
+    """Turns a chunk into rows. Its `repr` must name all that decides them beside the posts."""
+
+    def __call__(self, chunk: list[Post], on_post: Callable[[], object] = ...) -> pa.Table: ...
+
+
+def _chunks(posts: Snapshot) -> Iterator[tuple[list[Post], list[object]]]:
+    """Yield the posts a chunk at a time, with the versions of their image files."""
+    chunk: list[Post] = []
+    versions: list[object] = []
+    characters = 0
+    for row in posts:
+        chunk.append(row.post)
+        versions += map(posts.reader.images.file_version, row.images)
+        characters += sum(map(len, row.cells.values()))
+        characters += sum(image.size // 16 for image in row.images if isinstance(image, SpooledImage))
+        if len(chunk) == CHUNK or characters >= _CHUNK_CHARACTERS:
+            yield chunk, versions
+            chunk, versions, characters = [], [], 0
+    if chunk:
+        yield chunk, versions
+
+
+def fill_parts(posts: Snapshot, job: ChunkJob, parts: Parts, scheduler: str | None) -> list[str]:
+    """Give each chunk a part with its rows, unless an earlier run has, and return the parts' names in order."""
+    names = []
+    resumed = 0
+    with tqdm(total=len(posts), unit=" posts", mininterval=2, smoothing=0) as progress:
+
+        def unfinished() -> Iterator[tuple[str, list[Post]]]:
+            nonlocal resumed
+            for chunk, versions in _chunks(posts):
+                # A part is named by all that went into it, so a changed table, image, model or option never reuses one.
+                names.append(digest(ascii((job, chunk, versions)).encode()))
+                if parts.is_whole(names[-1]):
+                    resumed += len(chunk)
+                    progress.initial = resumed  # The rate and the time left count only this run's work.
+                    progress.update(len(chunk))
+                else:
+                    yield names[-1], chunk
+
+        if scheduler:
+            finished = run_on_cluster(
+                scheduler, (((name, len(chunk)), partial(job, chunk)) for name, chunk in unfinished())
+            )
+        else:
+            finished = (((name, 0), job(chunk, progress.update)) for name, chunk in unfinished())
+        for (name, uncounted), table in finished:
+            parts.write(name, table)
+            progress.update(uncounted)
+    if resumed:
+        log.info("Resumed: %s posts were already done.", f"{resumed:,}")
+    return names

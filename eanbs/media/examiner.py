@@ -1,0 +1,112 @@
+"""The one look at a file: check it, read its words, take its stills and embed them.
+
+Each of the answers is cached by the file's content, so a file that has been looked at is not decoded again.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+
+from eanbs.cache import Cache
+from eanbs.encoders.encoder import Encoder
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.hashing import digest
+from eanbs.media.open_file import OpenFile, open_file
+from eanbs.media.stills import Still, as_jpeg, small_copy
+from eanbs.post import ImageContent, ImageProblem, UnusableImage
+from eanbs.preprocessing.images import DECODING, DRAFT_SIDE, with_decoded
+from eanbs.preprocessing.inputs import Arrays
+from eanbs.preprocessing.picture_words import DECODED_SIDE, WordReader
+from eanbs.preprocessing.quality import QualityFilter
+from eanbs.preprocessing.wordiness import is_mostly_words
+from eanbs.source_code import code_hash
+
+
+@dataclass(frozen=True)
+class Look:
+    key: str
+    words: str
+    stills: list[Still]
+
+
+class Examiner:
+    def __init__(
+        self,
+        cache: Cache,
+        quality_filter: QualityFilter,
+        word_reader: WordReader | None,
+        copy_encoder: Encoder | None = None,
+        side: int | None = DRAFT_SIDE,
+    ) -> None:
+        """Without a `word_reader` a look has no words, and without a `copy_encoder` no stills."""
+        self._cache, self._side = cache, side
+        self._filter, self._word_reader, self._copy_encoder = quality_filter, word_reader, copy_encoder
+        decoding = f"{side} {code_hash(__name__, *DECODING)}"
+        self._check_identity = f"check {decoding} {quality_filter} {code_hash(QualityFilter.__module__)}"
+        self._words_identity = f"words {decoding} {word_reader and word_reader.identity}"
+        self._stills_identity = (
+            f"stills {decoding} {copy_encoder and copy_encoder.identity} {code_hash(Still.__module__)}"
+        )
+
+    @classmethod
+    def of(cls, folder: EncoderFolder, cache: Cache, takes_stills: bool) -> "Examiner":
+        """Look at files as the bundle or the index in a folder does."""
+        copy_encoder = folder.copy_encoder() if takes_stills else None
+        filter, side = folder.contents.quality_filter, folder.contents.inputs.decoded_side
+        return cls(cache, filter, folder.preprocessor.word_reader, copy_encoder, side)
+
+    def look(self, file: ImageContent) -> Look:
+        """Raises `UnusableImage`."""
+        with self.open(file) as opened:
+            return self.look_at(opened)
+
+    def open(self, file: ImageContent) -> AbstractContextManager[OpenFile]:
+        return open_file(file, self._side, with_frames=self._copy_encoder is not None)
+
+    def look_at(self, file: OpenFile) -> Look:
+        if problem := str(self._remembered(self._check_identity, self._check, file)["problem"]):
+            raise UnusableImage(ImageProblem(problem))
+        words = str(self._remembered(self._words_identity, self._read, file)["words"]) if self._word_reader else ""
+        stills = self._remembered(self._stills_identity, self._take_stills, file) if self._copy_encoder else {}
+        return Look(file.key, words, _as_stills(stills, file.key, words))
+
+    def _remembered(self, identity: str, step: Callable[[OpenFile], Arrays], file: OpenFile) -> Arrays:
+        key = digest(f"{identity} {file.key}".encode())
+        if not (answer := self._cache.get(key)):
+            self._cache.set(key, answer := step(file))
+        return answer
+
+    def _check(self, file: OpenFile) -> Arrays:
+        try:
+            self._filter.check(file.image())
+        except UnusableImage as error:
+            if error.problem is ImageProblem.UNSUPPORTED:
+                raise  # This is not remembered, since an install mends it.
+            return {"problem": np.array(error.problem.value)}
+        return {"problem": np.array("")}
+
+    def _read(self, file: OpenFile) -> Arrays:
+        assert self._word_reader
+        is_wordy = is_mostly_words(file.image())
+        return {"words": np.array(self._word_reader.read_wordy(file.finer_image(DECODED_SIDE)) if is_wordy else "")}
+
+    def _take_stills(self, file: OpenFile) -> Arrays:
+        encoder = self._copy_encoder
+        assert encoder
+        if jpegs := [as_jpeg(frame, quality=88) for frame in file.frames()]:
+            keys, inputs = list(map(digest, jpegs)), [with_decoded(jpeg, encoder.pixels) for jpeg in jpegs]
+        else:
+            jpegs, keys, inputs = [small_copy(file.image())], [file.key], [encoder.pixels(file.image())]
+        (output,) = encoder.graph.shapes  # A bundle of format 1 has another name for it.
+        embeddings = np.concatenate([encoder.graph.run(each)[output] for each in inputs]).astype(np.float16)
+        contents = {key: np.frombuffer(jpeg, np.uint8) for key, jpeg in zip(keys, jpegs, strict=True)}
+        return {"keys": np.array(keys), "embeddings": embeddings, **contents}
+
+
+def _as_stills(taken: Arrays, file: str, words: str) -> list[Still]:
+    return [
+        Still(key, file, "" if number else words, taken["embeddings"][number], taken[key].tobytes())
+        for number, key in enumerate(map(str, taken.get("keys", ())))
+    ]

@@ -1,0 +1,50 @@
+"""A day of the inbox while one run works on it. Its steps share one reading of its tables."""
+
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+
+from eanbs.config import Nightly, Source
+from eanbs.desk import adding
+from eanbs.errors import EanbsError
+from eanbs.operations.arrivals import Arrival
+from eanbs.operations.releases import Release
+from eanbs.scoring.scorer import Scorer
+from eanbs.sources.reader import FOR_REVIEW, FOR_SCORING, Reader, Roles
+from eanbs.sources.snapshot import Snapshot, take_snapshot
+from eanbs.workspace import Workspace
+
+
+class Day(ExitStack):
+    def __init__(self, workspace: Workspace, settings: Nightly, name: str) -> None:
+        super().__init__()
+        self.workspace, self.settings, self.name = workspace, settings, name
+        self.folder = workspace.root / settings.inbox / name
+        self.arrival = Arrival.of(self.folder)
+
+    @property
+    def scores(self) -> Path:
+        return self.workspace.scores / f"{self.name}.parquet"
+
+    @cached_property
+    def posts_for_the_desk(self) -> Snapshot:
+        return self._read(FOR_REVIEW)
+
+    @cached_property
+    def posts(self) -> Snapshot:
+        if self.settings.desk:
+            # A fault in a column that only the desk reads fails the desk's step, and must not keep the day unscored.
+            with suppress(EanbsError):
+                return self.posts_for_the_desk
+        return self._read(FOR_SCORING)
+
+    def scorer(self, release: Release) -> Scorer:
+        """Make a scorer that leaves in the cache what the later steps will want to know of the pictures."""
+        scorer = Scorer.of(release.bundle, fake_share=self.settings.fake_share)
+        if self.settings.desk and len(self.posts) <= adding.MAX_POSTS:
+            return scorer.sharing("stills")
+        return scorer.sharing("words" if self.settings.desk or self.settings.fact_checks else "nothing")
+
+    def _read(self, roles: Roles) -> Snapshot:
+        source = Source(path=str(self.folder), columns=self.settings.columns, encoding=self.settings.encoding)
+        return self.enter_context(take_snapshot(Reader(source, self.workspace.root, roles, self.settings.keep)))

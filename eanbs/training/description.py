@@ -1,0 +1,26 @@
+"""How a workspace's stored features were made."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from eanbs.encoders.contents import Origin
+from eanbs.encoders.runtime import Precision
+from eanbs.model.features import Feature
+from eanbs.preprocessing.inputs import InputFormat
+
+WORD_WIDTH = 128
+
+
+class Description(BaseModel):
+    format: InputFormat
+    encoders: dict[str, Origin]
+    precision: Precision
+    features: tuple[Feature, ...]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Description":
+        return cls.model_validate_json((folder / "description.json").read_bytes())
+
+    def save(self, folder: Path) -> None:
+        (folder / "description.json").write_text(self.model_dump_json(indent=1), encoding="utf-8")

@@ -1,0 +1,101 @@
+"""The stage `export`: write the trained model as a bundle."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+
+from eanbs.bundle import Manifest
+from eanbs.config import Params
+from eanbs.curation.folds import is_held_out
+from eanbs.curation.posts import copy_encoder_revision
+from eanbs.curation.quality import quality_filter
+from eanbs.curation.shards import Shards
+from eanbs.encoders.contents import Contents
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.pretrained import find_copy_encoder, find_encoders
+from eanbs.encoders.runtime import graph_path, remove_graphs
+from eanbs.errors import EanbsError
+from eanbs.evaluation.workspace_report import report_on_test_split
+from eanbs.files import replacing
+from eanbs.hashing import hash_file
+from eanbs.model.predictor import Predictor, weights_revision
+from eanbs.scoring.profile import SAMPLE, profile
+from eanbs.training.dataset import Dataset
+from eanbs.training.description import Description
+from eanbs.workspace import Summary, Workspace
+from eanbs_export.bundle.fusing import fuse
+from eanbs_export.bundle.head import write_head
+from eanbs_export.bundle.parity import check_parity, parity_posts
+from eanbs_export.bundle.variants import judge_variants
+from eanbs_export.encoders.storing import store_encoders
+
+log = logging.getLogger(__name__)
+
+
+def run(workspace: Workspace, params: Params) -> Summary:
+    # The bundle gets its name only after it has passed every check. Its draft lies where git and DVC do not look.
+    with replacing(workspace.bundle, workspace.root / "artifacts/.bundle.part") as draft:
+        draft.mkdir()
+        return _write_bundle(draft, workspace, params)
+
+
+def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary:
+    dataset, predictor = Dataset.open(workspace), Predictor.load(workspace.model)
+    contents = _store_encoders(bundle, workspace, params)
+    log.info("Exporting the head")
+    example = dataset.inputs(np.arange(4), torch.device("cpu"), ngrams=True)
+    write_head(predictor, example | {"regions": example["regions"].float()}, bundle)
+    fuse([graph_path(bundle, name) for name in (*contents.encoders, "head")], bundle / "model.onnx")
+    held_out = dataset.posts.filter(is_held_out(params))
+    manifest = Manifest(
+        **dict(contents),
+        data_revision=hash_file(workspace.splits),
+        weights_revision=weights_revision(workspace.model),
+        modalities=predictor.blueprint.modalities,
+        policy=predictor.policy,
+        thresholds=predictor.policy.thresholds(),
+        profile=profile(held_out.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows()),
+    )
+    manifest.seal(bundle)
+    posts = parity_posts(dataset, predictor.blueprint.modalities)
+    difference = check_parity(bundle, predictor, posts, Shards(workspace.images))
+
+    manifest.variants = judge_variants(EncoderFolder(bundle, contents), dataset, workspace)
+    _drop_refused_variants(manifest, bundle)
+    manifest.seal(bundle)
+
+    # A bundle carries its own figures, so the draft is measured as the stage `evaluate` will measure the bundle.
+    report, _ = report_on_test_split(bundle, workspace, params)
+    report.write_card(bundle / workspace.model_card.name)
+    manifest.metrics = report.metrics
+    manifest.seal(bundle)
+    return {
+        "parity_posts": len(posts),
+        "parity_difference": difference,
+        "variants": {precision: variant.model_dump() for precision, variant in manifest.variants.items()},
+        "megabytes": round(sum(path.stat().st_size for path in bundle.iterdir()) / 1e6),
+    }
+
+
+def _store_encoders(bundle: Path, workspace: Workspace, params: Params) -> Contents:
+    """Store the very weights that computed the features and embedded the labelled posts' stills."""
+    description = Description.load(workspace.features)
+    revisions = {name: origin.revision for name, origin in description.encoders.items()}
+    encoders = find_encoders(params, workspace.root, revisions)
+    if {encoder.row.name: encoder.weights.revision for encoder in encoders} != revisions:
+        raise EanbsError("An encoder has changed since the features were computed. Run the whole pipeline again.")
+    encoders.append(find_copy_encoder(params, workspace.root, copy_encoder_revision(workspace)))
+    filter = quality_filter(params.quality, workspace.root)
+    return store_encoders(bundle, encoders, description.format.cleaning, filter, description.format.reads_words)
+
+
+def _drop_refused_variants(manifest: Manifest, bundle: Path) -> None:
+    for precision, variant in manifest.variants.items():
+        if not variant.shipped and variant.mean_difference:
+            log.warning("%s strays too far from what the model learnt, and is left out: %s", precision, variant)
+            remove_graphs(bundle, precision)
+            if precision == "fp32":
+                (bundle / "model.onnx").unlink()

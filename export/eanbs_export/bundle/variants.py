@@ -1,0 +1,86 @@
+"""Judge each precision that the model did not learn from, by how it moves the scores of held-out posts.
+
+The whole model may have learnt from every post outside the test split, so its first fold stands in for it.
+All of this runs on the CPU, so that an export never depends on a GPU's driver.
+"""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from eanbs.cache import DiskCache
+from eanbs.curation.shards import Shards
+from eanbs.encoders.contents import Variant
+from eanbs.encoders.encoder import runners_for
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.runtime import Precision
+from eanbs.evaluation.measures import leads, measure
+from eanbs.model.predictor import Predictor
+from eanbs.post import MODALITIES
+from eanbs.preprocessing.inputs import Arrays
+from eanbs.training.dataset import Dataset, has, row_column
+from eanbs.training.description import Description
+from eanbs.training.encoding import Encoding
+from eanbs.training.loop import predict
+from eanbs.training.record import FIRST_FOLD, TrainingRecord
+from eanbs.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+MAX_MEAN_DIFFERENCE = 0.05
+MAX_MEAN_SHIFT = 0.02
+MAX_AUC_LOSS = 0.005
+JUDGED_POSTS: dict[Precision, int] = {"int8": 192, "fp32": 48, "fp16": 12}
+"""fp16 gets few, since a CPU runs it slowly, and its own faults are overflows that any post shows."""
+
+
+def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace) -> dict[Precision, Variant]:
+    predictor, shards = Predictor.load(workspace.model / FIRST_FOLD), Shards(workspace.images)
+    keys = TrainingRecord.load(workspace.model).held_out.filter(fold=0)["key"]
+    unseen = dataset.posts.filter(pl.col("key").is_in(keys.implode()))
+    unseen = unseen.sort(has("both"), descending=True, maintain_order=True)
+    learnt, variants = Description.load(workspace.features).precision, {}
+    for precision, count in JUDGED_POSTS.items():
+        variant, posts = bundle.contents.variant(precision), replace(dataset, posts=unseen.head(count))
+        if variant.shipped and precision != learnt and len(posts):
+            log.info("Checking %s on the CPU, on %d held-out posts", precision, len(posts))
+            p_fake = predict(predictor, _with_outputs(posts, _encode(bundle, precision, posts, shards)))
+            judged = judge(posts.labels, predict(predictor, posts), p_fake)
+            variant = judged.model_copy(update={"probe_errors": variant.probe_errors})
+        variants[precision] = variant
+    return variants
+
+
+def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray) -> Variant:
+    """Ship a precision unless its scores scatter widely, or lean one way or rank worse by more than the noise."""
+    if not np.isfinite(p_fake).all():
+        return Variant(shipped=False, mean_difference=1)
+    changes = p_fake - expected
+    difference, shift = float(np.abs(changes).mean()), float(changes.mean())
+    leans = abs(shift) - 2 * changes.std() / len(changes) ** 0.5 > MAX_MEAN_SHIFT
+    loss = (measure(labels, expected).auc or 0) - (measure(labels, p_fake).auc or 0)
+    ranks_worse = loss > MAX_AUC_LOSS and leads(labels, expected, p_fake, np.arange(len(labels)))["auc"].low > 0
+    shipped = difference <= MAX_MEAN_DIFFERENCE and not leans and not ranks_worse
+    return Variant(shipped=shipped, mean_difference=difference, mean_shift=shift, auc_loss=loss)
+
+
+def _encode(bundle: EncoderFolder, precision: Precision, posts: Dataset, shards: Shards) -> Arrays:
+    """Return each of the encoders' outputs, with a row for each post."""
+    encoders = bundle.load(bundle.contents.encoders, "cpu", precision, DiskCache())
+    outputs: Arrays = {}
+    with runners_for("cpu") as runners:
+        for name, encoder in encoders.by_name.items():
+            keys = posts.posts["cleaned" if encoder.modality == "text" else "image"].fill_null("").to_list()
+            rows = list(Encoding(encoders, runners).encode(name, keys, shards.content))
+            outputs |= {output: np.stack([row[output] for row in rows]) for output in rows[0]}
+    return outputs
+
+
+def _with_outputs(posts: Dataset, outputs: Arrays) -> Dataset:
+    """Give the posts other features, which come with a row for each post."""
+    own_row = pl.int_range(1, pl.len() + 1)
+    rows = {row_column(modality): pl.when(has(modality)).then(own_row).otherwise(0) for modality in MODALITIES}
+    features = {each: np.concatenate([stored[:1], outputs[each.name]]) for each, stored in posts.features.items()}
+    return replace(posts, posts=posts.posts.with_columns(**rows), features=features)

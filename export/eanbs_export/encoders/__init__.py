@@ -1,0 +1,1 @@
+"""Export each frozen encoder once. Only the first time needs PyTorch."""

@@ -1,0 +1,85 @@
+"""Turn a pretrained encoder into checked graphs."""
+
+import logging
+import pkgutil
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from eanbs.encoders import probes
+from eanbs.encoders.bert import MeanOfTokens
+from eanbs.encoders.loading import load_tokenizer
+from eanbs.encoders.narrow import round_to_half
+from eanbs.encoders.pretrained import Pretrained
+from eanbs.encoders.runtime import PARITY, Graph, Precision, graph_path, remove_graphs
+from eanbs.encoders.table import COPY_ENCODER, EncoderRow
+from eanbs.errors import EanbsError
+from eanbs.preprocessing.inputs import Arrays, InputFormat, Preprocessor
+from eanbs.preprocessing.tokens import TokenFormat
+from eanbs_export.encoders.fp16 import write_fp16
+from eanbs_export.encoders.graphs import write_graph
+from eanbs_export.encoders.int8 import write_int8
+from eanbs_export.encoders.samples import sample_inputs
+
+log = logging.getLogger(__name__)
+
+MAX_ERROR = 0.4
+"""An encoder gets no graph for a precision at which an output is further than this from fp32 on the probes."""
+
+
+def export_encoder(encoder: Pretrained, folder: Path) -> dict[Precision, dict[str, float]]:
+    """Write an encoder's graphs, tokenizer and probes. Return each lower precision that it has, with its errors."""
+    row, format = encoder.row, encoder.row.preprocessing
+    network = pkgutil.resolve_name(row.loader)(encoder.weights).requires_grad_(False).eval()
+    round_to_half(network)
+    if isinstance(format, TokenFormat):
+        load_tokenizer(encoder.weights, format, encoder.max_tokens).save(str(folder / format.tokenizer_file))
+    preprocessor = Preprocessor(folder, InputFormat("light", {}))
+    own_probes = _with_outputs(network, row, preprocessor.inputs_for(format, probes.TEXTS, probes.probe_images()))
+    np.savez(probes.probes_path(folder, row.name), allow_pickle=False, **own_probes)
+
+    path, samples = graph_path(folder, row.name), sample_inputs(preprocessor, format)
+    example = {name: torch.from_numpy(own_probes[name]) for name in format.input_names}
+    write_graph(network, example, row.outputs, path)
+    # The last sample is a batch of another size than the probes, and a text of another length.
+    _require_parity(path, [own_probes, _with_outputs(network, row, samples[-1])])
+    if row == COPY_ENCODER:
+        return {}
+    write_int8(path, graph_path(folder, row.name, "int8"), samples)
+    write_fp16(path, graph_path(folder, row.name, "fp16"))
+    return _keep_close_variants(folder, row.name, own_probes)
+
+
+def _with_outputs(network: nn.Module, row: EncoderRow, inputs: Arrays) -> Arrays:
+    results = network(*(torch.from_numpy(inputs[name]) for name in row.preprocessing.input_names))
+    return inputs | {name: result.numpy() for name, result in zip(row.outputs, results, strict=True)}
+
+
+def _require_parity(path: Path, batches: list[Arrays]) -> None:
+    graph = Graph(path, "cpu")
+    error = np.max([[*probes.relative_errors(graph, batch).values()] for batch in batches])
+    if not error <= PARITY:
+        raise EanbsError(f"Export failed: {path.name} differs from PyTorch by {error:.1e}, over {PARITY:.0e}.")
+
+
+def _keep_close_variants(folder: Path, name: str, own_probes: Arrays) -> dict[Precision, dict[str, float]]:
+    kept: dict[Precision, dict[str, float]] = {}
+    precision: Precision
+    for precision in ("int8", "fp16"):
+        errors = probes.relative_errors(Graph(graph_path(folder, name, precision), "cpu"), own_probes)
+        if all(error <= MAX_ERROR for error in errors.values()):
+            kept[precision] = errors
+        else:
+            log.info("The %s encoder loses too much at %s, and runs in full precision instead.", name, precision)
+            remove_graphs(folder, precision)
+    return kept
+
+
+def narrow_word_table(encoder: Pretrained, width: int) -> np.ndarray:
+    """Project the text encoder's word table onto its leading principal components. No post has a say in it."""
+    table = MeanOfTokens(encoder.weights).word_table()
+    centred = table.sub_(table.mean(0)).numpy()  # NumPy multiplies several times faster here than PyTorch.
+    narrow = centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, -width:]
+    return (narrow / narrow.std()).astype(np.float16)
