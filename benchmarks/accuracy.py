@@ -15,15 +15,16 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
-from eanbs import Detector
 from eanbs.bundle import Manifest
 from eanbs.config import Params, Source, Split
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.curation.split import assign, mark_copies_of_earlier_splits
+from eanbs.evaluation.measuring import score_curated
+from eanbs.files import write_bytes
+from eanbs.scoring.scorer import Scorer
 from eanbs.training.dataset import Dataset
 from eanbs.workspace import Workspace
-from eanbs_export.bundle.parity import raw_posts
 from eanbs_orchestration import creation
 from eanbs_orchestration.ownership import claim_outputs
 from eanbs_orchestration.stages import STAGES
@@ -65,6 +66,7 @@ class Bench:
             claim_outputs(workspace, [output for stage in STAGES for output in stage.all_outputs])
             for output in ("images", "grouped", "features"):
                 getattr(workspace, output).symlink_to(getattr(source, output))
+            write_bytes(workspace.summary("quality"), source.summary("quality").read_bytes())
             splits = pl.read_parquet(source.splits)
             (resplit(load_posts(source)).select(splits.columns) if resplit else splits).write_parquet(workspace.splits)
             run_stages(workspace, "train", "evaluate")
@@ -143,27 +145,20 @@ def agreement(bench):
     print(f"  median agreement {np.median(own):.3f} and {np.median(swapped):.3f}")
 
 
-def int8(bench):
-    """Export the model of each set that has been run, and score up to 500 of its test posts from their raw form."""
+def precisions(bench):
+    """Score up to 200 test posts of each set at fp32, beside the int8 that its model learnt from."""
     print()
     for name, study in (("pheme", "grouped"), ("mediaeval", "given"), ("weibo", "given")):
-        source, workspace = bench.prepared(name, "aligned"), bench.run(name, "aligned", study)["workspace"]
-        if not workspace.summary("export").exists():
-            shutil.copyfile(source.summary("dedupe"), workspace.summary("dedupe"))
-            run_stages(workspace, "export", "export")
-        if not (check := Manifest.load(workspace.bundle).variants["int8"]).shipped:
-            print(f"{name}: export refused int8, at mean |Δp| {check.mean_difference:.4f}, AUC loss {check.auc_loss}")
+        workspace = bench.run(name, "aligned", study)["workspace"]
+        if not (check := Manifest.load(workspace.bundle).variant("fp32")).shipped:
+            print(f"{name}: export refused fp32: {check}")
             continue
-        posts = load_posts(workspace).filter(~pl.col("seen"), split="test").head(500)
-        posts = posts.join(pl.read_parquet(workspace.predictions).select("id", "p_fake").unique("id"), on="id")
-        scores = Detector.load(workspace.bundle, "cpu", "int8").score_posts(raw_posts(posts, Shards(workspace.images)))
-        posts = posts.with_columns(int8=pl.Series([score.p_fake for score in scores])).drop_nulls("int8")
-        print(f"{name}, {len(posts)} posts: mean |Δp| {(posts['int8'] - posts['p_fake']).abs().mean():.4f}")
-        for column in ("p_fake", "int8"):
-            right = ((posts[column] >= 0.5) == posts["label"].cast(bool)).mean()
-            print(
-                f"  {column}: AUC {roc_auc_score(posts['label'], posts[column]):.3f}, accuracy {right:.3f}", flush=True
-            )
+        posts, shards = load_posts(workspace).filter(~pl.col("seen"), split="test").head(200), Shards(workspace.images)
+        for precision in ("int8", "fp32"):
+            scores = score_curated(Scorer.of(workspace.bundle, "cpu", precision), posts, shards)
+            posts = posts.with_columns(scores["p_fake"].fill_null(0.5).alias(precision))
+            print(f"{name} at {precision}: AUC {roc_auc_score(posts['label'], posts[precision]):.3f}", flush=True)
+        print(f"  mean |Δp| {(posts['int8'] - posts['fp32']).abs().mean():.4f}")
 
 
 def shuffled(bench):
@@ -173,7 +168,7 @@ def shuffled(bench):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (grouped, events, weibo, mediaeval, agreement, shuffled, int8)}
+    studies = {study.__name__: study for study in (grouped, events, weibo, mediaeval, agreement, shuffled, precisions)}
     recipes = [each for each in sys.argv[3:] if each not in studies] or ["aligned", "paper"]
     for chosen in [each for each in sys.argv[3:] if each in studies] or studies:
         studies[chosen](Bench(*(Path(each).resolve() for each in sys.argv[1:3]), recipes))

@@ -18,6 +18,7 @@ import polars as pl
 
 from benchmarks.measure import BIN, measure, sample_posts
 from eanbs.config import Source
+from eanbs.hashing import digest
 
 
 def gigabytes(folder):
@@ -38,6 +39,8 @@ def train(command, data, folder):
     measure(command, "init", work, "--data", table, "--images", data / "pheme")
     for name in ("first run", "retraining"):
         figures[f"{name}, processor seconds"] = round(measure(command, "run", work, env=environment).processor_seconds)
+        figures[f"{name}, AUC"] = round(json.loads((work / "reports/metrics.json").read_text())["auc"], 4)
+        figures[f"{name}, split"] = digest(pl.read_parquet(work / "artifacts/splits.parquet").write_csv().encode())[:8]
         figures[f"workspace after the {name}, GB"] = before = gigabytes(work)
         release = measure(command, "release", work, env=environment, may_fail=True)
         figures[f"release after the {name}, GB"] = release.error or round(gigabytes(work) - before, 3)

@@ -17,13 +17,14 @@ from pathlib import Path
 import av
 import numpy as np
 import polars as pl
-from eanbs.scoring.embedders import CopyEmbedder
 from playwright.sync_api import expect, sync_playwright
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.measure import BIN, measure
 from benchmarks.scoring_scale import tiny_workspace
 from eanbs import Detector
+from eanbs.bundle import Manifest
+from eanbs.cache import MemoryCache
 from eanbs.config import Source
 from eanbs.copies.labelled import LabelledIndex
 from eanbs.curation.shards import Shards
@@ -31,6 +32,9 @@ from eanbs.desk import adding, learning
 from eanbs.desk.board import Board
 from eanbs.desk.store import Desk
 from eanbs.desk.tools import Tools
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.media.examiner import Examiner
+from eanbs.post import UnusableImage
 from eanbs.preprocessing.images import CORES, decode
 from eanbs.scoring.scorer import Scorer
 from eanbs.sources.reader import FOR_REVIEW, Reader
@@ -121,10 +125,14 @@ def scale(data, bundle, folder):
 
 def tracing(data, bundle, folder):
     workspace = Workspace(bundle.parent)
-    known, embedder, shards = LabelledIndex(workspace.labelled), CopyEmbedder(bundle), Shards(workspace.images)
+    known, shards = LabelledIndex(workspace.labelled), Shards(workspace.images)
+    examiner = Examiner.of(EncoderFolder(bundle, Manifest.load(bundle)), MemoryCache(), takes_stills=True)
 
     def sources(image):
-        return {known.stills[rows[0]][0]["key"] for rows in known.with_picture(embedder.embed(image), lambda: image)}
+        try:
+            return {known.stills[rows[0]][0]["key"] for rows in known.with_picture(examiner.look(image).stills[0])}
+        except UnusableImage:
+            return set()
 
     def traced(key, edit):
         return key in sources(decode(encoded(EDITS[edit](shards.image(key)), "JPEG", quality=85)))

@@ -13,11 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from eanbs.scoring.embedders import TextEmbedder
 from scipy import optimize, special
 from sklearn.linear_model import LogisticRegression
 
-from eanbs.fact_checks.index import load_table
+from eanbs.fact_checks.index import load_table, open_index
 from eanbs.fact_checks.matching import COEFFICIENTS, Coefficients
 from eanbs.fact_checks.search import MEASURES, Candidates, Search
 from eanbs.fact_checks.words import readable
@@ -32,7 +31,7 @@ class Task:
         self.data, self.index = data, folder / "index"
         build_index([data / "checkthat2022/fact_checks.csv"], self.index)
         self.checks, self.vectors = load_table(self.index)
-        self.search, self.embedder = Search(self.checks, self.vectors), TextEmbedder(self.index)
+        self.search, self.encoder = Search(self.checks, self.vectors), open_index(self.index).text_encoder()
         rows = {check.id: row for row, check in enumerate(self.checks)}
         pairs = pl.read_csv(data / "checkthat2022/posts.csv").with_columns(
             right=pl.col("fact_check").replace_strict(rows)
@@ -41,7 +40,7 @@ class Task:
 
     def candidates(self, texts, search=None):
         texts = list(map(readable, texts))
-        return (search or self.search).candidates(texts, self.embedder.embed(texts))
+        return (search or self.search).candidates(texts, self.encoder.unit_vectors(texts))
 
 
 def without(candidates, rows):

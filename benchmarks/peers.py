@@ -9,22 +9,26 @@ OpenVINO is tried if it and NNCF are installed, which they are not by default.
 
 import importlib.util
 import os
+import pkgutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import onnxruntime
+import torch
 from onnxruntime.quantization import quantize_dynamic
 
 from benchmarks.measure import sample_posts
 from eanbs import Detector
-from eanbs.bundle import Manifest, graph_path
+from eanbs.bundle import Manifest
 from eanbs.config import Params, Source
-from eanbs.encoders.encoder import find_encoders
-from eanbs.encoders.runtime import Graph, relative_errors
+from eanbs.encoders.pretrained import find_encoders
+from eanbs.encoders.probes import relative_errors
+from eanbs.encoders.runtime import Graph, graph_path
 from eanbs.post import batched
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.inputs import Preprocessor
@@ -33,8 +37,18 @@ from eanbs_export.encoders.int8 import with_plain_weights
 POSTS = 64
 
 
-def pytorch(encoders, exact):
-    return [lambda arrays, encoder=encoder: encoder.run(arrays, exact) for encoder in encoders]
+def pytorch(encoders, number_type):
+    def loaded(row, weights):
+        network = pkgutil.resolve_name(row.loader)(weights).requires_grad_(False).eval()
+
+        def run(arrays):
+            with torch.autocast("cpu", torch.bfloat16, enabled=number_type == torch.bfloat16):
+                results = network(*(torch.from_numpy(arrays[name]) for name in row.preprocessing.input_names))
+            return {name: result.float().numpy() for name, result in zip(row.outputs, results, strict=True)}
+
+        return run
+
+    return [loaded(encoder.row, encoder.weights) for encoder in encoders]
 
 
 def stock_onnxruntime(paths):
@@ -99,18 +113,18 @@ def main(data, workspace, folder):
     for path in paths:
         onnx.save(with_plain_weights(bundle / path.name), path)
     ways = {
-        "PyTorch through oneDNN, fp32": lambda: pytorch(encoders, exact=True),
-        "PyTorch through oneDNN, bf16": lambda: pytorch(encoders, exact=False),
+        "PyTorch, fp32": lambda: pytorch(encoders, torch.float32),
+        "PyTorch, bf16": lambda: pytorch(encoders, torch.bfloat16),
         f"onnxruntime {onnxruntime.__version__}, quantize_dynamic": lambda: stock_onnxruntime(paths),
         "Our int8 encoders alone": lambda: [Graph(graph_path(bundle, path.stem, "int8"), "cpu").run for path in paths],
     }
     if importlib.util.find_spec("nncf"):
         ways["OpenVINO, bf16"] = lambda: openvino(paths, None)
         ways["OpenVINO, int8 by NNCF"] = lambda: openvino(paths, singles[-16:])
-    expected = {name: values for encoder in encoders for name, values in encoder.run(eights[0]).items()}
+    exact = eights[0] | {name: a for path in paths for name, a in Graph(path, "cpu").run(eights[0]).items()}
     for name, make in ways.items():
         graphs = make()
-        errors = relative_errors({key: each for graph in graphs for key, each in graph(eights[0]).items()}, expected)
+        errors = {key: a for graph in graphs for key, a in relative_errors(SimpleNamespace(run=graph), exact).items()}
         best = max(rate(graphs, singles), rate(graphs, eights))
         print(f"{name}: {best:.1f} posts/s, mean relative error {np.mean(list(errors.values())):.3f}", flush=True)
     detector = Detector.load(bundle, "cpu")

@@ -16,8 +16,8 @@ from benchmarks.measure import sample_posts
 from eanbs import Detector
 from eanbs.bundle import Manifest
 from eanbs.config import Source
+from eanbs.encoders import runtime
 from eanbs.preprocessing.images import with_decoded
-from eanbs.scoring import runtime
 from tests.helpers import encoded
 
 

@@ -71,13 +71,17 @@ class TextCnn(nn.Module):
 
     def __init__(self, width: int, filters: int, joint: int) -> None:
         super().__init__()
-        self.convolutions = nn.ModuleList(nn.Conv1d(width, filters, size) for size in (1, 2, 3, 4))
+        self.convolutions: Any = nn.ModuleList(nn.Conv1d(width, filters, size) for size in (1, 2, 3, 4))
         self.project = nn.Linear(4 * filters, joint)
 
     def forward(self, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:  # → t_cnn (B, c), H (B, m, c)
-        x = words.transpose(1, 2)
-        windows = [conv(functional.pad(x, (0, extra))) for extra, conv in enumerate(self.convolutions)]
-        h = functional.leaky_relu(torch.cat(windows, 1)).transpose(1, 2)
+        # Each convolution is written as a product, since PyTorch's own compiles a kernel for each new shape of batch.
+        windows, results = words, []
+        for offset, convolution in enumerate(self.convolutions):
+            if offset:
+                windows = torch.cat([windows, functional.pad(words, (0, 0, 0, offset))[:, offset:]], 2)
+            results.append(functional.linear(windows, convolution.weight.transpose(1, 2).flatten(1), convolution.bias))
+        h = functional.leaky_relu(torch.cat(results, 2))
         pooled = h.masked_fill(~mask.unsqueeze(-1), _HIDDEN).amax(1) * mask.any(1, keepdim=True)
         return functional.leaky_relu(self.project(pooled)), unit(self.project(h))
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
+from cachetools import LRUCache, cached
 from numpy.typing import NDArray
 from PIL import Image
 from tokenizers import Tokenizer
@@ -46,6 +48,12 @@ class InputFormat:
         return max((format.decoded_side or 0 for format in self.pixel_formats.values()), default=DRAFT_SIDE) or None
 
 
+@cached(LRUCache(maxsize=2), key=xxhash.xxh3_128_digest, lock=threading.Lock())
+def _parse(tokenizer: bytes) -> Tokenizer:
+    """A model's tokenizers take seconds to parse, and one process may load the same ones for several purposes."""
+    return Tokenizer.from_buffer(tokenizer)
+
+
 class Preprocessor:
     """Applies an `InputFormat`, with the tokenizers in `folder`. That is a bundle, or a workspace's features."""
 
@@ -60,7 +68,7 @@ class Preprocessor:
         """Load a tokenizer on its first use, since a large one takes a second and training needs only one."""
         with self._loading:
             if format not in self._tokenizers:
-                self._tokenizers[format] = Tokenizer.from_file(str(self._folder / format.tokenizer_file))
+                self._tokenizers[format] = _parse((self._folder / format.tokenizer_file).read_bytes())
         return self._tokenizers[format]
 
     @property
