@@ -6,6 +6,7 @@ sources:
   encoding: null
   fake: []
   real: []
+feed: []
 demo:
   posts: 400
 seed: 0

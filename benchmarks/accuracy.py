@@ -64,7 +64,7 @@ class Bench:
             Params.load(source.params).save(workspace.params)
             change(workspace, {"seed": seed})
             claim_outputs(workspace, [output for stage in STAGES for output in stage.all_outputs])
-            for output in ("images", "grouped", "features"):
+            for output in ("images", "grouped", "feed", "features"):
                 getattr(workspace, output).symlink_to(getattr(source, output))
             write_bytes(workspace.summary("quality"), source.summary("quality").read_bytes())
             splits = pl.read_parquet(source.splits)

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from eanbs.errors import EanbsError
 
 SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+MAX_FEED_POSTS = 4900
+"""A sample of the feed has at most this many posts."""
 
 Format = Literal["table", "mediaeval", "weibo"]
 Role = Literal["id", "text", "image", "label", "event", "created_at", "split", "url", "reach"]
@@ -125,7 +127,9 @@ class Nightly(Section):
     keep: list[str] = []
     """Columns to carry into the scores."""
     fake_share: float | None = Field(default=None, gt=0, lt=1)
-    """The share of fakes that you expect in a day. It moves the verdicts, and the scores that count as no drift."""
+    """The share of fakes that you expect in a day, by default 0.02. It moves the verdicts, and what counts as drift."""
+    feed_days: int = Field(default=7, ge=0, le=100)
+    """A model learns what ordinary posts look like from a sample of this many of the latest days."""
     desk: str | None = "desk"
     """Each day's posts are added to this desk, and its marks train the next model. With null, there is none."""
     budget: int = Field(default=200, ge=1, le=10_000)
@@ -148,6 +152,8 @@ class Demo(Section):
 class Params(Section):
     sources: list[Source] = Field(min_length=1)
     """Where two sources label one post, the later wins."""
+    feed: list[Source] = []
+    """Unlabelled posts like those that will be scored. A sample of them teaches the model what is ordinary."""
     demo: Demo | None = None
     """If set, the pipeline starts by generating synthetic posts."""
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -164,11 +170,19 @@ class Params(Section):
     @model_validator(mode="before")
     @classmethod
     def _keep_paper_as_published(cls, values: Any) -> Any:
-        """A workspace of 0.2.0 does not say whether to read words. One of `paper` is known by having no blend."""
+        """An older workspace does not say whether to read words or to learn from days. `paper` has no blend."""
         with suppress(KeyError, TypeError):
             if values["model"]["blend"] is False:
-                return values | {"quality": {"read_words": False, **values["quality"]}}
+                nightly = {"feed_days": 0, **values.get("nightly", {})}
+                return values | {"quality": {"read_words": False, **values["quality"]}, "nightly": nightly}
         return values
+
+    @field_validator("feed", mode="before")
+    @classmethod
+    def _as_sources(cls, feed: Any) -> Any:
+        """One source may stand without a list, and a path for its source."""
+        listed = feed if isinstance(feed, list) else [feed] if feed else []
+        return [{"path": each} if isinstance(each, str) else each for each in listed]
 
     @classmethod
     def load(cls, path: Path) -> "Params":
@@ -219,6 +233,7 @@ RECIPES: dict[str, dict[str, object]] = {
         "train.folds": 1,
         "train.adversary": 1.0,
         "train.hide_modality": 0.0,
+        "nightly.feed_days": 0,
     },
     "small": {"image.encoder": "resnet18"},
 }

@@ -15,6 +15,8 @@ from PIL import Image, ImageDraw
 from eanbs.config import Params
 from eanbs.workspace import Summary, Workspace
 
+FAKE_SHARE = 0.45
+
 _EVENTS = {
     "flood": ("floodwater", "the swollen river", "a burst levee", "rising water"),
     "storm": ("the gale", "a hailstorm", "lightning", "the storm front"),
@@ -60,7 +62,7 @@ def _posts(folder: Path, count: int, seed: int) -> Iterator[dict[str, str]]:
     rng = random.Random(seed)
     earlier: list[dict[str, str]] = []
     for number in range(count):
-        fake, event = rng.random() < 0.45, rng.choice(list(_EVENTS))
+        fake, event = rng.random() < FAKE_SHARE, rng.choice(list(_EVENTS))
         name = f"synthetic-{seed}-{number:04}"
         created = datetime(2030, 1, 1, tzinfo=UTC) + timedelta(days=30 * seed, minutes=37 * number)
         post = {

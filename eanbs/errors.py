@@ -28,7 +28,8 @@ class Option:
         return f"--{self.name} {self.value}".strip()
 
     def _as_setting(self) -> str:
-        return f"{self.name}: {self.value}" if self.value else self.name
+        key = self.name.replace("-", "_")
+        return f"{key}: {self.value}" if self.value else key
 
 
 class ColumnOption(Option):

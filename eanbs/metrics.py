@@ -8,7 +8,9 @@ from eanbs.post import Case
 
 HEADLINE = ("accuracy", "macro_f1", "auc")
 
-Conclusion = Literal["beats_tfidf", "level_with_tfidf", "below_tfidf", "beats_majority", "too_few", "not_useful"]
+Conclusion = Literal[
+    "beats_tfidf", "level_with_tfidf", "below_tfidf", "beats_majority", "only_ranks", "too_few", "not_useful"
+]
 
 
 class Interval(BaseModel):
@@ -53,6 +55,8 @@ class VerdictMeasures(BaseModel):
 
 class Verdicts(BaseModel):
     stated_precision: float
+    fake_share: float | None = None
+    """The verdicts were given for this share of fakes."""
     review_share: float
     fake: VerdictMeasures
     real: VerdictMeasures
@@ -68,6 +72,26 @@ class Estimate(BaseModel):
     range: Interval | None = None
     """For the test split this is the AUC's 95% interval. For events or topics it runs from the worst to the best."""
     familiar_share: float
+
+
+class FeedMeasures(BaseModel):
+    """How the model scores posts of the feed that it has not learnt from."""
+
+    posts: int
+    flagged_share: float
+    """This share gets the verdict `fake` by default."""
+    above_half_share: float
+    auc: float | None
+    """How well the labelled test fakes stand out from them. It says nothing of the feed's own fakes."""
+
+
+class ShareMeasures(BaseModel):
+    """What the verdict `fake` would achieve if this share of the posts were fakes like the labelled ones."""
+
+    share: float
+    precision: float | None
+    recall: float
+    review_share: float
 
 
 class Metrics(Measures):
@@ -87,6 +111,8 @@ class Metrics(Measures):
     cases: dict[Case, Measures]
     text_only: bool
     familiar_share: float | None = None
+    feed: FeedMeasures | None = None
+    by_share: list[ShareMeasures] = []
     like_training: Estimate | None = None
     new_event: Estimate | None = None
     """It comes from the training posts alone, and is None if they are too few to hold a story out."""

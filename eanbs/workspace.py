@@ -29,6 +29,7 @@ class Workspace:
     screened = _Output("artifacts/screened.parquet")
     grouped = _Output("artifacts/grouped.parquet")
     labelled = _Output("artifacts/labelled")
+    feed = _Output("artifacts/feed.parquet")
     ledger = _Output("artifacts/ledger.parquet")
     splits = _Output("artifacts/splits.parquet")
     features = _Output("artifacts/features")
@@ -50,6 +51,7 @@ class Workspace:
     index = _Output("scores/index")
     matches = _Output("scores/matches")
     marks = _Output("artifacts/marks")
+    recent_days = _Output("artifacts/recent_days")
     scratch = _Output("artifacts/.encoders.part")
     """A stage's encoders lie here while it runs, where neither git nor DVC looks."""
 

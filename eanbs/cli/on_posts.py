@@ -83,7 +83,9 @@ def evaluate(
     real: RealLabels = None,
     device: Device = "auto",
     precision: Precision = "auto",
-    fake_share: FakeShare = None,
+    fake_share: Annotated[
+        float | None, typer.Option(help="The share of fakes that the verdicts expect. [default: the posts' own]")
+    ] = None,
 ) -> None:
     """Measure a bundle on labelled posts. With two bundles, say whether they differ beyond the noise."""
     require_pipeline()
@@ -93,7 +95,7 @@ def evaluate(
     source = source_from(posts, format, images, columns, encoding).model_copy(
         update={"fake": fake or [], "real": real or []}
     )
-    evaluate_bundles(source, [Scorer.of(model, device, precision, fake_share) for model in models], out)
+    evaluate_bundles(source, [Scorer.of(model, device, precision) for model in models], out, fake_share)
 
 
 def review(
@@ -102,7 +104,8 @@ def review(
     model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Rank the posts with this bundle.")] = None,
     index: Annotated[Path | None, typer.Option("--index", metavar="INDEX", help="Show matching fact-checks.")] = None,
     seen: Annotated[
-        Path | None, typer.Option(metavar="WORKSPACE", help="Show copies among this workspace's labelled posts.")
+        Path | None,
+        typer.Option(metavar="WORKSPACE", help="Show copies among the labelled posts of this workspace or release."),
     ] = None,
     budget: Annotated[int, typer.Option(min=1, max=10_000, help="The number of today's cards to deal.")] = 200,
     format: Format = "table",
@@ -111,13 +114,14 @@ def review(
     encoding: Encoding = None,
     device: Device = "auto",
     precision: Precision = "auto",
+    fake_share: FakeShare = None,
 ) -> None:
     """Add posts to a desk, at which fact-checkers work through them, claim by claim."""
     from eanbs.desk import adding
     from eanbs.desk.tools import Tools
     from eanbs.scoring.scorer import Scorer
 
-    tools = Tools.of(Scorer.of(model, device, precision) if model else None, index)
+    tools = Tools.of(Scorer.of(model, device, precision, fake_share) if model else None, index)
     adding.review(
         source_from(posts, format, images, columns, encoding), out, adding.Addition(tools, seen, budget=budget)
     )

@@ -33,6 +33,7 @@ def demo(folder: Folder = Path("demo")) -> None:
     """Generate a small synthetic set, run every stage, score new posts and put them on a desk."""
     require_pipeline()
     from eanbs.config import Source
+    from eanbs.demo import FAKE_SHARE
     from eanbs.desk import adding
     from eanbs.desk.tools import Tools
     from eanbs.scoring.batch import score_file
@@ -42,7 +43,11 @@ def demo(folder: Folder = Path("demo")) -> None:
     log.info("The demo's posts and pictures are synthetic. Its metrics say nothing about real posts.")
     workspace = create_demo(folder)
     run(folder)
-    posts, scorer = Source(path=str(workspace.demo_data / "new_posts.csv")), Scorer.of(workspace.bundle)
+    log.info("The demo's posts are %.0f%% fakes, so it scores with --fake-share %s.", 100 * FAKE_SHARE, FAKE_SHARE)
+    posts, scorer = (
+        Source(path=str(workspace.demo_data / "new_posts.csv")),
+        Scorer.of(workspace.bundle, fake_share=FAKE_SHARE),
+    )
     score_file(posts, scorer, str(workspace.root / "scores.csv"))
     adding.review(posts, folder / "desk", adding.Addition(Tools.of(scorer, None), workspace.root))
     log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
@@ -52,6 +57,9 @@ def init(
     context: typer.Context,
     folder: Folder,
     data: Annotated[list[str], typer.Option(metavar="PATH...", help="Labelled posts. Of two labels, the later wins.")],
+    feed: Annotated[
+        list[str] | None, typer.Option(metavar="POSTS", help="Unlabelled posts like those that you will score.")
+    ] = None,
     format: Format = "table",
     recipe: Annotated[str, typer.Option(metavar="aligned|paper|small", help="The encoders and settings.")] = "aligned",
     images: Images = None,
@@ -66,14 +74,14 @@ def init(
     from eanbs.config import parse_setting
     from eanbs_orchestration.creation import create
 
-    if context.args and len(data) > 1:
-        raise EanbsError("The order of the sources is unclear. Put all after one --data, or give each its own.")
+    if context.args and (len(data) > 1 or feed):
+        raise EanbsError("The order of the sources is unclear. Give each table its own --data or --feed.")
     labels = {"fake": fake or [], "real": real or []}
     sources = [
         source_from(path, format, images, columns, encoding).model_copy(update=labels) for path in data + context.args
     ]
     values = {key: parse_setting(value) for key, value in parse_pairs(settings, "--set KEY=VALUE").items()}
-    workspace = create(folder, sources, recipe, values)
+    workspace = create(folder, sources, recipe, values | ({"feed": feed} if feed else {}))
     log.info("Wrote %s. Next: eanbs run %s", workspace.params, folder)
 
 

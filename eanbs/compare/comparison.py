@@ -68,7 +68,13 @@ def _write_report(
     mistakes = surest_mistakes(posts, shards.image)
     figures.save(figures.failures(mistakes, shards), draft / "failures")
     values |= {"mistakes": mistakes, "error_rates": probes.error_rates(posts).to_dicts()}
-    _write_page(draft / "index.html", workspace, params, runner.dataset, values | {"table": table, "plan": plan})
+    _write_page(
+        draft / "index.html",
+        workspace,
+        params,
+        runner.dataset,
+        values | {"table": table, "plan": plan, "copies": runner.left_out},
+    )
 
 
 def _events(trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
@@ -120,6 +126,5 @@ def _write_page(path: Path, workspace: Workspace, params: Params, dataset: Datas
         "groups": test["group"].n_unique(),
         "largest_group": np.max(test["group"].value_counts()["count"].to_numpy()) / len(test),
         "with_image": test["image"].count() / len(test),
-        "copies": test["seen"].sum(),
     }
     write_page(path, Path(__file__).with_name("compare.html"), values | facts)

@@ -16,6 +16,7 @@ from scipy.special import expit
 
 from eanbs.compare.plan import Trial
 from eanbs.config import Params
+from eanbs.curation.folds import fewest_groups
 from eanbs.curation.shards import Shards
 from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import TEXT_ENCODER
@@ -73,7 +74,13 @@ class Runner:
         self._workspace, self._params = workspace, params
         self._inputs = [workspace.grouped, workspace.splits, workspace.features, workspace.images]
         self._fingerprint = fingerprint(list_files(self._inputs))
-        self.dataset = Dataset.open(workspace).with_features(PAPER_FEATURES)
+        dataset, is_copy = (
+            Dataset.open(workspace).with_features(PAPER_FEATURES),
+            pl.col("seen") & (pl.col("split") == "test"),
+        )
+        self.dataset, self.left_out = dataset.where(~is_copy), len(dataset.where(is_copy))
+        if not fewest_groups(self.dataset.side("test").posts):
+            raise EanbsError("Without the copies of training posts, the test split lacks a label. Use another split.")
         files = [workspace.grouped, workspace.splits, *sorted(workspace.features.iterdir())]
         self._basis = [code_hash(*with_imports(_CODE)), *map(hash_file, files)]
         self.encoder = cache(self._encoder)
@@ -125,8 +132,10 @@ class Runner:
                 features = _text_features(network, test, 2 * params.model.joint_size)
         else:
             assert trial.model.predict
-            posts = pl.concat([validation.posts, test.posts]).select("text", "image")
-            answers = np.asarray(trial.model.predict(training.posts.select("text", "image", "label"), posts), float)
+            posts = pl.concat([validation.posts, test.posts]).select("text", "words", "image")
+            answers = np.asarray(
+                trial.model.predict(training.posts.select("text", "words", "image", "label"), posts), float
+            )
             held_out, p_fake = np.split(answers, [len(validation)])
         if p_fake.shape != (len(test),) or not ((p_fake >= 0) & (p_fake <= 1)).all():
             raise Diverged(f"{trial.model.name} did not give one probability for each post.")
@@ -151,7 +160,9 @@ class Runner:
             encoding_with(folder, store_encoders(folder, pretrained), pretrained) as encoding,
         ):
             outputs = encoding.encode(TEXT_ENCODER.name, ["", *rows["cleaned"]], Shards(self._workspace.images).content)
-            vectors = np.stack([each["text_vector"].astype(np.float16) for each in outputs])
+            encoded = np.stack([each["text_vector"].astype(np.float16) for each in outputs])
+        vectors = np.zeros((len(self.dataset.stored("text_vector")), encoded.shape[1]), np.float16)
+        vectors[[0, *rows["text_row"]]] = encoded
         text_vector = Feature("text_vector", "text", vectors.shape[1])
         return replace(
             self.dataset, features={text_vector: vectors, **self.dataset.with_features(["regions"]).features}

@@ -1,7 +1,10 @@
 """The labelled posts, among which a new post's picture or text can be traced. They are data, not model."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +18,8 @@ from eanbs.copies.texts import wordings
 from eanbs.media.stills import Still
 
 POSTS, STILLS = "labelled_posts.parquet", "stills.sqlite"
+FEED = "feed"
+"""This folder holds a second index, of the feed's posts that the model has learnt from."""
 COLUMNS = ("key", "id", "text", "stills", "label", "created_at")
 CLOSEST = 32
 """A search stops at this many stills or wordings, since a viral post may have thousands."""
@@ -45,6 +50,7 @@ class LabelledIndex:
         self.posts = pq.read_table(folder / POSTS)
         if keys is not None:
             self.posts = self.posts.filter(pc.is_in(self.posts["key"], keys.cast(self.posts["key"].type)))
+        self._keys = set(self.posts["key"].to_pylist())
         self.stills = self._stills_of_each_post()
         self._with_still = rows_by_value([still["key"] for still in stills] for stills in self.stills)
         self._pictures = Copies(self._open_stills(folder))
@@ -75,6 +81,15 @@ class LabelledIndex:
     def with_picture(self, still: Still, enough: int = CLOSEST) -> list[list[int]]:
         copies = self._pictures.copies_of(still, lambda other: other.key in self._with_still)
         return [self._with_still[found.key] for found in islice(copies, enough)]
+
+    def has_copy(self, post: Mapping[str, Any], still_of: Callable[[str], Still | None]) -> bool:
+        """Tell whether a curated post repeats one of these, or copies its text or one of its pictures."""
+        if post["key"] in self._keys or self.with_text(post["text"], post["words"]):
+            return True
+        for named in post["stills"] if self._with_still else ():
+            if (still := still_of(named["key"])) and self.with_picture(replace(still, words=named["words"]), enough=1):
+                return True
+        return False
 
     def with_text(self, text: str, words: str = "") -> list[list[int]]:
         found = (row for each in wordings(text, words) for row in self._texts.copies(each, CLOSEST))

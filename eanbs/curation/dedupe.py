@@ -1,17 +1,15 @@
 """The stage `dedupe`: drop repeats, cap viral pictures, and group the posts that are copies of one another."""
 
-from contextlib import closing
-
 import polars as pl
 
 from eanbs.config import Params
 from eanbs.copies import labelled
 from eanbs.copies.clustering import cluster_stills
 from eanbs.copies.store import StillStore
+from eanbs.curation.feed import prepare_feed
 from eanbs.curation.groups import group_posts
-from eanbs.curation.ledger import KEPT, drop, tally
-from eanbs.curation.pictures import distinct_stills, join_pictures_of_a_post, with_picture
-from eanbs.curation.posts import copy_encoder_revision
+from eanbs.curation.ledger import IS_FEED, KEPT, drop, tally
+from eanbs.curation.pictures import join_pictures_of_a_post, with_picture, write_index
 from eanbs.curation.repeats import PROTECTED, drop_repeats
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
@@ -19,16 +17,22 @@ from eanbs.workspace import Summary, Workspace
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    rows = pl.read_parquet(workspace.screened)
+    screened = pl.read_parquet(workspace.screened)
+    rows = screened.filter(~IS_FEED)
     rows = _follow_given_split(rows) if params.split.protocol == "given" else rows.with_columns(protected=False)
     rows = drop_repeats(rows)
-    picture_of = _index_pictures(rows.filter(KEPT), workspace)
+    write_index(workspace.labelled, rows.filter(KEPT), workspace)
+    picture_of = cluster_stills(
+        StillStore.read_only(workspace.labelled / labelled.STILLS), Shards(workspace.images).content
+    )
     rows = _cap_pictures(with_picture(rows, picture_of), params.dedupe.max_per_image)
     rows = with_picture(rows, join_pictures_of_a_post(picture_of, rows.filter(KEPT)))
 
     groups, skipped_links = group_posts(rows.filter(KEPT))
     rows = rows.drop("protected").join(groups, on="row", how="left").sort("row")
     rows.write_parquet(workspace.grouped)
+    labelled_keys = rows.filter(pl.col("label").is_not_null())["key"]
+    feed = prepare_feed(screened.filter(IS_FEED), labelled_keys, workspace, params.quality.require_image)
     sizes = rows.filter(KEPT).group_by("group").agg(pl.len(), labels=pl.col("label").n_unique())
     return {
         **tally(rows),
@@ -36,6 +40,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "largest_group": sizes["len"].max(),
         "groups_with_both_labels": int((sizes["labels"] > 1).sum()),
         "skipped_links": skipped_links,
+        **({"feed": feed} if feed["sampled"] else {}),
     }
 
 
@@ -48,18 +53,6 @@ def _follow_given_split(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(split=pl.when(source_has_no_splits).then(pl.lit("train")).otherwise("split"))
     rows = drop(rows, pl.col("split").is_null(), "no_split")
     return rows.with_columns(protected=pl.col("split").eq_missing("test"))
-
-
-def _index_pictures(posts: pl.DataFrame, workspace: Workspace) -> dict[str, str]:
-    """Write the index of labelled posts, and map each still's key to the key that names it and all its copies."""
-    workspace.labelled.mkdir(parents=True)
-    labelled.write_posts(
-        workspace.labelled, posts.select(labelled.COLUMNS).to_arrow(), copy_encoder_revision(workspace)
-    )
-    stills = StillStore.create(workspace.labelled / labelled.STILLS)
-    with closing(stills.db), stills.db:
-        stills.add(distinct_stills(posts, StillStore.read_only(workspace.stills)))
-        return cluster_stills(stills, Shards(workspace.images).content)
 
 
 def _cap_pictures(rows: pl.DataFrame, cap: int) -> pl.DataFrame:

@@ -4,12 +4,13 @@ import logging
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
 from tqdm import tqdm
 
-from eanbs.config import Params, Role
+from eanbs.config import MAX_FEED_POSTS, Params, Role
 from eanbs.curation.ledger import KEPT, drop, tally
 from eanbs.curation.shards import ShardWriter
 from eanbs.errors import EanbsError
@@ -18,6 +19,7 @@ from eanbs.preprocessing.image_bytes import read_file
 from eanbs.sources.columns import Columns
 from eanbs.sources.dates import parse_dates
 from eanbs.sources.labels import label_meanings, require_both_labels, split_name
+from eanbs.sources.sampling import sample_rows
 from eanbs.sources.snapshot import Snapshot
 from eanbs.sources.tables import read_table
 from eanbs.workspace import Summary, Workspace
@@ -35,7 +37,7 @@ _SCHEMA: dict[str, pl.DataType] = {
 }
 
 
-def run(workspace: Workspace, params: Params, sources: Sequence[Snapshot]) -> Summary:
+def run(workspace: Workspace, params: Params, sources: Sequence[Snapshot], feed: Sequence[Snapshot]) -> Summary:
     with ShardWriter(workspace.images) as shards:
 
         @lru_cache(maxsize=2**16)
@@ -48,11 +50,15 @@ def run(workspace: Workspace, params: Params, sources: Sequence[Snapshot]) -> Su
                 return {"problem": error.problem.value}
 
         parts = [_read(each, pack).with_columns(source=pl.lit(number, pl.Int32)) for number, each in enumerate(sources)]
+        sample = sample_rows(chain(*feed), MAX_FEED_POSTS)
+        unlabelled = [{"id": row.id, "text": row.text, "named_images": list(map(pack, row.images))} for row in sample]
     rows = pl.concat(parts).with_columns(reason=pl.lit(None, pl.String))
     rows = drop(rows, pl.col("label").is_null(), "no_label")
     if params.split.file:
         rows = _apply_split_file(rows, workspace.root / params.split.file)
     require_both_labels(rows.filter(KEPT)["label"].unique(), "post")
+    of_the_feed = pl.DataFrame(unlabelled, {name: _SCHEMA[name] for name in ("id", "text", "named_images")})
+    rows = pl.concat([rows, of_the_feed.with_columns(reason=pl.lit("feed"))], how="diagonal")
     rows.with_row_index("row").write_parquet(workspace.rows)
     return {**tally(rows), "images": len(shards)}
 

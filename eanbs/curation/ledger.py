@@ -3,6 +3,8 @@
 import polars as pl
 
 KEPT = pl.col("reason").is_null()
+IS_FEED = pl.col("reason").eq_missing("feed")
+"""The sample of the feed travels with the labelled rows as far as `dedupe`, which takes it out."""
 
 
 def drop(rows: pl.DataFrame, condition: pl.Expr, reason: str) -> pl.DataFrame:
@@ -15,4 +17,5 @@ def count_values(values: pl.Series) -> dict[str, int]:
 
 
 def tally(rows: pl.DataFrame) -> dict[str, object]:
+    rows = rows.filter(~IS_FEED)
     return {"rows": len(rows), "kept": rows["reason"].null_count(), "dropped": count_values(rows["reason"])}

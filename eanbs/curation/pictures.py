@@ -1,16 +1,38 @@
 """Give each post the name that its picture shares with its copies."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
+from eanbs.copies import labelled
+from eanbs.copies.clustering import cluster_stills
 from eanbs.copies.clusters import Clusters
 from eanbs.copies.store import StillStore
+from eanbs.curation.posts import copy_encoder_revision
 from eanbs.media.stills import Still
+from eanbs.workspace import Workspace
 
 
-def distinct_stills(posts: pl.DataFrame, store: StillStore) -> Iterator[Still]:
+def write_index(folder: Path, posts: pl.DataFrame, workspace: Workspace) -> None:
+    """Write some of a workspace's posts with their stills, so that copies of them can be traced."""
+    folder.mkdir(parents=True)
+    labelled.write_posts(folder, posts.select(labelled.COLUMNS).to_arrow(), copy_encoder_revision(workspace))
+    stills = StillStore.create(folder / labelled.STILLS)
+    with closing(stills.db), stills.db:
+        stills.add(_distinct_stills(posts, StillStore.read_only(workspace.stills)))
+
+
+def find_pictures(posts: pl.DataFrame, store: StillStore, read_file: Callable[[str], bytes]) -> dict[str, str]:
+    """Map each of the posts' stills to the key that names it, its copies, and its post's other pictures."""
+    distinct = StillStore.create()
+    distinct.add(_distinct_stills(posts, store))
+    return join_pictures_of_a_post(cluster_stills(distinct, read_file), posts)
+
+
+def _distinct_stills(posts: pl.DataFrame, store: StillStore) -> Iterator[Still]:
     """Yield each of the posts' stills once, in the order of their keys."""
     stills = posts.filter(pl.col("stills").list.len() > 0).select(pl.col("stills").explode()).unnest("stills")
     # A frame has words only in the videos that start with it.

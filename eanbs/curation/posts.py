@@ -12,13 +12,21 @@ from eanbs.workspace import Workspace
 
 STILLS = pl.List(pl.Struct({"key": pl.String, "words": pl.String}))
 """The type of the column `stills`, which lists all of a post's pictures. The first is the one that a model sees."""
+_CONTENT = ("text", "words", "image", "stills", "picture", "wording", "created_at")
+COLUMNS = ("id", "label", "group", "event", "split", "key", "seen", *_CONTENT)
 
 
 def load_posts(workspace: Workspace) -> pl.DataFrame:
     """Join the split's posts with their content. They are sorted by key, so that the sources' order changes nothing."""
     content = pl.scan_parquet(workspace.grouped).filter(KEPT)
-    content = content.select("key", "text", "words", "image", "stills", "picture", "wording", "created_at")
+    content = content.select("key", *_CONTENT)
     return pl.scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
+
+
+def load_posts_and_feed(workspace: Workspace) -> pl.DataFrame:
+    """Add the sample of the feed, whose posts have the label 0 and are marked in the column `is_feed`."""
+    labelled, feed = load_posts(workspace).select(COLUMNS), pl.read_parquet(workspace.feed)
+    return pl.concat([labelled.with_columns(is_feed=False), feed.with_columns(is_feed=True)]).sort("key")
 
 
 def copy_encoder_revision(workspace: Workspace) -> str:

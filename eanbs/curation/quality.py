@@ -11,7 +11,7 @@ from tqdm import tqdm
 from eanbs.cache import DiskCache
 from eanbs.config import Params, Quality
 from eanbs.copies.store import StillStore
-from eanbs.curation.ledger import KEPT, count_values, drop, tally
+from eanbs.curation.ledger import IS_FEED, KEPT, count_values, drop, tally
 from eanbs.curation.posts import STILLS
 from eanbs.curation.shards import Shards, ShardWriter
 from eanbs.encoders.folder import EncoderFolder
@@ -58,7 +58,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     rows.write_parquet(workspace.screened)
     return {
         **tally(rows),
-        "unusable_images": count_values(rows["image_problem"]),
+        "unusable_images": count_values(rows.filter(~IS_FEED)["image_problem"]),
         "with_words": sum(bool(found[0]["words"]) for found in findings.values() if isinstance(found, list)),
         "copy_encoder": copy_encoder.weights.revision,
     }

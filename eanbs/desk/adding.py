@@ -23,7 +23,6 @@ from eanbs.desk.marks_table import write_marks_table
 from eanbs.desk.sightings import Tracer, find_labelled
 from eanbs.desk.store import Desk
 from eanbs.desk.tools import Tools
-from eanbs.desk.why import suspicious_words
 from eanbs.errors import EanbsError
 from eanbs.media.usable import usable_keys
 from eanbs.post import batched
@@ -171,12 +170,8 @@ def _gather_evidence(db: sqlite3.Connection, items: Sequence[Item], gallery: Gal
     if scorer := addition.tools.scorer:
         firsts = sorted((item for item in items if item.id == item.claim), key=lambda item: -priorities[item.id])
         for item in tqdm(firsts[:EXPLAINED], desc="Explaining cards", mininterval=2):
-            spans = suspicious_words(
-                scorer.detector(), item.text, gallery.content(item.files[0]) if item.files else None
-            )
-            db.execute(
-                "UPDATE claims SET why = ? WHERE id = ?", [json.dumps([item.text[a:b] for a, b in spans]), item.id]
-            )
+            words = scorer.detector().explain(item.text, gallery.content(item.files[0]) if item.files else None)
+            db.execute("UPDATE claims SET why = ? WHERE id = ?", [json.dumps(words), item.id])
 
 
 def _rank(db: sqlite3.Connection, claim: int) -> float:

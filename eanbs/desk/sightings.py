@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 from tqdm import tqdm
 
+from eanbs.bundle import MANIFEST
 from eanbs.copies import labelled
 from eanbs.desk.gallery import Gallery
 from eanbs.desk.items import Item
@@ -22,8 +23,9 @@ Sighting = dict[str, Any]
 
 
 def find_labelled(folder: Path, encoder: str) -> Path:
-    """Find the index of labelled posts in a workspace or a release, or in the folder itself."""
-    places = (Workspace(folder).labelled, folder / "labelled", folder)
+    """Find the labelled posts in a workspace or a release, or in the folder itself. A bundle stands for either."""
+    home = folder.resolve().parent if (folder / MANIFEST).is_file() else folder
+    places = (Workspace(home).labelled, home / "labelled", folder)
     if not (index := next((each for each in places if (each / labelled.POSTS).is_file()), None)):
         raise EanbsError(f"{folder} has no index of labelled posts. Name a workspace after `eanbs run`, or a release.")
     if labelled.encoder_of(index) != encoder:

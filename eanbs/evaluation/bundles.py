@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +13,8 @@ from eanbs.config import Source
 from eanbs.curation.folds import fewest_groups
 from eanbs.errors import EanbsError
 from eanbs.evaluation.labelled_table import LabelledTable
-from eanbs.evaluation.measuring import measure_bundle
+from eanbs.evaluation.learnt import copies_of_learnt
+from eanbs.evaluation.measuring import measure_bundle, share_of_fakes
 from eanbs.evaluation.report import Report
 from eanbs.evaluation.summary import FEWEST_GROUPS
 from eanbs.files import claim_folder, remove, write_text
@@ -22,6 +24,7 @@ from eanbs.scoring.scorer import Scorer
 from eanbs.sources.labels import label_meanings
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
+from eanbs.verdicts import expected_share
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +45,11 @@ class Evaluation(Metrics):
     other: "Evaluation | None" = None
 
 
-def evaluate_bundles(source: Source, scorers: Sequence[Scorer], folder: Path) -> Evaluation:
-    """Write report.html, metrics.json and each model's scores into `folder`."""
+def evaluate_bundles(
+    source: Source, scorers: Sequence[Scorer], folder: Path, fake_share: float | None = None
+) -> Evaluation:
+    """Write report.html, metrics.json and each model's scores. By default the verdicts expect the posts' own share."""
+    expected_share(fake_share)  # It refuses a bad share before any work.
     if len(scorers) > 2:
         raise EanbsError("Name one --model, or two to compare.")
     reader = Reader(source, Path(), FOR_TRAINING)
@@ -57,26 +63,36 @@ def evaluate_bundles(source: Source, scorers: Sequence[Scorer], folder: Path) ->
             remove(folder / name)  # They must not outlive the scores that they describe.
         files = (folder / "scores.parquet", folder / "other_scores.parquet")
         with snapshot.images_unchanged():
-            scores = [_score(snapshot, scorer, file) for scorer, file in zip(scorers, files, strict=False)]
             table = LabelledTable.read(snapshot, scorers[0].bundle)
-        return _write_report(table, scores, scorers, reader.path, folder)
+            copies = [copies_of_learnt(scorer.bundle, table.posts, table.still) for scorer in scorers]
+            known = [each for each in copies if each is not None]
+            table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known)))
+            scorers = [
+                replace(each, fake_share=expected_share(fake_share or share_of_fakes(table.posts))) for each in scorers
+            ]
+            scores = [_score(snapshot, scorer, file) for scorer, file in zip(scorers, files, strict=False)]
+        return _write_report(table, scores, scorers, reader.path, folder, knows_learnt=len(known) == len(scorers))
 
 
 def _write_report(
-    table: LabelledTable, scores: Sequence[pl.DataFrame], scorers: Sequence[Scorer], source: Path, folder: Path
+    table: LabelledTable,
+    scores: Sequence[pl.DataFrame],
+    scorers: Sequence[Scorer],
+    source: Path,
+    folder: Path,
+    knows_learnt: bool,
 ) -> Evaluation:
-    posts = table.posts.with_columns(seen=False)
     # Two models are measured on the same posts: those that both can score.
     is_measured = pl.all_horizontal(pl.col("label").is_not_null(), *(each["p_fake"].is_not_null() for each in scores))
-    posts = posts.with_columns(label=pl.when(is_measured).then("label"))
+    posts = table.posts.with_columns(label=pl.when(is_measured).then("label"))
     if not posts["label"].count():
         raise EanbsError(f"No labelled post in {source} has anything that the model can score.")
     first = measure_bundle(scorers[0], posts, scores[0], {"other": scores[1]["p_fake"]} if len(scorers) == 2 else {})
     evaluation = _as_evaluation(first.metrics, scorers[0])
-    about = {"Model": _name(scorers[0])}
+    about, new_posts = {"Model": _name(scorers[0])}, first.posts.filter(~pl.col("seen"))
     if len(scorers) == 2:
         evaluation.other = _as_evaluation(measure_bundle(scorers[1], posts, scores[1], {}).metrics, scorers[1])
-        evaluation.difference = _compare(evaluation, first.posts)
+        evaluation.difference = _compare(evaluation, new_posts)
         about |= {"Other model": _name(scorers[1]), "Difference": _SENTENCES[evaluation.difference]}
     left_out = len(table.posts) - len(first.posts)
     about["Posts"] = source.name + (
@@ -84,24 +100,33 @@ def _write_report(
     )
 
     manifest = Manifest.load(scorers[0].bundle)
-    thresholds = manifest.policy.thresholds(scorers[0].fake_share)
-    Report(first.posts, evaluation, about, manifest.encoders, thresholds).write(folder / "report.html", table.image)
+    Report(new_posts, evaluation, about, manifest.encoders, manifest.policy, knows_learnt).write(
+        folder / "report.html", table.image
+    )
     write_text(folder / "metrics.json", evaluation.model_dump_json(indent=1))
-    auc = "no AUC, since they have one label" if evaluation.auc is None else f"an AUC of {evaluation.auc:.3f}"
+    if copies := len(first.posts) - len(new_posts):
+        log.warning("%s posts are copies of posts that a model learnt from, and are left out.", f"{copies:,}")
+    if not knows_learnt:
+        log.warning("A bundle outside its workspace or release cannot tell if it learnt from these posts.")
+    auc = "no AUC, since they lack a label" if evaluation.auc is None else f"an AUC of {evaluation.auc:.3f}"
     log.info("On %s posts the model has %s. %s", f"{evaluation.posts:,}", auc, about.get("Difference", ""))
     log.info("Open %s", folder / "report.html")
     return evaluation
 
 
 def _score(posts: Snapshot, scorer: Scorer, file: Path) -> pl.DataFrame:
-    score_snapshot(posts, scorer.sharing("stills"), file)
+    score_snapshot(posts, scorer.sharing("words"), file, checks_fit=False)
     return pl.read_parquet(file)
 
 
 def _as_evaluation(metrics: Metrics, scorer: Scorer) -> Evaluation:
     # The report sets what the model's own training promised beside what these posts gave.
     if promised := Manifest.load(scorer.bundle).metrics:
-        metrics.like_training, metrics.new_event = promised.like_training, promised.new_event
+        metrics.like_training, metrics.new_event, metrics.feed = (
+            promised.like_training,
+            promised.new_event,
+            promised.feed,
+        )
     return Evaluation(**dict(metrics), model=scorer.model)
 
 

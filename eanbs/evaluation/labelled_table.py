@@ -8,11 +8,10 @@ from PIL import Image
 
 from eanbs.bundle import Manifest
 from eanbs.cache import DiskCache
-from eanbs.copies.clustering import cluster_stills
 from eanbs.copies.store import StillStore
 from eanbs.curation.groups import group_posts
 from eanbs.curation.ingest import event_name
-from eanbs.curation.pictures import distinct_stills, join_pictures_of_a_post, with_picture
+from eanbs.curation.pictures import find_pictures, with_picture
 from eanbs.curation.posts import STILLS
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.hashing import post_key
@@ -33,6 +32,7 @@ class LabelledTable:
     posts: pl.DataFrame
     """It has a row for each row of the source, in order."""
     files: dict[str, StoredImage]
+    stills: StillStore
 
     @classmethod
     def read(cls, source: Snapshot, bundle: Path) -> "LabelledTable":
@@ -65,11 +65,12 @@ class LabelledTable:
                 }
             )
         posts = pl.DataFrame(rows, _SCHEMA).with_row_index("row")
-        (distinct := StillStore.create()).add(distinct_stills(posts, store))
-        picture_of = cluster_stills(distinct, lambda key: read_file(files[key]))
-        posts = with_picture(posts, join_pictures_of_a_post(picture_of, posts))
+        posts = with_picture(posts, find_pictures(posts, store, lambda key: read_file(files[key])))
         groups, _ = group_posts(posts.sort("key"))
-        return cls(posts.join(groups, on="row").sort("row"), files)
+        return cls(posts.join(groups, on="row").sort("row"), files, store)
+
+    def still(self, key: str) -> bytes:
+        return read_file(self.files[key]) if key in self.files else self.stills.with_key(key).jpeg
 
     def image(self, key: str) -> Image.Image:
         return decode(read_file(self.files[key]))

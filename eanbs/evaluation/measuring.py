@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from eanbs.bundle import Manifest
 from eanbs.curation.posts import raw_post
 from eanbs.curation.shards import Shards
+from eanbs.evaluation.outlook import measure_shares
 from eanbs.evaluation.summary import summarise
 from eanbs.metrics import Metrics
-from eanbs.scoring.columns import SCHEMA
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.scorer import CHUNK_SCHEMA, Scorer
+from eanbs.verdicts import DEFAULT_SHARE
 
 _CASE_OF_STATUS = {"ok": "both", "no_image": "text", "bad_image": "text", "no_text": "image"}
 
@@ -27,10 +29,22 @@ class Measured:
 
 def score_curated(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
     """Score a workspace's posts as `eanbs score` would. The features that the cache has are not computed again."""
-    scorer, parts = scorer.sharing("features"), [pl.DataFrame(SCHEMA.empty_table())]
+    scorer, parts = scorer.sharing("features"), [pl.DataFrame(CHUNK_SCHEMA.empty_table())]
     for part in posts.select("text", "image").iter_slices(512):
         parts.append(pl.DataFrame(scorer([raw_post(text, image, shards) for text, image in part.rows()])))
     return pl.concat(parts)
+
+
+def with_scores(posts: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+    """Add `p_fake`, `verdict`, `familiar` and `case`, which says what the post came with."""
+    case = pl.col("status").replace_strict(_CASE_OF_STATUS, default=None, return_dtype=pl.String)
+    return posts.hstack(scores.select("p_fake", "verdict", "familiar", case=case))
+
+
+def share_of_fakes(posts: pl.DataFrame) -> float:
+    """Return the share that a scorer should expect of the posts which are measured. It must lie between 0 and 1."""
+    labels = posts.filter(~pl.col("seen"))["label"].drop_nulls().to_numpy()
+    return float(np.clip(labels.mean(), 0.001, 0.999)) if len(labels) else DEFAULT_SHARE
 
 
 def measure_bundle(
@@ -41,11 +55,12 @@ def measure_bundle(
     Each has a row for each post. The rival `majority` is always among them, by default as the posts' share of fakes.
     """
     manifest = Manifest.load(scorer.bundle)
-    case = pl.col("status").replace_strict(_CASE_OF_STATUS, default=None, return_dtype=pl.String)
-    posts = posts.hstack(scores.select("p_fake", "verdict", "familiar", case=case)).with_columns(**rivals)
-    posts = posts.drop_nulls(["label", "p_fake", *rivals])
+    posts = with_scores(posts, scores).with_columns(**rivals).drop_nulls(["label", "p_fake", *rivals])
     if "majority" not in rivals:
         posts = posts.with_columns(majority=pl.mean("label"))
     names = list(dict.fromkeys([*rivals, "majority"]))
     text_only = "image" not in manifest.modalities
-    return Measured(posts, summarise(posts, names, manifest.policy.verdict_precision, text_only))
+    metrics = summarise(posts, names, manifest.policy.verdict_precision, text_only)
+    metrics.verdicts.fake_share, new = scorer.fake_share, posts.filter(~pl.col("seen"))
+    metrics.by_share = measure_shares(new.filter(label=1), new.filter(label=0), manifest)
+    return Measured(posts, metrics)

@@ -16,7 +16,7 @@ from eanbs.evaluation.summary import measure_posts
 from eanbs.metrics import Measures, Metrics
 from eanbs.pages.render import thumbnail, write_page
 from eanbs.post import Case
-from eanbs.verdicts import MAX_MISSED, Thresholds
+from eanbs.verdicts import DEFAULT_SHARE, MAX_MISSED, Policy
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,11 @@ class Report:
     about: dict[str, str]
     """The lines at the top of the page, which name the model and the data."""
     encoders: dict[str, Origin]
-    thresholds: dict[Case, Thresholds]
+    policy: Policy
+    knows_learnt: bool = True
+    """The posts that copy what the model learnt from are known, and left out."""
+    feed: pl.DataFrame | None = None
+    """These are scored posts of the feed, which the model has not learnt from."""
     protocol: str | None = None
     """This says how the posts were split off, if they are a workspace's test split."""
     parameters: dict[str, object] = field(default_factory=dict)
@@ -36,11 +40,12 @@ class Report:
 
     def write(self, path: Path, load_image: Callable[[str], Image.Image]) -> None:
         about = self.about | {"Measured": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
-        self._write(path, about=about, mistakes=surest_mistakes(self.posts, load_image))
+        top = [] if self.feed is None else _shown(self.feed.sort("p_fake", "key", descending=True), load_image)
+        self._write(path, about=about, mistakes=surest_mistakes(self.posts, load_image), top_of_feed=top)
 
     def write_card(self, path: Path) -> None:
         """Write the page without posts. It has no time either, which would give the same model a new id."""
-        self._write(path, mistakes=None)
+        self._write(path, mistakes=None, top_of_feed=[])
 
     def _write(self, path: Path, **more: object) -> None:
         posts = self.posts
@@ -52,6 +57,10 @@ class Report:
             "fake_share": posts["label"].mean(),
             "groups": posts["group"].n_unique(),
             "max_missed": MAX_MISSED,
+            "default_share": DEFAULT_SHARE,
+            "thresholds": self.policy.thresholds(self.metrics.verdicts.fake_share),
+            "default_thresholds": self.policy.thresholds(),
+            "no_fake": self.policy.why_no_fake(None) is not None,
         }
         write_page(path, Path(__file__).with_name("model.html"), values | more)
 
@@ -61,9 +70,12 @@ def surest_mistakes(posts: pl.DataFrame, load_image: Callable[[str], Image.Image
     wrong = posts.with_columns(error=(pl.col("label") - pl.col("p_fake")).abs()).filter(pl.col("error") > 0.5)
     wrong = wrong.sort("error", "key", descending=True).unique(["group", "label"], keep="first", maintain_order=True)
     return {
-        title: [
-            {**post, "picture": post["image"] and thumbnail(load_image(post["image"]))}
-            for post in wrong.filter(label=label).head(6).to_dicts()
-        ]
+        title: _shown(wrong.filter(label=label), load_image)
         for title, label in (("Fakes that it took for real", 1), ("Real posts that it took for fake", 0))
     }
+
+
+def _shown(posts: pl.DataFrame, load_image: Callable[[str], Image.Image]) -> list[dict[str, Any]]:
+    return [
+        {**post, "picture": post["image"] and thumbnail(load_image(post["image"]))} for post in posts.head(6).to_dicts()
+    ]

@@ -35,12 +35,14 @@ def summarise(all_posts: pl.DataFrame, baselines: Sequence[str], stated_precisio
     draws = resample(labels, p_fake, groups) if fewest_groups(posts) else {}
     measured = {name: _measure_baseline(posts, name) for name in baselines}
     over_tfidf = measured["tfidf"].lead if "tfidf" in measured else None
+    own = measure_posts(posts)
+    is_less_accurate = (own.accuracy or 0) < (measured["majority"].accuracy or 0)
     return Metrics(
-        **dict(measure_posts(posts)),
+        **dict(own),
         calibration_error=calibration_error(labels, p_fake),
         intervals={metric: interval(draws[metric]) for metric in HEADLINE if draws},
         baselines=measured,
-        conclusion=conclude(measured["majority"].lead, over_tfidf, fewest_groups(posts)),
+        conclusion=conclude(measured["majority"].lead, over_tfidf, fewest_groups(posts), is_less_accurate),
         verdicts=_measure_verdicts(posts, stated_precision),
         with_copies=measure_posts(all_posts),
         each_image_once=each_image_once(posts, p_fake),
@@ -70,13 +72,18 @@ def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> Measures:
 
 
 def conclude(
-    over_majority: dict[str, Interval], over_tfidf: dict[str, Interval] | None, fewest_groups: int
+    over_majority: dict[str, Interval],
+    over_tfidf: dict[str, Interval] | None,
+    fewest_groups: int,
+    is_less_accurate: bool = False,
 ) -> Conclusion:
     """Judge a model by its leads. To be useful, it must rank better than chance and answer better than a constant."""
     if fewest_groups and min(over_majority["auc"].low, over_majority["macro_f1"].low) <= 0:
         return "not_useful"
     if fewest_groups < FEWEST_GROUPS:
         return "too_few"
+    if is_less_accurate:
+        return "only_ranks"
     if over_tfidf is None:
         return "beats_majority"
     if over_tfidf["auc"].low > 0:

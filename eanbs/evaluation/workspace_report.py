@@ -8,10 +8,11 @@ import polars as pl
 from eanbs.bundle import Manifest
 from eanbs.config import Params
 from eanbs.curation.folds import is_learnt
-from eanbs.curation.posts import load_posts, texts_with_words
+from eanbs.curation.posts import load_posts_and_feed, texts_with_words
 from eanbs.curation.shards import Shards
-from eanbs.evaluation.measuring import measure_bundle, score_curated
+from eanbs.evaluation.measuring import measure_bundle, score_curated, share_of_fakes, with_scores
 from eanbs.evaluation.mislabelled import find_mislabelled
+from eanbs.evaluation.outlook import measure_feed, measure_shares
 from eanbs.evaluation.report import Report
 from eanbs.evaluation.summary import measure_posts
 from eanbs.metrics import Estimate, Measures, Metrics
@@ -28,22 +29,32 @@ TEXT_ONLY = 0.05
 
 def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> tuple[Report, pl.DataFrame]:
     """Return the report, and each test post with its score."""
-    posts, shards, record = load_posts(workspace), Shards(workspace.images), TrainingRecord.load(workspace.model)
+    all_posts, shards = load_posts_and_feed(workspace), Shards(workspace.images)
+    posts, record = all_posts.filter(~pl.col("is_feed")), TrainingRecord.load(workspace.model)
     test, learnt = posts.filter(split="test"), posts.filter(is_learnt(params))
-    scorer, manifest = Scorer.of(bundle, chosen_device()), Manifest.load(bundle)
+    scorer, manifest = Scorer.of(bundle, chosen_device(), fake_share=share_of_fakes(test)), Manifest.load(bundle)
     scores = score_curated(scorer, test, shards)
-    rivals = {"tfidf": baselines.tfidf(learnt, test), "majority": baselines.majority(learnt, test)}
+    # TF-IDF learns from the feed too, as the model did.
+    rivals = {
+        "tfidf": baselines.tfidf(all_posts.filter(is_learnt(params)), test),
+        "majority": baselines.majority(learnt, test),
+    }
     measured = measure_bundle(scorer, test, scores, rivals)
     metrics, new_posts = measured.metrics, measured.posts.filter(~pl.col("seen"))
+    feed = all_posts.filter("is_feed", split="test")
+    if len(feed := with_scores(feed, score_curated(scorer, feed, shards)).drop_nulls("p_fake")):
+        metrics.feed = measure_feed(feed, new_posts, manifest)
+        metrics.by_share = measure_shares(new_posts.filter(label=1), feed, manifest)
     metrics.text_only |= posts["image"].count() < TEXT_ONLY * len(posts)
     metrics.like_training = _estimate_like_training(metrics, record.held_out, params)
     metrics.new_event = record.new_event
     report = Report(
         posts=new_posts,
         metrics=metrics,
-        about=_describe_model(manifest, workspace, params, learnt),
+        about=_describe_model(manifest, workspace, params, all_posts.filter(is_learnt(params))),
         encoders=manifest.encoders,
-        thresholds=manifest.thresholds,
+        policy=manifest.policy,
+        feed=feed,
         protocol=params.split.protocol,
         parameters=_shown_parameters(params),
         hidden=_measure_each_modality_alone(scorer, new_posts.filter(case="both"), shards),
@@ -61,13 +72,17 @@ def _estimate_like_training(test: Metrics, held_out: pl.DataFrame, params: Param
     return Estimate(method="held_out", posts=len(held_out), auc=measure_posts(held_out).auc, familiar_share=familiar)
 
 
-def _describe_model(manifest: Manifest, workspace: Workspace, params: Params, learnt: pl.DataFrame) -> dict[str, str]:
+def _describe_model(
+    manifest: Manifest, workspace: Workspace, params: Params, all_learnt: pl.DataFrame
+) -> dict[str, str]:
     """Name the model and its data. The bundle gets a copy of this, so files are named without their folders."""
+    learnt, of_the_feed = all_learnt.filter(~pl.col("is_feed")), all_learnt["is_feed"].sum()
     first, last = learnt.select(first=pl.min("created_at"), last=pl.max("created_at")).row(0)
     return {
         "Model": f"weights {manifest.weights_revision}, by eanbs {version('eanbs')}",
         "Sources": ", ".join((workspace.root / source.path).resolve().name for source in params.sources),
         "Learnt from": f"{len(learnt):,} posts" + (f", dated {first:%Y-%m-%d} to {last:%Y-%m-%d}" if first else ""),
+        **({"Feed": f"{of_the_feed:,} unlabelled posts, learnt as ordinary"} if of_the_feed else {}),
     }
 
 

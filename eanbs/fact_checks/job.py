@@ -24,7 +24,7 @@ from eanbs.post import Post, batched, first_usable
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.picture_words import with_words
 from eanbs.sources.locations import locate
-from eanbs.sources.reader import Reader
+from eanbs.sources.reader import FOR_FEED, Reader
 from eanbs.sources.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def match_file(source: Source, index: Path, destination: str, scheduler: str | N
     """Write up to five rows for each post, in order, and return the number of posts that have `same_claim`."""
     out = locate(destination)
     open_index(index)  # It refuses a bad index before any work.
-    with posts_for(Reader(source, Path(), ("text", "id", "image")), _output(out)) as posts:
+    with posts_for(Reader(source, Path(), FOR_FEED), _output(out)) as posts:
         return match_snapshot(posts, index, out, scheduler)
 
 
@@ -56,9 +56,9 @@ def match_snapshot(
     """A `bundle` is one that has scored these posts. What it has read in their pictures is then used again."""
     flagged = 0
 
-    def counted(tables: Tables) -> Tables:
+    def counted(read: Callable[[], Tables]) -> Tables:
         nonlocal flagged
-        for table in tables:
+        for table in read():
             flagged += len(table.filter(pc.field("same_claim") & (pc.field("rank") == 1)))
             yield table
 

@@ -33,13 +33,17 @@ def posts_for(reader: Reader, output: Output) -> Iterator[Snapshot]:
 
 
 def run_job(
-    job: ChunkJob, posts: Snapshot, output: Output, scheduler: str | None, finish: Callable[[Tables], Tables]
+    job: ChunkJob,
+    posts: Snapshot,
+    output: Output,
+    scheduler: str | None,
+    finish: Callable[[Callable[[], Tables]], Tables],
 ) -> None:
-    """Write a job's rows. They pass through `finish` in order, a chunk at a time, on their way to the file."""
+    """Write a job's rows. `finish` yields them, given a way to read the finished chunks in order."""
     with parts_of(output.path) as parts:
         names = fill_parts(posts, job, parts, scheduler)
         output.require_replaceable()  # The job may have taken hours.
-        output.write(finish(map(parts.read, names)), parts.draft())
+        output.write(finish(lambda: map(parts.read, names)), parts.draft())
 
 
 def once_per_process(load: Callable[[Job], Loaded]) -> Callable[[Job], Loaded]:

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -13,8 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eanbs.errors import EanbsError, Option
-from eanbs.files import replacing
+from eanbs.files import replacing, write_bytes
 from eanbs.spreadsheets import csv_lines
+
+ABOUT = b"eanbs"
+"""Under this key, the metadata of a job's tables may record what decided their rows, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,16 @@ class Output:
                 problem = f"{self.path} exists, and holds more than {self.holds}. "
                 raise EanbsError(problem, "Move it away, or choose another ", Option("out"), ".")
 
-    def write(self, tables: Iterable[pa.Table], draft: Path) -> None:
+    def write(self, tables: Iterator[pa.Table], draft: Path) -> None:
+        """Write some tables. Parquet holds their record `ABOUT` itself, and any other format gets a file beside it."""
+        first, beside = next(tables), self.path.with_name(f"{self.path.name}.about.json")
+        about = (first.schema.metadata or {}).get(ABOUT) if self._suffix != ".parquet" else None
         with replacing(self.path, draft), draft.open("wb") as file:
-            _WRITERS[self._suffix](tables, file)
+            _WRITERS[self._suffix](chain([first], tables), file)
+            if about:
+                beside.unlink(missing_ok=True)  # After a kill, it must not describe rows that it was not written for.
+        if about:
+            write_bytes(beside, about)
 
     @property
     def _suffix(self) -> str:

@@ -19,7 +19,7 @@ from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.sources.snapshot import Snapshot
 from eanbs.sources.survey import Survey
 from eanbs.sources.tables import is_table
-from eanbs.verdicts import BINS, Tally
+from eanbs.verdicts import BINS, Tally, expected_share
 
 _SCORE_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 _BY_CHANCE = 0.001
@@ -69,6 +69,7 @@ def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit
 
 
 def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, settings: Nightly) -> Result:
+    withheld = "poor_fit" in scores["reason"]
     step = len(scores) // SAMPLE + 1
     scores = scores.gather_every(step).with_columns(has_image=_HAS_IMAGE)
     texts = (row.text for row in islice(posts, 0, None, step))
@@ -76,8 +77,9 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
     pairs: dict[str, tuple[Mapping[str, float], Mapping[str, float]]] = {
         name: (expected, today[name]) for name, expected in manifest.profile.items()
     }
-    pairs["p_fake"] = _score_counts(scores.drop_nulls("p_fake"), manifest, settings.fake_share)
-    problems, details = [], {}
+    pairs["p_fake"] = _score_counts(scores.drop_nulls("p_fake"), manifest, expected_share(settings.fake_share))
+    problems = ["the verdicts are withheld, since more claims would be fake than nightly.fake_share allows"] * withheld
+    details = {}
     for name, (expected, observed) in pairs.items():
         index, significant = stability(expected, observed)
         details[name] = {"index": round(index, 3), "expected": _shares(expected), "seen": _shares(observed)}
@@ -100,7 +102,7 @@ def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> t
 
 
 def _score_counts(
-    scores: pl.DataFrame, manifest: Manifest, fake_share: float | None
+    scores: pl.DataFrame, manifest: Manifest, fake_share: float
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Count the held-out scores and the day's scores by bin. The held-out cases are mixed as the day mixes them."""
     expected, observed, sizes = np.zeros(len(_SCORE_EDGES) - 1), np.zeros(len(_SCORE_EDGES) - 1), []
@@ -109,17 +111,18 @@ def _score_counts(
         if case and (tally := manifest.policy.held_out.get(case)):
             expected += len(posts) * _held_out_shares(tally, fake_share)
             observed += np.histogram(posts["p_fake"].to_numpy(), _SCORE_EDGES)[0]
-            sizes.append(sum(tally.real) + sum(tally.fake))
+            sizes.append(sum(tally.feed) or sum(tally.real) + sum(tally.fake))
     expected *= min(sizes, default=0) / max(expected.sum(), 1)
     names = [f"from {edge}" for edge in _SCORE_EDGES[:-1]]
     return dict(zip(names, expected.tolist(), strict=True)), dict(zip(names, observed.tolist(), strict=True))
 
 
-def _held_out_shares(tally: Tally, fake_share: float | None) -> np.ndarray:
-    real, fake = (
-        np.add.reduceat(each, np.rint(_SCORE_EDGES[:-1] * BINS).astype(int)) for each in (tally.real, tally.fake)
-    )
-    if fake_share is not None and real.any() and fake.any():
+def _held_out_shares(tally: Tally, fake_share: float) -> np.ndarray:
+    edges = np.rint(_SCORE_EDGES[:-1] * BINS).astype(int)
+    real, fake = (np.add.reduceat(each, edges) for each in (tally.real, tally.fake))
+    if tally.feed:  # These are the ordinary posts themselves, with their own share of fakes.
+        return np.add.reduceat(tally.feed, edges) / sum(tally.feed)
+    if real.any() and fake.any():
         real, fake = (1 - fake_share) * real / real.sum(), fake_share * fake / fake.sum()
     return (real + fake) / (real + fake).sum()
 

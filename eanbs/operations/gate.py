@@ -2,30 +2,22 @@
 
 import json
 import logging
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from eanbs.bundle import Manifest, model_id
-from eanbs.cache import DiskCache
 from eanbs.config import Params
-from eanbs.copies.labelled import LabelledIndex
 from eanbs.curation.folds import is_learnt
-from eanbs.curation.posts import load_posts
+from eanbs.curation.posts import load_posts_and_feed
 from eanbs.curation.shards import Shards
-from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.runtime import PARITY
 from eanbs.errors import EanbsError
+from eanbs.evaluation.learnt import copies_of_learnt
 from eanbs.evaluation.measuring import measure_bundle, score_curated
 from eanbs.hashing import hash_file
-from eanbs.media.examiner import Examiner
 from eanbs.metrics import Metrics
 from eanbs.operations.releases import Release, Releases
-from eanbs.post import UnusableImage
-from eanbs.preprocessing.images import CORES
-from eanbs.preprocessing.quality import QualityFilter
 from eanbs.scoring.scorer import Scorer
 from eanbs.training import baselines
 from eanbs.workspace import Workspace
@@ -60,7 +52,7 @@ def release(workspace: Workspace, params: Params) -> Release:
 
 
 def _judge(workspace: Workspace, params: Params, candidate: Release, current: Release | None) -> dict[str, Any]:
-    posts, shards = load_posts(workspace), Shards(workspace.images, workspace.frames)
+    posts, shards = load_posts_and_feed(workspace), Shards(workspace.images, workspace.frames)
     summary = workspace.summary("export")
     parity = json.loads(summary.read_bytes())["parity_difference"] if summary.exists() else None
     evidence: dict[str, Any] = {"parity_difference": parity}
@@ -69,12 +61,15 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
     if {hash_file(workspace.splits), hash_file(candidate.splits)} != {Manifest.load(candidate.bundle).data_revision}:
         raise Refused("the bundle was trained on another split. Run the pipeline again.", evidence)
 
+    # The feed's test posts count as real. Otherwise a model that takes ordinary posts for fake would win.
     fair = posts_new_to_both(posts, shards, current)
-    groups = {name: fair.filter(label=label)["group"].n_unique() for name, label in (("fake", 1), ("real", 0))}
-    evidence |= {"test_posts": len(posts.filter(split="test")), "unseen_posts": len(fair), "unseen_groups": groups}
+    labelled, test = fair.filter(is_feed=False), posts.filter(is_feed=False, split="test")
+    groups = {name: labelled.filter(label=label)["group"].n_unique() for name, label in (("fake", 1), ("real", 0))}
+    evidence |= {"test_posts": len(test), "unseen_posts": len(labelled), "unseen_groups": groups}
+    evidence["unseen_feed_posts"] = len(fair) - len(labelled)
     if min(groups.values()) < params.nightly.min_groups:
         raise Refused(
-            f"too few posts to judge on. Of {evidence['test_posts']} test posts, {len(fair)} are new to "
+            f"too few posts to judge on. Of {evidence['test_posts']} test posts, {len(labelled)} are new to "
             f"{'both models' if current else 'the model'}: {groups['fake']} fake and {groups['real']} real groups, "
             f"where nightly.min_groups asks for {params.nightly.min_groups} of each. Label more posts.",
             evidence,
@@ -128,24 +123,8 @@ def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | No
     known = pl.col("key").is_in(keys.implode()).any().over("group")
     fair = posts.filter(~pl.col("seen") & ~known, split="test").head(MAX_POSTS)
     # What the current release learnt from may have left the sources since, so its own index is searched.
-    learnt, encoders = (
-        LabelledIndex(current.labelled, keys.to_arrow()),
-        EncoderFolder(current.bundle, Manifest.load(current.bundle)),
-    )
-    examiner = Examiner(DiskCache(), QualityFilter(min_side=1), None, encoders.copy_encoder())
-
-    def copies_a_picture(still: dict[str, str]) -> bool:
-        try:
-            (embedded,) = examiner.look(shards.content(still["key"])).stills
-        except UnusableImage:  # A video's later frames are not checked in curation, and this one shows nothing.
-            return False
-        return bool(learnt.with_picture(replace(embedded, words=still["words"]), enough=1))
-
-    def is_traced(post: dict[str, Any]) -> bool:
-        return bool(learnt.with_text(post["text"], post["words"])) or any(map(copies_a_picture, post["stills"]))
-
-    with ThreadPoolExecutor(CORES) as pool:
-        traced = pl.Series(pool.map(is_traced, fair.iter_rows(named=True)), dtype=pl.Boolean)
+    if (traced := copies_of_learnt(current.bundle, fair, shards.content)) is None:
+        raise EanbsError(f"{current.folder} has lost the posts that it learnt from. Roll back to another release.")
     return fair.filter(~pl.col("group").is_in(fair["group"].filter(traced).implode()))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from eanbs.bundle import Manifest
+from eanbs.curation.ledger import count_values
 from eanbs.errors import NIGHTLY, EanbsError, options_as_settings
 from eanbs.files import replacing, write_text
 from eanbs.operations import checks
@@ -23,6 +24,7 @@ class BadInput(EanbsError):
 class ScoredDay:
     path: Path
     statuses: dict[str, int]
+    verdicts: dict[str, int]
     unfamiliar_share: float | None
     checks: dict[str, checks.Result]
 
@@ -53,4 +55,7 @@ def score_day(day: Day, release: Release) -> ScoredDay:
     misread = results["input"].problems or results["images"].problems
     made_from = f"{arrival.fingerprint} {reading_settings(settings)}" if misread else arrival.fingerprint
     write_text(receipt(workspace.scores, day.name), made_from)
-    return ScoredDay(day.scores, dict(statuses), scores.select((~pl.col("familiar")).mean()).item(), results)
+    verdicts = count_values(
+        scores.select(pl.concat_str("verdict", "reason", separator=": ", ignore_nulls=True))["verdict"]
+    )
+    return ScoredDay(day.scores, dict(statuses), verdicts, scores.select((~pl.col("familiar")).mean()).item(), results)

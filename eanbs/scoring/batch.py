@@ -2,15 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
 from eanbs.config import Source
 from eanbs.jobs.frame import Tables, posts_for, run_job
-from eanbs.jobs.output import Output
-from eanbs.post import ImageProblem
-from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
+from eanbs.jobs.output import ABOUT, Output
+from eanbs.scoring.audit import Audit
 from eanbs.scoring.columns import SCHEMA, Carried
 from eanbs.scoring.scorer import Scorer
 from eanbs.sources.locations import locate
@@ -38,36 +37,24 @@ def score_file(
         return score_snapshot(posts, scorer, out, scheduler)
 
 
-def score_snapshot(posts: Snapshot, scorer: Scorer, out: Path, scheduler: str | None = None) -> Counter[str]:
+def score_snapshot(
+    posts: Snapshot, scorer: Scorer, out: Path, scheduler: str | None = None, checks_fit: bool = True
+) -> Counter[str]:
+    """Only a caller that measures the verdicts against labels may do without the check of their fit."""
     if not scheduler:
         detector = scorer.detector()
         log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)
-    carried = Carried.of(posts.survey.roles, posts.reader.keep)
-    statuses: Counter[str] = Counter()
-    familiar: Counter[bool | None] = Counter()
-    devices, problems = set(), set()
+    carried, audit = Carried.of(posts.survey.roles, posts.reader.keep), Audit(scorer)
 
-    def finish(tables: Tables) -> Tables:
+    def finish(read: Callable[[], Tables]) -> Tables:
+        for table in read():
+            audit.note(table, checks_fit)
         rows = iter(posts)
-        for table in tables:
-            problems.update(table["image_problem"].unique().to_pylist())
-            statuses.update(table["status"].to_pylist())
-            familiar.update(table["familiar"].to_pylist())
-            devices.add(table.schema.metadata[b"ran"].decode())
+        for table in read():
             cells = [row.cells for row in islice(rows, len(table))] if carried.cells else []
-            yield carried.append_to(table.replace_schema_metadata(), cells)
+            scores = audit.settle(table.drop_columns("marks"))
+            yield carried.append_to(scores, cells).replace_schema_metadata({ABOUT: audit.record()})
 
     run_job(scorer, posts, scores_output(out, posts.reader.keep), scheduler, finish)
-    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    log.info("Wrote %s, scored on %s: %s", out, " and ".join(sorted(devices)), counts)
-    if ImageProblem.UNSUPPORTED.value in problems:
-        log.warning("Some images are unsupported. %s", NEEDS_MEDIA_EXTRA)
-    log.info("%s", _describe_familiarity(familiar))
-    return statuses
-
-
-def _describe_familiarity(counts: Counter[bool | None]) -> str:
-    if counts[None]:
-        return "This bundle cannot tell unfamiliar posts, so it gives them verdicts too. A newly trained one can."
-    share = counts[False] / counts.total()
-    return f"{share:.0%} of the posts ({counts[False]:,}) are unfamiliar to the model, and have the verdict review."
+    audit.log_summary(out)
+    return audit.counts["status"]

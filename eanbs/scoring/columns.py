@@ -18,6 +18,7 @@ SCHEMA = pa.schema(
         "image_problem": pa.string(),
         "model": pa.string(),
         "familiar": pa.bool_(),
+        "reason": pa.string(),
     }
 )
 
@@ -44,7 +45,8 @@ class Carried:
             values = [row.get(key, "") for row in rows]
             column = pa.array(map(read_count, values), pa.int64()) if key == "reach" else pa.array(values, pa.string())
             scores = scores.append_column(name, column)
-        return scores
+        # A program that finds the carried columns by their position expects them straight after `familiar`.
+        return scores.drop_columns("reason").append_column("reason", scores["reason"])
 
 
 def read_count(text: str) -> int | None:

@@ -1,8 +1,10 @@
 """The Python interface to a bundle."""
 
+import logging
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
@@ -10,9 +12,16 @@ from eanbs.bundle import Manifest, model_id
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.runtime import start_on
 from eanbs.errors import EanbsError
-from eanbs.post import ImageContent, Post, case_of
-from eanbs.scoring.engine import Engine, Outcome, Sharing
-from eanbs.verdicts import Verdict
+from eanbs.post import ImageContent, Post, batched, case_of
+from eanbs.scoring.engine import WINDOW, Engine, Outcome, Sharing
+from eanbs.scoring.fit import FitCheck, marks_of
+from eanbs.scoring.why import suspicious_words
+from eanbs.verdicts import Reason, Verdict, expected_share
+
+log = logging.getLogger(__name__)
+
+RECENT_CLAIMS = 1000
+"""A detector checks on this many of its latest claims that it fits the feed."""
 
 ImageLike = str | os.PathLike[str] | ImageContent
 Images = ImageLike | Sequence[ImageLike] | None
@@ -33,13 +42,22 @@ class Score:
     """The id of the bundle that gave this score."""
     familiar: bool | None
     """Whether the post is like the training posts. If not, its verdict is `review`. A bundle of format 1 gives None."""
+    reason: Reason | None
+    """Why the verdict is `review`."""
+
+    def withheld(self) -> "Score":
+        return self if self.verdict == "review" else replace(self, verdict="review", reason="poor_fit")
 
 
 class Detector:
     def __init__(self, folder: Path, manifest: Manifest, engine: Engine, fake_share: float | None) -> None:
         self.manifest, self.model, self._engine = manifest, model_id(folder), engine
         self.encoders, self.device, self.precision = engine.encoders, engine.encoders.device, engine.encoders.precision
-        self.thresholds = manifest.policy.thresholds(fake_share)
+        self.fake_share, self.thresholds = expected_share(fake_share), manifest.policy.thresholds(fake_share)
+        self.poor_fit: str | None = None
+        """While the verdicts are withheld, this says why."""
+        self._fit = FitCheck(self.fake_share, manifest.policy.verdict_precision, RECENT_CLAIMS)
+        self._checking, self._to_say = threading.Lock(), manifest.policy.why_no_fake(fake_share)
 
     @classmethod
     def load(
@@ -53,7 +71,7 @@ class Detector:
     ) -> "Detector":
         """Load a bundle. `auto` means CUDA where it works, and the fastest precision that passed its checks.
 
-        `fake_share` is the share of fakes expected among the posts to score. It moves the verdicts, not `p_fake`.
+        `fake_share` is the share of fakes that you expect, by default 0.02. It moves the verdicts, not `p_fake`.
         """
         folder = Path(bundle).resolve()
         manifest = Manifest.load(folder)
@@ -91,24 +109,51 @@ class Detector:
         keep = [keep] if isinstance(keep, str) else keep
         return score_frame(self.score_posts, table, Path(images) if images else None, columns or {}, keep)
 
+    def explain(self, text: str | None = None, image: Images = None) -> list[str]:
+        """Name up to three words of a post's text that most raise its `p_fake`, in the text's order."""
+        post = _as_post((text, image))
+
+        def p_fake(texts: list[str]) -> list[float | None]:
+            return [score.p_fake for score, _ in self.score_alone(replace(post, text=each) for each in texts)]
+
+        return suspicious_words(post.text, p_fake) if "text" in self.manifest.modalities else []
+
     def score_posts(self, posts: Iterable[Post]) -> Iterator[Score]:
-        return map(self._score, self._engine.run(posts))
+        """Score posts, and withhold their verdicts while more of the recent claims are `fake` than can be."""
+        for window in batched(self.score_alone(posts), WINDOW):
+            with self._checking:
+                for score, marks in window:
+                    self._fit.add(marks, score.verdict == "fake")
+                problem = self._fit.problem()
+                if news := self._to_say or (not self.poor_fit and problem):
+                    log.warning("%s", news)
+                self.poor_fit, self._to_say = problem, None
+            yield from (score.withheld() if problem else score for score, _ in window)
+
+    def score_alone(self, posts: Iterable[Post]) -> Iterator[tuple[Score, bytes]]:
+        """Score each post with no regard to the others. It comes with the marks of its claim, for a `FitCheck`."""
+        for outcomes in batched(self._engine.run(posts), WINDOW):
+            marks = marks_of([each.text for each in outcomes], [each.picture for each in outcomes])
+            yield from zip(map(self._score, outcomes), marks, strict=True)
 
     def _score(self, outcome: Outcome) -> Score:
         problem = outcome.image_problem.value if outcome.image_problem else None
-        case = case_of(outcome.has_text, outcome.has_image, self.manifest.modalities)
+        case = case_of(bool(outcome.text), bool(outcome.picture), self.manifest.modalities)
         familiar = bool(case and outcome.outputs["familiar"]) if self.manifest.knows_familiarity else None
         if not case:
-            return Score(None, "review", "unscorable", None, problem, self.model, familiar)
+            return Score(None, "review", "unscorable", None, problem, self.model, familiar, "unscorable")
         status: Status = "ok"
-        if not outcome.has_text:
+        if not outcome.text:
             status = "no_text"
-        elif not outcome.has_image:
+        elif not outcome.picture:
             status = "bad_image" if outcome.image_problem else "no_image"
-        p_fake = outcome.outputs["p_fake"]
-        verdict = self.thresholds[case].verdict(p_fake, familiar)
+        p_fake, thresholds = outcome.outputs["p_fake"], self.thresholds[case]
+        verdict = thresholds.verdict(p_fake)
+        reason = self.manifest.policy.reason(case, p_fake, thresholds) if verdict == "review" else None
+        if familiar is False:
+            verdict, reason = "review", "unfamiliar"
         agreement = outcome.outputs.get("agreement") if status == "ok" else None
-        return Score(p_fake, verdict, status, agreement, problem, self.model, familiar)
+        return Score(p_fake, verdict, status, agreement, problem, self.model, familiar, reason)
 
 
 def _as_post(post: tuple[str | None, Images] | Mapping[str, Any]) -> Post:

@@ -35,8 +35,10 @@ Sharing = Literal["nothing", "words", "stills", "features"]
 class Outcome:
     outputs: dict[str, float]
     """The head's outputs. There are none if the post has nothing to go on."""
-    has_text: bool
-    has_image: bool
+    text: str
+    """This is the cleaned text, with the words in the picture."""
+    picture: str | None
+    """This is the key of the file that was used."""
     image_problem: ImageProblem | None
 
 
@@ -121,8 +123,8 @@ class Engine:
         return [
             Outcome(
                 outputs.get(position, {}),
-                has_text=bool(cleaned[position]),
-                has_image=isinstance(image, _Picture),
+                text=cleaned[position],
+                picture=image.key if isinstance(image, _Picture) else None,
                 image_problem=image if isinstance(image, ImageProblem) else None,
             )
             for position, image in enumerate(images)

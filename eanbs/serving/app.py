@@ -22,7 +22,7 @@ from eanbs.serving.admission import Admission, Load, busy
 from eanbs.serving.batcher import MAX_QUEUED, Batcher, QueueFull
 from eanbs.serving.metrics import Metrics
 from eanbs.serving.model import LiveModel
-from eanbs.serving.schemas import MAX_ID, Batch, Identity, Message, Scored
+from eanbs.serving.schemas import MAX_ID, Batch, Explained, Identity, Message, Scored
 
 MAX_BODY = 20 * 2**20
 _MAX_IMAGES = 8
@@ -37,17 +37,16 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 def create_app(live: LiveModel, token: str | None) -> FastAPI:
-    metrics, load = Metrics(), Load()
+    metrics, load, one_explanation = Metrics(), Load(), asyncio.Lock()
 
     def score_batch(posts: list[Post]) -> list[Score]:
         scores = list(live.detector.score_posts(posts))
-        metrics.batch.observe(len(posts))
-        for each in scores:
-            metrics.posts.labels(each.model, each.status, each.verdict).inc()
+        metrics.observe(scores)
         return scores
 
     batcher = Batcher(score_batch)
     metrics.queued.set_function(lambda: batcher.queued)
+    metrics.withheld.set_function(lambda: bool(live.detector.poor_fit))
     metrics.stale.set_function(lambda: live.stale)
 
     @asynccontextmanager
@@ -77,23 +76,20 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
         return [Scored(id=id, **asdict(each)) for id, each in zip(ids, await batcher.submit(posts), strict=True)]
 
     @app.post("/score", responses=_REFUSALS, dependencies=guarded)
-    async def score(
-        request: Request,
-        text: Annotated[str, Form()] = "",
-        image: Annotated[
-            list[UploadFile] | None, File(max_length=_MAX_IMAGES, description="Of several, the first usable counts.")
-        ] = None,
-        id: Annotated[str | None, Form(max_length=MAX_ID)] = None,
-    ) -> Scored:
+    async def score(sent: Annotated[tuple[str | None, Post], Depends(_post_in_form)]) -> Scored:
         """Score one post."""
-        form = await request.form()
-        if not form or set(form) - {"text", "image", "id"} or len(form.getlist("text")) > 1:
-            raise HTTPException(
-                422, "Send a form with one `text`, a file `image`, or both. For JSON, use /score/batch."
+        id, post = sent
+        return (await scored([id], [post]))[0]
+
+    @app.post("/explain", responses=_REFUSALS, dependencies=guarded)
+    async def explain(sent: Annotated[tuple[str | None, Post], Depends(_post_in_form)]) -> Explained:
+        """Name the words that most raise one post's score. This costs as much as scoring up to 41 texts."""
+        id, post = sent
+        async with one_explanation:
+            detector, images = live.detector, [image for image in post.images if isinstance(image, bytes)]
+            return Explained(
+                id=id, model=detector.model, words=await asyncio.to_thread(detector.explain, post.text, images)
             )
-        # A browser sends a nameless, empty file where none was chosen.
-        images = [await each.read() for each in image or () if each.filename or each.size]
-        return (await scored([id], [Post(text, tuple(images))]))[0]
 
     @app.post("/score/batch", responses=_REFUSALS, dependencies=guarded)
     async def score_several(batch: Batch) -> list[Scored]:
@@ -109,7 +105,9 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
             model=detector.model,
             device=detector.device,
             precision=detector.precision,
+            fake_share=detector.fake_share,
             thresholds=detector.thresholds,
+            notice=detector.poor_fit or detector.manifest.policy.why_no_fake(detector.fake_share),
             data_revision=detector.manifest.data_revision,
             encoders=detector.manifest.encoders,
             metrics=detector.manifest.metrics,
@@ -131,6 +129,21 @@ def create_app(live: LiveModel, token: str | None) -> FastAPI:
         return busy() if load.full or batcher.queued >= MAX_QUEUED else Message(detail="ok")
 
     return app
+
+
+async def _post_in_form(
+    request: Request,
+    text: Annotated[str, Form()] = "",
+    image: Annotated[
+        list[UploadFile] | None, File(max_length=_MAX_IMAGES, description="Of several, the first usable counts.")
+    ] = None,
+    id: Annotated[str | None, Form(max_length=MAX_ID)] = None,
+) -> tuple[str | None, Post]:
+    form = await request.form()
+    if not form or set(form) - {"text", "image", "id"} or len(form.getlist("text")) > 1:
+        raise HTTPException(422, "Send a form with one `text`, a file `image`, or both. For JSON, use /score/batch.")
+    # A browser sends a nameless, empty file where none was chosen.
+    return id, Post(text, tuple([await each.read() for each in image or () if each.filename or each.size]))
 
 
 @dataclass

@@ -35,13 +35,21 @@ class Scored(Score):
     id: str | None
 
 
+class Explained(BaseModel):
+    id: str | None
+    model: str
+    words: list[str]
+
+
 class Identity(BaseModel):
     model: str
     device: str
     precision: str
     data_revision: str
     encoders: dict[str, Origin]
+    fake_share: float
     thresholds: dict[Case, Thresholds]
+    notice: str | None = Field(description="Why the verdicts are withheld, or why none can be `fake`.")
     metrics: Metrics | None
 
 

@@ -16,7 +16,8 @@ from eanbs.sources.locations import is_remote, locate
 
 Roles = tuple[Role, ...]
 
-FOR_SCORING: Roles = ("text", "id", "image", "url", "reach")
+FOR_FEED: Roles = ("text", "id", "image")
+FOR_SCORING: Roles = (*FOR_FEED, "url", "reach")
 FOR_REVIEW: Roles = (*FOR_SCORING, "event", "created_at")
 FOR_TRAINING: Roles = ("text", "id", "image", "event", "created_at", "label", "split")
 

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
+from eanbs.curation.posts import texts_with_words
 from eanbs.preprocessing.text import MENTION, clean
 
 LINEAR_SAMPLE = 100_000
@@ -30,4 +31,4 @@ def tfidf(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:
 
 
 def _texts(posts: pl.DataFrame) -> list[str]:
-    return [MENTION.sub("", clean(text)) for text in posts["text"]]
+    return [MENTION.sub("", clean(text)) for text in texts_with_words(posts)]

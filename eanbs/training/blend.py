@@ -27,7 +27,10 @@ _EVENNESS = 20.0
 
 @dataclass(frozen=True)
 class NewStorySettings:
-    """How a post of a new story is scored: by a ridge regression of its own, with some help from the n-gram model."""
+    """How a post of a new story is scored: by the networks, a ridge regression of its own, and the n-gram model.
+
+    The defaults are the safe choice, which held-out stories must beat.
+    """
 
     penalty: float = 10.0
     within_events: bool = False

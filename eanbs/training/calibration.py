@@ -25,7 +25,7 @@ _HELD_OUT = pl.Schema(
 
 
 def calibrate(predictor: Predictor, folds: Sequence[TrainedFold], new_story: NewStorySettings) -> pl.DataFrame:
-    """Set the predictor's weights and its tally for each case, and return each held-out post's score in each case."""
+    """Set the predictor's weights and tallies, and return each labelled, held-out post's score in each case."""
     scored = [_HELD_OUT.to_frame()]
     for number, case in enumerate(CASES):
         parts = [fold.held_out[case].with_columns(fold=at) for at, fold in enumerate(folds) if case in fold.held_out]
@@ -36,11 +36,16 @@ def calibrate(predictor: Predictor, folds: Sequence[TrainedFold], new_story: New
         if predictor.blueprint.model.blend:
             predictor.weights[number], predictor.bias[number] = _fit_weights(opinions, posts, new_story)
         p_fake = predictor.combine(opinions, margin, torch.full((len(posts),), number)).numpy()
-        predictor.policy.held_out[case] = Tally.count(posts["label"].to_numpy(), p_fake, post_weights(posts))
-        scored.append(
-            posts.select("key", "label", "fold", case=pl.lit(case), p_fake=p_fake, familiar=pl.col("margin") >= 0)
-        )
+        posts = posts.with_columns(case=pl.lit(case), p_fake=p_fake, familiar=pl.col("margin") >= 0)
+        predictor.policy.held_out[case] = _tally(posts)
+        predictor.policy.familiar[case] = _tally(posts.filter("familiar"))
+        scored.append(posts.filter(~pl.col("is_feed")).select(_HELD_OUT.names()))
     return pl.concat(scored)
+
+
+def _tally(posts: pl.DataFrame) -> Tally:
+    labels, p_fake, is_feed = (posts[column].to_numpy() for column in ("label", "p_fake", "is_feed"))
+    return Tally.count(labels, p_fake, post_weights(posts), is_feed)
 
 
 def _fit_weights(
@@ -52,7 +57,9 @@ def _fit_weights(
     """
     *familiar_weights, familiar_bias = fit_blend(opinions[:, :3].numpy(), posts)
     # Held-out stories have chosen this mix. They cannot set its scale, since their shares of fakes differ too much.
-    mix = torch.tensor([0, new_story.ngram_weight, 0, 1])
+    # The networks count as much as the ridge regression, whatever the spread of their logits.
+    spread = opinions.std(0, correction=0).clamp(min=1e-6)
+    mix = torch.tensor([spread[3] / spread[0], new_story.ngram_weight, 0, 1])
     scale, new_bias = fit_blend((opinions @ mix)[:, None].numpy(), posts)
     weights = torch.stack([torch.tensor([*familiar_weights, 0.0]), scale * mix])
     return weights, torch.tensor([familiar_bias, new_bias])

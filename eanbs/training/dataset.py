@@ -9,7 +9,7 @@ import polars as pl
 import torch
 from numpy.typing import NDArray
 
-from eanbs.curation.posts import load_posts
+from eanbs.curation.posts import load_posts_and_feed
 from eanbs.model.features import Feature, Inputs, vector_features
 from eanbs.post import MODALITIES, Case, Modality
 from eanbs.preprocessing.inputs import Preprocessor
@@ -36,10 +36,11 @@ class Dataset:
     folder: Path
 
     @classmethod
-    def open(cls, workspace: Workspace) -> "Dataset":
+    def open(cls, workspace: Workspace, with_feed: bool = False) -> "Dataset":
         folder = workspace.features
         description = Description.load(folder)
-        posts = load_posts(workspace).join(pl.read_parquet(folder / "index.parquet"), on="key", maintain_order="left")
+        posts = load_posts_and_feed(workspace).filter(with_feed | ~pl.col("is_feed"))
+        posts = posts.join(pl.read_parquet(folder / "index.parquet"), on="key", maintain_order="left")
         features = {
             feature: np.load(folder / f"{feature.name}.npy", mmap_mode="r", allow_pickle=False)
             for feature in description.features
@@ -66,6 +67,9 @@ class Dataset:
     def head(self, count: int) -> "Dataset":
         """Take the first posts, which are a fair sample, since they are sorted by a hash."""
         return replace(self, posts=self.posts.head(count))
+
+    def labelled(self) -> "Dataset":
+        return self.where(~pl.col("is_feed"))
 
     def side(self, split: str) -> "Dataset":
         return self.where(pl.col("split") == split)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from eanbs.cache import DiskCache
 from eanbs.config import Params
-from eanbs.curation.posts import load_posts, texts_with_words
+from eanbs.curation.posts import load_posts_and_feed, texts_with_words
 from eanbs.curation.shards import Shards
 from eanbs.encoders.pretrained import Pretrained, find_encoders
 from eanbs.encoders.table import EncoderRow
@@ -32,7 +32,7 @@ _NOTHING = ""
 
 def run(workspace: Workspace, params: Params) -> Summary:
     pretrained = find_encoders(params, workspace.root)
-    posts, shards, folder = load_posts(workspace), Shards(workspace.images), workspace.features
+    posts, shards, folder = load_posts_and_feed(workspace), Shards(workspace.images), workspace.features
     cleaned = [clean(text, params.text.cleaning) for text in texts_with_words(posts)]
     keys = {"text": sorted({_NOTHING, *cleaned}), "image": [_NOTHING, *posts["image"].drop_nulls().unique().sort()]}
     folder.mkdir(parents=True)

@@ -42,7 +42,7 @@ def train_fold(
 ) -> TrainedFold:
     network, sizes, epochs = train_network(training, held_out, params)
     linear = fit_linear(training, new_story) if params.model.blend else nn.ModuleList()
-    familiarity = fit_familiarity(training, modalities)
+    familiarity = fit_familiarity(training.labelled(), modalities)
     together = SideBySide([network, *linear, familiarity]).to(training_device())
     new_posts = held_out.where(is_new_to(training.posts))
     results = {}
@@ -50,7 +50,7 @@ def train_fold(
         if len(shown := new_posts.only(case)):
             answers = predict(together, shown)
             logits, margin = answers[:, :-1], answers[:, -1]
-            results[case] = shown.posts.select("key", "label", "group", opinions=logits, margin=margin)
+            results[case] = shown.posts.select("key", "label", "group", "is_feed", opinions=logits, margin=margin)
     return TrainedFold(network.cpu(), sizes, linear.cpu(), familiarity.cpu(), epochs, results)
 
 

@@ -31,21 +31,24 @@ MIN_GROUPS = 30
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    dataset = Dataset.open(workspace).where(pl.col("split") != "test")
-    modalities = [each for each in MODALITIES if _is_common_enough(each, dataset.posts.filter(is_learnt(params)))]
+    dataset = Dataset.open(workspace, with_feed=True).where(pl.col("split") != "test")
+    labelled = dataset.labelled().posts.filter(is_learnt(params))
+    modalities = [each for each in MODALITIES if _is_common_enough(each, labelled)]
     if len(modalities) == 1:
         log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
         dataset = dataset.hiding_all_but(modalities[0])
     learnt = dataset.where(is_learnt(params))
 
-    new_story, estimate = study_new_stories(dataset, modalities, params)
+    study = study_new_stories(dataset.labelled(), modalities, params)
+    new_story, estimate = study.settings, study.estimate
     make_repeatable(params.seed)
     folds = _train_folds(dataset, modalities, new_story, params)
     predictor = _join_folds(folds, modalities, params)
-    predictor.familiarity = fit_familiarity(learnt, modalities)
+    predictor.familiarity = fit_familiarity(learnt.labelled(), modalities)
     if params.model.blend:
         predictor.linear = fit_linear(learnt, new_story)
     held_out = calibrate(predictor, folds, new_story)
+    predictor.policy.trusts_pictures = study.trusts_pictures
 
     predictor.save(workspace.model)
     _first_fold_alone(folds[0], predictor, params).save(workspace.model / FIRST_FOLD)
@@ -54,7 +57,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
     history = [{"network": number, **asdict(epoch)} for number, fold in enumerate(folds, 1) for epoch in fold.epochs]
     pl.DataFrame(history).with_row_index("step", 1).write_csv(workspace.loss)
     return {
-        "posts": len(learnt),
+        "posts": len(labelled),
+        "feed_posts": len(learnt) - len(labelled),
         "networks": len(folds),
         "held_out_auc": {case: _auc(posts) for (case,), posts in held_out.group_by("case", maintain_order=True)},
         "new_event_auc": estimate and estimate.auc,

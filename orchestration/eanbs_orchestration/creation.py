@@ -6,7 +6,7 @@ from pathlib import Path
 from eanbs.config import PAPER_ON_WEIBO, RECIPES, Demo, Params, Source
 from eanbs.errors import EanbsError
 from eanbs.files import write_text
-from eanbs.sources.reader import FOR_TRAINING, Reader
+from eanbs.sources.reader import FOR_FEED, FOR_TRAINING, Reader
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_file, dvc_setup
@@ -29,21 +29,21 @@ def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[s
     tables = [source for source in sources if not desk_of(source, Path.cwd())]  # A run adds the desks' marks.
     surveys = [Survey.of(Reader(source, Path.cwd(), FOR_TRAINING)) for source in tables]
 
-    def moved(name: str | None) -> str | None:
-        return name and dvc_file.portable(Path(name), workspace)
-
-    stored = [each.model_copy(update={"path": moved(each.path), "images": moved(each.images)}) for each in sources]
-    params = Params(sources=stored).updated(RECIPES[recipe])
+    params = Params(sources=[_moved(each, workspace) for each in sources]).updated(RECIPES[recipe])
     if recipe == "paper" and any(source.format == "weibo" for source in sources):
         params = params.updated(PAPER_ON_WEIBO)
     # Weibo's files are named train and test, but the paper draws its own split.
     if "split.file" in settings or any(each.names_splits and each.reader.source.format != "weibo" for each in surveys):
         params = params.updated({"split.protocol": "given"})
     params = params.updated({key: _located(key, value, workspace) for key, value in settings.items()})
+    feed = [Survey.of(Reader(source, Path.cwd(), FOR_FEED)) for source in params.feed]
+    for survey in feed:
+        survey.require_right_image_root()
+    params = params.updated({"feed": [_moved(each, workspace).model_dump() for each in params.feed]})
     if tables == sources:
         dvc_setup.check_sources(surveys, params)
     _write(workspace, params, surveys)
-    for survey in surveys:
+    for survey in surveys + feed:
         survey.warn()
     return workspace
 
@@ -61,6 +61,13 @@ def create_demo(folder: Path) -> Workspace:
 
 def demo_params() -> Params:
     return Params(sources=[Source(path=str(RELATIVE.demo_data / "posts.csv"))], demo=Demo()).updated(RECIPES["small"])
+
+
+def _moved(source: Source, workspace: Workspace) -> Source:
+    paths = {
+        name: dvc_file.portable(Path(path), workspace) for name in ("path", "images") if (path := getattr(source, name))
+    }
+    return source.model_copy(update=paths)
 
 
 def _located(key: str, value: object, workspace: Workspace) -> object:

@@ -7,9 +7,10 @@ from typing import Any
 
 import yaml
 
-from eanbs.config import Params
+from eanbs.config import Params, Source
 from eanbs.errors import EanbsError
 from eanbs.sources.locations import is_remote
+from eanbs.sources.reader import FOR_FEED, Reader
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration.stages import RELATIVE, STAGES, Stage, stages_of
@@ -44,10 +45,20 @@ def load(workspace: Workspace) -> dict[str, Any] | None:
 
 
 def data_dependencies(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> list[str]:
-    """List what the stage `ingest` reads: the tables, their images' folders and the split file."""
+    """List what the stage `ingest` reads: the tables, the labelled images' folders and the split file."""
     demo = [str(RELATIVE.demo_data)] if params.demo else []
     sources = [portable(path, workspace) for survey in surveys for path in _source_paths(survey, workspace)]
-    return [*demo, *dict.fromkeys(sources), *_existing_files(workspace, params.split.file)]
+    feed = [portable(table, workspace) for reader in feed_readers(workspace, params) for table in reader.tables]
+    return [*demo, *dict.fromkeys(sources + feed), *_existing_files(workspace, params.split.file)]
+
+
+def feed_readers(workspace: Workspace, params: Params) -> list[Reader]:
+    """Open the tables that `feed` names, and the samples of the inbox's latest days."""
+    days = [Source(path=str(table)) for table in sorted(workspace.recent_days.glob("*.parquet"))]
+    readers = [Reader(source, workspace.root, FOR_FEED) for source in (*params.feed, *days)]
+    if any(is_remote(reader.path) for reader in readers):
+        raise EanbsError("Training reads local files. Copy the sample of the feed here first.")
+    return readers
 
 
 def listed_dependencies(workspace: Workspace, stage: str) -> list[str]:
@@ -115,7 +126,8 @@ def _entry(stage: Stage, params: Params, users_files: list[str], checkout: bool)
         # So that `dvc repro` works without an activated environment.
         "cmd": f'PATH="{".venv" if checkout else LINKS}/bin:$PATH" eanbs stage {stage.name}',
         "deps": [*(path.replace("${", "\\${") for path in users_files), *map(str, stage.inputs), *code],
-        **({"params": list(stage.params)} if stage.params else {}),
+        # DVC refuses a key that params.yaml lacks, as one from before there were feeds lacks `feed`.
+        "params": [key for key in stage.params if key != "feed" or key in params.model_fields_set],
         "outs": list(map(str, stage.all_outputs)),
     }
 

@@ -102,6 +102,7 @@ def _scores_asset(
                 "release": current.name,
                 "model": model_id(current.bundle),
                 "dagster/row_count": sum(day.statuses.values()),
+                "verdicts": day.verdicts,
                 "unfamiliar_share": day.unfamiliar_share,
                 **day.statuses,
             },

@@ -14,6 +14,7 @@ import yaml
 from eanbs.config import Params
 from eanbs.errors import SOURCE, EanbsError, options_as_settings
 from eanbs.files import write_text
+from eanbs.operations.recent_days import sample_recent_days
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import load_lock, locked_outputs
@@ -27,11 +28,12 @@ DVC = [sys.executable, "-m", "dvc", "--wait-for-lock"]
 
 
 def look_at_sources(workspace: Workspace, new_marks: bool) -> None:
-    """Rewrite dvc.yaml from the parameters and the sources. With `new_marks`, the desks' latest are taken first."""
+    """Rewrite dvc.yaml from the parameters and the sources. `new_marks` first takes the latest marks and days."""
     if new_marks:
-        Params.load(workspace.params)  # A folder that is no workspace gets no lock.
+        params = Params.load(workspace.params)  # A folder that is no workspace gets no lock.
         with locked(workspace, "run"):
             take_snapshots(workspace)
+            sample_recent_days(workspace, params.nightly)
     dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))
 
 

@@ -15,7 +15,7 @@ from eanbs.sources.snapshot import Snapshot, take_snapshot
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
-from eanbs_orchestration.dvc_file import LINKS
+from eanbs_orchestration.dvc_file import LINKS, feed_readers
 from eanbs_orchestration.locks import locked
 from eanbs_orchestration.marks import sources_with_snapshots
 from eanbs_orchestration.ownership import claim_outputs
@@ -45,21 +45,24 @@ def run_stage(workspace: Workspace, name: str) -> None:
         steady_inputs(workspace, stage, params),
         ExitStack() as stack,
     ):
-        sources = [_read_sources(workspace, params, stack)] if name == "ingest" else []
+        sources = _read_sources(workspace, params, stack) if name == "ingest" else ()
         summary = importlib.import_module(stage.module).run(workspace, params, *sources)
         write_text(workspace.summary(name), json.dumps(summary, indent=1))
     log.info("%s: %s", name, json.dumps(summary))
 
 
-def _read_sources(workspace: Workspace, params: Params, stack: ExitStack) -> list[Snapshot]:
+def _read_sources(workspace: Workspace, params: Params, stack: ExitStack) -> tuple[list[Snapshot], list[Snapshot]]:
+    """Read the labelled posts, and the feed."""
     readers = [Reader(source, workspace.root, FOR_TRAINING) for source in sources_with_snapshots(workspace, params)]
     sources = [stack.enter_context(take_snapshot(reader)) for reader in readers]
     own = dvc_setup.own_sources(workspace, params)
     surveys = [each.survey for each in sources if each.reader.source in own]
     _require_current_dvc_file(workspace, surveys)
-    for survey in surveys:
+    feed = [stack.enter_context(take_snapshot(reader)) for reader in feed_readers(workspace, params)]
+    for survey in (*surveys, *(each.survey for each in feed)):
+        survey.require_right_image_root()
         survey.warn()
-    return sources
+    return sources, feed
 
 
 def _require_current_dvc_file(workspace: Workspace, surveys: Sequence[Survey] | None) -> None:

@@ -42,10 +42,11 @@ class Stage:
 
 
 _BASE_PAGE = ("eanbs/pages/base.html", "eanbs/pages/base.css")
-_MODEL_PAGE = ("eanbs/evaluation/model.html", "eanbs/pages/mistakes.html", *_BASE_PAGE)
+_MODEL_PAGE = ("eanbs/evaluation/model.html", "eanbs/pages/mistakes.html", "eanbs/pages/post.html", *_BASE_PAGE)
 _REPORTED = ("sources", "seed", "quality", "dedupe", "split", "text", "image", "model", "train")
 """The report and the bundle's model card show these parameters."""
-_DATASET = (RELATIVE.grouped, RELATIVE.splits, RELATIVE.features)
+_POSTS = (RELATIVE.grouped, RELATIVE.splits, RELATIVE.feed)
+_DATASET = (*_POSTS, RELATIVE.features)
 
 GENERATE = Stage(
     "generate",
@@ -63,7 +64,7 @@ STAGES = (
         "data",
         "Reads the sources, and packs every row and image into a few files.",
         "eanbs.curation.ingest",
-        params=("sources", "split.file"),
+        params=("sources", "feed", "split.file"),
         inputs=(),
         outputs=(RELATIVE.rows, RELATIVE.images),
     ),
@@ -82,9 +83,9 @@ STAGES = (
         "data",
         "Drops repeats, caps viral pictures, and groups the posts that copy a picture or a text.",
         "eanbs.curation.dedupe",
-        params=("dedupe.max_per_image", "split.protocol"),
+        params=("dedupe.max_per_image", "split.protocol", "quality"),
         inputs=(RELATIVE.screened, RELATIVE.images, RELATIVE.stills, RELATIVE.summary("quality")),
-        outputs=(RELATIVE.grouped, RELATIVE.labelled),
+        outputs=(RELATIVE.grouped, RELATIVE.labelled, RELATIVE.feed),
     ),
     Stage(
         "split",
@@ -118,7 +119,7 @@ STAGES = (
         "Runs the frozen encoders once per distinct text and image.",
         "eanbs.training.features",
         params=("text", "image", "model.embeddings", "quality"),
-        inputs=(RELATIVE.validation, RELATIVE.images, RELATIVE.grouped, RELATIVE.splits),
+        inputs=(RELATIVE.validation, RELATIVE.images, *_POSTS),
         outputs=(RELATIVE.features,),
         runs_model_encoders=True,
     ),
@@ -149,7 +150,7 @@ STAGES = (
         "Measures the bundle on the test split, beside its baselines, and writes the report.",
         "eanbs.evaluation.evaluate",
         params=_REPORTED,
-        inputs=(RELATIVE.grouped, RELATIVE.splits, RELATIVE.images, RELATIVE.model, RELATIVE.bundle),
+        inputs=(*_POSTS, RELATIVE.images, RELATIVE.model, RELATIVE.bundle),
         outputs=(
             RELATIVE.predictions,
             RELATIVE.metrics,

@@ -1,13 +1,12 @@
 """The words that most raise a post's score."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import numpy as np
 
 from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, UNSPACED, clean
-from eanbs.scoring.detector import Detector
 
 SHOWN = 3
 _MAX_WORDS = 40
@@ -30,10 +29,10 @@ def without(text: str, spans: Sequence[Span]) -> str:
     return text
 
 
-def suspicious_words(detector: Detector, text: str, image: bytes | None) -> list[Span]:
+def suspicious_words(text: str, p_fake: Callable[[list[str]], list[float | None]]) -> list[str]:
     """Find the few words whose removal lowers `p_fake` most, and return them in the text's order."""
-    spans = words_of(text) if "text" in detector.manifest.modalities else []
-    texts = [text, *(without(text, [span]) for span in spans)]
-    scores = np.array([score.p_fake for score in detector.predict_many((each, image) for each in texts)], float)
+    spans = words_of(text)
+    scores = np.array(p_fake([text, *(without(text, [span]) for span in spans)]), float)
     effects = np.nan_to_num(scores[0] - scores[1:])
-    return sorted(spans[at] for at in np.argsort(-effects)[:SHOWN] if effects[at] >= _MIN_EFFECT)
+    chosen = sorted(spans[at] for at in np.argsort(-effects)[:SHOWN] if effects[at] >= _MIN_EFFECT)
+    return [text[start:end] for start, end in chosen]

@@ -1,0 +1,54 @@
+"""Prepare the unlabelled sample of the feed, from which a model learns what ordinary posts look like."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+
+from eanbs.copies.labelled import FEED, LabelledIndex
+from eanbs.copies.store import StillStore
+from eanbs.curation.groups import group_posts
+from eanbs.curation.pictures import find_pictures, with_picture, write_index
+from eanbs.curation.posts import COLUMNS
+from eanbs.curation.shards import Shards
+from eanbs.hashing import post_key
+from eanbs.preprocessing.images import CORES
+from eanbs.preprocessing.text import clean
+from eanbs.workspace import Summary, Workspace
+
+
+def prepare_feed(sampled: pl.DataFrame, labelled_keys: pl.Series, workspace: Workspace, require_image: bool) -> Summary:
+    """Write one post for each group of the feed's that copies no labelled post. Each counts as real."""
+    has_text = pl.Series([bool(clean(text)) for text in sampled["text"]], dtype=pl.Boolean)
+    posts = sampled.filter(pl.col("image").is_not_null() | pl.lit(has_text) & (not require_image))
+    keys = pl.Series([post_key(text, image) for text, image in posts.select("text", "image").rows()], dtype=pl.String)
+    posts = (
+        posts.with_columns(key=keys, label=pl.lit(0, pl.Int8))
+        .sort("key", "id")
+        .unique("key", keep="first", maintain_order=True)
+    )
+
+    stills = StillStore.read_only(workspace.stills)
+    posts = with_picture(posts, find_pictures(posts, stills, Shards(workspace.images).content))
+    posts = posts.join(group_posts(posts)[0], on="row", maintain_order="left")
+    is_copy = pl.lit(_copies_a_labelled_post(posts, stills, workspace)) | pl.col("key").is_in(labelled_keys.implode())
+    new = posts.filter(~is_copy.any().over("group"))
+    # A fake that goes viral in the feed must not be taught as real a thousand times.
+    kept = new.filter(pl.col("key") == pl.col("group")).with_columns(split=_split_by_key(), seen=False)
+
+    kept.select(COLUMNS).write_parquet(workspace.feed)
+    write_index(workspace.labelled / FEED, kept.filter(pl.col("split") != "test"), workspace)
+    return {"sampled": len(sampled), "copies_of_labelled": len(posts) - len(new), "kept": len(kept)}
+
+
+def _copies_a_labelled_post(posts: pl.DataFrame, stills: StillStore, workspace: Workspace) -> pl.Series:
+    if posts.is_empty():
+        return pl.Series(dtype=pl.Boolean)
+    index = LabelledIndex(workspace.labelled)
+    with ThreadPoolExecutor(CORES) as pool:
+        return pl.Series(pool.map(lambda post: index.has_copy(post, stills.with_key), posts.iter_rows(named=True)))
+
+
+def _split_by_key() -> pl.Expr:
+    """A post keeps its side from one sample to the next. The test posts are for the report and the release gate."""
+    tenth = pl.col("key").str.slice(8, 8).str.to_integer(base=16) % 10
+    return tenth.replace_strict({0: "test", 1: "test", 2: "val"}, default="train")

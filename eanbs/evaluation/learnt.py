@@ -1,0 +1,45 @@
+"""Find the posts that copy what a bundle has learnt from. Only its workspace or its release knows those posts."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from eanbs.bundle import Manifest
+from eanbs.cache import DiskCache
+from eanbs.copies.labelled import FEED, LabelledIndex
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.hashing import hash_file
+from eanbs.media.examiner import Examiner
+from eanbs.media.stills import Still
+from eanbs.post import UnusableImage
+from eanbs.preprocessing.images import CORES
+from eanbs.preprocessing.quality import QualityFilter
+from eanbs.workspace import Workspace
+
+
+def copies_of_learnt(bundle: Path, posts: pl.DataFrame, read_still: Callable[[str], bytes]) -> pl.Series | None:
+    """Tell which posts copy a training or validation post of a bundle, or None if its posts do not lie beside it."""
+    manifest, workspace = Manifest.load(bundle), Workspace(bundle.parent)
+    places = {bundle.parent / "splits.parquet": bundle.parent / "labelled", workspace.splits: workspace.labelled}
+    splits = next((path for path in places if path.exists() and hash_file(path) == manifest.data_revision), None)
+    if not splits or not places[splits].exists():
+        return None
+    keys = pl.read_parquet(splits).filter(pl.col("split") != "test")["key"]
+    indexes = [LabelledIndex(places[splits], keys.to_arrow())]
+    indexes += [LabelledIndex(places[splits] / FEED)] if (places[splits] / FEED).exists() else []
+    examiner = Examiner(DiskCache(), QualityFilter(min_side=1), None, EncoderFolder(bundle, manifest).copy_encoder())
+
+    def embedded(key: str) -> Still | None:
+        try:
+            return examiner.look(read_still(key)).stills[0]
+        except UnusableImage:  # A video's later frames have not been checked, and this one shows nothing.
+            return None
+
+    def is_copy(post: dict[str, Any]) -> bool:
+        return any(index.has_copy(post, embedded) for index in indexes)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        return pl.Series(pool.map(is_copy, posts.iter_rows(named=True)), dtype=pl.Boolean)

@@ -1,0 +1,52 @@
+"""A sample of the inbox's latest days, as a feed to learn from. It is a copy, so no upload changes a stage's input."""
+
+import logging
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eanbs.config import MAX_FEED_POSTS, Nightly, Source
+from eanbs.errors import NIGHTLY, EanbsError, options_as_settings
+from eanbs.files import replacing
+from eanbs.operations.arrivals import Arrival, days_in, reading_settings
+from eanbs.post import batched, first_usable
+from eanbs.preprocessing.image_bytes import read_file
+from eanbs.sources.reader import FOR_FEED, Reader, Row
+from eanbs.sources.sampling import sample_rows
+from eanbs.sources.snapshot import take_snapshot
+from eanbs.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+_SCHEMA = pa.schema({"id": pa.string(), "text": pa.string(), "image": pa.binary()})
+
+
+def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
+    """Keep one table for each of the latest days. A day is read again only if its files have changed."""
+    inbox, wanted = workspace.root / settings.inbox, set()
+    for day in days_in(inbox)[: settings.feed_days]:
+        version = f"{Arrival.of(inbox / str(day)).fingerprint}-{reading_settings(settings)}-{settings.feed_days}"
+        wanted.add(table := workspace.recent_days / f"{day}-{version}.parquet")
+        if not table.exists():
+            source = Source(path=str(inbox / str(day)), columns=settings.columns, encoding=settings.encoding)
+            try:
+                with options_as_settings(NIGHTLY):
+                    _write_sample(source, MAX_FEED_POSTS // settings.feed_days, table)
+            except EanbsError as error:  # The day's own run reports this, and it must not stop a retraining.
+                log.warning("%s is left out of the sample of the feed: %s", day, error)
+    for table in set(workspace.recent_days.glob("*")) - wanted:
+        table.unlink()
+
+
+def _write_sample(source: Source, count: int, table: Path) -> None:
+    with take_snapshot(Reader(source, Path(), FOR_FEED)) as posts:
+        table.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(table) as draft, pq.ParquetWriter(draft, _SCHEMA) as writer:
+            for rows in batched(sample_rows(posts, count), 16):
+                writer.write_table(pa.Table.from_pylist(list(map(_with_its_image, rows)), _SCHEMA))
+
+
+def _with_its_image(row: Row) -> dict[str, object]:
+    image = first_usable(row.images, read_file)
+    return {"id": row.id, "text": row.post.text, "image": image if isinstance(image, bytes) else None}

@@ -1,0 +1,75 @@
+"""Check a whole job's verdicts, count them, and record all that decided them."""
+
+import json
+import logging
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eanbs.bundle import Manifest
+from eanbs.post import ImageProblem
+from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
+from eanbs.scoring.fit import FitCheck
+from eanbs.scoring.scorer import Scorer
+
+log = logging.getLogger(__name__)
+
+
+class Audit:
+    """Every chunk is noted before the first is settled."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self._policy = scorer, Manifest.load(scorer.bundle).policy
+        self._fit = FitCheck(scorer.fake_share, self._policy.verdict_precision)
+        self._ran_on: set[str] = set()
+        self.counts: dict[str, Counter[Any]] = defaultdict(Counter)
+
+    def note(self, chunk: pa.Table, checks_fit: bool) -> None:
+        self._ran_on.add(chunk.schema.metadata[b"ran"].decode())
+        if checks_fit:
+            for marks, verdict in zip(chunk["marks"].to_pylist(), chunk["verdict"].to_pylist(), strict=True):
+                self._fit.add(marks, verdict == "fake")
+
+    def settle(self, scores: pa.Table) -> pa.Table:
+        """Withhold some scores' verdicts if the model does not fit the job's posts, and count what they say."""
+        if self._fit.problem():
+            final = {"verdict": pa.repeat("review", len(scores)), "reason": pc.fill_null(scores["reason"], "poor_fit")}
+            scores = pa.table({name: final.get(name, scores[name]) for name in scores.column_names})
+        for name in ("status", "image_problem", "familiar", "verdict", "reason"):
+            self.counts[name].update(scores[name].to_pylist())
+        return scores
+
+    def record(self) -> str:
+        thresholds = self._policy.thresholds(self._scorer.fake_share)
+        about = {
+            "model": self._scorer.model,
+            "ran_on": sorted(self._ran_on),
+            "fake_share": self._scorer.fake_share,
+            "verdict_precision": self._policy.verdict_precision,
+            "thresholds": {case: each.model_dump() for case, each in thresholds.items()},
+            "claims": self._fit.claims,
+            "flagged_claims": self._fit.flagged,
+            "verdicts_withheld": bool(self._fit.problem()),
+        }
+        return json.dumps(about, indent=1)
+
+    def log_summary(self, out: Path) -> None:
+        log.info("Wrote %s, scored on %s: %s", out, " and ".join(sorted(self._ran_on)), self._listed("status"))
+        if self.counts["image_problem"][ImageProblem.UNSUPPORTED.value]:
+            log.warning("Some images are unsupported. %s", NEEDS_MEDIA_EXTRA)
+        if self.counts["familiar"][None]:
+            log.info(
+                "This bundle cannot tell unfamiliar posts, so it gives them verdicts too. A newly trained one can."
+            )
+        share = f"{self._scorer.fake_share:.1%}"
+        log.info("Verdicts, expecting %s of fakes: %s", share, self._listed("verdict"))
+        if reasons := self._listed("reason"):
+            log.info("Reasons for review: %s", reasons)
+        if problem := self._fit.problem() or self._policy.why_no_fake(self._scorer.fake_share):
+            log.warning("%s", problem)
+
+    def _listed(self, column: str) -> str:
+        return ", ".join(f"{count:,} {value}" for value, count in self.counts[column].most_common() if value)

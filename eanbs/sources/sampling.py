@@ -1,0 +1,12 @@
+"""Draw a sample of a feed."""
+
+import heapq
+from collections.abc import Iterable
+
+from eanbs.hashing import digest
+from eanbs.sources.reader import Row
+
+
+def sample_rows(rows: Iterable[Row], count: int) -> list[Row]:
+    """Take the rows with the lowest hashes, which is fair, and changes little when rows are added or moved."""
+    return heapq.nsmallest(count, rows, key=lambda row: digest(ascii((row.id, row.text)).encode()))
