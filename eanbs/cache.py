@@ -1,6 +1,6 @@
 """Keep what was costly to compute: in memory for one process, or on disk for all of a user's jobs.
 
-A key must name all that decides its entry. An entry on disk is a zip file, whose checksums show any damage.
+A key must name all that decides its entry. An entry on disk has a checksum, and a damaged one counts as none.
 """
 
 import io
@@ -9,15 +9,16 @@ import os
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Protocol
+from typing import Protocol, TypeVar
 from zipfile import BadZipFile, ZipFile
 
 import diskcache
 import numpy as np
+import xxhash
 from cachetools import LRUCache
 
 from eanbs.errors import EanbsError
@@ -28,7 +29,15 @@ log = logging.getLogger(__name__)
 _MEMORY_BYTES = 320 * 2**20
 _ENTRY_OVERHEAD = 1024
 _DEFAULT_GIGABYTES = 20
-_DAMAGE = (BadZipFile, ValueError, EOFError, NotImplementedError)
+_CHECKSUM_BYTES = 8
+_DAMAGED_ZIP = (BadZipFile, ValueError, EOFError, RuntimeError)
+_SETTINGS = {
+    "eviction_policy": "least-recently-used",
+    "sqlite_journal_mode": "truncate",  # The default, a write-ahead log, is unsafe in a home that machines share.
+    "sqlite_synchronous": 0,
+}
+
+T = TypeVar("T")
 
 
 class Cache(Protocol):
@@ -61,57 +70,59 @@ class DiskCache:
     def __init__(self) -> None:
         default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eanbs"
         self._folder = Path(os.environ.get("EANBS_CACHE") or default) / "entries"
-        with self._naming_failures():
-            try:
-                self._entries = self._open()
-            except sqlite3.DatabaseError as error:
-                if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-                    raise
-                log.warning("The cache %s is damaged, and will be filled again.", self._folder)
-                shutil.rmtree(self._folder)
-                self._entries = self._open()
-
-    def _open(self) -> diskcache.Cache:
-        return diskcache.Cache(str(self._folder), size_limit=_size_limit(), eviction_policy="least-recently-used")
+        self._entries: diskcache.Cache | None = None
+        self._opening = threading.Lock()
 
     def get(self, key: str) -> Arrays | None:
-        with self._naming_failures():
-            content = self._entries.get(key, retry=True)
-        with suppress(*_DAMAGE):
-            return dict(np.load(io.BytesIO(content), allow_pickle=False)) if content else None
-        return None
+        entry = self._use(lambda entries: entries.get(key, retry=True)) or b""
+        checksum, content = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+        is_whole = checksum == xxhash.xxh3_64_digest(content)
+        return dict(np.load(io.BytesIO(content), allow_pickle=False)) if is_whole else None
 
     def set(self, key: str, arrays: Arrays) -> None:
-        np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
-        with self._naming_failures():
-            self._entries.set(key, content.getvalue(), retry=True)
+        np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+        entry = xxhash.xxh3_64_digest(buffer.getbuffer()) + buffer.getvalue()
+        self._use(lambda entries: entries.set(key, entry, retry=True))
 
     def get_files(self, key: str, folder: Path) -> bool:
         """Copy an entry's files into a folder, and tell whether there was a whole entry."""
-        with self._naming_failures():
-            entry = self._entries.get(key, read=True, retry=True)
-        if entry:
-            with entry, suppress(*_DAMAGE), ZipFile(entry) as archive:
+        if entry := self._use(lambda entries: entries.get(key, read=True, retry=True)):
+            with entry, suppress(*_DAMAGED_ZIP), ZipFile(entry) as archive:
                 archive.extractall(folder)
                 return True
         return False
 
     def set_files(self, key: str, folder: Path) -> None:
-        with self._naming_failures(), TemporaryFile(dir=self._folder) as entry:
-            with ZipFile(entry, "w") as archive:
-                for path in folder.iterdir():
-                    archive.write(path, path.name)
-            entry.seek(0)
-            self._entries.set(key, entry, read=True, retry=True)
-            self._entries.cull(retry=True)  # `set` makes room for a small entry only.
+        def store(entries: diskcache.Cache) -> None:
+            with TemporaryFile(dir=self._folder) as entry:
+                with ZipFile(entry, "w") as archive:
+                    for path in folder.iterdir():
+                        archive.write(path, path.name)
+                entry.seek(0)
+                entries.set(key, entry, read=True, retry=True)
+            entries.cull(retry=True)  # `set` makes room for a small entry only.
 
-    @contextmanager
-    def _naming_failures(self) -> Iterator[None]:
+        self._use(store)
+
+    def _use(self, action: Callable[[diskcache.Cache], T], may_start_again: bool = True) -> T:
+        """Do something with the entries. If their database is damaged, the cache starts again."""
         try:
-            yield
+            return action(self._opened())
         except (sqlite3.Error, OSError) as error:
-            remedy = "Make room on its disk, delete it if it is damaged, or set EANBS_CACHE to another folder."
-            raise EanbsError(f"The cache {self._folder} failed: {error}. {remedy}") from error
+            if not may_start_again or getattr(error, "sqlite_errorname", "") not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+                remedy = "Make room on its disk, delete it, or set EANBS_CACHE to another folder."
+                raise EanbsError(f"The cache {self._folder} failed: {error}. {remedy}") from error
+        log.warning("The cache %s is damaged, and will be filled again.", self._folder)
+        with self._opening:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._entries = None
+        return self._use(action, may_start_again=False)
+
+    def _opened(self) -> diskcache.Cache:
+        with self._opening:
+            if self._entries is None:
+                self._entries = diskcache.Cache(str(self._folder), size_limit=_size_limit(), **_SETTINGS)
+            return self._entries
 
 
 def _size_limit() -> int:

@@ -5,11 +5,21 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-LAUNCHPAD = "`{}` in the launchpad"
-SOURCE = "`{}` for the source in params.yaml"
-NIGHTLY = "`nightly.{}` in params.yaml"
 
-_place: ContextVar[str | None] = ContextVar("place", default=None)
+@dataclass(frozen=True)
+class Place:
+    """Where a user who is not on the command line sets some of its options."""
+
+    wording: str
+    keys: tuple[str, ...]
+
+
+_READING = ("columns", "encoding")
+SOURCE = Place("`{}` for the source in params.yaml", (*_READING, "images", "format", "fake", "real"))
+NIGHTLY = Place("`nightly.{}` in params.yaml", (*_READING, "keep", "fake_share"))
+LAUNCHPAD = Place("`{}` in the launchpad", (*NIGHTLY.keys, "images", "format", "out", "device", "precision"))
+
+_place: ContextVar[Place | None] = ContextVar("place", default=None)
 
 
 @dataclass(frozen=True)
@@ -20,8 +30,9 @@ class Option:
     value: str = ""
 
     def __str__(self) -> str:
-        if place := _place.get():
-            return place.format(self._as_setting())
+        place, setting = _place.get(), self._as_setting()
+        if place and setting.partition(":")[0] in place.keys:
+            return place.wording.format(setting)
         return self._as_argument()
 
     def _as_argument(self) -> str:
@@ -50,7 +61,7 @@ class EanbsError(Exception):
 
 
 @contextmanager
-def options_as_settings(place: str) -> Iterator[None]:
+def options_as_settings(place: Place) -> Iterator[None]:
     """Name options as the settings in `place`, in the block's warnings and in an error that ends it."""
     token = _place.set(place)
     try:

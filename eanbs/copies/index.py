@@ -36,7 +36,7 @@ class Copies:
         neighbours, own_views = self._search(), cache(lambda: _views_of(still))
         tried = {-1}
         count, misses = pictures.NEIGHBOURS, 0
-        while len(neighbours):
+        while len(neighbours) and still.jpeg:
             for number in neighbours.nearest(still.embedding[None], count)[0].tolist():
                 if number in tried:
                     continue

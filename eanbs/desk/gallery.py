@@ -37,6 +37,7 @@ class Gallery:
 
     def record_new_files(self) -> None:
         """Give each new file the name of the picture that it copies, or its own key if it copies none."""
+        self._db.execute("UPDATE stills SET jpeg = small_copy(key) WHERE jpeg = x''")
         if not (files := sorted(self._new)):
             return
         # The stills come from the cache again, so that they need not all wait in memory.

@@ -56,6 +56,7 @@ CREATE VIRTUAL TABLE search USING fts5 (words, content = '', tokenize = 'ascii',
 _POSTS_2 = """
 ALTER TABLE stills ADD COLUMN jpeg BLOB;
 UPDATE stills SET jpeg = small_copy(key);
+CREATE INDEX stills_without_a_copy ON stills (number) WHERE jpeg = x'';
 CREATE INDEX stills_by_key ON stills (key);
 """
 
@@ -112,8 +113,8 @@ class Desk:
         db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 10000000;")
         if _format_of(db) > len(migrations):
             raise EanbsError(f"{self.folder / name} has a newer format than this eanbs reads. Upgrade eanbs.")
+        db.create_function("small_copy", 1, self._small_copy)
         if _format_of(db) < len(migrations):
-            db.create_function("small_copy", 1, self._small_copy)
             with FileLock(self.folder / ".migrating.lock"):
                 if done := _format_of(db):
                     log.info("Bringing %s up to date. This takes about a minute for 10,000 pictures.", self.folder)
@@ -122,7 +123,7 @@ class Desk:
         return db
 
     def _small_copy(self, key: str) -> bytes:
-        """A picture that is lost gets no copy, and must not keep the desk from opening."""
+        """A picture that cannot be read now must not keep the desk from opening. The next addition tries it again."""
         try:
             return with_decoded(read_file(self.image(key)), small_copy)
         except UnusableImage:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import onnxruntime
 
 from eanbs.cache import Cache, MemoryCache
 from eanbs.encoders import probes
@@ -27,6 +28,10 @@ from eanbs.source_code import code_hash
 log = logging.getLogger(__name__)
 
 _FASTEST_FIRST: dict[Device, tuple[Precision, ...]] = {"cpu": ("int8", "fp32"), "cuda": ("fp16", "fp32")}
+
+
+class FailedProbes(EanbsError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ class EncoderFolder:
             return Encoders(encoders, device, precision)
         problem = f"{precision} fails the probes of {self.path} on this machine."
         if not others:
-            raise EanbsError(f"{problem} Choose another ", Option("precision"), ".")
+            raise FailedProbes(f"{problem} Choose another ", Option("precision"), ".")
         log.warning("%s Using %s.", problem, others[0])
         return self._checked(names, device, others, cache)
 
@@ -122,5 +127,7 @@ class EncoderFolder:
         if isinstance(format, TokenFormat):
             files.append(format.tokenizer_file)
         code = code_hash(type(format).__module__, *(DECODING if isinstance(format, PixelFormat) else ()))
-        identity = digest(ascii((list(map(self.contents.files.get, files)), format, device, code)).encode())
+        identity = digest(
+            ascii((list(map(self.contents.files.get, files)), format, device, code, onnxruntime.__version__)).encode()
+        )
         return Encoder(graph, device, format, self.preprocessor, cache, identity)

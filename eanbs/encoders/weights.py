@@ -53,6 +53,8 @@ def find_weights(name: str, base: Path, key: str, revision: str | None = None) -
     try:
         revision = revision or PINNED.get(name) or _commit_in_use(name)
         folder = Path(hub.snapshot_download(name, revision=revision, allow_patterns=_FILES))
+        if not (folder / WEIGHTS).is_file():
+            raise FileNotFoundError(f"it has no {WEIGHTS}")
     except (OSError, HFValidationError, hub.errors.EntryNotFoundError, httpx2.HTTPError) as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:120]
         raise EanbsError(

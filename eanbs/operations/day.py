@@ -7,7 +7,7 @@ from pathlib import Path
 from eanbs.config import Nightly, Source
 from eanbs.desk import adding
 from eanbs.errors import EanbsError
-from eanbs.operations.arrivals import Arrival
+from eanbs.operations.arrivals import Arrival, receipt
 from eanbs.operations.releases import Release
 from eanbs.scoring.scorer import Scorer
 from eanbs.sources.reader import FOR_REVIEW, FOR_SCORING, Reader, Roles
@@ -37,6 +37,13 @@ class Day(ExitStack):
             with suppress(EanbsError):
                 return self.posts_for_the_desk
         return self._read(FOR_SCORING)
+
+    def require_scored_as_read(self) -> None:
+        """Fail unless the day's files are still those that this run has read, and that the scores were made from."""
+        scored = receipt(self.workspace.scores, self.name)
+        made_from = scored.read_text().partition(" ")[0] if scored.exists() else None
+        if not made_from == self.arrival.fingerprint == Arrival.of(self.folder).fingerprint:
+            raise EanbsError(f"The files of {self.name} are not those that were scored. Score the day again.")
 
     def scorer(self, release: Release) -> Scorer:
         """Make a scorer that leaves in the cache what the later steps will want to know of the pictures."""

@@ -10,15 +10,14 @@ from eanbs.desk import adding
 from eanbs.desk.items import SCORE_COLUMNS
 from eanbs.desk.store import Desk
 from eanbs.desk.tools import Tools
-from eanbs.errors import EanbsError
 from eanbs.fact_checks.job import match_snapshot
-from eanbs.operations.arrivals import Arrival, receipt
 from eanbs.operations.day import Day
 from eanbs.operations.releases import Release
 
 
 def match_day(day: Day, release: Release) -> tuple[Path, int]:
     """Return the file of a day's matches, and the number of posts that seem to make a checked claim."""
+    day.require_scored_as_read()
     path = day.workspace.matches / f"{day.name}.parquet"
     return path, match_snapshot(day.posts, day.workspace.index, path, bundle=release.bundle)
 
@@ -30,8 +29,7 @@ def add_day_to_desk(day: Day, release: Release) -> int:
     """
     workspace, settings, posts = day.workspace, day.settings, day.posts_for_the_desk
     assert settings.desk
-    if not receipt(workspace.scores, day.name).read_text().startswith(Arrival.of(day.folder).fingerprint):
-        raise EanbsError(f"The files of {day.name} have changed since they were scored. Score the day again.")
+    day.require_scored_as_read()
     scores = pl.read_parquet(day.scores, columns=list(SCORE_COLUMNS))
     is_added = scores["p_fake"].fill_null(0).rank("ordinal", descending=True) <= adding.MAX_POSTS
     tools = Tools.of(day.scorer(release), workspace.index if settings.fact_checks else None)

@@ -50,11 +50,16 @@ def score_frame(
 
 
 def _as_frame(table: Any) -> nw.DataFrame[Any]:
-    if isinstance(frame := nw.from_native(table, eager_only=True, pass_through=True), nw.DataFrame):
-        return frame
+    """Of several columns with one name, as a join may leave them, the last counts. Narwhals would refuse them."""
+    if nw.dependencies.is_pandas_dataframe(table):
+        return nw.from_native(table.loc[:, ~table.columns.duplicated(keep="last")], eager_only=True)
+    if nw.dependencies.is_polars_dataframe(table):
+        return nw.from_native(table, eager_only=True)
     if not hasattr(table, "__arrow_c_stream__"):
         raise EanbsError(f"predict_table takes a pandas, Polars or Arrow table, not a {type(table).__name__}.")
-    return nw.from_native(pa.table(table), eager_only=True)
+    table = pa.table(table)
+    last_of_each_name = {name: position for position, name in enumerate(table.column_names)}
+    return nw.from_native(table.select(list(last_of_each_name.values())), eager_only=True)
 
 
 def _records(frame: nw.DataFrame[Any]) -> Iterator[Record]:

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from eanbs.errors import EanbsError, options_as_settings
+from eanbs.errors import EanbsError, Place, options_as_settings
 
 
 @contextmanager
-def failing_clearly(settings: str) -> Iterator[None]:
+def failing_clearly(settings: Place) -> Iterator[None]:
     """Fail without a traceback. `settings` says where the user sets what the command line has as options."""
     try:
         with options_as_settings(settings):

@@ -14,7 +14,7 @@ from eanbs.cache import DiskCache
 from eanbs.curation.shards import Shards
 from eanbs.encoders.contents import Variant
 from eanbs.encoders.encoder import runners_for
-from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.folder import EncoderFolder, FailedProbes
 from eanbs.encoders.runtime import Precision
 from eanbs.evaluation.measures import leads, measure
 from eanbs.model.predictor import Predictor
@@ -46,7 +46,10 @@ def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace
         variant, posts = bundle.contents.variant(precision), replace(dataset, posts=unseen.head(count))
         if variant.shipped and precision != learnt and len(posts):
             log.info("Checking %s on the CPU, on %d held-out posts", precision, len(posts))
-            p_fake = predict(predictor, _with_outputs(posts, _encode(bundle, precision, posts, shards)))
+            try:
+                p_fake = predict(predictor, _with_outputs(posts, _encode(bundle, precision, posts, shards)))
+            except FailedProbes:  # The graphs came from a cache that another kind of processor filled.
+                p_fake = np.full(len(posts), np.nan, np.float32)
             judged = judge(posts.labels, predict(predictor, posts), p_fake)
             variant = judged.model_copy(update={"probe_errors": variant.probe_errors})
         variants[precision] = variant
