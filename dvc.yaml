@@ -51,6 +51,7 @@ stages:
     - eanbs/sources/parquet_files.py
     - eanbs/sources/reader.py
     - eanbs/sources/records.py
+    - eanbs/sources/sampling.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
@@ -59,6 +60,7 @@ stages:
     - eanbs/workspace.py
     params:
     - sources
+    - feed
     - split.file
     outs:
     - artifacts/rows.parquet
@@ -148,6 +150,7 @@ stages:
     - eanbs/copies/text_search.py
     - eanbs/copies/texts.py
     - eanbs/curation/dedupe.py
+    - eanbs/curation/feed.py
     - eanbs/curation/groups.py
     - eanbs/curation/ledger.py
     - eanbs/curation/pictures.py
@@ -177,9 +180,11 @@ stages:
     params:
     - dedupe.max_per_image
     - split.protocol
+    - quality
     outs:
     - artifacts/grouped.parquet
     - artifacts/labelled
+    - artifacts/feed.parquet
     - reports/stages/dedupe.json
   split:
     desc: Splits the posts 7:1:2, or as the data gives, and writes the ledger of every row.
@@ -263,6 +268,7 @@ stages:
     - artifacts/images
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
+    - artifacts/feed.parquet
     - eanbs/cache.py
     - eanbs/config.py
     - eanbs/curation/ledger.py
@@ -330,6 +336,7 @@ stages:
     deps:
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
+    - artifacts/feed.parquet
     - artifacts/features
     - eanbs/config.py
     - eanbs/curation/folds.py
@@ -395,6 +402,7 @@ stages:
     deps:
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
+    - artifacts/feed.parquet
     - artifacts/features
     - artifacts/images
     - reports/stages/quality.json
@@ -403,6 +411,7 @@ stages:
     - eanbs/cache.py
     - eanbs/config.py
     - eanbs/copies/store.py
+    - eanbs/copies/texts.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
@@ -427,6 +436,7 @@ stages:
     - eanbs/evaluation/measures.py
     - eanbs/evaluation/measuring.py
     - eanbs/evaluation/mislabelled.py
+    - eanbs/evaluation/outlook.py
     - eanbs/evaluation/plots.py
     - eanbs/evaluation/report.py
     - eanbs/evaluation/summary.py
@@ -468,9 +478,11 @@ stages:
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py
+    - eanbs/scoring/fit.py
     - eanbs/scoring/frames.py
     - eanbs/scoring/profile.py
     - eanbs/scoring/scorer.py
+    - eanbs/scoring/why.py
     - eanbs/source_code.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
@@ -516,6 +528,7 @@ stages:
     - export/eanbs_export/encoders/storing.py
     - eanbs/evaluation/model.html
     - eanbs/pages/mistakes.html
+    - eanbs/pages/post.html
     - eanbs/pages/base.html
     - eanbs/pages/base.css
     params:
@@ -537,12 +550,14 @@ stages:
     deps:
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
+    - artifacts/feed.parquet
     - artifacts/images
     - artifacts/model
     - bundle
     - eanbs/bundle.py
     - eanbs/cache.py
     - eanbs/config.py
+    - eanbs/copies/texts.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
@@ -559,6 +574,7 @@ stages:
     - eanbs/evaluation/measures.py
     - eanbs/evaluation/measuring.py
     - eanbs/evaluation/mislabelled.py
+    - eanbs/evaluation/outlook.py
     - eanbs/evaluation/plots.py
     - eanbs/evaluation/report.py
     - eanbs/evaluation/summary.py
@@ -594,8 +610,10 @@ stages:
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py
+    - eanbs/scoring/fit.py
     - eanbs/scoring/frames.py
     - eanbs/scoring/scorer.py
+    - eanbs/scoring/why.py
     - eanbs/source_code.py
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
@@ -624,6 +642,7 @@ stages:
     - eanbs/workspace.py
     - eanbs/evaluation/model.html
     - eanbs/pages/mistakes.html
+    - eanbs/pages/post.html
     - eanbs/pages/base.html
     - eanbs/pages/base.css
     params:

@@ -3,7 +3,6 @@
 A key must name all that decides its entry. An entry on disk has a checksum, and a damaged one counts as none.
 """
 
-import io
 import logging
 import os
 import shutil
@@ -18,6 +17,7 @@ from zipfile import BadZipFile, ZipFile
 
 import diskcache
 import numpy as np
+import safetensors.numpy
 import xxhash
 from cachetools import LRUCache
 
@@ -31,11 +31,6 @@ _ENTRY_OVERHEAD = 1024
 _DEFAULT_GIGABYTES = 20
 _CHECKSUM_BYTES = 8
 _DAMAGED_ZIP = (BadZipFile, ValueError, EOFError, RuntimeError)
-_SETTINGS = {
-    "eviction_policy": "least-recently-used",
-    "sqlite_journal_mode": "truncate",  # The default, a write-ahead log, is unsafe in a home that machines share.
-    "sqlite_synchronous": 0,
-}
 
 T = TypeVar("T")
 
@@ -77,11 +72,12 @@ class DiskCache:
         entry = self._use(lambda entries: entries.get(key, retry=True)) or b""
         checksum, content = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
         is_whole = checksum == xxhash.xxh3_64_digest(content)
-        return dict(np.load(io.BytesIO(content), allow_pickle=False)) if is_whole else None
+        return safetensors.numpy.load(content) if is_whole else None
 
     def set(self, key: str, arrays: Arrays) -> None:
-        np.savez(buffer := io.BytesIO(), allow_pickle=False, **arrays)
-        entry = xxhash.xxh3_64_digest(buffer.getbuffer()) + buffer.getvalue()
+        # NumPy's own format is parsed as Python, which some releases of 3.11 cannot do in several threads at once.
+        content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+        entry = xxhash.xxh3_64_digest(content) + content
         self._use(lambda entries: entries.set(key, entry, retry=True))
 
     def get_files(self, key: str, folder: Path) -> bool:
@@ -121,7 +117,9 @@ class DiskCache:
     def _opened(self) -> diskcache.Cache:
         with self._opening:
             if self._entries is None:
-                self._entries = diskcache.Cache(str(self._folder), size_limit=_size_limit(), **_SETTINGS)
+                self._entries = diskcache.Cache(
+                    str(self._folder), size_limit=_size_limit(), eviction_policy="least-recently-used"
+                )
             return self._entries
 
 

@@ -68,6 +68,8 @@ class Policy(BaseModel):
     """A case that the model was not trained for is absent, and always goes to review."""
     familiar: dict[Case, Tally] = {}
     """The familiar ones among the held-out posts, which alone get verdicts. Formats 1 and 2 do not tell them apart."""
+    clearable: float = 1.0
+    """`real` may clear at most this share of the feed, which is what the labelled posts alone would let it."""
     trusts_pictures: bool = False
     """Held-out stories have shown that a post with only a picture can be given a verdict."""
 
@@ -77,7 +79,7 @@ class Policy(BaseModel):
         for case, all_posts in self.held_out.items():
             if case != "image" or self.trusts_pictures:
                 found[case] = fit_thresholds(
-                    self.familiar.get(case, all_posts), all_posts, share, self.verdict_precision
+                    self.familiar.get(case, all_posts), all_posts, share, self.verdict_precision, self.clearable
                 )
         return found
 
@@ -101,7 +103,9 @@ class Policy(BaseModel):
         )
 
 
-def fit_thresholds(familiar: Tally, all_posts: Tally, share: float, precision: float) -> Thresholds:
+def fit_thresholds(
+    familiar: Tally, all_posts: Tally, share: float, precision: float, clearable: float = 1
+) -> Thresholds:
     real, fake = np.array(familiar.real), np.array(familiar.fake)
     if not real.any() or not fake.any():
         return Thresholds()
@@ -110,6 +114,8 @@ def fit_thresholds(familiar: Tally, all_posts: Tally, share: float, precision: f
     from_top = _bins_covered(_supports_fake(familiar, all_posts, min(odds, own_odds), precision))
     # Where fakes are rare, `real` is precise even if it clears every one of them. So its misses are limited too.
     shift, few_missed = min(1, own_odds / odds), fake.cumsum() <= MAX_MISSED * fake.sum()
+    if familiar.feed:
+        few_missed &= np.cumsum(familiar.feed) <= clearable * sum(familiar.feed) + 1e-6
     from_bottom = _bins_covered(
         few_missed & _is_likely(shift) & _is_precise(real.cumsum(), fake.cumsum(), shift, precision)
     )

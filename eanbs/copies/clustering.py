@@ -72,9 +72,9 @@ class _Confirmation:
         one, other = link
         key = digest(f"{self._identity} {self._keys[one]} {self._keys[other]}".encode())
         if not (answer := self._cache.get(key)):
-            answer = {"is_copy": np.array(pictures.is_copy(self._views(one), self._views(other)))}
+            answer = {"is_copy": np.array([pictures.is_copy(self._views(one), self._views(other))])}
             self._cache.set(key, answer)
-        return bool(answer["is_copy"])
+        return bool(answer["is_copy"][0])
 
 
 def _proposed_copies(embeddings: NDArray[np.floating], rows: NDArray[np.int64]) -> Iterator[set[Link]]:

@@ -30,10 +30,12 @@ def prepare_feed(sampled: pl.DataFrame, labelled_keys: pl.Series, workspace: Wor
     stills = StillStore.read_only(workspace.stills)
     posts = with_picture(posts, find_pictures(posts, stills, Shards(workspace.images).content))
     posts = posts.join(group_posts(posts)[0], on="row", maintain_order="left")
-    is_copy = pl.lit(_copies_a_labelled_post(posts, stills, workspace)) | pl.col("key").is_in(labelled_keys.implode())
-    new = posts.filter(~is_copy.any().over("group"))
+    is_copy = _copies_a_labelled_post(posts, stills, workspace) | posts["key"].is_in(labelled_keys.implode())
+    # A group has a largest size, and a wording that goes viral is spread over several.
+    new = posts.filter(~pl.col(name).is_in(posts[name].filter(is_copy).implode()) for name in ("group", "wording"))
     # A fake that goes viral in the feed must not be taught as real a thousand times.
-    kept = new.filter(pl.col("key") == pl.col("group")).with_columns(split=_split_by_key(), seen=False)
+    kept = new.filter(pl.col("group").is_first_distinct(), pl.col("wording").is_first_distinct())
+    kept = kept.with_columns(split=_split_by_key(), seen=False)
 
     kept.select(COLUMNS).write_parquet(workspace.feed)
     write_index(workspace.labelled / FEED, kept.filter(pl.col("split") != "test"), workspace)

@@ -89,7 +89,8 @@ class EncoderFolder:
         precision, *others = precisions
         with ThreadPoolExecutor(len(names)) as pool:
             # The graphs load in other threads while this one parses the tokenizers, which takes as long.
-            graphs = pool.map(lambda name: self._graph_that_passes(name, device, precision), names)
+            own_probes = {name: self.probes(name) for name in names}
+            graphs = pool.map(lambda name: self._graph_that_passes(name, device, precision, own_probes[name]), names)
             for format in map(self._format, names):
                 if isinstance(format, TokenFormat):
                     self.preprocessor.tokenizer(format)
@@ -103,9 +104,9 @@ class EncoderFolder:
         log.warning("%s Using %s.", problem, others[0])
         return self._checked(names, device, others, cache)
 
-    def _graph_that_passes(self, name: str, device: Device, precision: Precision) -> Runnable | None:
+    def _graph_that_passes(self, name: str, device: Device, precision: Precision, own: Arrays) -> Runnable | None:
         graph = self.graph(name, device, precision)
-        return graph if probes.passes(graph, self.probes(name), self.contents.variant(precision).probe_errors) else None
+        return graph if probes.passes(graph, own, self.contents.variant(precision).probe_errors) else None
 
     def probes(self, name: str) -> Arrays:
         """Earlier formats have one file for all of a model's encoders, and no probes for any other encoder."""

@@ -19,7 +19,7 @@ def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest)
     return FeedMeasures(
         posts=len(feed),
         flagged_share=np.mean(_verdicts(feed, manifest, DEFAULT_SHARE) == "fake"),
-        above_half_share=(feed["p_fake"] >= 0.5).sum() / len(feed),
+        above_half_share=len(feed.filter(pl.col("p_fake") >= 0.5)) / len(feed),
         auc=measure(np.repeat([1, 0], [len(fakes), len(feed)]), p_fake).auc,
     )
 

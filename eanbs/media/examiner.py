@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eanbs.cache import Cache
 from eanbs.encoders.encoder import Encoder
@@ -66,9 +67,9 @@ class Examiner:
         return open_file(file, self._side, with_frames=self._copy_encoder is not None)
 
     def look_at(self, file: OpenFile) -> Look:
-        if problem := str(self._remembered(self._check_identity, self._check, file)["problem"]):
+        if problem := _text(self._remembered(self._check_identity, self._check, file)["problem"]):
             raise UnusableImage(ImageProblem(problem))
-        words = str(self._remembered(self._words_identity, self._read, file)["words"]) if self._word_reader else ""
+        words = _text(self._remembered(self._words_identity, self._read, file)["words"]) if self._word_reader else ""
         stills = self._remembered(self._stills_identity, self._take_stills, file) if self._copy_encoder else {}
         return Look(file.key, words, _as_stills(stills, file.key, words))
 
@@ -84,13 +85,13 @@ class Examiner:
         except UnusableImage as error:
             if error.problem is ImageProblem.UNSUPPORTED:
                 raise  # This is not remembered, since an install mends it.
-            return {"problem": np.array(error.problem.value)}
-        return {"problem": np.array("")}
+            return {"problem": _array(error.problem.value)}
+        return {"problem": _array("")}
 
     def _read(self, file: OpenFile) -> Arrays:
         assert self._word_reader
         is_wordy = is_mostly_words(file.image())
-        return {"words": np.array(self._word_reader.read_wordy(file.finer_image(DECODED_SIDE)) if is_wordy else "")}
+        return {"words": _array(self._word_reader.read_wordy(file.finer_image(DECODED_SIDE)) if is_wordy else "")}
 
     def _take_stills(self, file: OpenFile) -> Arrays:
         encoder = self._copy_encoder
@@ -102,11 +103,19 @@ class Examiner:
         (output,) = encoder.graph.shapes  # A bundle of format 1 has another name for it.
         embeddings = np.concatenate([encoder.graph.run(each)[output] for each in inputs]).astype(np.float16)
         contents = {key: np.frombuffer(jpeg, np.uint8) for key, jpeg in zip(keys, jpegs, strict=True)}
-        return {"keys": np.array(keys), "embeddings": embeddings, **contents}
+        return {"keys": _array(" ".join(keys)), "embeddings": embeddings, **contents}
+
+
+def _array(text: str) -> NDArray[np.uint8]:
+    return np.frombuffer(text.encode(), np.uint8)
+
+
+def _text(array: NDArray[np.uint8]) -> str:
+    return array.tobytes().decode()
 
 
 def _as_stills(taken: Arrays, file: str, words: str) -> list[Still]:
     return [
         Still(key, file, "" if number else words, taken["embeddings"][number], taken[key].tobytes())
-        for number, key in enumerate(map(str, taken.get("keys", ())))
+        for number, key in enumerate(_text(taken["keys"]).split() if taken else ())
     ]

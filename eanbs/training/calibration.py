@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 import torch
 
-from eanbs.curation.folds import post_weights
+from eanbs.config import Params
+from eanbs.curation.folds import assign_folds, post_weights
 from eanbs.model.predictor import Predictor
 from eanbs.post import CASES
-from eanbs.training.blend import NewStorySettings, fit_blend
+from eanbs.training.blend import NewStorySettings, fit_blend, fit_linear
+from eanbs.training.dataset import Dataset
+from eanbs.training.loop import SideBySide, predict
 from eanbs.training.one_fold import TrainedFold
-from eanbs.verdicts import Tally
+from eanbs.verdicts import MAX_MISSED, Tally
 
 _HELD_OUT = pl.Schema(
     {
@@ -41,6 +45,21 @@ def calibrate(predictor: Predictor, folds: Sequence[TrainedFold], new_story: New
         predictor.policy.familiar[case] = _tally(posts.filter("familiar"))
         scored.append(posts.filter(~pl.col("is_feed")).select(_HELD_OUT.names()))
     return pl.concat(scored)
+
+
+def clearable_share(dataset: Dataset, params: Params) -> float:
+    """Estimate the share of the feed that `real` would clear if the model had not learnt from the feed.
+
+    The feed's own fakes are learnt as ordinary too. So its sample may stop false alarms, but must clear no more posts.
+    """
+    labelled, feed = dataset.labelled().without_regions(), dataset.where(pl.col("is_feed")).without_regions()
+    is_held_out = pl.lit(assign_folds(labelled.posts, params) == 0)
+    fakes = labelled.where(is_held_out & (pl.col("label") == 1))
+    if not len(feed) or not len(fakes):
+        return 0 if len(feed) else 1
+    models = SideBySide(fit_linear(labelled.where(~is_held_out), NewStorySettings())[:2])
+    of_fakes, of_feed = (predict(models, posts).sum(1) for posts in (fakes, feed))
+    return float(np.mean(of_feed < np.quantile(of_fakes, MAX_MISSED)))
 
 
 def _tally(posts: pl.DataFrame) -> Tally:

@@ -13,7 +13,7 @@ from eanbs.curation.folds import assign_folds, fewest_groups, is_learnt
 from eanbs.model.predictor import Blueprint, Predictor
 from eanbs.post import MODALITIES, Modality
 from eanbs.training.blend import NewStorySettings, fit_linear
-from eanbs.training.calibration import calibrate
+from eanbs.training.calibration import calibrate, clearable_share
 from eanbs.training.dataset import Dataset, has
 from eanbs.training.device import training_device
 from eanbs.training.familiarity import fit_familiarity
@@ -49,6 +49,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         predictor.linear = fit_linear(learnt, new_story)
     held_out = calibrate(predictor, folds, new_story)
     predictor.policy.trusts_pictures = study.trusts_pictures
+    predictor.policy.clearable = clearable_share(dataset, params)
 
     predictor.save(workspace.model)
     _first_fold_alone(folds[0], predictor, params).save(workspace.model / FIRST_FOLD)

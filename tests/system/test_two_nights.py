@@ -38,7 +38,7 @@ def deliver(folder, name, count, seed, new_kind=0.0):
 @pytest.fixture
 def work(tmp_path, networks):
     deliver(tmp_path / "labels", "first.csv", 120, seed=0)
-    settings = networks | {"nightly.settle_seconds": 2, "nightly.min_groups": 5}
+    settings = networks | {"nightly.settle_seconds": 2, "nightly.min_groups": 5, "nightly.fake_share": 0.5}
     claims = [{"id": "sharks", "claim": "Floodwater unleashed sharks on a school."}]
     settings["nightly.fact_checks"] = f"[{write_table(tmp_path / 'checks.csv', claims)}]"
     folder = init(tmp_path / "work", tmp_path / "labels", settings)

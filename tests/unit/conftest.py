@@ -27,4 +27,4 @@ def scratch(trained, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def detector(trained):
-    return Detector.load(trained.bundle, "cpu", "fp32")
+    return Detector.load(trained.bundle, "cpu", "fp32", fake_share=0.5)

@@ -99,7 +99,7 @@ def test_the_cache_resumes_and_keeps_each_precision_apart(counting):
     np.testing.assert_allclose(rough, exact, atol=0.02)
 
 
-@pytest.mark.parametrize(("damage", "encoded_again"), [(b"NUMPY", 1), (b"SQLite", 2)])
+@pytest.mark.parametrize(("damage", "encoded_again"), [(b"text_vector", 1), (b"SQLite", 2)])
 def test_what_is_damaged_in_the_cache_is_encoded_again(counting, tmp_path, damage, encoded_again):
     vectors, _ = counting(["a", "b"])
     gc.collect()  # Closing the last connection writes the entries into the database's own file.

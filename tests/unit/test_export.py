@@ -31,7 +31,7 @@ from tests.helpers import picture, run_stages
 def test_the_evaluated_predictions_are_the_default_scores_and_the_bundle_has_their_figures(trained, posts):
     rows = pl.read_parquet(trained.predictions).join(pl.read_csv(posts), on="id")
     raw = [(text, image and posts.parent / image) for text, image in rows["text", "image"].rows()]
-    detector = Detector.load(trained.bundle)
+    detector = Detector.load(trained.bundle, fake_share=rows["label"].mean())
     scores = list(detector.predict_many(raw))
     np.testing.assert_allclose([score.p_fake for score in scores], rows["p_fake"], atol=1e-6)
     assert [(score.verdict, score.familiar) for score in scores] == rows["verdict", "familiar"].rows()

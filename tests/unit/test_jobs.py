@@ -84,7 +84,7 @@ def test_posts_images_and_output_may_be_urls_and_the_posts_a_folder(trained, tab
     scores = pl.read_csv(store.cat("/job/out/scores.csv"))
     assert scores["p_fake"][:12].to_list() == pytest.approx(pl.read_csv(tmp_path / "local.csv")["p_fake"].to_list())
     assert scores["image_problem"][12:].to_list() == ["missing", "outside_root"]
-    assert store.find("/job/out") == ["/job/out/scores.csv"]
+    assert store.find("/job/out") == ["/job/out/scores.csv", "/job/out/scores.csv.about.json"]
     with pytest.raises(EanbsError, match="lies among its tables"):
         score_file(source, scorer, "memory://job/inbox/scores.csv")
 

@@ -11,11 +11,14 @@ from sklearn.metrics import roc_auc_score
 
 from eanbs.config import Source
 from eanbs.model.features import Feature
+from eanbs.model.predictor import Predictor
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.scorer import Scorer
+from eanbs.training.blend import NewStorySettings
 from eanbs.training.dataset import Dataset
 from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.loop import predict
+from eanbs.training.new_story import choose_settings
 from eanbs.training.ridge import Ridge
 from eanbs.training.stories import hold_out_stories
 from tests.helpers import write_table
@@ -27,13 +30,15 @@ def test_an_unfamiliar_post_goes_to_review_and_the_job_says_how_many_did(trained
     usual = pl.read_csv(posts)["text"].drop_nulls().to_list()
     table = write_table(tmp_path / "posts.csv", [{"text": text} for text in STRANGE + usual])
     with caplog.at_level("INFO"):
-        score_file(Source(path=str(table)), Scorer.of(trained.bundle), str(tmp_path / "scores.csv"))
+        score_file(Source(path=str(table)), Scorer.of(trained.bundle, fake_share=0.5), str(tmp_path / "scores.csv"))
     scores = pl.read_csv(tmp_path / "scores.csv")
     assert scores["familiar"][: len(STRANGE)].to_list() == [False] * len(STRANGE)
     assert 0.65 < scores["familiar"][len(STRANGE) :].mean() < 0.95
     assert set(scores.filter(familiar=False)["verdict"]) == {"review"}
     assert set(scores["verdict"]) != {"review"}
-    assert caplog.messages[-1].startswith(f"{1 - scores['familiar'].mean():.0%} of the posts")
+    assert f"{len(scores.filter(familiar=False))} unfamiliar" in caplog.text
+    assert f"{len(scores.filter(verdict='fake'))} fake" in caplog.text
+    assert scores["reason"].is_null().equals(scores["verdict"] != "review", check_names=False)
 
 
 def with_vectors(trained, vectors, **columns):
@@ -90,11 +95,25 @@ def test_a_story_is_an_event_or_else_the_latest_period_or_else_a_topic(trained, 
             assert training["created_at"].max() < held_out["created_at"].min()
 
 
+def test_the_safe_settings_are_left_only_beyond_the_stories_noise():
+    safe, other = NewStorySettings(), NewStorySettings(ngram_weight=1)
+
+    def chosen(*gains):
+        return choose_settings([{other: 0.7 + gain, safe: 0.7} for gain in gains])
+
+    assert chosen(0.2, -0.03, 0.01, 0.02) == chosen(0.1, 0.1) == safe
+    assert chosen(0.03, 0.02, 0.04, 0.03) == other
+
+
+def test_the_networks_take_part_for_a_new_story(trained):
+    assert (Predictor.load(trained.model).weights[:, 1, 0] > 0).all()
+
+
 def test_the_report_leads_with_both_figures_and_names_its_model(trained, detector):
     metrics, page = json.loads(trained.metrics.read_text()), trained.report.read_text()
     predictions = pl.read_parquet(trained.predictions)
     assert metrics["like_training"]["auc"] == pytest.approx(roc_auc_score(predictions["label"], predictions["p_fake"]))
     assert metrics["verdicts"]["real"]["fakes"] == len(predictions.filter(verdict="real", label=1))
-    first_table = page[page.index("<table") : page.index("</table>")]
+    first_table = page[page.index('<table class="outlook"') :].partition("</table>")[0]
     assert all(f"{metrics[name]['auc']:.3f}" in first_table for name in ("like_training", "new_event"))
     assert all(each in page for each in (detector.manifest.weights_revision, "posts.csv", "train.epochs: 12", " UTC"))

@@ -37,7 +37,7 @@ from tests.edits import EDITS
 from tests.helpers import build, change, encoded, picture, run_stages, text_posts, write_table
 
 DAY = "2030-01-31"
-AT_ONCE = Nightly(settle_seconds=0)
+AT_ONCE = Nightly(settle_seconds=0, fake_share=0.45)
 
 
 def publish(workspace):

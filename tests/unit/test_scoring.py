@@ -6,10 +6,12 @@ import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -69,7 +71,7 @@ def test_a_model_that_learnt_no_images_scores_the_text_alone(tmp_path, networks,
     shutil.copytree(posts.parent / "images", tmp_path / "img")
     rows = [row | {"image": f"img/{images[n]}" if n < 3 else ""} for n, row in enumerate(text_posts(120))]
     workspace = build(tmp_path / "w", write_table(tmp_path / "posts.csv", rows), networks | {"train.epochs": 2})
-    detector = Detector.load(workspace.bundle)
+    detector = Detector.load(workspace.bundle, fake_share=0.5)
     text = next(row["text"] for row in rows if detector.predict(row["text"]).verdict == "fake")
     alone, whole, image = detector.predict_many([(text, None), (text, picture(0)), ("", picture(0))])
     assert (whole.p_fake, whole.verdict) == (pytest.approx(alone.p_fake, abs=1e-6), "fake")
@@ -98,9 +100,14 @@ def test_the_output_has_each_row_in_order(trained, tmp_path, suffix):
     else:
         rows = (pl.read_parquet if suffix == "parquet" else pl.read_ndjson)(out).to_dicts()
         assert [row["id"] for row in rows] == IDS
-    assert " ".join(rows[0]) == "id p_fake verdict status agreement image_problem model familiar"
+    assert " ".join(rows[0]) == "id p_fake verdict status agreement image_problem model familiar reason"
     assert [bool(row["p_fake"]) for row in rows] == [False] + [True] * 7
-    assert list(out.parent.iterdir()) == [out]
+    about = pq.read_schema(out).metadata[b"eanbs"] if suffix == "parquet" else Path(f"{out}.about.json").read_bytes()
+    assert len(list(out.parent.iterdir())) == (1 if suffix == "parquet" else 2)
+    assert (
+        json.loads(about).items() >= {"fake_share": 0.02, "verdict_precision": 0.85, "ran_on": ["cpu at int8"]}.items()
+    )
+    assert json.loads(about)["thresholds"]["text"].keys() == {"real_below", "fake_from"}
 
 
 def test_the_input_is_never_overwritten(trained, tmp_path):
@@ -123,8 +130,8 @@ def test_kept_columns_come_back_and_reach_no_model(trained, tmp_path, suffix):
     for _ in range(2):
         score_file(*job, keep=["Author", "status", "text"])
     scores = {"parquet": pl.read_parquet, "csv": pl.read_csv}[suffix](job[2])
-    assert scores.columns[7:] == ["familiar", "url", "reach", "Author", "input_status", "text"]
-    assert scores.row(0)[8:] == ("https://a.example", 1200, "'=ann" if suffix == "csv" else "=ann", "new", "OMG")
+    assert scores.columns[7:] == ["familiar", "url", "reach", "Author", "input_status", "text", "reason"]
+    assert scores.row(0)[8:-1] == ("https://a.example", 1200, "'=ann" if suffix == "csv" else "=ann", "new", "OMG")
     assert scores["p_fake"].n_unique() == 1
     with pytest.raises(EanbsError, match="no 'autor' column"):
         score_file(*job[:2], str(tmp_path / "other.csv"), keep=["autor"])
@@ -168,6 +175,13 @@ def test_a_table_is_scored_in_one_call_and_comes_back_as_its_kind(detector, tmp_
     }
     assert second == {"p_fake": None, "status": "unscorable", "author": "bo"}
     assert len(detector.predict_table(table[:0], columns={"text": "words"})) == 0
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pa.table])
+def test_a_table_may_repeat_a_columns_name(detector, kind):
+    columns = ["text", "x", "x"]
+    table = kind([["OMG", 1, 2]], columns=columns) if kind is pd.DataFrame else kind([["OMG"], [1], [2]], names=columns)
+    assert len(detector.predict_table(table)) == 1
 
 
 def test_importing_the_detector_leaves_pillows_warnings_alone():

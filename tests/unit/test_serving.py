@@ -34,7 +34,15 @@ def test_a_request_gets_the_detectors_score(client, detector):
     answer = client.post("/score", data={"text": "地震 OMG", "id": "007"}, files={"image": ("a.png", image)})
     assert answer.json() == {"id": "007", **asdict(detector.predict("地震 OMG", image))}
     assert client.get("/model").json()["model"] == answer.json()["model"] == detector.model
-    assert 'status="ok"' in client.get("/metrics").text
+    metrics = client.get("/metrics").text
+    assert 'status="ok"' in metrics
+    assert f'eanbs_p_fake_sum{{model="{detector.model}"}} {answer.json()["p_fake"]}' in metrics
+    assert f"eanbs_unfamiliar_share {float(not answer.json()['familiar'])}" in metrics
+
+
+def test_the_server_names_the_words_that_raise_a_score(client, detector):
+    text = "SHOCKING! floodwater unleashed sharks on the bridge"
+    assert client.post("/explain", data={"text": text}).json()["words"] == detector.explain(text) != []
 
 
 def test_unescaped_text_in_a_plain_form_is_utf8(client, detector):

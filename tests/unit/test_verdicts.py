@@ -6,6 +6,7 @@ from eanbs import EanbsError
 from eanbs.evaluation.measures import calibration_error, interval, resample
 from eanbs.evaluation.summary import conclude
 from eanbs.metrics import Interval
+from eanbs.post import CASES
 from eanbs.preprocessing.ngrams import ngram_ids
 from eanbs.verdicts import Policy, Tally, Thresholds
 
@@ -29,28 +30,28 @@ def precision_of(thresholds, verdict, labels, p_fake):
 
 @pytest.mark.parametrize("verdict", ["fake", "real"])
 def test_a_verdict_has_its_precision_on_new_posts(verdict):
-    thresholds = policy(*feed(5000, 0.5, 0)).thresholds()["both"]
+    thresholds = policy(*feed(5000, 0.5, 0)).thresholds(0.5)["both"]
     assert 0.945 < precision_of(thresholds, verdict, *feed(50_000, 0.5, 1)) < 0.97
     assert thresholds.verdict(0.5) == "review"
 
 
-def test_the_stated_share_restores_the_precision_in_a_feed_with_few_fakes():
+def test_the_default_share_keeps_the_precision_in_a_feed_with_few_fakes():
     held_out, rare = policy(*feed(20_000, 0.5, 0), precision=0.85), feed(100_000, 0.02, 1)
-    assert precision_of(held_out.thresholds()["both"], "fake", *rare) < 0.3
-    assert precision_of(held_out.thresholds(0.02)["both"], "fake", *rare) > 0.83
+    assert precision_of(held_out.thresholds(0.5)["both"], "fake", *rare) < 0.3
+    assert precision_of(held_out.thresholds()["both"], "fake", *rare) > 0.83
 
 
 @pytest.mark.parametrize("share", [0.05, 0.3, 0.5])
 def test_real_clears_at_most_a_tenth_of_the_fakes(share):
     labels, p_fake = feed(20_000, share, 0, distance=1.5)
-    real_below = policy(labels, p_fake, precision=0.7).thresholds()["both"].real_below
+    real_below = policy(labels, p_fake, precision=0.7).thresholds(share)["both"].real_below
     assert 0.09 < (p_fake[labels == 1] < real_below).mean() <= 0.1
 
 
 @pytest.mark.parametrize("share", [0.001, 0.02, 0.4, 0.6, 0.99])
 def test_a_stated_share_loosens_no_verdict(share):
     held_out = policy(*feed(5000, 0.5, 0), precision=0.85)
-    usual, stated = held_out.thresholds()["both"], held_out.thresholds(share)["both"]
+    usual, stated = held_out.thresholds(feed(5000, 0.5, 0)[0].mean())["both"], held_out.thresholds(share)["both"]
     assert {(usual.verdict(p), stated.verdict(p)) for p in np.linspace(0, 1, 500) if stated.verdict(p) != "review"} <= {
         ("fake", "fake"),
         ("real", "real"),
@@ -58,10 +59,42 @@ def test_a_stated_share_loosens_no_verdict(share):
 
 
 def test_too_few_posts_a_useless_model_or_an_untrained_case_support_no_verdict():
-    assert policy(np.array([0, 0, 1, 1]), np.array([0, 0, 1.0, 1.0])).thresholds()["both"] == Thresholds()
+    assert policy(np.array([0, 0, 1, 1]), np.array([0, 0, 1.0, 1.0])).thresholds(0.5)["both"] == Thresholds()
     labels, p_fake = feed(5000, 0.5, 0)
-    assert policy(np.roll(labels, 1), p_fake).thresholds()["both"] == Thresholds()
-    assert policy(labels, p_fake).thresholds()["text"].verdict(1.0) == "review"
+    assert policy(np.roll(labels, 1), p_fake).thresholds(0.5)["both"] == Thresholds()
+    assert policy(labels, p_fake).thresholds(0.5)["text"].verdict(1.0) == "review"
+
+
+def with_feed(labelled, ordinary, **options):
+    labels, p_fake = labelled
+    is_feed = np.repeat([False, True], [len(labels), len(ordinary)])
+    tally = Tally.count(np.pad(labels, (0, len(ordinary))), np.append(p_fake, ordinary), np.ones(len(is_feed)), is_feed)
+    return Policy(precision=0.85, held_out={"both": tally}, **options)
+
+
+def test_the_feed_can_earn_the_verdict_fake_or_take_it_away():
+    few, many = feed(300, 0.5, 0, distance=4), feed(20_000, 0.5, 0)
+    assert policy(*few, 0.85).why_no_fake(None).startswith("No post can get the verdict fake")
+    assert with_feed(few, feed(4000, 0, 1, distance=4)[1]).why_no_fake(None) is None
+    assert policy(*many, 0.85).why_no_fake(None) is None
+    # This model takes a fifth of the ordinary posts for fakes, which only a stated share of fakes can excuse.
+    assert with_feed(many, feed(4000, 0.2, 1)[1]).why_no_fake(None)
+    assert with_feed(many, feed(4000, 0.2, 1)[1]).why_no_fake(0.2) is None
+
+
+def test_real_clears_no_more_of_the_feed_than_the_labels_would():
+    ordinary = feed(4000, 0, 1, distance=1.5)[1]
+    real_below = with_feed(feed(5000, 0.5, 0, distance=1.5), ordinary, clearable=0.2).thresholds()["both"].real_below
+    assert 0.18 < (ordinary < real_below).mean() <= 0.2
+
+
+def test_thresholds_fit_the_familiar_posts_and_a_picture_alone_must_have_earned_them():
+    labels, p_fake = feed(5000, 0.5, 0)
+    good, bad = (Tally.count(each, p_fake, np.ones(5000)) for each in (labels, np.roll(labels, 1)))
+    fitted = Policy(precision=0.85, held_out=dict.fromkeys(CASES, good), familiar={"text": bad})
+    assert [each == Thresholds() for each in fitted.thresholds(0.5).values()] == [False, True, True]
+    assert fitted.reason("image", 0.01, Thresholds()) == "picture_alone"
+    assert fitted.model_copy(update={"trusts_pictures": True}).thresholds(0.5)["image"].fake_from
 
 
 def test_a_share_in_percent_is_refused():
@@ -101,6 +134,7 @@ def test_the_conclusion_needs_a_lead_beyond_the_noise(over_majority, over_tfidf,
     leads = list(leads)
     assert conclude(*leads, fewest_groups=30) == expected
     assert conclude(*leads, fewest_groups=2) in ("too_few", "not_useful")
+    assert conclude(*leads, fewest_groups=30, is_less_accurate=True) in ("only_ranks", "not_useful")
 
 
 def test_ngram_buckets_are_pinned_and_ignore_the_batch():

@@ -1,0 +1,191 @@
+"""A verdict is a promise about the feed that is scored, and a sample of that feed teaches what is ordinary."""
+
+import json
+import random
+import shutil
+
+import polars as pl
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from eanbs import Detector
+from eanbs.bundle import Manifest
+from eanbs.config import Params, Source
+from eanbs.curation.posts import load_posts
+from eanbs.curation.shards import Shards
+from eanbs.demo import invent_text, write_posts
+from eanbs.evaluation.bundles import evaluate_bundles
+from eanbs.operations import gate
+from eanbs.operations.releases import Releases
+from eanbs.scoring.batch import score_file
+from eanbs.scoring.fit import FitCheck, marks_of
+from eanbs.scoring.scorer import Scorer
+from eanbs.training import baselines
+from eanbs.verdicts import BINS, Tally
+from eanbs_orchestration import dvc_file, runner
+from tests import desks
+from tests.edits import EDITS
+from tests.helpers import build, change, picture, run_stages, text_posts, write_table
+
+HOAX = "Officials secretly confirmed that the tap water in the whole northern district has been poisoned since Monday"
+
+
+def distinct(count):
+    rng = random.Random(0)
+    return [rng.randbytes(30).hex() for _ in range(count)]
+
+
+def problem(flagged, others, picture=None, recent=None):
+    check = FitCheck(0.02, 0.85, recent)
+    for texts, pictures, is_flagged in ((flagged, picture, True), (others, None, False)):
+        for marks in marks_of(texts, [pictures] * len(texts)):
+            check.add(marks, is_flagged)
+    return check.problem()
+
+
+def test_too_many_flagged_claims_are_a_poor_fit_but_chance_and_a_viral_fake_are_not():
+    texts = distinct(1500)
+    assert "30 of 530 distinct claims" in problem(texts[:30], texts[1000:])
+    assert not problem(texts[:16], texts[1000:])
+    assert not problem(texts[:1], [])
+    assert not problem([f"RT @user{n}: {HOAX} wow {n} https://t.co/{n}" for n in range(900)], texts[1000:])
+    assert not problem(texts[:900], texts[1000:], picture="one file")
+    assert not problem(texts[:900], texts[1000:], recent=400)
+
+
+@pytest.fixture
+def overconfident(trained, tmp_path):
+    """A bundle whose held-out posts were so many that they support `fake` at the default share."""
+    folder = shutil.copytree(trained.bundle, tmp_path / "bundle")
+    manifest, ends = Manifest.load(folder), [1e5] * (BINS // 2)
+    tally = Tally(real=[1e3 * each for each in ends] + [0] * len(ends), fake=[0] * len(ends) + ends)
+    manifest.policy.held_out = manifest.policy.familiar = {"text": tally}
+    manifest.seal(folder)
+    return folder
+
+
+def test_a_job_and_a_detector_withhold_verdicts_that_do_not_fit_and_keep_the_scores(overconfident, tmp_path, caplog):
+    rows = text_posts(200, seed=5)
+    source, out = Source(path=str(write_table(tmp_path / "posts.csv", rows))), tmp_path / "scores.csv"
+    score_file(source, Scorer.of(overconfident), str(out))
+    scores, about = pl.read_csv(out), json.loads((tmp_path / "scores.csv.about.json").read_text())
+    assert (set(scores["verdict"]), about["verdicts_withheld"]) == ({"review"}, True)
+    assert "poor_fit" in scores["reason"]
+    assert "does not fit these posts" in caplog.text
+
+    detector = Detector.load(overconfident)
+    alone = [detector.predict(row["text"]) for row in rows]
+    assert [score.p_fake for score in alone] == pytest.approx(scores["p_fake"].to_list(), abs=1e-3)
+    assert "fake" in {score.verdict for score in alone[:20]}
+    assert {score.verdict for score in alone[50:]} == {"review"}
+    assert "does not fit" in detector.poor_fit
+
+
+def test_a_job_says_when_no_post_can_be_fake_and_the_report_that_no_feed_was_tried(trained, posts, tmp_path, caplog):
+    score_file(Source(path=str(posts)), Scorer.of(trained.bundle), str(tmp_path / "scores.csv"))
+    scores = pl.read_csv(tmp_path / "scores.csv")
+    assert "fake" not in scores["verdict"]
+    assert {"no_threshold", "unfamiliar"} <= set(scores["reason"])
+    assert "No post can get the verdict fake" in caplog.text
+    assert "has not been tried on a feed" in trained.report.read_text()
+
+
+def test_a_detector_names_the_words_that_raise_a_score(detector):
+    text = "SHOCKING! floodwater unleashed sharks on the bridge"
+    words = detector.explain(text)
+    assert words
+    assert all(detector.predict(text.replace(word, "")).p_fake < detector.predict(text).p_fake for word in words)
+    assert detector.explain(None, picture(0)) == []
+
+
+def chatter(count, seed):
+    """Ordinary posts, which are as breathless as the labelled fakes and can only be told by another word."""
+    rng = random.Random(seed)
+    return [{"id": f"f{seed}-{n}", "text": f"{invent_text(rng, 'flood', True)} 地 震 地"} for n in range(count)]
+
+
+@pytest.fixture(scope="module")
+def with_feed(trained, posts, networks, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("with_feed")
+    whole = load_posts(trained).filter(pl.col("text") != "", split="test").drop_nulls("image").to_dicts()
+    EDITS["mirrored"](Shards(trained.images).image(whole[0]["image"])).save(folder / "mirrored.png")
+    picture(900).save(folder / "new.png")
+    rows = [
+        *chatter(120, seed=1),
+        {"id": "copied picture", "text": "Look at that", "image": "mirrored.png"},
+        {"id": "copied text", "text": f"RT @someone: {whole[1]['text']}"},
+        {"id": "new picture", "text": "Look at this", "image": "new.png"},
+        {"id": "nothing"},
+        *({"id": "viral", "text": f"{HOAX} {n}"} for n in range(50)),
+    ]
+    settings = networks | {"feed": str(write_table(folder / "feed.csv", rows)), "nightly.min_groups": 5}
+    return build(folder / "work", posts, settings)
+
+
+def test_the_feed_has_one_post_of_each_group_no_copy_of_a_labelled_post_and_no_say_in_the_split(with_feed, trained):
+    others = [id for id in pl.read_parquet(with_feed.feed)["id"] if not id.startswith("f1-")]
+    assert sorted(others) == ["new picture", "viral"]
+    for name in ("splits", "ledger"):
+        assert pl.read_parquet(getattr(with_feed, name)).equals(pl.read_parquet(getattr(trained, name)))
+
+
+def test_a_sample_of_the_feed_stops_false_alarms_and_leads_the_report(with_feed, trained):
+    texts = [row["text"] for row in text_posts(100, seed=9)[1::2] + chatter(50, seed=2)]
+
+    def auc(workspace):
+        scores = Detector.load(workspace.bundle).predict_many((text, None) for text in texts)
+        return roc_auc_score([1] * 50 + [0] * 50, [score.p_fake for score in scores])
+
+    assert auc(with_feed) > 0.9 > auc(trained)
+    page, card = with_feed.report.read_text(), with_feed.model_card.read_text()
+    measured = json.loads(with_feed.metrics.read_text())["feed"]["posts"]
+    assert measured == len(pl.read_parquet(with_feed.feed).filter(split="test"))
+    assert page.index(f"Of {measured} posts of the feed") < page.index("地 震 地") < page.index("On labelled posts")
+    assert "地 震 地" not in card
+    assert Manifest.load(with_feed.bundle).policy.clearable < 0.5
+
+
+def test_the_gate_counts_the_feed_so_that_learning_from_it_is_no_loss(with_feed, trained, tmp_path):
+    workspace = type(with_feed)(shutil.copytree(with_feed.root, tmp_path / "work", symlinks=True))
+    with Releases(
+        trained := type(trained)(shutil.copytree(trained.root, tmp_path / "old", symlinks=True))
+    ).candidate() as old:
+        Releases(trained).publish(old, None, {})
+    shutil.copytree(trained.releases, workspace.releases, symlinks=True)
+    evidence = json.loads(gate.release(workspace, Params.load(workspace.params)).record.read_text())
+    assert evidence["unseen_feed_posts"] > 10
+    assert evidence["auc"]["candidate"] > evidence["auc"]["current"]
+
+
+def test_an_inbox_gives_the_feed_from_its_latest_readable_days(scratch, caplog):
+    change(scratch, {"nightly.feed_days": 2})
+    write_table(scratch.root / "inbox/2030-01-29/posts.csv", chatter(5, seed=1))
+    write_posts(scratch.root / "inbox/2030-01-30/posts.csv", 5, seed=8, labelled=False)
+    write_table(scratch.root / "inbox/2030-01-31/posts.csv", [{"no": "posts"}])
+    runner.look_at_sources(scratch, new_marks=True)
+    assert "2030-01-31 is left out" in caplog.text
+    assert sum("recent_days/2030-01-30" in path for path in dvc_file.listed_data(scratch)) == 1
+    shutil.rmtree(scratch.root / "inbox/2030-01-30/images")  # The pipeline reads a copy.
+    run_stages(scratch, "ingest", "dedupe")
+    feed = pl.read_parquet(scratch.feed)
+    assert (len(feed), feed["image"].count()) == (5, 5)
+
+
+def test_evaluate_leaves_out_what_a_workspace_or_a_release_learnt(scratch, posts, tmp_path, caplog):
+    with Releases(scratch).candidate() as candidate:
+        Releases(scratch).publish(candidate, None, {})
+    alone, test_posts = shutil.copytree(scratch.bundle, tmp_path / "alone"), len(pl.read_parquet(scratch.predictions))
+    for bundle, measured in ((scratch.bundle, test_posts), (Releases(scratch).link, test_posts), (alone, 120)):
+        result = evaluate_bundles(Source(path=str(posts)), [Scorer.of(bundle)], tmp_path / "out")
+        assert (result.posts, result.with_copies.posts) == (measured, 120)
+        assert ("figures here are too high" in (tmp_path / "out/report.html").read_text()) == (bundle == alone)
+    assert f"{120 - test_posts} posts are copies" in caplog.text
+
+    table = write_table(tmp_path / "new.csv", [{"id": "again", "text": pl.read_csv(posts)["text"][0]}])
+    board = desks.add(table, tmp_path / "desk", scratch.bundle, labelled=Releases(scratch).link)
+    assert desks.card_of(board, "again")["claims"][0]["seen"]["text"]
+
+
+def test_tfidf_reads_the_words_in_pictures():
+    posts = pl.DataFrame(text_posts(80)).select(words="text", text=pl.lit("Look"), label=pl.col("label") == "fake")
+    assert roc_auc_score(posts["label"][60:], baselines.tfidf(posts[:60], posts[60:])) > 0.9
