@@ -16,6 +16,7 @@ class Place:
 
 _READING = ("columns", "encoding")
 SOURCE = Place("`{}` for the source in params.yaml", (*_READING, "images", "format", "fake", "real"))
+FEED = Place("`{}` beside the path in `--set 'feed=[{{path: POSTS}}]'`", (*_READING, "images", "format"))
 NIGHTLY = Place("`nightly.{}` in params.yaml", (*_READING, "keep", "fake_share"))
 LAUNCHPAD = Place("`{}` in the launchpad", (*NIGHTLY.keys, "images", "format", "out", "device", "precision"))
 

@@ -94,6 +94,8 @@ class Policy(BaseModel):
         """Say so if no post can get the verdict `fake`."""
         if any(each.fake_from is not None for each in self.thresholds(fake_share).values()):
             return None
+        if self.held_out.keys() == {"image"} and not self.trusts_pictures:
+            return "No post can get a verdict, since held-out stories support none for a picture alone. Sort by p_fake."
         has_feed = any(tally.feed for tally in self.held_out.values())
         return (
             f"No post can get the verdict fake. Where {expected_share(fake_share):.1%} of the posts are fake, the "
@@ -132,11 +134,11 @@ def _supports_fake(familiar: Tally, all_posts: Tally, odds: float, precision: fl
     if feed:
         flagged = np.cumsum((familiar.feed or [0.0] * BINS)[::-1])
         # The feed's many posts can give the certainty that the labelled ones are too few for, if those do not disagree.
+        # For that, each of them that is flagged counts as a false alarm, and an unfamiliar one shows nothing.
         agrees = _is_precise(fake, real, 1, precision) & _is_precise(fake, real, odds * reals / fakes, precision, z=0)
-        supported |= agrees & _is_precise(fake, flagged, odds * feed / fakes, precision)
-        # A flagged feed post counts as a false alarm, but for the fakes that are expected beyond the default share.
-        excused = max(0, odds / (1 + odds) - DEFAULT_SHARE) * feed * fake / fakes
-        supported &= _is_precise(fake, np.maximum(flagged - excused, 0), odds * feed / fakes, precision, z=0)
+        supported |= agrees & _is_precise(fake, flagged, odds * flagged[-1] / fakes, precision)
+        # In any case, no more of the feed may be flagged than its expected fakes can explain.
+        supported &= precision * flagged / feed <= odds / (1 + odds) * fake / fakes
     return supported & _is_likely(odds * (reals + feed) / fakes)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 from eanbs.copies.index import Copies
 from eanbs.copies.store import StillStore
 from eanbs.copies.text_search import TextSearch, rows_by_value
-from eanbs.copies.texts import wordings
+from eanbs.copies.texts import short_text, wordings
 from eanbs.media.stills import Still
 
 POSTS, STILLS = "labelled_posts.parquet", "stills.sqlite"
@@ -82,9 +83,16 @@ class LabelledIndex:
         copies = self._pictures.copies_of(still, lambda other: other.key in self._with_still)
         return [self._with_still[found.key] for found in islice(copies, enough)]
 
+    @cached_property
+    def _short_texts(self) -> set[str | None]:
+        texts = zip(self.posts["text"].to_pylist(), self.stills, strict=True)
+        return {short_text(text) for text, stills in texts if not stills} - {None}
+
     def has_copy(self, post: Mapping[str, Any], still_of: Callable[[str], Still | None]) -> bool:
         """Tell whether a curated post repeats one of these, or copies its text or one of its pictures."""
         if post["key"] in self._keys or self.with_text(post["text"], post["words"]):
+            return True
+        if not post["stills"] and short_text(post["text"]) in self._short_texts:
             return True
         for named in post["stills"] if self._with_still else ():
             if (still := still_of(named["key"])) and self.with_picture(replace(still, words=named["words"]), enough=1):

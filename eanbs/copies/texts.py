@@ -36,6 +36,12 @@ def wording(text: str) -> str:
     return words if len(words.encode()) >= MIN_BYTES else ""
 
 
+def short_text(text: str) -> str | None:
+    """Return what makes a text the same as another, if it is too short to have a wording."""
+    words = bare_words(text)
+    return (words or clean(text)) if len(words.encode()) < MIN_BYTES else None
+
+
 def wordings(text: str, picture_words: str) -> list[str]:
     """Return what a post may share with a copy. Its picture's words count alone, since a repost changes the caption."""
     return [each for each in dict.fromkeys((wording(text), picture_words and wording(picture_words))) if each]

@@ -1,5 +1,6 @@
 """Prepare the unlabelled sample of the feed, from which a model learns what ordinary posts look like."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
@@ -14,6 +15,10 @@ from eanbs.hashing import post_key
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.text import clean
 from eanbs.workspace import Summary, Workspace
+
+log = logging.getLogger(__name__)
+
+_FEW = 200
 
 
 def prepare_feed(sampled: pl.DataFrame, labelled_keys: pl.Series, workspace: Workspace, require_image: bool) -> Summary:
@@ -39,6 +44,8 @@ def prepare_feed(sampled: pl.DataFrame, labelled_keys: pl.Series, workspace: Wor
 
     kept.select(COLUMNS).write_parquet(workspace.feed)
     write_index(workspace.labelled / FEED, kept.filter(pl.col("split") != "test"), workspace)
+    if len(sampled) and len(kept) < _FEW:
+        log.warning("Only %d of the feed's %d posts are usable, distinct and unlabelled.", len(kept), len(sampled))
     return {"sampled": len(sampled), "copies_of_labelled": len(posts) - len(new), "kept": len(kept)}
 
 

@@ -7,7 +7,6 @@ import polars as pl
 
 from eanbs.copies import texts
 from eanbs.copies.clusters import Clusters
-from eanbs.preprocessing.text import clean
 
 Link = tuple[int, int]
 
@@ -49,9 +48,8 @@ def _short_text_links(posts: pl.DataFrame) -> Iterator[Link]:
     """Link the posts without a picture that have the same short text. It may be chance, but a model sees one input."""
     first_with: dict[str, int] = {}
     for position, text in posts.filter(pl.col("picture").is_null()).select("position", "text").iter_rows():
-        words = texts.bare_words(text)
-        if len(words.encode()) < texts.MIN_BYTES:
-            yield first_with.setdefault(words or clean(text), position), position
+        if (short := texts.short_text(text)) is not None:
+            yield first_with.setdefault(short, position), position
 
 
 def _text_links(posts: pl.DataFrame) -> Iterator[Link]:

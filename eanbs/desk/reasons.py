@@ -19,7 +19,7 @@ def heading(item: sqlite3.Row) -> str:
         return "Not scored"
     if item["familiar"] == 0:
         return "New to the model"
-    return {"fake": "Likely fake", "real": "Likely real", "review": "The model is unsure"}[item["verdict"]]
+    return {"fake": "Likely fake", "real": "Likely real", "review": "The model gives no verdict"}[item["verdict"]]
 
 
 def reasons(claim: sqlite3.Row, item: sqlite3.Row, correction: float) -> list[str]:

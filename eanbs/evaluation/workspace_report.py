@@ -82,7 +82,7 @@ def _describe_model(
         "Model": f"weights {manifest.weights_revision}, by eanbs {version('eanbs')}",
         "Sources": ", ".join((workspace.root / source.path).resolve().name for source in params.sources),
         "Learnt from": f"{len(learnt):,} posts" + (f", dated {first:%Y-%m-%d} to {last:%Y-%m-%d}" if first else ""),
-        **({"Feed": f"{of_the_feed:,} unlabelled posts, learnt as ordinary"} if of_the_feed else {}),
+        **({"Feed": f"{of_the_feed:,} unlabelled posts"} if of_the_feed else {}),
     }
 
 

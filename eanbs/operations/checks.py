@@ -23,6 +23,7 @@ from eanbs.verdicts import BINS, Tally, expected_share
 
 _SCORE_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 _BY_CHANCE = 0.001
+_ENOUGH_FEED = 200
 _HAS_IMAGE = pl.col("status").is_in(["ok", "no_text"])
 
 
@@ -111,7 +112,7 @@ def _score_counts(
         if case and (tally := manifest.policy.held_out.get(case)):
             expected += len(posts) * _held_out_shares(tally, fake_share)
             observed += np.histogram(posts["p_fake"].to_numpy(), _SCORE_EDGES)[0]
-            sizes.append(sum(tally.feed) or sum(tally.real) + sum(tally.fake))
+            sizes.append(sum(tally.feed) if sum(tally.feed) >= _ENOUGH_FEED else sum(tally.real) + sum(tally.fake))
     expected *= min(sizes, default=0) / max(expected.sum(), 1)
     names = [f"from {edge}" for edge in _SCORE_EDGES[:-1]]
     return dict(zip(names, expected.tolist(), strict=True)), dict(zip(names, observed.tolist(), strict=True))
@@ -120,7 +121,7 @@ def _score_counts(
 def _held_out_shares(tally: Tally, fake_share: float) -> np.ndarray:
     edges = np.rint(_SCORE_EDGES[:-1] * BINS).astype(int)
     real, fake = (np.add.reduceat(each, edges) for each in (tally.real, tally.fake))
-    if tally.feed:  # These are the ordinary posts themselves, with their own share of fakes.
+    if sum(tally.feed) >= _ENOUGH_FEED:  # These are the ordinary posts themselves, with their own share of fakes.
         return np.add.reduceat(tally.feed, edges) / sum(tally.feed)
     if real.any() and fake.any():
         real, fake = (1 - fake_share) * real / real.sum(), fake_share * fake / fake.sum()

@@ -61,9 +61,10 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
     if {hash_file(workspace.splits), hash_file(candidate.splits)} != {Manifest.load(candidate.bundle).data_revision}:
         raise Refused("the bundle was trained on another split. Run the pipeline again.", evidence)
 
-    # The feed's test posts count as real. Otherwise a model that takes ordinary posts for fake would win.
     fair = posts_new_to_both(posts, shards, current)
     labelled, test = fair.filter(is_feed=False), posts.filter(is_feed=False, split="test")
+    # The feed's posts count as real, or a model that takes ordinary posts for fake would win. They must not outweigh.
+    fair = pl.concat([labelled, fair.filter("is_feed").head(len(labelled.filter(label=0)))])
     groups = {name: labelled.filter(label=label)["group"].n_unique() for name, label in (("fake", 1), ("real", 0))}
     evidence |= {"test_posts": len(test), "unseen_posts": len(labelled), "unseen_groups": groups}
     evidence["unseen_feed_posts"] = len(fair) - len(labelled)
@@ -77,6 +78,9 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
 
     scorer, rivals = Scorer.of(candidate.bundle), {"tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair)}
     scores = _score(scorer, fair, shards)
+    if len(fair) > len(labelled):  # Telling the labelled posts from the feed's is not enough.
+        alone = {"tfidf": rivals["tfidf"][: len(labelled)]}
+        compare(measure_bundle(scorer, labelled, scores.head(len(labelled)), alone).metrics, 0, evidence)
     if current:
         rivals["current"] = _score(Scorer.of(current.bundle), fair, shards)["p_fake"].to_numpy()
     earlier_loss = json.loads(current.record.read_bytes()).get("loss", 0.0) if current else 0.0

@@ -23,19 +23,21 @@ _SCHEMA = pa.schema({"id": pa.string(), "text": pa.string(), "image": pa.binary(
 
 
 def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
-    """Keep one table for each of the latest days. A day is read again only if its files have changed."""
-    inbox, wanted = workspace.root / settings.inbox, set()
-    for day in days_in(inbox)[: settings.feed_days]:
-        version = f"{Arrival.of(inbox / str(day)).fingerprint}-{reading_settings(settings)}-{settings.feed_days}"
-        wanted.add(table := workspace.recent_days / f"{day}-{version}.parquet")
-        if not table.exists():
-            source = Source(path=str(inbox / str(day)), columns=settings.columns, encoding=settings.encoding)
+    """Keep one table for each of the latest days, even if the day has left the inbox. Only changed days are read."""
+    inbox = workspace.root / settings.inbox
+    tables = {table.name[:10]: table for table in workspace.recent_days.glob("[!.]*.parquet")}
+    for day in map(str, days_in(inbox)[: settings.feed_days]):
+        version = f"{Arrival.of(inbox / day).fingerprint}-{reading_settings(settings)}-{settings.feed_days}"
+        tables[day] = workspace.recent_days / f"{day}-{version}.parquet"
+        if not tables[day].exists():
+            source = Source(path=str(inbox / day), columns=settings.columns, encoding=settings.encoding)
             try:
                 with options_as_settings(NIGHTLY):
-                    _write_sample(source, MAX_FEED_POSTS // settings.feed_days, table)
+                    _write_sample(source, MAX_FEED_POSTS // settings.feed_days, tables[day])
             except EanbsError as error:  # The day's own run reports this, and it must not stop a retraining.
                 log.warning("%s is left out of the sample of the feed: %s", day, error)
-    for table in set(workspace.recent_days.glob("*")) - wanted:
+    latest = sorted(tables.values(), reverse=True)[: settings.feed_days]
+    for table in set(workspace.recent_days.glob("*")).difference(latest):
         table.unlink()
 
 

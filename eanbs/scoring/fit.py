@@ -5,13 +5,13 @@ and not posts, since one fake may be posted a million times.
 """
 
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 import xxhash
 
-from eanbs.copies.texts import signatures, wording
+from eanbs.copies.texts import bare_words, signatures, wording
 from eanbs.errors import Option
 
 _BY_CHANCE = 0.01
@@ -20,7 +20,7 @@ _MAX_MARKS = 500_000
 
 
 def marks_of(texts: Sequence[str], pictures: Sequence[str | None]) -> list[bytes]:
-    """Give each post the numbers by which its claim is known. Two posts make one claim if they share two of these.
+    """Give each post the numbers by which its claim is known. It repeats a claim if earlier posts had two of these.
 
     They are the bands of its text's signature, and twice the hash of its picture's file or of a text too short to sign.
     """
@@ -28,7 +28,7 @@ def marks_of(texts: Sequence[str], pictures: Sequence[str | None]) -> list[bytes
     signed = iter(signatures(list(filter(None, wordings))))
     marks = []
     for text, words, picture in zip(texts, wordings, pictures, strict=True):
-        whole = picture or ("" if words else text)
+        whole = picture or ("" if words else bare_words(text) or text)
         marks.append(
             (next(signed).tobytes() if words else b"") + (2 * xxhash.xxh3_64_digest(whole.encode()) if whole else b"")
         )
@@ -39,19 +39,18 @@ class FitCheck:
     def __init__(self, share: float, precision: float, recent: int | None = None) -> None:
         """With `recent`, only that many of the latest claims count."""
         self._share, self._precision, self._recent = share, precision, recent
-        self._claim_with: dict[int, int] = {}
+        self._known: set[int] = set()
         self._latest: deque[bool] = deque()
-        self._numbered = self.claims = self.flagged = 0
+        self.claims = self.flagged = 0
 
     def add(self, marks: bytes, is_flagged: bool) -> None:
         own = np.frombuffer(marks, np.uint64).tolist()
-        shared = Counter(self._claim_with[mark] for mark in own if mark in self._claim_with)
-        if not own or max(shared.values(), default=0) >= 2:
+        is_repeat = sum(mark in self._known for mark in own) >= 2
+        if len(self._known) > _MAX_MARKS:
+            self._known.clear()
+        self._known.update(own)
+        if is_repeat or not own:
             return
-        if len(self._claim_with) > _MAX_MARKS:
-            self._claim_with.clear()
-        self._numbered += 1
-        self._claim_with.update(dict.fromkeys(own, self._numbered))
         self.claims, self.flagged = self.claims + 1, self.flagged + is_flagged
         if self._recent:
             self._latest.append(is_flagged)

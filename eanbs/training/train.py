@@ -36,7 +36,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     modalities = [each for each in MODALITIES if _is_common_enough(each, labelled)]
     if len(modalities) == 1:
         log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
-        dataset = dataset.hiding_all_but(modalities[0])
+        dataset = dataset.where(~pl.col("is_feed") | has(modalities[0])).hiding_all_but(modalities[0])
     learnt = dataset.where(is_learnt(params))
 
     study = study_new_stories(dataset.labelled(), modalities, params)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from eanbs.config import PAPER_ON_WEIBO, RECIPES, Demo, Params, Source
-from eanbs.errors import EanbsError
+from eanbs.errors import FEED, EanbsError, options_as_settings
 from eanbs.files import write_text
 from eanbs.sources.reader import FOR_FEED, FOR_TRAINING, Reader
 from eanbs.sources.survey import Survey
@@ -36,14 +36,19 @@ def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[s
     if "split.file" in settings or any(each.names_splits and each.reader.source.format != "weibo" for each in surveys):
         params = params.updated({"split.protocol": "given"})
     params = params.updated({key: _located(key, value, workspace) for key, value in settings.items()})
-    feed = [Survey.of(Reader(source, Path.cwd(), FOR_FEED)) for source in params.feed]
-    for survey in feed:
-        survey.require_right_image_root()
+    if all(source.columns.get("image") == "" for source in sources):  # The model will read text alone.
+        params = params.updated(
+            {"feed": [{**dict(each), "columns": {"image": "", **each.columns}} for each in params.feed]}
+        )
+    with options_as_settings(FEED):
+        for survey in (Survey.of(Reader(source, Path.cwd(), FOR_FEED)) for source in params.feed):
+            survey.require_right_image_root()
+            survey.warn()
     params = params.updated({"feed": [_moved(each, workspace).model_dump() for each in params.feed]})
     if tables == sources:
         dvc_setup.check_sources(surveys, params)
     _write(workspace, params, surveys)
-    for survey in surveys + feed:
+    for survey in surveys:
         survey.warn()
     return workspace
 

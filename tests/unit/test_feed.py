@@ -22,6 +22,7 @@ from eanbs.scoring.fit import FitCheck, marks_of
 from eanbs.scoring.scorer import Scorer
 from eanbs.training import baselines
 from eanbs.verdicts import BINS, Tally
+from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_file, runner
 from tests import desks
 from tests.edits import EDITS
@@ -49,6 +50,8 @@ def test_too_many_flagged_claims_are_a_poor_fit_but_chance_and_a_viral_fake_are_
     assert not problem(texts[:16], texts[1000:])
     assert not problem(texts[:1], [])
     assert not problem([f"RT @user{n}: {HOAX} wow {n} https://t.co/{n}" for n in range(900)], texts[1000:])
+    assert not problem([f"{comment} {HOAX}" for comment in texts[:400]], texts[1000:])
+    assert not problem([f"RT @user{n}: 5G causes the coronavirus" for n in range(100)], texts[1000:])
     assert not problem(texts[:900], texts[1000:], picture="one file")
     assert not problem(texts[:900], texts[1000:], recent=400)
 
@@ -146,15 +149,30 @@ def test_a_sample_of_the_feed_stops_false_alarms_and_leads_the_report(with_feed,
 
 
 def test_the_gate_counts_the_feed_so_that_learning_from_it_is_no_loss(with_feed, trained, tmp_path):
-    workspace = type(with_feed)(shutil.copytree(with_feed.root, tmp_path / "work", symlinks=True))
+    workspace = Workspace(shutil.copytree(with_feed.root, tmp_path / "work", symlinks=True))
     with Releases(
-        trained := type(trained)(shutil.copytree(trained.root, tmp_path / "old", symlinks=True))
+        trained := Workspace(shutil.copytree(trained.root, tmp_path / "old", symlinks=True))
     ).candidate() as old:
         Releases(trained).publish(old, None, {})
     shutil.copytree(trained.releases, workspace.releases, symlinks=True)
     evidence = json.loads(gate.release(workspace, Params.load(workspace.params)).record.read_text())
-    assert evidence["unseen_feed_posts"] > 10
+    assert evidence["unseen_feed_posts"] > 5
     assert evidence["auc"]["candidate"] > evidence["auc"]["current"]
+
+
+def test_the_gate_refuses_a_model_that_only_tells_the_labelled_posts_from_the_feed(with_feed, tmp_path, monkeypatch):
+    workspace, score = Workspace(shutil.copytree(with_feed.root, tmp_path / "work", symlinks=True)), gate._score
+    monkeypatch.setattr(gate, "_score", lambda *job: score(*job).with_columns(p_fake=0.9 - job[1]["is_feed"] * 0.8))
+    with pytest.raises(gate.Refused, match="majority class"):
+        gate.release(workspace, Params.load(workspace.params))
+
+
+def test_a_repost_of_a_short_labelled_text_is_a_copy(networks, tmp_path):
+    rows = [*text_posts(60), {"id": "short", "text": "Garlic cures flu", "label": "fake"}]
+    feed = [{"id": "repost", "text": "RT @a: garlic cures flu https://t.co/x"}, {"id": "other", "text": "Nice day"}]
+    settings = networks | {"feed": str(write_table(tmp_path / "feed.csv", feed))}
+    workspace = build(tmp_path / "work", write_table(tmp_path / "posts.csv", rows), settings, until="dedupe")
+    assert pl.read_parquet(workspace.feed)["id"].to_list() == ["other"]
 
 
 def test_an_inbox_gives_the_feed_from_its_latest_readable_days(scratch, caplog):
@@ -165,7 +183,8 @@ def test_an_inbox_gives_the_feed_from_its_latest_readable_days(scratch, caplog):
     runner.look_at_sources(scratch, new_marks=True)
     assert "2030-01-31 is left out" in caplog.text
     assert sum("recent_days/2030-01-30" in path for path in dvc_file.listed_data(scratch)) == 1
-    shutil.rmtree(scratch.root / "inbox/2030-01-30/images")  # The pipeline reads a copy.
+    shutil.rmtree(scratch.root / "inbox")  # The pipeline reads a copy, which outlives its day.
+    runner.look_at_sources(scratch, new_marks=True)
     run_stages(scratch, "ingest", "dedupe")
     feed = pl.read_parquet(scratch.feed)
     assert (len(feed), feed["image"].count()) == (5, 5)

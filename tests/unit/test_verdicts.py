@@ -80,6 +80,7 @@ def test_the_feed_can_earn_the_verdict_fake_or_take_it_away():
     # This model takes a fifth of the ordinary posts for fakes, which only a stated share of fakes can excuse.
     assert with_feed(many, feed(4000, 0.2, 1)[1]).why_no_fake(None)
     assert with_feed(many, feed(4000, 0.2, 1)[1]).why_no_fake(0.2) is None
+    assert with_feed(many, feed(4000, 0.02, 1)[1]).why_no_fake(None) is None
 
 
 def test_real_clears_no_more_of_the_feed_than_the_labels_would():
