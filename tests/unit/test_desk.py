@@ -13,7 +13,7 @@ from eanbs import EanbsError
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.demo import invent_text
-from eanbs.desk import adding, claims, learning, why
+from eanbs.desk import adding, claims, learning
 from eanbs.desk.app import create_app
 from eanbs.desk.marks_table import settled_posts
 from eanbs.desk.search import find_claims
@@ -180,14 +180,6 @@ def test_an_old_photo_and_old_words_are_traced_to_labelled_posts(add, trained, t
         "new": {},
     }
     assert not any(old[0]["text"].encode() in path.read_bytes() for path in trained.bundle.iterdir())
-
-
-def test_the_named_words_are_those_that_raise_the_score(detector):
-    text = "😀 SHOCKING leaked 地震地震 sharks http://t.co/x share"
-    assert [text[slice(*span)] for span in why.words_of(text)][3:] == ["地震", "地震", "sharks", "share"]
-    spans = why.suspicious_words(detector, text, None)
-    assert spans
-    assert all(detector.predict(why.without(text, [span])).p_fake < detector.predict(text).p_fake for span in spans)
 
 
 def test_a_failed_addition_leaves_the_desk_as_it_was(add, monkeypatch):

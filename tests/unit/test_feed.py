@@ -20,6 +20,7 @@ from eanbs.operations.releases import Releases
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.fit import FitCheck, marks_of
 from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.why import words_of
 from eanbs.training import baselines
 from eanbs.verdicts import BINS, Tally
 from eanbs.workspace import Workspace
@@ -99,6 +100,8 @@ def test_a_detector_names_the_words_that_raise_a_score(detector):
     assert words
     assert all(detector.predict(text.replace(word, "")).p_fake < detector.predict(text).p_fake for word in words)
     assert detector.explain(None, picture(0)) == []
+    text = "😀 地震地震 sharks http://t.co/x share"
+    assert [text[slice(*span)] for span in words_of(text)][1:] == ["地震", "地震", "sharks", "share"]
 
 
 def chatter(count, seed):
