@@ -88,7 +88,6 @@ def _located(key: str, value: object, workspace: Workspace) -> object:
 
 
 def _write(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> None:
-    workspace.root.mkdir(parents=True, exist_ok=True)  # The stored paths may lead out through it.
     pipeline = dvc_file.pipeline(workspace, params, dvc_file.data_dependencies(workspace, params, surveys))
     require_own_outputs(workspace, stages_of(params))
     claim_outputs(workspace, [])

@@ -9,7 +9,7 @@ import yaml
 
 from eanbs.config import Params, Source
 from eanbs.errors import EanbsError
-from eanbs.sources.locations import is_remote
+from eanbs.sources.locations import is_remote, locate
 from eanbs.sources.reader import FOR_FEED, Reader
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
@@ -55,10 +55,15 @@ def data_dependencies(workspace: Workspace, params: Params, surveys: Sequence[Su
 def feed_readers(workspace: Workspace, params: Params) -> list[Reader]:
     """Open the tables that `feed` names, and the samples of the inbox's latest days."""
     days = [Source(path=str(table)) for table in sorted(workspace.recent_days.glob("*.parquet"))]
-    readers = [Reader(source, workspace.root, FOR_FEED) for source in (*params.feed, *days)]
-    if any(is_remote(reader.path) for reader in readers):
+    return [Reader(_from_anywhere(source, workspace), Path(), FOR_FEED) for source in (*params.feed, *days)]
+
+
+def _from_anywhere(source: Source, workspace: Workspace) -> Source:
+    """Make a source's paths absolute. They may lead out through a workspace that does not exist yet."""
+    paths = {name: locate(path, workspace.root) for name in ("path", "images") if (path := getattr(source, name))}
+    if any(map(is_remote, paths.values())):
         raise EanbsError("Training reads local files. Copy the sample of the feed here first.")
-    return readers
+    return source.model_copy(update={name: os.path.normpath(path) for name, path in paths.items()})
 
 
 def listed_dependencies(workspace: Workspace, stage: str) -> list[str]:

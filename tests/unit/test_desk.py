@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from starlette.testclient import TestClient
 
-from eanbs import EanbsError
+from eanbs import Detector, EanbsError
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.demo import invent_text
@@ -278,6 +278,6 @@ def test_repeats_make_an_open_claim_todays_work_and_bring_their_other_pictures(a
 
 def test_a_claim_that_is_marked_while_its_copies_arrive_is_not_open_again(add, monkeypatch):
     board = add(("old", ONE))
-    monkeypatch.setattr(adding, "suspicious_words", lambda *_: mark(board, "Ana", "fake", "old") or [])
+    monkeypatch.setattr(Detector, "explain", lambda *_: mark(board, "Ana", "fake", "old") or [])
     board = add(("copy", f"RT {ONE}!"), ("other", TWO))
     assert (len(cards(board)), len(cards(board, "confirm"))) == (1, 1)
