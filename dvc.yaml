@@ -87,10 +87,8 @@ stages:
     - eanbs/encoders/folder.py
     - eanbs/encoders/loading.py
     - eanbs/encoders/narrow.py
-    - eanbs/encoders/padding.py
     - eanbs/encoders/pretrained.py
     - eanbs/encoders/probes.py
-    - eanbs/encoders/runtime.py
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
     - eanbs/errors.py
@@ -99,6 +97,7 @@ stages:
     - eanbs/media/examiner.py
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
+    - eanbs/padding.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
@@ -106,6 +105,7 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
@@ -114,6 +114,7 @@ stages:
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
+    - eanbs/runtime.py
     - eanbs/source_code.py
     - eanbs/workspace.py
     - export/eanbs_export/encoders/exporting.py
@@ -123,6 +124,7 @@ stages:
     - export/eanbs_export/encoders/rewriting.py
     - export/eanbs_export/encoders/samples.py
     - export/eanbs_export/encoders/storing.py
+    - export/eanbs_export/encoders/word_reader.py
     params:
     - quality
     - dedupe.encoder
@@ -161,20 +163,19 @@ stages:
     - eanbs/files.py
     - eanbs/hashing.py
     - eanbs/media/stills.py
+    - eanbs/padding.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
-    - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
-    - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
+    - eanbs/runtime.py
     - eanbs/source_code.py
     - eanbs/workspace.py
     params:
@@ -282,10 +283,8 @@ stages:
     - eanbs/encoders/folder.py
     - eanbs/encoders/loading.py
     - eanbs/encoders/narrow.py
-    - eanbs/encoders/padding.py
     - eanbs/encoders/pretrained.py
     - eanbs/encoders/probes.py
-    - eanbs/encoders/runtime.py
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
     - eanbs/errors.py
@@ -293,6 +292,7 @@ stages:
     - eanbs/hashing.py
     - eanbs/jobs/cluster.py
     - eanbs/model/features.py
+    - eanbs/padding.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
@@ -300,6 +300,7 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
@@ -308,6 +309,7 @@ stages:
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
+    - eanbs/runtime.py
     - eanbs/source_code.py
     - eanbs/training/description.py
     - eanbs/training/device.py
@@ -322,6 +324,7 @@ stages:
     - export/eanbs_export/encoders/rewriting.py
     - export/eanbs_export/encoders/samples.py
     - export/eanbs_export/encoders/storing.py
+    - export/eanbs_export/encoders/word_reader.py
     params:
     - text
     - image
@@ -344,10 +347,11 @@ stages:
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
     - eanbs/encoders/contents.py
-    - eanbs/encoders/runtime.py
+    - eanbs/encoders/table.py
     - eanbs/errors.py
     - eanbs/files.py
     - eanbs/hashing.py
+    - eanbs/measures.py
     - eanbs/metrics.py
     - eanbs/model/blocks.py
     - eanbs/model/familiarity.py
@@ -355,6 +359,7 @@ stages:
     - eanbs/model/linear.py
     - eanbs/model/network.py
     - eanbs/model/predictor.py
+    - eanbs/padding.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
     - eanbs/preprocessing/formats.py
@@ -362,6 +367,7 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
@@ -370,6 +376,7 @@ stages:
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
+    - eanbs/runtime.py
     - eanbs/source_code.py
     - eanbs/training/baselines.py
     - eanbs/training/blend.py
@@ -386,6 +393,7 @@ stages:
     - eanbs/training/ridge.py
     - eanbs/training/stories.py
     - eanbs/training/train.py
+    - eanbs/training/worth.py
     - eanbs/verdicts.py
     - eanbs/workspace.py
     params:
@@ -426,14 +434,11 @@ stages:
     - eanbs/encoders/folder.py
     - eanbs/encoders/loading.py
     - eanbs/encoders/narrow.py
-    - eanbs/encoders/padding.py
     - eanbs/encoders/pretrained.py
     - eanbs/encoders/probes.py
-    - eanbs/encoders/runtime.py
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
     - eanbs/errors.py
-    - eanbs/evaluation/measures.py
     - eanbs/evaluation/measuring.py
     - eanbs/evaluation/mislabelled.py
     - eanbs/evaluation/outlook.py
@@ -449,6 +454,7 @@ stages:
     - eanbs/jobs/output.py
     - eanbs/jobs/parts.py
     - eanbs/jobs/resuming.py
+    - eanbs/measures.py
     - eanbs/media/examiner.py
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
@@ -459,6 +465,7 @@ stages:
     - eanbs/model/linear.py
     - eanbs/model/network.py
     - eanbs/model/predictor.py
+    - eanbs/padding.py
     - eanbs/pages/render.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
@@ -467,6 +474,7 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
@@ -475,6 +483,7 @@ stages:
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
+    - eanbs/runtime.py
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py
@@ -526,6 +535,7 @@ stages:
     - export/eanbs_export/encoders/rewriting.py
     - export/eanbs_export/encoders/samples.py
     - export/eanbs_export/encoders/storing.py
+    - export/eanbs_export/encoders/word_reader.py
     - eanbs/evaluation/model.html
     - eanbs/pages/mistakes.html
     - eanbs/pages/post.html
@@ -565,13 +575,10 @@ stages:
     - eanbs/encoders/contents.py
     - eanbs/encoders/encoder.py
     - eanbs/encoders/folder.py
-    - eanbs/encoders/padding.py
     - eanbs/encoders/probes.py
-    - eanbs/encoders/runtime.py
     - eanbs/encoders/table.py
     - eanbs/errors.py
     - eanbs/evaluation/evaluate.py
-    - eanbs/evaluation/measures.py
     - eanbs/evaluation/measuring.py
     - eanbs/evaluation/mislabelled.py
     - eanbs/evaluation/outlook.py
@@ -587,10 +594,12 @@ stages:
     - eanbs/jobs/output.py
     - eanbs/jobs/parts.py
     - eanbs/jobs/resuming.py
+    - eanbs/measures.py
     - eanbs/media/examiner.py
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
     - eanbs/metrics.py
+    - eanbs/padding.py
     - eanbs/pages/render.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
@@ -599,6 +608,7 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
@@ -607,6 +617,7 @@ stages:
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
+    - eanbs/runtime.py
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py

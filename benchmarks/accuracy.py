@@ -15,8 +15,9 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.measure import public_set
 from eanbs.bundle import Manifest
-from eanbs.config import Params, Source, Split
+from eanbs.config import Params, Split
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.curation.split import assign, mark_copies_of_earlier_splits
@@ -42,15 +43,9 @@ class Bench:
         workspace = Workspace(self.folder / f"{name}-{recipe}")
         if not workspace.summary("features").exists():
             shutil.rmtree(workspace.root, ignore_errors=True)
-            settings = {"quality.require_image": False, "dedupe.max_per_image": 100}
+            source, settings = public_set(self.data, name)
+            settings |= {"quality.require_image": False, "dedupe.max_per_image": 100}
             settings |= {"image.encoder": "resnet50"} if recipe == "paper" else {}
-            source = Source(path=str(self.data / "pheme/posts.csv"))
-            if name == "weibo":
-                source = Source(path=str(self.data / "weibo"), format="weibo")
-                settings["split.file"] = str(self.data / "weibo/eann_split_events.tsv")
-                settings["text.encoder"] = "google-bert/bert-base-chinese"
-            elif name == "mediaeval":
-                source = Source(path=str(self.data / "mediaeval2015"), format="mediaeval")
             run_stages(creation.create(workspace.root, [source], recipe, settings), "ingest", "features")
         return workspace
 

@@ -1,4 +1,4 @@
-"""The default recipe's training time, size and speed, beside those of an earlier release.
+"""The default recipe's training time and size, beside those of an earlier release.
 
 python -m benchmarks.against_release DATA DIR EARLIER
 
@@ -12,12 +12,10 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import median
 
 import polars as pl
 
-from benchmarks.measure import BIN, measure, sample_posts
-from eanbs.config import Source
+from benchmarks.measure import BIN, measure
 from eanbs.hashing import digest
 
 
@@ -50,29 +48,12 @@ def train(command, data, folder):
     return figures
 
 
-def posts_a_second(command, bundle, data, folder):
-    """Return the rate on 256 posts without repeats. It leaves out the start, which is timed on one post."""
-    posts, seconds = sample_posts(Source(path=str(data / "pheme/posts.csv")), 257, distinct=True), []
-    for part in (posts.head(1), posts):
-        part.write_parquet(table := folder / "speed.parquet")
-        options = ["--images", data, "--model", bundle, "--out", bundle.with_name("speed.csv")]
-        seconds.append(measure(command, "score", table, *options).seconds)
-    return 256 / (seconds[1] - seconds[0])
-
-
 def main(data, folder, earlier):
     commands = {"earlier": earlier, "now": BIN / "eanbs"}
     with ThreadPoolExecutor(2) as pool:
         before, now = pool.map(lambda name: train(commands[name], data, folder / name), commands)
     for name in now:
         print(f"{name}: {now[name]} against {before[name]}", flush=True)
-    # The two take turns, since a shared machine's speed drifts.
-    rates = [
-        [posts_a_second(command, folder / name / "work/bundle", data, folder) for name, command in commands.items()]
-        for _ in range(3)
-    ]
-    print("Posts a second, earlier and now:", *(f"{old:.1f} and {new:.1f};" for old, new in rates))
-    print(f"Median ratio: {median(new / old for old, new in rates):.2f}")
 
 
 if __name__ == "__main__":

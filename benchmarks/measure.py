@@ -9,6 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
+from eanbs.config import Source
 from eanbs.preprocessing.text import clean
 from eanbs.sources.reader import FOR_SCORING, Reader
 
@@ -47,12 +48,26 @@ def measure(*command, may_fail=False, env=None):
     return Measured(time.perf_counter() - start, processor_seconds, gigabytes, error)
 
 
+def public_set(data, name):
+    """Return a set's source, and the settings that it needs."""
+    if name == "weibo":
+        settings = {"split.file": str(data / "weibo/eann_split_events.tsv")}
+        settings["text.encoder"] = "google-bert/bert-base-chinese"
+        return Source(path=str(data / "weibo"), format="weibo"), settings
+    if name == "mediaeval":
+        return Source(path=str(data / "mediaeval2015"), format="mediaeval"), {}
+    return Source(path=str(data / "pheme/posts.csv")), {}
+
+
 def sample_posts(source, count, distinct):
-    rows = [row for row in Reader(source, Path(), FOR_SCORING) if row.images and isinstance(row.images[0], Path)]
-    rows = random.Random(0).sample(rows, len(rows))
-    posts = pl.DataFrame([{"id": row.id, "text": row.cells["text"], "image": str(row.images[0])} for row in rows])
+    """Draw posts as they come, or else `distinct` ones that all have a picture."""
+    rows = list(Reader(source, Path(), FOR_SCORING))
+    posts = pl.DataFrame(
+        {"id": row.id, "text": row.text, "image": next((str(a) for a in row.images if isinstance(a, Path)), "")}
+        for row in random.Random(0).sample(rows, len(rows))
+    )
     if distinct:
-        posts = posts.head(2 * count)
+        posts = posts.filter(pl.col("image") != "").head(2 * count)
         posts = posts.filter(
             pl.Series([clean(text) for text in posts["text"]]).is_first_distinct(),
             pl.Series([Path(image).read_bytes() for image in posts["image"]]).is_first_distinct(),

@@ -28,10 +28,10 @@ from eanbs.bundle import Manifest
 from eanbs.config import Params, Source
 from eanbs.encoders.pretrained import find_encoders
 from eanbs.encoders.probes import relative_errors
-from eanbs.encoders.runtime import Graph, graph_path
 from eanbs.post import batched
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.inputs import Preprocessor
+from eanbs.runtime import Graph, graph_path
 from eanbs_export.encoders.int8 import with_plain_weights
 
 POSTS = 64

@@ -13,10 +13,9 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.measure import sample_posts
-from eanbs import Detector
+from eanbs import Detector, runtime
 from eanbs.bundle import Manifest
 from eanbs.config import Source
-from eanbs.encoders import runtime
 from eanbs.preprocessing.images import with_decoded
 from tests.helpers import encoded
 

@@ -19,7 +19,7 @@ from eanbs import Detector
 from eanbs.curation.posts import load_posts
 from eanbs.fact_checks.matching import Matcher
 from eanbs.preprocessing.images import CORES, DRAFT_SIDE, decode
-from eanbs.preprocessing.picture_words import WordReader, stored_models, with_words
+from eanbs.preprocessing.picture_words import with_words
 from eanbs.preprocessing.wordiness import is_mostly_words
 from eanbs.workspace import Workspace
 from tests.helpers import encoded
@@ -43,7 +43,8 @@ def main(data, workspace, index):
         rows = slice(number, None, len(LOOKS))
         print(f"  {look.__name__}: {spearmanr(typed[rows], shown[rows], nan_policy='omit').statistic:.3f}")
 
-    matcher, reader = Matcher(index), WordReader(stored_models(index))
+    matcher = Matcher(index)
+    reader = matcher.encoders.word_reader()
     posts = pl.read_csv(data / "checkthat2022/posts.csv").filter(part="devtest")
     with ThreadPoolExecutor(CORES) as pool:
         read = [with_words(CAPTION, words) for words in pool.map(reader.read, render(posts["text"]))]

@@ -27,6 +27,8 @@ class Manifest(StoredContents):
     """A hash of the trained weights, by which the workspace's report names the model. Format 1 has none."""
     modalities: list[Modality]
     """The model learnt from these, and ignores any other."""
+    image_beside_text: bool = True
+    """Otherwise the image encoder runs only for a post without a text."""
     policy: Policy
     thresholds: dict[Case, Thresholds]
     """These are what `policy` gives by default, for people who run model.onnx themselves."""

@@ -22,7 +22,7 @@ import xxhash
 from cachetools import LRUCache
 
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.inputs import Arrays
+from eanbs.runtime import Arrays
 
 log = logging.getLogger(__name__)
 

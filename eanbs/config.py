@@ -100,6 +100,8 @@ class Model(Section):
     dropout: float = Field(default=0.5, ge=0, lt=1)
     blend: bool = True
     """Blend EANBS with linear models of n-grams and of the encoders' vectors, which also calibrates it."""
+    all_encoders: bool = False
+    """Run every encoder on every post, even where it adds nothing. `agreement` needs both of SigLIP 2's towers."""
 
 
 class Train(Section):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from eanbs.post import Case
+from eanbs.post import Case, Modality
 
 HEADLINE = ("accuracy", "macro_f1", "auc")
 
@@ -94,6 +94,29 @@ class ShareMeasures(BaseModel):
     review_share: float
 
 
+Trial = Literal["posts", "stories", "feed"]
+"""An encoder is tried on held-out posts, on held-out stories, and on held-out fakes against the feed."""
+
+
+class Gain(BaseModel):
+    """How linear models rank some posts with an encoder, and without it."""
+
+    auc: float
+    auc_without: float
+    range: Interval
+    """That of the difference."""
+
+
+class EncoderWorth(BaseModel):
+    name: str
+    modality: Modality
+    operations: float
+    """The arithmetic operations that it takes for one post."""
+    gains: dict[Trial, Gain | None] = {}
+    """A trial with too few posts has None."""
+    runs: Literal["always", "picture_alone", "never"] = "always"
+
+
 class Metrics(Measures):
     """All that is measured on labelled posts. Copies of training posts count only in `with_copies`.
 
@@ -113,6 +136,7 @@ class Metrics(Measures):
     familiar_share: float | None = None
     feed: FeedMeasures | None = None
     by_share: list[ShareMeasures] = []
+    encoders: list[EncoderWorth] = []
     like_training: Estimate | None = None
     new_event: Estimate | None = None
     """It comes from the training posts alone, and is None if they are too few to hold a story out."""

@@ -22,10 +22,10 @@ from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.encoders.weights import Weights, find_weights
 from eanbs.errors import EanbsError
-from eanbs.evaluation.measures import measure
 from eanbs.files import replacing, scratch_folder
 from eanbs.fingerprints import fingerprint, list_files
 from eanbs.hashing import digest, hash_file
+from eanbs.measures import measure
 from eanbs.metrics import Measures
 from eanbs.model.features import PAPER_FEATURES, Feature
 from eanbs.model.network import Eanbs

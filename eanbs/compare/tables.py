@@ -11,8 +11,8 @@ from tabulate import tabulate
 
 from eanbs.compare.plan import Model, Trial
 from eanbs.compare.runs import Run
-from eanbs.evaluation.measures import PER_CLASS, interval, measure, resample
 from eanbs.evaluation.summary import each_image_once
+from eanbs.measures import PER_CLASS, interval, measure, resample
 from eanbs.metrics import HEADLINE
 
 COLUMNS = {

@@ -16,6 +16,7 @@ from eanbs.preprocessing.images import with_decoded
 
 _MAX_NEIGHBOURS = 256
 """Screenshots of one layout are all near one another, and would each be compared with every other."""
+_UNSAVED = 256
 
 
 class Copies:
@@ -23,6 +24,7 @@ class Copies:
         """A `search_file` saves the time of building the search again. It may be missing, or lack the last stills."""
         self.stills, self._search_file = stills, search_file
         self._neighbours: pictures.Neighbours | None = None
+        self._saved = 0
         self._building = threading.Lock()
         self._views = lru_cache(maxsize=2048)(lambda number: _views_of(stills.numbered(number)))
 
@@ -52,15 +54,20 @@ class Copies:
             count *= 2  # A viral picture has more copies than neighbours were asked for.
 
     def save_search(self) -> None:
-        """Write the search's file. The stills must have been committed."""
-        if self._search_file and self._neighbours:
+        """Write the search's file. The stills must have been committed.
+
+        A few new stills are quicker to add again at the next opening than a large file is to write.
+        """
+        if self._search_file and self._neighbours and len(self._neighbours) >= self._saved + _UNSAVED:
             content = self._neighbours.to_bytes()
             write_bytes(self._search_file, digest(content).encode() + content)
+            self._saved = len(self._neighbours)
 
     def _search(self) -> pictures.Neighbours:
         with self._building:
             if self._neighbours is None:
                 self._neighbours = self._saved_search()
+                self._saved = len(self._neighbours)
                 self._neighbours.add(self.stills.embeddings(first=len(self._neighbours)))
             return self._neighbours
 

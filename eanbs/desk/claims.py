@@ -11,16 +11,29 @@ from eanbs.copies.text_search import TextSearch, rows_by_value
 from eanbs.copies.texts import bare_words, say_different_things, signatures, wording
 from eanbs.desk.items import Item
 from eanbs.desk.marks import Marks
+from eanbs.desk.store import bands_of
+from eanbs.post import batched
 
 _CLAIMS_ON_A_CARD = 12
 
 
 def join_earlier_claims(db: sqlite3.Connection, marks: Marks, new: Sequence[Item]) -> None:
     """Put each item that copies a marked item, or the first item of a claim, into that claim."""
-    stored = db.execute("SELECT item, signature FROM wordings WHERE is_first").fetchall()
-    for key in marks.marked_items():
-        query = "SELECT item, signature FROM wordings JOIN items ON item = id WHERE key = ? AND NOT is_first"
-        stored += db.execute(query, [key]).fetchall()
+    query = "SELECT item, signature FROM wordings JOIN items ON item = id WHERE key = ? AND NOT is_first"
+    marked = [row for key in marks.marked_items() for row in db.execute(query, [key])]
+    for items in batched(new, 4096):
+        _join_their_sources(db, marks, items, _firsts_that_share_a_band(db, items) + marked)
+
+
+def _firsts_that_share_a_band(db: sqlite3.Connection, items: Sequence[Item]) -> list[sqlite3.Row]:
+    """Fetch only the wordings that can be copies, so that the cost does not grow with the desk."""
+    signed = signatures([each for item in items for each in item.wordings])
+    sharing = "SELECT item FROM bands WHERE band IN (SELECT value FROM json_each(?))"
+    query = f"SELECT item, signature FROM wordings WHERE item IN ({sharing}) ORDER BY rowid"
+    return db.execute(query, [bands_of(signed.tobytes())]).fetchall()
+
+
+def _join_their_sources(db: sqlite3.Connection, marks: Marks, new: Sequence[Item], stored: list[sqlite3.Row]) -> None:
     known = np.frombuffer(b"".join(row["signature"] for row in stored), np.uint16)
     search = TextSearch([], known.reshape(len(stored), -1)) if stored else None
 
@@ -101,3 +114,6 @@ def insert_wordings(db: sqlite3.Connection, new: Sequence[Item]) -> None:
     signed = signatures([each for item in new for each in item.wordings])
     rows = ((*owner, signature.tobytes()) for owner, signature in zip(owners, signed, strict=True))
     db.executemany("INSERT INTO wordings VALUES (?, ?, ?)", rows)
+    bands = "SELECT value, item FROM wordings, json_each(bands_of(signature)) WHERE is_first AND item >= ? ORDER BY 1"
+    if new:
+        db.execute(f"INSERT OR IGNORE INTO bands {bands}", [new[0].id])

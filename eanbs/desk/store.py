@@ -6,6 +6,7 @@ items that copy its words. A *card* is a claim with the claims of its day that s
 The marks are in a database of their own, so that adding a day never keeps a mark waiting.
 """
 
+import json
 import logging
 import sqlite3
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from eanbs.errors import EanbsError
@@ -58,6 +60,8 @@ ALTER TABLE stills ADD COLUMN jpeg BLOB;
 UPDATE stills SET jpeg = small_copy(key);
 CREATE INDEX stills_without_a_copy ON stills (number) WHERE jpeg = x'';
 CREATE INDEX stills_by_key ON stills (key);
+CREATE TABLE bands (band INTEGER, item INTEGER, PRIMARY KEY (band, item)) WITHOUT ROWID;
+INSERT OR IGNORE INTO bands SELECT value, item FROM wordings, json_each(bands_of(signature)) WHERE is_first;
 """
 
 _MARKS_1 = """
@@ -114,6 +118,7 @@ class Desk:
         if _format_of(db) > len(migrations):
             raise EanbsError(f"{self.folder / name} has a newer format than this eanbs reads. Upgrade eanbs.")
         db.create_function("small_copy", 1, self._small_copy)
+        db.create_function("bands_of", 1, bands_of)
         if _format_of(db) < len(migrations):
             with FileLock(self.folder / ".migrating.lock"):
                 if done := _format_of(db):
@@ -128,6 +133,11 @@ class Desk:
             return with_decoded(read_file(self.image(key)), small_copy)
         except UnusableImage:
             return b""
+
+
+def bands_of(signatures: bytes) -> str:
+    """List the bands of some wordings' signatures as JSON. A wording shares at least one with each of its copies."""
+    return json.dumps(np.frombuffer(signatures, "<i8").tolist())
 
 
 def _format_of(db: sqlite3.Connection) -> int:

@@ -23,12 +23,7 @@ class Tools:
     def of(cls, scorer: Scorer | None, index: Path | None) -> "Tools":
         matcher = Matcher(index) if index else None
         if scorer:
-            manifest = Manifest.load(scorer.bundle)
-            manifest.verify(scorer.bundle)
-            encoders = EncoderFolder(scorer.bundle, manifest)
-            if matcher and not manifest.knows_familiarity:  # Such a bundle is older than the choice to read words.
-                encoders.preprocessor.word_reader = matcher.encoders.preprocessor.word_reader
-            return cls(scorer.sharing("stills"), matcher, encoders)
+            return cls(scorer.sharing("stills"), matcher, EncoderFolder(scorer.bundle, Manifest.load(scorer.bundle)))
         if not matcher:
             raise EanbsError("Give a bundle with --model, an index of fact-checks with --index, or both.")
         return cls(None, matcher, matcher.encoders)
@@ -43,5 +38,10 @@ class Tools:
         return self.encoders.contents.copy_encoder.revision
 
     def examiner(self) -> Examiner:
-        """It finds in the cache what the scorer has seen of a file."""
-        return Examiner.of(self.encoders, DiskCache(), takes_stills=True)
+        """Use the scorer's own, which finds in the cache what it has seen of a file."""
+        detector = self.scorer.detector() if self.scorer else None
+        if detector and (detector.manifest.knows_familiarity or not self.matcher):
+            return detector.examiner
+        # A bundle that is older than the choice to read words borrows the index's reader.
+        assert self.matcher
+        return Examiner.of(self.encoders, DiskCache(), takes_stills=True, reader=self.matcher.encoders.word_reader())

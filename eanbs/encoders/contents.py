@@ -7,18 +7,26 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel
 
-from eanbs.encoders.runtime import Precision
 from eanbs.errors import EanbsError
 from eanbs.files import write_text
 from eanbs.hashing import hash_file
 from eanbs.preprocessing.inputs import InputFormat
 from eanbs.preprocessing.quality import QualityFilter
+from eanbs.runtime import Precision
 
 
 class Origin(BaseModel):
     name: str
     revision: str
     """The hub's commit, or a hash of local files."""
+
+
+class Exported(BaseModel):
+    """What the export of one encoder has found out."""
+
+    operations: float
+    errors: dict[Precision, dict[str, float]]
+    """Each lower precision that it has, with its errors on the probes."""
 
 
 class Variant(BaseModel):
@@ -37,6 +45,8 @@ class Contents(BaseModel):
     quality_filter: QualityFilter
     encoders: dict[str, Origin]
     """Each encoder's weights, by the name of its graph."""
+    operations: dict[str, float] = {}
+    """The arithmetic operations that each encoder takes for one of its probes."""
     copy_encoder: Origin | None = None
     variants: dict[Precision, Variant] = {}
     files: dict[str, str] = {}

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from eanbs.cache import Cache
-from eanbs.encoders.runtime import Device, Runnable
 from eanbs.hashing import digest
 from eanbs.post import Modality, batched
 from eanbs.preprocessing.images import CORES
-from eanbs.preprocessing.inputs import Arrays, Preprocessor
+from eanbs.preprocessing.inputs import Preprocessor
 from eanbs.preprocessing.pixels import PixelFormat
 from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.runtime import Arrays, Device, Runnable
 
 _SMALL_BATCH = {"text": 8, "image": 1}
 _LARGE_BATCH = {"text": 128, "image": 64}

@@ -1,7 +1,7 @@
 """Load the encoders that a folder holds, at a precision that passes their check on this machine."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +14,16 @@ from eanbs.cache import Cache, MemoryCache
 from eanbs.encoders import probes
 from eanbs.encoders.contents import Contents
 from eanbs.encoders.encoder import Encoder
-from eanbs.encoders.padding import Padded
-from eanbs.encoders.runtime import Device, Graph, NoCuda, Precision, Runnable, graph_path
 from eanbs.encoders.table import COPY_ENCODER, COPY_PIXELS, TEXT_ENCODER
 from eanbs.errors import EanbsError, Option
 from eanbs.hashing import digest
+from eanbs.padding import Padded
 from eanbs.preprocessing.images import DECODING
-from eanbs.preprocessing.inputs import Arrays, Preprocessor
+from eanbs.preprocessing.inputs import Preprocessor
+from eanbs.preprocessing.picture_words import GRAPHS, WordReader
 from eanbs.preprocessing.pixels import PixelFormat
 from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.runtime import Arrays, Device, Graph, LoadGraph, NoCuda, Precision, Runnable, graph_path
 from eanbs.source_code import code_hash
 
 log = logging.getLogger(__name__)
@@ -44,9 +45,7 @@ class Encoders:
 class EncoderFolder:
     """A bundle, an index, or the folder into which a stage has exported its encoders."""
 
-    def __init__(
-        self, path: Path, contents: Contents, load_graph: Callable[[Path, Device], Runnable] | None = None
-    ) -> None:
+    def __init__(self, path: Path, contents: Contents, load_graph: LoadGraph | None = None) -> None:
         self.path, self.contents, self._load_graph = path, contents, load_graph or Graph
         self.preprocessor = Preprocessor(path, contents.inputs)
 
@@ -57,6 +56,12 @@ class EncoderFolder:
         """It always runs on the CPU in full precision, so that every machine finds the same copies."""
         return self._checked([COPY_ENCODER.name], "cpu", ["fp32"], MemoryCache()).by_name[COPY_ENCODER.name]
 
+    def word_reader(self, device: Device = "cpu", precision: Precision = "int8") -> WordReader | None:
+        if not self.contents.inputs.reads_words:
+            return None
+        models = {step: self._graph_path(name, precision) for step, name in GRAPHS.items()}
+        return WordReader(models, device, self._load_graph)
+
     def load(self, names: Collection[str], device: Device, precision: str, cache: Cache) -> Encoders:
         """Load some encoders. The precision `auto` means the fastest that has passed its checks."""
         return self._checked(names, device, self._candidates(device, precision), cache)
@@ -66,7 +71,7 @@ class EncoderFolder:
         return Padded(graph, self.preprocessor.max_tokens) if device == "cuda" else graph
 
     def _graph_path(self, name: str, precision: Precision) -> Path:
-        """An encoder that loses too much at a lower precision has no graph for it, and runs in full precision."""
+        """A network that has no graph for a lower precision runs in full precision."""
         path = graph_path(self.path, name, precision)
         return path if path.name in self.contents.files else graph_path(self.path, name)
 

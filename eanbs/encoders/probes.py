@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from eanbs.encoders.runtime import Runnable
-from eanbs.preprocessing.inputs import Arrays
+from eanbs.runtime import Arrays, Runnable
 
 TEXTS = ["BREAKING: a shark swims up the flooded main street!!", "市政府通报 the bridge reopens on Monday at 9"]
 

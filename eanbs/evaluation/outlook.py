@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from eanbs.bundle import Manifest
-from eanbs.evaluation.measures import measure
+from eanbs.measures import measure
 from eanbs.metrics import FeedMeasures, ShareMeasures
 from eanbs.post import case_of
 from eanbs.verdicts import DEFAULT_SHARE

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve
 
-from eanbs.evaluation.measures import reliability
+from eanbs.measures import reliability
 from eanbs.pages.render import data_url
 
 _COLOURS = ("#1d6996", "#8a94a1")

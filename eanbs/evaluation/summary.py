@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from eanbs.curation.folds import fewest_groups
-from eanbs.evaluation.measures import calibration_error, interval, leads, measure, resample
+from eanbs.measures import calibration_error, interval, leads, measure, resample
 from eanbs.metrics import (
     HEADLINE,
     BaselineMeasures,

@@ -47,7 +47,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
         metrics.by_share = measure_shares(new_posts.filter(label=1), feed, manifest)
     metrics.text_only |= posts["image"].count() < TEXT_ONLY * len(posts)
     metrics.like_training = _estimate_like_training(metrics, record.held_out, params)
-    metrics.new_event = record.new_event
+    metrics.new_event, metrics.encoders = record.new_event, record.encoders
     report = Report(
         posts=new_posts,
         metrics=metrics,

@@ -16,7 +16,6 @@ from tqdm import tqdm
 from eanbs.encoders.contents import Origin, StoredContents, Variant
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.probes import probes_path
-from eanbs.encoders.runtime import remove_graphs
 from eanbs.encoders.table import COPY_ENCODER, TEXT_ENCODER
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.reading import FIELDS, FactCheck
@@ -27,6 +26,7 @@ from eanbs.post import batched
 from eanbs.preprocessing.inputs import InputFormat
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.tokens import WORDS
+from eanbs.runtime import remove_graphs
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eanbs.bundle import Manifest
-from eanbs.cache import DiskCache, MemoryCache
+from eanbs.cache import MemoryCache
 from eanbs.config import Source
-from eanbs.encoders.folder import EncoderFolder
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.index import TABLE, open_index
 from eanbs.fact_checks.matching import COEFFICIENTS, Matcher
@@ -23,6 +21,7 @@ from eanbs.media.examiner import Examiner, Look
 from eanbs.post import Post, batched, first_usable
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.picture_words import with_words
+from eanbs.scoring.scorer import Scorer
 from eanbs.sources.locations import locate
 from eanbs.sources.reader import FOR_FEED, Reader
 from eanbs.sources.snapshot import Snapshot
@@ -51,9 +50,9 @@ def match_file(source: Source, index: Path, destination: str, scheduler: str | N
 
 
 def match_snapshot(
-    posts: Snapshot, index: Path, out: Path, scheduler: str | None = None, bundle: Path | None = None
+    posts: Snapshot, index: Path, out: Path, scheduler: str | None = None, scorer: Scorer | None = None
 ) -> int:
-    """A `bundle` is one that has scored these posts. What it has read in their pictures is then used again."""
+    """A `scorer` is one that has scored these posts. What it has read in their pictures is then used again."""
     flagged = 0
 
     def counted(read: Callable[[], Tables]) -> Tables:
@@ -62,7 +61,7 @@ def match_snapshot(
             flagged += len(table.filter(pc.field("same_claim") & (pc.field("rank") == 1)))
             yield table
 
-    run_job(_MatchChunk(index.resolve(), _version(index), bundle), posts, _output(out), scheduler, counted)
+    run_job(_MatchChunk(index.resolve(), _version(index), scorer), posts, _output(out), scheduler, counted)
     log.info("Wrote %s: %s of %s posts seem to make a claim that was checked.", out, f"{flagged:,}", f"{len(posts):,}")
     return flagged
 
@@ -79,7 +78,7 @@ def _version(index: Path) -> str:
 class _MatchChunk:
     index: Path
     version: str
-    bundle: Path | None
+    scorer: Scorer | None
 
     def __call__(self, chunk: list[Post], on_post: Callable[[], object] = lambda: None) -> pa.Table:
         matcher, examiner = _load(self)
@@ -106,6 +105,6 @@ def _load(job: _MatchChunk) -> tuple[Matcher, Examiner]:
     matcher = Matcher(job.index)
     if _version(job.index) != job.version:
         raise EanbsError(f"{job.index} is not the index that this job started with. Run the job again.")
-    if job.bundle and (manifest := Manifest.load(job.bundle)).knows_familiarity:  # An older bundle reads no words.
-        return matcher, Examiner.of(EncoderFolder(job.bundle, manifest), DiskCache(), takes_stills=False)
+    if job.scorer and (detector := job.scorer.detector()).manifest.knows_familiarity:  # An older one reads no words.
+        return matcher, detector.examiner
     return matcher, Examiner.of(matcher.encoders, MemoryCache(), takes_stills=False)

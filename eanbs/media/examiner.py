@@ -18,10 +18,10 @@ from eanbs.media.open_file import OpenFile, open_file
 from eanbs.media.stills import Still, as_jpeg, small_copy
 from eanbs.post import ImageContent, ImageProblem, UnusableImage
 from eanbs.preprocessing.images import DECODING, DRAFT_SIDE, with_decoded
-from eanbs.preprocessing.inputs import Arrays
 from eanbs.preprocessing.picture_words import DECODED_SIDE, WordReader
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.wordiness import is_mostly_words
+from eanbs.runtime import Arrays
 from eanbs.source_code import code_hash
 
 
@@ -52,11 +52,13 @@ class Examiner:
         )
 
     @classmethod
-    def of(cls, folder: EncoderFolder, cache: Cache, takes_stills: bool) -> "Examiner":
-        """Look at files as the bundle or the index in a folder does."""
+    def of(
+        cls, folder: EncoderFolder, cache: Cache, takes_stills: bool, reader: WordReader | None = None
+    ) -> "Examiner":
+        """Look at files as the bundle or the index in a folder does on a CPU, unless another `reader` is given."""
         copy_encoder = folder.copy_encoder() if takes_stills else None
         filter, side = folder.contents.quality_filter, folder.contents.inputs.decoded_side
-        return cls(cache, filter, folder.preprocessor.word_reader, copy_encoder, side)
+        return cls(cache, filter, reader or folder.word_reader(), copy_encoder, side)
 
     def look(self, file: ImageContent) -> Look:
         """Raises `UnusableImage`."""

@@ -20,7 +20,7 @@ Inputs = dict[str, "Tensor"]
 """
 
 PAPER_FEATURES = ("text_vector", "regions")
-"""Every model has these two: (B, d) and (B, 49, channels). Any other feature is a vector."""
+"""These are (B, d) and (B, 49, channels), and only a text-only model lacks the second. Any other is a vector."""
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,23 @@ class Feature:
 
 
 def has_agreement(features: Sequence[Feature]) -> bool:
-    return any(feature.aligned for feature in features)
+    return sum(feature.aligned for feature in features) == 2
 
 
 def agreement(features: Sequence[Feature], inputs: Inputs) -> Tensor:  # → (B,)
     """Return the cosine of the text and the image, in the space that two aligned features share."""
     text, image = (inputs[feature.name] for feature in features if feature.aligned)
     return (text * image).sum(1)
+
+
+def standard_agreement(features: Sequence[Feature], inputs: Inputs) -> Tensor:  # → (B, 1), 0 without both
+    """For posts with their own image, this has a mean near 0 and a deviation near 1."""
+    return ((agreement(features, inputs) - 0.1) * 20 * inputs["text_mask"] * inputs["image_mask"]).unsqueeze(1)
+
+
+def text_first(inputs: Inputs) -> Inputs:
+    """Hide the image of each post that has a text."""
+    return inputs | {"image_mask": inputs["image_mask"] * (1 - inputs["text_mask"])}
 
 
 def vector_features(features: Sequence[Feature]) -> list[Feature]:

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from eanbs.config import Model
 from eanbs.model.blocks import Adversary, SimilarityReasoning, Standardise, TextCnn, Words, unit
-from eanbs.model.features import PAPER_FEATURES, Feature, Inputs, agreement, has_agreement
+from eanbs.model.features import PAPER_FEATURES, Feature, Inputs, has_agreement, standard_agreement
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,15 @@ class Eanbs(Classifier):
         self.text_cnn = TextCnn(sizes.word_width, model.filters, joint)
         self.scales = nn.ModuleDict({feature.name: Standardise(feature.width) for feature in sizes.features})
         self.project_text = nn.Linear(sizes.text_width, joint)
-        self.project_regions = nn.Linear(sizes.image_width, joint)
+        self.reads_images = "regions" in self.scales
+        if self.reads_images:
+            self.project_regions = nn.Linear(sizes.image_width, joint)
         self.project_extras = nn.ModuleDict({feature.name: nn.Linear(feature.width, joint) for feature in self.extras})
-        self.similarity = SimilarityReasoning(joint, model.similarity_size, model.reasoning_steps)
+        if self.reads_images:
+            self.similarity = SimilarityReasoning(joint, model.similarity_size, model.reasoning_steps)
         self.dropout = nn.Dropout(model.dropout)
-        fused_width = (3 + len(self.extras)) * joint + model.similarity_size + has_agreement(self.extras)
+        image_width = joint + model.similarity_size if self.reads_images else 0
+        fused_width = (2 + len(self.extras)) * joint + image_width + has_agreement(self.extras)
         self.classify = nn.Linear(fused_width, 1)
         self.adversary = Adversary(fused_width, joint, sizes.events, adversary)
 
@@ -87,25 +91,27 @@ class Eanbs(Classifier):
     def _fuse(self, inputs: Inputs) -> Tensor:
         mask = inputs["attention_mask"] > 0
         has_text = inputs["text_mask"].unsqueeze(1) > 0
-        has_image = inputs["image_mask"].unsqueeze(1) > 0
         t_cnn, words = self.text_cnn(self.words(inputs["input_ids"], mask), mask)  # Eq. 1–3
         t_bert = self.project_text(self._standardised(inputs, "text_vector")).relu()  # Eq. 8–10
-        if torch.compiler.is_exporting() or has_image.all():
-            v, s_f = self._read_image(inputs["regions"], words, mask)
-        else:  # Posts without an image skip the costliest part.
-            rows = has_image[:, 0].nonzero()[:, 0]
-            results = self._read_image(inputs["regions"][rows], words[rows], mask[rows])
-            v, s_f = (each.new_zeros(len(mask), each.shape[1]).index_copy(0, rows, each) for each in results)
-        parts = [t_bert * has_text, t_cnn * has_text, v * has_image, s_f * (has_text & has_image)]
-
+        parts = [t_bert * has_text, t_cnn * has_text]
+        if self.reads_images:
+            has_image = inputs["image_mask"].unsqueeze(1) > 0
+            v, s_f = self._read_images(inputs["regions"], has_image, words, mask)
+            parts += [v * has_image, s_f * (has_text & has_image)]
         for feature in self.extras:
             projected = self.project_extras[feature.name](self._standardised(inputs, feature.name)).relu()
             parts.append(projected * feature.presence(inputs))
         if has_agreement(self.extras):
-            # For posts with their own image, this has a mean near 0 and a deviation near 1.
-            standard_agreement = (agreement(self.extras, inputs).unsqueeze(1) - 0.1) * 20
-            parts.append(standard_agreement * (has_text & has_image))
+            parts.append(standard_agreement(self.extras, inputs))
         return torch.cat(parts, 1)
+
+    def _read_images(self, grid: Tensor, has_image: Tensor, words: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
+        """In training on a batch, the posts without an image skip this costliest part."""
+        if torch.compiler.is_exporting() or has_image.all():
+            return self._read_image(grid, words, mask)
+        rows = has_image[:, 0].nonzero()[:, 0]
+        results = self._read_image(grid[rows], words[rows], mask[rows])
+        return tuple(each.new_zeros(len(mask), each.shape[1]).index_copy(0, rows, each) for each in results)
 
     def _standardised(self, inputs: Inputs, name: str) -> Tensor:
         return self.scales[name](inputs[name])

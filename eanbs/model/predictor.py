@@ -11,6 +11,7 @@ from eanbs.config import Model
 from eanbs.hashing import hash_file
 from eanbs.model.blocks import look_up
 from eanbs.model.familiarity import Familiarity
+from eanbs.model.features import text_first
 from eanbs.model.linear import NgramModel, VectorModel, case_numbers
 from eanbs.model.network import Eanbs, Inputs, Sizes
 from eanbs.post import CASES, Modality
@@ -24,6 +25,8 @@ class Blueprint(BaseModel):
     networks: list[Sizes]
     modalities: list[Modality]
     """Those that enough training posts had. Another is ignored."""
+    image_beside_text: bool = True
+    """Otherwise an image is read only in a post without a text."""
     policy: Policy
 
 
@@ -58,6 +61,8 @@ class Predictor(nn.Module):
     def forward(self, inputs: Inputs) -> Tensor:  # → p_fake (B,)
         unknown = {"text", "image"}.difference(self.blueprint.modalities)
         inputs = inputs | {f"{name}_mask": inputs[f"{name}_mask"] * 0 for name in unknown}
+        if not self.blueprint.image_beside_text:
+            inputs = text_first(inputs)
         networks = torch.stack([network(inputs) for network in self.networks]).mean(0)
         opinions = torch.stack([networks, *(model(inputs) for model in self.linear)], 1)
         return self.combine(opinions, self.familiarity(inputs), case_numbers(inputs))

@@ -19,7 +19,7 @@ def match_day(day: Day, release: Release) -> tuple[Path, int]:
     """Return the file of a day's matches, and the number of posts that seem to make a checked claim."""
     day.require_scored_as_read()
     path = day.workspace.matches / f"{day.name}.parquet"
-    return path, match_snapshot(day.posts, day.workspace.index, path, bundle=release.bundle)
+    return path, match_snapshot(day.posts, day.workspace.index, path, scorer=day.scorer(release))
 
 
 def add_day_to_desk(day: Day, release: Release) -> int:

@@ -11,13 +11,13 @@ from eanbs.config import Params
 from eanbs.curation.folds import is_learnt
 from eanbs.curation.posts import load_posts_and_feed
 from eanbs.curation.shards import Shards
-from eanbs.encoders.runtime import PARITY
 from eanbs.errors import EanbsError
 from eanbs.evaluation.learnt import copies_of_learnt
 from eanbs.evaluation.measuring import measure_bundle, score_curated
 from eanbs.hashing import hash_file
 from eanbs.metrics import Metrics
 from eanbs.operations.releases import Release, Releases
+from eanbs.runtime import PARITY
 from eanbs.scoring.scorer import Scorer
 from eanbs.training import baselines
 from eanbs.workspace import Workspace

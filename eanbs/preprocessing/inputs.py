@@ -4,12 +4,10 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xxhash
 from cachetools import LRUCache, cached
-from numpy.typing import NDArray
 from PIL import Image
 from tokenizers import Tokenizer
 
@@ -19,9 +17,7 @@ from eanbs.preprocessing.picture_words import WordReader, stored_models, with_wo
 from eanbs.preprocessing.pixels import PixelFormat
 from eanbs.preprocessing.text import Cleaning, clean
 from eanbs.preprocessing.tokens import WORDS, TokenFormat
-
-Arrays = dict[str, NDArray[Any]]
-"""Inputs or outputs of a graph, by name."""
+from eanbs.runtime import Arrays
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ class Preprocessor:
     def __init__(self, folder: Path, format: InputFormat) -> None:
         self.format = format
         self._folder = folder
-        self.word_reader = WordReader(stored_models(folder)) if format.reads_words else None
+        self._word_reader = WordReader(stored_models(folder)) if format.reads_words else None
         self._tokenizers: dict[TokenFormat, Tokenizer] = {}
         self._loading = threading.Lock()
 
@@ -81,7 +77,8 @@ class Preprocessor:
         return clean(text, self.format.cleaning)
 
     def text_with_words(self, text: str, image: bytes) -> str:
-        return with_words(text, self.word_reader.read(image)) if self.word_reader else text
+        """Join the words in a picture to a text, as `model.onnx` takes it. They are read in full precision."""
+        return with_words(text, self._word_reader.read(image)) if self._word_reader else text
 
     def decode(self, content: bytes) -> Image.Image:
         return decode(content, self.format.decoded_side)

@@ -1,11 +1,10 @@
 """Read the words in a picture, with RapidOCR."""
 
-import shutil
 import threading
 from importlib import resources
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -14,9 +13,15 @@ from eanbs.hashing import hash_file
 from eanbs.preprocessing.images import with_decoded
 from eanbs.preprocessing.text import MAX_CHARACTERS
 from eanbs.preprocessing.wordiness import is_mostly_words
+from eanbs.runtime import Device, Graph, LoadGraph, graph_path
 from eanbs.source_code import code_hash
 
+if TYPE_CHECKING:
+    from eanbs.preprocessing.ocr import Ocr
+
 _MODELS = {"Det": "PP-OCRv6_det_small.onnx", "Rec": "PP-OCRv6_rec_small.onnx"}
+GRAPHS = {"Det": "ocr.det", "Rec": "ocr.rec"}
+"""The names under which a folder holds the network that finds lines, and the one that reads them."""
 _PIXELS = 640 * 480
 _MAX_SIDE = 1600
 DECODED_SIDE = 640
@@ -38,25 +43,20 @@ def installed_models() -> dict[str, Path]:
 
 
 def stored_models(folder: Path) -> dict[str, Path]:
-    return {step: folder / f"ocr.{step.lower()}.onnx" for step in _MODELS}
-
-
-def store_models(folder: Path) -> list[Path]:
-    """Copy the networks into a bundle or an index, which then no longer depends on those that are installed."""
-    return list(map(shutil.copyfile, installed_models().values(), stored_models(folder).values()))
+    return {step: graph_path(folder, name) for step, name in GRAPHS.items()}
 
 
 class WordReader:
-    def __init__(self, models: dict[str, Path]) -> None:
-        self._models = models
-        self._ocr: Any = None
+    def __init__(self, models: dict[str, Path], device: Device = "cpu", load_graph: LoadGraph = Graph) -> None:
+        self._models, self._device, self._load_graph = models, device, load_graph
+        self._ocr: Ocr | None = None
         self._loading = threading.Lock()
 
     @property
     def identity(self) -> str:
         """Name all that decides the words of a picture."""
-        code = code_hash(__name__, is_mostly_words.__module__)
-        return " ".join([*map(hash_file, self._models.values()), version("rapidocr"), code])
+        code = code_hash(__name__, f"{__package__}.ocr", is_mostly_words.__module__)
+        return " ".join([*map(hash_file, self._models.values()), self._device, version("rapidocr"), code])
 
     def read(self, content: bytes | Image.Image) -> str:
         """Return the words of a picture that is mostly words, and otherwise nothing."""
@@ -64,31 +64,23 @@ class WordReader:
 
     def read_wordy(self, image: Image.Image) -> str:
         """Read a picture that has passed `is_mostly_words`."""
-        from rapidocr.main import RapidOCRError  # It is slow to import, and most pictures never get here.
-
         ocr = self._load()
-        try:
-            lines, _ = ocr.detect_and_crop(_shrunk_bgr(image), {})
-            result = ocr.recognize_txt(_first_lines(lines))
-        except RapidOCRError:  # This is how it says that it found no words.
-            return ""
-        return _trusted_words(result.txts, result.scores)
+        return _trusted_words([ocr.read_line(line) for line in _first_lines(ocr.find_lines(_shrunk_bgr(image)))])
 
-    def _load(self) -> Any:
+    def try_out(self) -> None:
+        """Run both networks, since a GPU shows only then that it cannot."""
+        blank = np.zeros((64, 128, 3), np.uint8)
+        self._load().find_lines(blank)
+        self._load().read_line(blank)
+
+    def _load(self) -> "Ocr":
+        from eanbs.preprocessing.ocr import Ocr  # RapidOCR is slow to import, and most pictures never get here.
+
         with self._loading:
             if self._ocr is None:
-                from rapidocr import RapidOCR
-
-                settings = {f"{step}.model_path": str(path) for step, path in self._models.items()} | {
-                    "Global.log_level": "error",
-                    "Det.limit_type": "max",
-                    "Det.limit_side_len": _MAX_SIDE,
-                    "Rec.rec_batch_num": 1,  # A batch is padded to its longest line, which a CPU pays for.
-                    "Rec.rec_img_shape": [3, 48, 96],
-                    "EngineConfig.onnxruntime.intra_op_num_threads": 1,
-                }
-                self._ocr = RapidOCR(params=settings)
-        return self._ocr
+                finder, reader = (self._load_graph(self._models[step], self._device) for step in ("Det", "Rec"))
+                self._ocr = Ocr(finder, reader, _MAX_SIDE, pads=self._device == "cuda")
+            return self._ocr
 
 
 def _shrunk_bgr(image: Image.Image) -> np.ndarray:
@@ -102,14 +94,14 @@ def _first_lines(lines: list[np.ndarray]) -> list[np.ndarray]:
     return lines[: max(1, int(np.sum(lengths.cumsum() <= _MAX_LENGTH)))]
 
 
-def _trusted_words(lines: tuple[str, ...], confidences: tuple[float, ...]) -> str:
+def _trusted_words(readings: list[tuple[str, float]]) -> str:
     """Keep the lines that were read with confidence, unless most were not, as happens with an unknown script."""
     # Of such a script it may read only the spaces and the punctuation, and be sure of those.
     trusted = [
         line
-        for line, confidence in zip(lines, confidences, strict=True)
+        for line, confidence in readings
         if confidence >= _MIN_CONFIDENCE and 2 * sum(map(str.isalnum, line)) > len(line)
     ]
     words = " ".join(trusted)
-    is_legible = 2 * len(words) >= len(" ".join(lines)) and len(words.encode()) >= _MIN_LETTERS
+    is_legible = 2 * len(words) >= len(" ".join(line for line, _ in readings)) and len(words.encode()) >= _MIN_LETTERS
     return words if is_legible else ""

@@ -10,9 +10,9 @@ from typing import Any, Literal, TypeVar, cast
 
 from eanbs.bundle import Manifest, model_id
 from eanbs.encoders.folder import EncoderFolder
-from eanbs.encoders.runtime import start_on
 from eanbs.errors import EanbsError
 from eanbs.post import ImageContent, Post, batched, case_of
+from eanbs.runtime import start_on
 from eanbs.scoring.engine import WINDOW, Engine, Outcome, Sharing
 from eanbs.scoring.fit import FitCheck, marks_of
 from eanbs.scoring.why import suspicious_words
@@ -35,7 +35,7 @@ class Score:
     verdict: Verdict
     status: Status
     agreement: float | None
-    """The cosine of the image and the text. It is None without both, or if the encoders share no space."""
+    """The cosine of the image and the text. It is None unless both of SigLIP 2's towers have run."""
     image_problem: str | None
     """Why a named image was not used."""
     model: str
@@ -53,6 +53,7 @@ class Detector:
     def __init__(self, folder: Path, manifest: Manifest, engine: Engine, fake_share: float | None) -> None:
         self.manifest, self.model, self._engine = manifest, model_id(folder), engine
         self.encoders, self.device, self.precision = engine.encoders, engine.encoders.device, engine.encoders.precision
+        self.examiner = engine.examiner
         self.fake_share, self.thresholds = expected_share(fake_share), manifest.policy.thresholds(fake_share)
         self.poor_fit: str | None = None
         """While the verdicts are withheld, this says why."""
@@ -78,7 +79,8 @@ class Detector:
         manifest.verify(folder)
         stored = EncoderFolder(folder, manifest)
         device = "cpu" if (device, precision) == ("auto", "int8") else device
-        return cls(folder, manifest, start_on(device, lambda each: Engine(stored, each, precision, shares)), fake_share)
+        engine = start_on(device, lambda each: Engine(stored, each, precision, shares, manifest.image_beside_text))
+        return cls(folder, manifest, engine, fake_share)
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
         """Score one post. `image` is a path, a file's bytes or a Pillow image. Of a list, the first usable counts."""
@@ -152,7 +154,7 @@ class Detector:
         reason = self.manifest.policy.reason(case, p_fake, thresholds) if verdict == "review" else None
         if familiar is False:
             verdict, reason = "review", "unfamiliar"
-        agreement = outcome.outputs.get("agreement") if status == "ok" else None
+        agreement = outcome.outputs.get("agreement") if status == "ok" and self.manifest.image_beside_text else None
         return Score(p_fake, verdict, status, agreement, problem, self.model, familiar, reason)
 
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Literal
 from weakref import WeakValueDictionary
@@ -13,12 +14,11 @@ import numpy as np
 from eanbs.cache import DiskCache, MemoryCache
 from eanbs.encoders.encoder import Encoder, runners_for
 from eanbs.encoders.folder import EncoderFolder
-from eanbs.encoders.runtime import Device
 from eanbs.media.examiner import Examiner
 from eanbs.post import ImageContent, ImageProblem, Modality, Post, batched, first_usable, one_ahead
 from eanbs.preprocessing.images import CORES
-from eanbs.preprocessing.inputs import Arrays
 from eanbs.preprocessing.picture_words import with_words
+from eanbs.runtime import Arrays, Device
 
 WINDOW = 256
 """This many posts are sorted into batches together."""
@@ -64,12 +64,17 @@ _Window = list[tuple[Post, Future[_Picture | ImageProblem | None] | None]]
 
 
 class Engine:
-    def __init__(self, folder: EncoderFolder, device: Device, precision: str, shares: Sharing) -> None:
-        memory, self._preprocessor = MemoryCache(), folder.preprocessor
-        self._examiner = Examiner.of(folder, memory if shares == "nothing" else DiskCache(), shares == "stills")
+    def __init__(
+        self, folder: EncoderFolder, device: Device, precision: str, shares: Sharing, image_beside_text: bool
+    ) -> None:
+        memory, self._preprocessor, self._image_beside_text = MemoryCache(), folder.preprocessor, image_beside_text
         self.encoders = folder.load(
             folder.contents.encoders, device, precision, DiskCache() if shares == "features" else memory
         )
+        reader = folder.word_reader(device, self.encoders.precision)
+        if reader and device == "cuda":
+            reader.try_out()
+        self.examiner = Examiner.of(folder, memory if shares == "nothing" else DiskCache(), shares == "stills", reader)
         self._head = folder.graph("head", device)
         self._no_text, self._no_image = self._zeros("text"), self._zeros("image")
         self._pictures: WeakValueDictionary[str, _Picture] = WeakValueDictionary()
@@ -94,15 +99,18 @@ class Engine:
 
     def _start(self, posts: list[Post], decoders: Executor) -> _Window:
         return [
-            (post, decoders.submit(first_usable, post.images, self._open) if post.images else None) for post in posts
+            (post, decoders.submit(first_usable, post.images, partial(self._open, post)) if post.images else None)
+            for post in posts
         ]
 
-    def _open(self, content: ImageContent) -> _Picture:
+    def _open(self, post: Post, content: ImageContent) -> _Picture:
         """Look at an image, and make the encoders' inputs from the same pixels. Raises `UnusableImage`."""
-        with self._examiner.open(content) as file:
-            if picture := self._pictures.get(file.key):
+        with self.examiner.open(content) as file:
+            picture = _Picture(file.key, self.examiner.look_at(file).words)
+            if not self._image_beside_text and self._cleaned(post, picture):
                 return picture
-            picture = _Picture(file.key, self._examiner.look_at(file).words)
+            if under_way := self._pictures.get(file.key):
+                return under_way
             for name, encoder in self._encoders("image").items():
                 if known := encoder.known(file.key):
                     picture.features |= known
@@ -111,13 +119,13 @@ class Engine:
             self._pictures[file.key] = picture
             return picture
 
+    def _cleaned(self, post: Post, picture: _Picture | None) -> str:
+        return self._preprocessor.clean(with_words(post.text, picture.words if picture else ""))
+
     def _finish(self, window: _Window) -> list[Outcome]:
         images = [opening and opening.result() for _, opening in window]
         pictures = [image if isinstance(image, _Picture) else None for image in images]
-        cleaned = [
-            self._preprocessor.clean(with_words(post.text, picture.words if picture else ""))
-            for (post, _), picture in zip(window, pictures, strict=True)
-        ]
+        cleaned = [self._cleaned(post, picture) for (post, _), picture in zip(window, pictures, strict=True)]
         with self._lock, runners_for(self.encoders.device) as runners:
             outputs = self._run_head(self._encode(cleaned, pictures, runners), runners)
         return [
@@ -131,18 +139,20 @@ class Engine:
         ]
 
     def _encode(self, cleaned: list[str], pictures: list[_Picture | None], runners: Executor) -> list[_EncodedPost]:
-        by_key = {picture.key: picture for picture in pictures if picture}
+        waiting = [picture for picture in pictures if picture and picture.inputs]
         of_texts: dict[str, Arrays] = {text: {} for text in cleaned if text}
         image_runs = [
-            encoder.encode({key: each.inputs[name] for key, each in by_key.items() if name in each.inputs}, runners)
+            encoder.encode({each.key: each.inputs[name] for each in waiting if name in each.inputs}, runners)
             for name, encoder in self._encoders("image").items()
         ]
         text_runs = [encoder.encode_texts(of_texts, runners) for encoder in self._encoders("text").values()]
+        of_images: dict[str, Arrays] = {picture.key: {} for picture in waiting}
         for key, outputs in chain(*image_runs):
-            by_key[key].features |= outputs
+            of_images[key] |= outputs
         for text, outputs in chain(*text_runs):
             of_texts[text] |= outputs
-        for picture in by_key.values():
+        for picture in waiting:
+            picture.features |= of_images[picture.key]
             picture.inputs = {}
         return [
             _EncodedPost(text, of_texts.get(text), picture.features if picture else None)
@@ -160,7 +170,7 @@ class Engine:
     def _run_head_batch(self, posts: list[_EncodedPost]) -> list[dict[str, float]]:
         inputs = self._preprocessor.head_inputs(
             [post.cleaned for post in posts],
-            has_image=[post.image_features is not None for post in posts],
+            has_image=[bool(post.image_features) for post in posts],
             ngrams="ngram_ids" in self._head.inputs,
         )
         inputs |= _stack([post.text_features or self._no_text for post in posts])

@@ -19,7 +19,7 @@ from eanbs.training.baselines import LINEAR_SAMPLE
 from eanbs.training.dataset import Dataset
 from eanbs.training.ridge import Ridge
 
-_PENALTY = 3.0
+FAMILIAR_PENALTY = 3.0
 """The ridge penalty for a familiar story."""
 _EVENNESS = 20.0
 """The pull of a blend towards equal weights. Held-out posts are few, and the opinions much alike."""
@@ -41,7 +41,7 @@ def fit_linear(training: Dataset, new_story: NewStorySettings) -> nn.ModuleList:
     """Fit the n-gram model, the ridge regression for a familiar story, and the one for a new story."""
     ridge = Ridge(training)
     return nn.ModuleList(
-        [fit_ngrams(training), ridge.solve(_PENALTY), ridge.solve(new_story.penalty, new_story.within_events)]
+        [fit_ngrams(training), ridge.solve(FAMILIAR_PENALTY), ridge.solve(new_story.penalty, new_story.within_events)]
     )
 
 

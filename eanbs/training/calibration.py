@@ -44,6 +44,9 @@ def calibrate(predictor: Predictor, folds: Sequence[TrainedFold], new_story: New
         predictor.policy.held_out[case] = _tally(posts)
         predictor.policy.familiar[case] = _tally(posts.filter("familiar"))
         scored.append(posts.filter(~pl.col("is_feed")).select(_HELD_OUT.names()))
+    if not predictor.blueprint.image_beside_text:  # A post with both is scored as its text alone.
+        for tallies in (predictor.policy.held_out, predictor.policy.familiar):
+            tallies["both"] = tallies["text"]
     return pl.concat(scored)
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from eanbs.encoders.contents import Origin
-from eanbs.encoders.runtime import Precision
 from eanbs.model.features import Feature
 from eanbs.preprocessing.inputs import InputFormat
+from eanbs.runtime import Precision
 
 WORD_WIDTH = 128
 
@@ -15,6 +15,7 @@ WORD_WIDTH = 128
 class Description(BaseModel):
     format: InputFormat
     encoders: dict[str, Origin]
+    operations: dict[str, float]
     precision: Precision
     features: tuple[Feature, ...]
 

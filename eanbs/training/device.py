@@ -4,7 +4,7 @@ import os
 from functools import cache
 from typing import TYPE_CHECKING
 
-from eanbs.encoders.runtime import Device, NoCuda, start_on
+from eanbs.runtime import Device, NoCuda, start_on
 
 if TYPE_CHECKING:
     import torch

@@ -18,9 +18,9 @@ from eanbs.encoders.table import EncoderRow
 from eanbs.errors import EanbsError
 from eanbs.files import scratch_folder
 from eanbs.model.features import Feature
-from eanbs.preprocessing.inputs import Arrays
 from eanbs.preprocessing.text import clean
 from eanbs.preprocessing.tokens import WORDS
+from eanbs.runtime import Arrays
 from eanbs.training.description import WORD_WIDTH, Description
 from eanbs.training.encoding import encoding_with
 from eanbs.workspace import Summary, Workspace
@@ -55,9 +55,13 @@ def run(workspace: Workspace, params: Params) -> Summary:
     if params.model.embeddings == "encoder":
         np.save(folder / "word_table.npy", _word_table(pretrained[0]), allow_pickle=False)
     device, precision = encoding.encoders.device, encoding.encoders.precision
-    Description(format=contents.inputs, encoders=contents.encoders, precision=precision, features=tuple(features)).save(
-        folder
-    )
+    Description(
+        format=contents.inputs,
+        encoders=contents.encoders,
+        operations=contents.operations,
+        precision=precision,
+        features=tuple(features),
+    ).save(folder)
     return {"texts": len(keys["text"]) - 1, "images": len(keys["image"]) - 1, "device": device, "precision": precision}
 
 

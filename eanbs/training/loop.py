@@ -63,7 +63,7 @@ def fit(
         network.train()
         totals = {"label": 0.0, "event": 0.0}
         for rows in torch.randperm(len(training)).split(settings.batch_size):
-            inputs = hide_modalities(training.inputs(rows.numpy(), device), settings.hide_modality)
+            inputs = training.shown(hide_modalities(training.inputs(rows.numpy(), device), settings.hide_modality))
             losses = network.losses(inputs, labels[rows].to(device), events[rows].to(device))
             loss = torch.stack(list(losses.values())).sum()
             _require_finite(loss.item(), number)

@@ -16,14 +16,13 @@ from eanbs.curation.folds import post_weights
 from eanbs.metrics import Estimate, Interval
 from eanbs.model.familiarity import Familiarity
 from eanbs.post import Modality
-from eanbs.training.baselines import LINEAR_SAMPLE
-from eanbs.training.blend import NewStorySettings, fit_ngrams
+from eanbs.training.blend import NewStorySettings
 from eanbs.training.dataset import Dataset
 from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.loop import SideBySide, make_repeatable, predict
 from eanbs.training.one_fold import train_network
 from eanbs.training.ridge import Ridge
-from eanbs.training.stories import Story, hold_out_stories
+from eanbs.training.stories import Method, Story
 from eanbs.verdicts import Tally, fit_thresholds
 
 log = logging.getLogger(__name__)
@@ -41,9 +40,10 @@ class Study:
     trusts_pictures: bool = False
 
 
-def study_new_stories(dataset: Dataset, modalities: Sequence[Modality], params: Params) -> Study:
-    """Choose the settings for a new story, and say how well they do. `dataset` has no test post."""
-    method, stories = hold_out_stories(dataset.head(LINEAR_SAMPLE))
+def study_new_stories(
+    method: Method, stories: Sequence[Story], modalities: Sequence[Modality], params: Params
+) -> Study:
+    """Choose the settings for a new story, and say how well they do."""
     if not stories:
         return Study()
     log.info(
@@ -84,10 +84,10 @@ def choose_settings(trials: Sequence[dict[NewStorySettings, float]]) -> NewStory
 def _try_each_setting(story: Story, ridge: Ridge) -> dict[NewStorySettings, float]:
     """Return the held-out story's AUC under each setting, from the linear models alone."""
     choices = list(product(_PENALTIES, (False, True)))
-    models = SideBySide([fit_ngrams(story.training), *(ridge.solve(*choice) for choice in choices)])
-    by_ngrams, *by_each_ridge = predict(models, story.held_out.without_regions()).T
+    models = SideBySide([ridge.solve(*choice) for choice in choices])
+    by_each_ridge = predict(models, story.held_out.without_regions(), ngrams=False).T
     return {
-        NewStorySettings(*choice, weight): _auc(story.held_out, by_vectors + weight * by_ngrams)
+        NewStorySettings(*choice, weight): _auc(story.held_out, by_vectors + weight * story.by_ngrams)
         for choice, by_vectors in zip(choices, by_each_ridge, strict=True)
         for weight in _NGRAM_WEIGHTS
     }

@@ -10,7 +10,7 @@ from eanbs.config import Params
 from eanbs.curation.folds import is_new_to
 from eanbs.model.familiarity import Familiarity
 from eanbs.model.network import Eanbs, Sizes
-from eanbs.post import CASES, Case, Modality
+from eanbs.post import CASES, MODALITIES, Case, Modality
 from eanbs.training.blend import NewStorySettings, fit_linear
 from eanbs.training.dataset import Dataset
 from eanbs.training.device import training_device
@@ -46,7 +46,7 @@ def train_fold(
     together = SideBySide([network, *linear, familiarity]).to(training_device())
     new_posts = held_out.where(is_new_to(training.posts))
     results = {}
-    for case in _trained_cases(modalities, params):
+    for case in _trained_cases(training, modalities, params):
         if len(shown := new_posts.only(case)):
             answers = predict(together, shown)
             logits, margin = answers[:, :-1], answers[:, -1]
@@ -54,8 +54,9 @@ def train_fold(
     return TrainedFold(network.cpu(), sizes, linear.cpu(), familiarity.cpu(), epochs, results)
 
 
-def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[Case]:
+def _trained_cases(training: Dataset, modalities: Sequence[Modality], params: Params) -> Sequence[Case]:
     """List the cases that training shows the model. A post of any other case gets the verdict `review`."""
     if len(modalities) == 1:
         return modalities
-    return CASES if params.train.hide_modality else ["both"]
+    cases = CASES if training.image_beside_text else MODALITIES
+    return cases if params.train.hide_modality else cases[:1]

@@ -12,8 +12,18 @@ from eanbs.post import CASES
 from eanbs.training.dataset import Dataset
 from eanbs.training.initial_state import find_events, moments_of
 
-_LOGITS_PER_UNIT = 6.0
+LOGITS_PER_UNIT = 6.0
 """This brings a regression on labels of 0 and 1 to about the scale of a logit."""
+
+
+@torch.no_grad()
+def unfitted_model(training: Dataset) -> VectorModel:
+    """Make a model that knows the features' scales, and nothing else."""
+    model = VectorModel(list(training.features))
+    for feature in model.features:
+        scale = model.scales[feature.name]
+        scale.mean[:], scale.deviation[:] = moments_of(training, feature)  # type: ignore[operator]
+    return model
 
 
 class Ridge:
@@ -24,13 +34,10 @@ class Ridge:
 
     @torch.no_grad()
     def __init__(self, training: Dataset) -> None:
-        self._unfitted = model = VectorModel(list(training.features))
-        for feature in model.features:
-            scale = model.scales[feature.name]
-            scale.mean[:], scale.deviation[:] = moments_of(training, feature)  # type: ignore[operator]
+        self._unfitted = model = unfitted_model(training)
         weights = torch.tensor(post_weights(training.posts), dtype=torch.float32)
         labels = torch.tensor(training.labels, dtype=torch.float32)
-        targets = (labels - weights @ labels / weights.sum()) * _LOGITS_PER_UNIT
+        targets = (labels - weights @ labels / weights.sum()) * LOGITS_PER_UNIT
         _, events = torch.tensor(find_events(training, seed=0)).unique(return_inverse=True)
 
         width = model.coefficients.shape[1]

@@ -12,6 +12,7 @@ from eanbs.config import Params
 from eanbs.curation.folds import assign_folds, fewest_groups, is_learnt
 from eanbs.model.predictor import Blueprint, Predictor
 from eanbs.post import MODALITIES, Modality
+from eanbs.training.baselines import LINEAR_SAMPLE
 from eanbs.training.blend import NewStorySettings, fit_linear
 from eanbs.training.calibration import calibrate, clearable_share
 from eanbs.training.dataset import Dataset, has
@@ -21,6 +22,8 @@ from eanbs.training.loop import make_repeatable
 from eanbs.training.new_story import study_new_stories
 from eanbs.training.one_fold import TrainedFold, train_fold
 from eanbs.training.record import FIRST_FOLD, TrainingRecord
+from eanbs.training.stories import hold_out_stories
+from eanbs.training.worth import weigh_encoders, with_chosen_encoders
 from eanbs.verdicts import Policy
 from eanbs.workspace import Summary, Workspace
 
@@ -37,13 +40,16 @@ def run(workspace: Workspace, params: Params) -> Summary:
     if len(modalities) == 1:
         log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
         dataset = dataset.where(~pl.col("is_feed") | has(modalities[0])).hiding_all_but(modalities[0])
-    learnt = dataset.where(is_learnt(params))
 
-    study = study_new_stories(dataset.labelled(), modalities, params)
+    method, stories = hold_out_stories(dataset.labelled().head(LINEAR_SAMPLE))
+    worths = weigh_encoders(dataset, stories, modalities, params)
+    dataset = with_chosen_encoders(dataset, worths, params)
+    learnt = dataset.where(is_learnt(params))
+    study = study_new_stories(method, [story.seen_as(dataset) for story in stories], modalities, params)
     new_story, estimate = study.settings, study.estimate
     make_repeatable(params.seed)
     folds = _train_folds(dataset, modalities, new_story, params)
-    predictor = _join_folds(folds, modalities, params)
+    predictor = _join_folds(folds, modalities, dataset.image_beside_text, params)
     predictor.familiarity = fit_familiarity(learnt.labelled(), modalities)
     if params.model.blend:
         predictor.linear = fit_linear(learnt, new_story)
@@ -54,7 +60,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     predictor.save(workspace.model)
     _first_fold_alone(folds[0], predictor, params).save(workspace.model / FIRST_FOLD)
     # The cases come with `both` first, so a post's first score is that of the case in which it came.
-    TrainingRecord(held_out.unique("key", keep="first", maintain_order=True), estimate).save(workspace.model)
+    TrainingRecord(held_out.unique("key", keep="first", maintain_order=True), estimate, worths).save(workspace.model)
     history = [{"network": number, **asdict(epoch)} for number, fold in enumerate(folds, 1) for epoch in fold.epochs]
     pl.DataFrame(history).with_row_index("step", 1).write_csv(workspace.loss)
     return {
@@ -62,6 +68,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "feed_posts": len(learnt) - len(labelled),
         "networks": len(folds),
         "held_out_auc": {case: _auc(posts) for (case,), posts in held_out.group_by("case", maintain_order=True)},
+        "encoders": {worth.name: worth.runs for worth in worths},
         "new_event_auc": estimate and estimate.auc,
         **({"new_story": asdict(new_story)} if params.model.blend else {}),
         "device": training_device().type,
@@ -86,17 +93,27 @@ def _train_folds(
     return folds
 
 
-def _join_folds(folds: Sequence[TrainedFold], modalities: list[Modality], params: Params) -> Predictor:
+def _join_folds(
+    folds: Sequence[TrainedFold], modalities: list[Modality], image_beside_text: bool, params: Params
+) -> Predictor:
     """Make a predictor of every fold's network. Its other parts have yet to be fitted."""
     policy = Policy(precision=params.train.verdict_precision, held_out={})
     sizes = [fold.sizes for fold in folds]
-    predictor = Predictor(Blueprint(model=params.model, networks=sizes, modalities=modalities, policy=policy))
+    predictor = Predictor(
+        Blueprint(
+            model=params.model,
+            networks=sizes,
+            modalities=modalities,
+            image_beside_text=image_beside_text,
+            policy=policy,
+        )
+    )
     predictor.networks = nn.ModuleList(fold.network for fold in folds)
     return predictor
 
 
 def _first_fold_alone(fold: TrainedFold, whole: Predictor, params: Params) -> Predictor:
-    predictor = _join_folds([fold], whole.blueprint.modalities, params)
+    predictor = _join_folds([fold], whole.blueprint.modalities, whole.blueprint.image_beside_text, params)
     predictor.linear, predictor.familiarity = fold.linear, fold.familiarity
     predictor.weights, predictor.bias = whole.weights, whole.bias
     return predictor

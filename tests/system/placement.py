@@ -53,7 +53,7 @@ def copies_to_and_from_the_host(graphs):
 
 def gpu_graphs(bundle):
     """List a bundle's graphs, but for those that are only ever run on the CPU."""
-    return sorted(path for path in bundle.glob("*.onnx") if not re.search(r"int8|^copies|^ocr", path.name))
+    return sorted(path for path in bundle.glob("*.onnx") if not re.search(r"int8|^copies", path.name))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from eanbs.compare.plan import Model, Plan, Trial
 from eanbs.compare.probes import probe_events
 from eanbs.compare.tables import Table
 from eanbs.config import Params
-from eanbs.evaluation.measures import PER_CLASS, measure, resample
+from eanbs.measures import PER_CLASS, measure, resample
 from eanbs.metrics import Measures
 from tests.helpers import build, text_posts, write_table
 

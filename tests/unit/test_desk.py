@@ -194,6 +194,24 @@ def test_a_failed_addition_leaves_the_desk_as_it_was(add, monkeypatch):
     assert card_of(add(("new", TWO, "mirror.png")), "new")["claims"][0]["same_picture"]
 
 
+def test_the_saved_search_may_lack_the_last_pictures(add, monkeypatch):
+    monkeypatch.setattr("eanbs.copies.index._UNSAVED", 1)
+    saved = (path := add(("first", ONE, "b.png")).desk.folder / "pictures.faiss").read_bytes()
+    monkeypatch.setattr("eanbs.copies.index._UNSAVED", 10)
+    mark(add(("old", ONE, "a.png")), "Ana", "fake", "old")
+    assert card_of(add(("new", TWO, "mirror.png")), "new")["claims"][0]["same_picture"]
+    assert path.read_bytes() == saved
+
+
+def test_an_addition_reads_only_the_wordings_that_may_be_its_copies(add, monkeypatch):
+    rng, read, search = random.Random(0), [], claims.TextSearch
+    texts = ["".join(rng.choices("abcdefghijklmnop ", k=120)) for _ in range(50)]
+    add(*((f"old{at}", text, "") for at, text in enumerate(texts)))
+    monkeypatch.setattr(claims, "TextSearch", lambda *given: (read.extend(map(len, given[1:])), search(*given))[1])
+    assert ids_of(card_of(add(("new", f"{texts[7]} wow", "")), "new")) == [["new", "old7"]]
+    assert read == [1]
+
+
 def test_a_folder_of_other_files_and_too_many_posts_are_refused(add, tmp_path, monkeypatch):
     (tmp_path / "desk").mkdir()
     (tmp_path / "desk/notes.txt").touch()

@@ -16,8 +16,8 @@ from eanbs.config import Params
 from eanbs.curation.posts import raw_post
 from eanbs.curation.shards import Shards
 from eanbs.encoders.pretrained import find_copy_encoder
-from eanbs.encoders.runtime import Graph
 from eanbs.model.predictor import Predictor
+from eanbs.runtime import Graph
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import Description
 from eanbs.training.loop import predict

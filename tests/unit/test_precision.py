@@ -6,13 +6,15 @@ import onnx
 import polars as pl
 import pytest
 
-from eanbs import Detector, EanbsError
+from eanbs import Detector, EanbsError, runtime
 from eanbs.bundle import Manifest
-from eanbs.encoders import folder, runtime
+from eanbs.encoders import folder
 from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs_export.bundle import variants
 from eanbs_export.bundle.variants import judge
+from eanbs_export.encoders import exporting
+from tests import screenshots
 from tests.helpers import break_int8, encoded, picture, run_stages
 
 
@@ -81,6 +83,38 @@ def test_full_precision_is_refused_too_if_the_model_is_not_right_at_it(scratch, 
         Detector.load(scratch.bundle, "cpu", "fp32")
 
 
+def test_an_encoder_that_moves_the_scores_costs_only_its_own_variant(scratch, monkeypatch):
+    encode = variants._Trial._encode
+
+    def with_a_bad_caption(trial, name, precision):
+        outputs = encode(trial, name, precision)
+        return {key: a * np.nan for key, a in outputs.items()} if (name, precision) == ("caption", "fp16") else outputs
+
+    monkeypatch.setattr(variants._Trial, "_encode", with_a_bad_caption)
+    run_stages(scratch, "export", "export")
+    assert sorted(path.name for path in scratch.bundle.glob("*.fp16.onnx")) == ["image.fp16.onnx", "text.fp16.onnx"]
+    assert Detector.load(scratch.bundle, "cpu", "fp16").predict("OMG", picture(0)).status == "ok"
+
+
+def test_a_layer_that_int8_ruins_stays_in_full_precision(tmp_path):
+    """The input's first channel is large only in the probes, so a scale from the samples cuts it off."""
+    rng = np.random.default_rng(0)
+    kernels = {f"w{at}": np.eye(8, dtype="f")[:, :, None, None] for at in range(6)}
+    kernels["w0"] = kernels["w0"] * np.array([0.01, *[1] * 7], "f")[:, None, None, None]
+    nodes = [onnx.helper.make_node("Conv", [f"x{at}", f"w{at}"], [f"x{at + 1}"], f"layer{at}") for at in range(6)]
+    ends = [[onnx.helper.make_tensor_value_info(name, 1, [1, 8, 4, 4])] for name in ("x0", "x6")]
+    graph = onnx.helper.make_graph(nodes, "g", *ends, [onnx.numpy_helper.from_array(a, b) for b, a in kernels.items()])
+    source, path = tmp_path / "g.onnx", tmp_path / "g.int8.onnx"
+    onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 21)], ir_version=10), source)
+    samples = [{"x0": rng.uniform(size=(1, 8, 4, 4)).astype("f")} for _ in range(3)]
+    probes = {"x0": samples[0]["x0"] * np.array([100, *[0.1] * 7], "f")[:, None, None]}
+    probes |= runtime.Graph(source, "cpu").run(probes)
+
+    exporting._write_close_int8(source, path, samples, probes)
+    layers = [node.op_type for node in onnx.load(path).graph.node if "Conv" in node.op_type]
+    assert layers == ["Conv", *["QLinearConv"] * 5]
+
+
 @pytest.fixture
 def bundle(trained, tmp_path):
     return shutil.copytree(trained.bundle, tmp_path / "bundle")
@@ -140,6 +174,13 @@ def test_a_gpu_gets_few_shapes_and_padding_changes_no_score(trained, detector, s
     np.testing.assert_allclose(p_fake(padded, some_posts), p_fake(detector, some_posts), atol=1e-5)
     assert {shape[0] for shape in pretend_gpu[1]} <= {1, 4, 16, 64}
     assert all(shape[1] % 16 == 0 for shape in pretend_gpu[1] if len(shape) == 2)
+
+
+def test_a_gpu_reads_words_in_few_shapes(trained, pretend_gpu):
+    examiner, claim = Detector.load(trained.bundle, "cuda").examiner, "The harbour bridge has collapsed"
+    pretend_gpu[1].clear()
+    assert all(claim in examiner.look(encoded(look(claim))).words for look in screenshots.LOOKS)
+    assert {side for shape in pretend_gpu[1] for side in shape[2:]} <= {48, 192, 256, 384, 512, 768, 1024, 1536}
 
 
 def test_a_gpu_that_cannot_run_a_graph_is_found_out_at_load(trained, pretend_gpu, caplog):

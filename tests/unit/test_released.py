@@ -77,6 +77,15 @@ def test_a_released_desk_and_release_know_a_copy_of_their_pictures_even_if_one_i
     assert claim["seen"]["picture"]
 
 
+def test_a_released_desk_knows_a_copy_of_its_texts(tmp_path):
+    folder = unpack("format2", tmp_path)
+    with closing(sqlite3.connect(folder / "queue/posts.sqlite")) as db:
+        claim, text = db.execute("SELECT id, text FROM items WHERE id = claim ORDER BY length(text) DESC").fetchone()
+    table = write_table(tmp_path / "new.csv", [{"id": "new", "text": f"{text} wow"}])
+    board = desks.add(table, folder / "queue", (folder / BUNDLES[0]).resolve())
+    assert board.db.execute("SELECT claim FROM items ORDER BY id DESC").fetchone()[0] == claim
+
+
 def assert_pinned_matches(folder):
     match_file(Source(path=str(folder / "feed/posts.jsonl")), folder / "index", str(folder / "now.jsonl"))
     now, pinned = (pl.read_ndjson(folder / name) for name in ("now.jsonl", "matches.jsonl"))

@@ -15,9 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from eanbs import Detector, EanbsError
+from eanbs import Detector, EanbsError, runtime
 from eanbs.config import Source
-from eanbs.encoders import runtime
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.scorer import Scorer
 from eanbs.sources.reader import FOR_SCORING, Reader

@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from eanbs import EanbsError
 from eanbs.config import Params
 from eanbs.curation.folds import assign_folds, post_weights
-from eanbs.evaluation.measures import measure
+from eanbs.measures import measure
 from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.training.blend import fit_blend
 from eanbs.training.dataset import Dataset

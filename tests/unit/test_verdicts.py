@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 from eanbs import EanbsError
-from eanbs.evaluation.measures import calibration_error, interval, resample
 from eanbs.evaluation.summary import conclude
+from eanbs.measures import calibration_error, interval, resample
 from eanbs.metrics import Interval
 from eanbs.post import CASES
 from eanbs.preprocessing.ngrams import ngram_ids

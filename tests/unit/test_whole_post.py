@@ -7,13 +7,15 @@ from fractions import Fraction
 import polars as pl
 import pytest
 
+from eanbs.bundle import Manifest
 from eanbs.config import Params
 from eanbs.curation.posts import load_posts
 from eanbs.demo import invent_text
 from eanbs.desk import adding
+from eanbs.encoders.folder import EncoderFolder
 from eanbs.preprocessing import video
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.preprocessing.picture_words import WordReader, installed_models
+from eanbs.preprocessing.picture_words import WordReader
 from tests import desks, screenshots
 from tests.clips import clip, scenes
 from tests.edits import EDITS
@@ -24,9 +26,10 @@ CLAIM = "The harbour bridge has collapsed and officials hide it"
 OTHER = "The harbour library opens early on Mondays from now on"
 
 
-@pytest.fixture(scope="module")
-def reader():
-    return WordReader(installed_models())
+@pytest.fixture(scope="module", params=["fp32", "int8"])
+def reader(request, trained):
+    assert (trained.bundle / "ocr.rec.int8.onnx").exists()
+    return EncoderFolder(trained.bundle, Manifest.load(trained.bundle)).word_reader("cpu", request.param)
 
 
 @pytest.mark.parametrize("look", screenshots.LOOKS)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from eanbs.encoders.runtime import graph_path
 from eanbs.model.features import Inputs, agreement, has_agreement
 from eanbs.model.predictor import Predictor
+from eanbs.runtime import graph_path
 from eanbs_export.encoders.graphs import write_graph
 
 

@@ -9,10 +9,10 @@ import torch
 
 from eanbs.curation.posts import raw_post, texts_with_words
 from eanbs.curation.shards import Shards
-from eanbs.encoders.runtime import PARITY, Graph
 from eanbs.errors import EanbsError
 from eanbs.model.predictor import Predictor
 from eanbs.post import Modality
+from eanbs.runtime import PARITY, Graph
 from eanbs.scoring.detector import Detector
 from eanbs.training.dataset import Dataset, has
 

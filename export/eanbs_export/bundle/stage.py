@@ -16,12 +16,12 @@ from eanbs.curation.shards import Shards
 from eanbs.encoders.contents import Contents
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.pretrained import find_copy_encoder, find_encoders
-from eanbs.encoders.runtime import graph_path, remove_graphs
 from eanbs.errors import EanbsError
 from eanbs.evaluation.workspace_report import report_on_test_split
 from eanbs.files import replacing
 from eanbs.hashing import hash_file
 from eanbs.model.predictor import Predictor, weights_revision
+from eanbs.runtime import graph_path, remove_graphs
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import Description
@@ -43,11 +43,12 @@ def run(workspace: Workspace, params: Params) -> Summary:
 
 
 def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary:
-    dataset, predictor = Dataset.open(workspace), Predictor.load(workspace.model)
-    contents = _store_encoders(bundle, workspace, params)
+    predictor = Predictor.load(workspace.model)
+    read = {feature.name for feature in predictor.features}
+    dataset, contents = Dataset.open(workspace).with_features(read), _store_encoders(bundle, workspace, params, read)
     log.info("Exporting the head")
     example = dataset.inputs(np.arange(4), torch.device("cpu"), ngrams=True)
-    write_head(predictor, example | {"regions": example["regions"].float()}, bundle)
+    write_head(predictor, example | {name: example[name].float() for name in read}, bundle)
     fuse([graph_path(bundle, name) for name in (*contents.encoders, "head")], bundle / "model.onnx")
     held_out = dataset.posts.filter(is_held_out(params))
     manifest = Manifest(
@@ -55,6 +56,7 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         data_revision=hash_file(workspace.splits),
         weights_revision=weights_revision(workspace.model),
         modalities=predictor.blueprint.modalities,
+        image_beside_text=predictor.blueprint.image_beside_text,
         policy=predictor.policy,
         thresholds=predictor.policy.thresholds(),
         profile=profile(held_out.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows()),
@@ -80,13 +82,14 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
     }
 
 
-def _store_encoders(bundle: Path, workspace: Workspace, params: Params) -> Contents:
-    """Store the very weights that computed the features and embedded the labelled posts' stills."""
+def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: set[str]) -> Contents:
+    """Store the very weights that computed the features in `read`, and that embedded the labelled posts' stills."""
     description = Description.load(workspace.features)
     revisions = {name: origin.revision for name, origin in description.encoders.items()}
     encoders = find_encoders(params, workspace.root, revisions)
     if {encoder.row.name: encoder.weights.revision for encoder in encoders} != revisions:
         raise EanbsError("An encoder has changed since the features were computed. Run the whole pipeline again.")
+    encoders = [encoder for encoder in encoders if read.intersection(encoder.row.outputs)]
     encoders.append(find_copy_encoder(params, workspace.root, copy_encoder_revision(workspace)))
     filter = quality_filter(params.quality, workspace.root)
     return store_encoders(bundle, encoders, description.format.cleaning, filter, description.format.reads_words)

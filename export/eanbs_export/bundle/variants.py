@@ -5,7 +5,8 @@ All of this runs on the CPU, so that an export never depends on a GPU's driver.
 """
 
 import logging
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -15,11 +16,10 @@ from eanbs.curation.shards import Shards
 from eanbs.encoders.contents import Variant
 from eanbs.encoders.encoder import runners_for
 from eanbs.encoders.folder import EncoderFolder, FailedProbes
-from eanbs.encoders.runtime import Precision
-from eanbs.evaluation.measures import leads, measure
+from eanbs.measures import leads, measure
 from eanbs.model.predictor import Predictor
 from eanbs.post import MODALITIES
-from eanbs.preprocessing.inputs import Arrays
+from eanbs.runtime import Arrays, Precision, remove_graphs
 from eanbs.training.dataset import Dataset, has, row_column
 from eanbs.training.description import Description
 from eanbs.training.encoding import Encoding
@@ -37,6 +37,7 @@ JUDGED_POSTS: dict[Precision, int] = {"int8": 192, "fp32": 48, "fp16": 12}
 
 
 def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace) -> dict[Precision, Variant]:
+    """Judge each precision. An encoder that fails by itself loses its graph for it, and spares the others."""
     predictor, shards = Predictor.load(workspace.model / FIRST_FOLD), Shards(workspace.images)
     keys = TrainingRecord.load(workspace.model).held_out.filter(fold=0)["key"]
     unseen = dataset.posts.filter(pl.col("key").is_in(keys.implode()))
@@ -46,14 +47,50 @@ def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace
         variant, posts = bundle.contents.variant(precision), replace(dataset, posts=unseen.head(count))
         if variant.shipped and precision != learnt and len(posts):
             log.info("Checking %s on the CPU, on %d held-out posts", precision, len(posts))
-            try:
-                p_fake = predict(predictor, _with_outputs(posts, _encode(bundle, precision, posts, shards)))
-            except FailedProbes:  # The graphs came from a cache that another kind of processor filled.
-                p_fake = np.full(len(posts), np.nan, np.float32)
-            judged = judge(posts.labels, predict(predictor, posts), p_fake)
+            judged = _Trial(bundle, predictor, posts, shards).judge_together(precision)
             variant = judged.model_copy(update={"probe_errors": variant.probe_errors})
         variants[precision] = variant
     return variants
+
+
+@dataclass(frozen=True)
+class _Trial:
+    bundle: EncoderFolder
+    predictor: Predictor
+    posts: Dataset
+    shards: Shards
+
+    def judge_together(self, precision: Precision) -> Variant:
+        outputs = {name: self._encode(name, precision) for name in self.bundle.contents.encoders}
+        if (whole := self._judge(outputs.values())).shipped or precision == "fp32":
+            return whole
+        refused = [name for name, own in outputs.items() if not self._judge([own]).shipped]
+        if len(refused) in (0, len(outputs)):
+            return whole
+        for name in refused:
+            log.warning("The %s encoder moves the scores too far at %s, and runs in full precision.", name, precision)
+            outputs[name] = self._encode(name, "fp32")
+            remove_graphs(self.bundle.path, precision, name)
+        return self._judge(outputs.values())
+
+    def _judge(self, outputs: Collection[Arrays | None]) -> Variant:
+        """Judge some encoders' outputs, beside the other features as the model learnt them."""
+        if None in outputs:
+            return Variant(shipped=False, mean_difference=1)
+        changed = _with_outputs(self.posts, {name: rows for each in outputs if each for name, rows in each.items()})
+        return judge(self.posts.labels, predict(self.predictor, self.posts), predict(self.predictor, changed))
+
+    def _encode(self, name: str, precision: Precision) -> Arrays | None:
+        """Return an encoder's outputs with a row for each post, unless it fails its probes."""
+        try:
+            encoders = self.bundle.load([name], "cpu", precision, DiskCache())
+        except FailedProbes:  # The graph came from a cache that another kind of processor filled.
+            return None
+        column = "cleaned" if encoders.by_name[name].modality == "text" else "image"
+        keys = self.posts.posts[column].fill_null("").to_list()
+        with runners_for("cpu") as runners:
+            rows = list(Encoding(encoders, runners).encode(name, keys, self.shards.content))
+        return {output: np.stack([row[output] for row in rows]) for output in rows[0]}
 
 
 def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray) -> Variant:
@@ -69,21 +106,12 @@ def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray) -> Varia
     return Variant(shipped=shipped, mean_difference=difference, mean_shift=shift, auc_loss=loss)
 
 
-def _encode(bundle: EncoderFolder, precision: Precision, posts: Dataset, shards: Shards) -> Arrays:
-    """Return each of the encoders' outputs, with a row for each post."""
-    encoders = bundle.load(bundle.contents.encoders, "cpu", precision, DiskCache())
-    outputs: Arrays = {}
-    with runners_for("cpu") as runners:
-        for name, encoder in encoders.by_name.items():
-            keys = posts.posts["cleaned" if encoder.modality == "text" else "image"].fill_null("").to_list()
-            rows = list(Encoding(encoders, runners).encode(name, keys, shards.content))
-            outputs |= {output: np.stack([row[output] for row in rows]) for output in rows[0]}
-    return outputs
-
-
 def _with_outputs(posts: Dataset, outputs: Arrays) -> Dataset:
-    """Give the posts other features, which come with a row for each post."""
+    """Give the posts some other features, which come with a row for each post."""
+    features = {}
+    for feature, stored in posts.features.items():
+        learnt = stored[posts.posts[row_column(feature.modality)].to_numpy()]
+        features[feature] = np.concatenate([stored[:1], outputs.get(feature.name, learnt)])
     own_row = pl.int_range(1, pl.len() + 1)
     rows = {row_column(modality): pl.when(has(modality)).then(own_row).otherwise(0) for modality in MODALITIES}
-    features = {each: np.concatenate([stored[:1], outputs[each.name]]) for each, stored in posts.features.items()}
     return replace(posts, posts=posts.posts.with_columns(**rows), features=features)

@@ -7,37 +7,42 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from eanbs.encoders import probes
 from eanbs.encoders.bert import MeanOfTokens
+from eanbs.encoders.contents import Exported
 from eanbs.encoders.loading import load_tokenizer
 from eanbs.encoders.narrow import round_to_half
 from eanbs.encoders.pretrained import Pretrained
-from eanbs.encoders.runtime import PARITY, Graph, Precision, graph_path, remove_graphs
 from eanbs.encoders.table import COPY_ENCODER, EncoderRow
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.inputs import Arrays, InputFormat, Preprocessor
+from eanbs.preprocessing.inputs import InputFormat, Preprocessor
 from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.runtime import PARITY, Arrays, Graph, Precision, graph_path, remove_graphs
 from eanbs_export.encoders.fp16 import write_fp16
 from eanbs_export.encoders.graphs import write_graph
-from eanbs_export.encoders.int8 import write_int8
+from eanbs_export.encoders.int8 import stretches, write_int8
 from eanbs_export.encoders.samples import sample_inputs
 
 log = logging.getLogger(__name__)
 
 MAX_ERROR = 0.4
 """An encoder gets no graph for a precision at which an output is further than this from fp32 on the probes."""
+_STRETCHES = 6
 
 
-def export_encoder(encoder: Pretrained, folder: Path) -> dict[Precision, dict[str, float]]:
-    """Write an encoder's graphs, tokenizer and probes. Return each lower precision that it has, with its errors."""
+def export_encoder(encoder: Pretrained, folder: Path) -> Exported:
+    """Write an encoder's graphs, tokenizer and probes."""
     row, format = encoder.row, encoder.row.preprocessing
     network = pkgutil.resolve_name(row.loader)(encoder.weights).requires_grad_(False).eval()
     round_to_half(network)
     if isinstance(format, TokenFormat):
         load_tokenizer(encoder.weights, format, encoder.max_tokens).save(str(folder / format.tokenizer_file))
     preprocessor = Preprocessor(folder, InputFormat("light", {}))
-    own_probes = _with_outputs(network, row, preprocessor.inputs_for(format, probes.TEXTS, probes.probe_images()))
+    with FlopCounterMode(display=False) as counter:
+        own_probes = _with_outputs(network, row, preprocessor.inputs_for(format, probes.TEXTS, probes.probe_images()))
+    operations = counter.get_total_flops() / len(probes.TEXTS)
     np.savez(probes.probes_path(folder, row.name), allow_pickle=False, **own_probes)
 
     path, samples = graph_path(folder, row.name), sample_inputs(preprocessor, format)
@@ -46,10 +51,10 @@ def export_encoder(encoder: Pretrained, folder: Path) -> dict[Precision, dict[st
     # The last sample is a batch of another size than the probes, and a text of another length.
     _require_parity(path, [own_probes, _with_outputs(network, row, samples[-1])])
     if row == COPY_ENCODER:
-        return {}
-    write_int8(path, graph_path(folder, row.name, "int8"), samples)
+        return Exported(operations=operations, errors={})
+    _write_close_int8(path, graph_path(folder, row.name, "int8"), samples, own_probes)
     write_fp16(path, graph_path(folder, row.name, "fp16"))
-    return _keep_close_variants(folder, row.name, own_probes)
+    return Exported(operations=operations, errors=_keep_close_variants(folder, row.name, own_probes))
 
 
 def _with_outputs(network: nn.Module, row: EncoderRow, inputs: Arrays) -> Arrays:
@@ -62,6 +67,25 @@ def _require_parity(path: Path, batches: list[Arrays]) -> None:
     error = np.max([[*probes.relative_errors(graph, batch).values()] for batch in batches])
     if not error <= PARITY:
         raise EanbsError(f"Export failed: {path.name} differs from PyTorch by {error:.1e}, over {PARITY:.0e}.")
+
+
+def _write_close_int8(source: Path, path: Path, samples: list[Arrays], own_probes: Arrays) -> None:
+    """Write the int8 graph. If it strays too far, its most sensitive layers stay in full precision, up to half."""
+
+    def error_with(exact: list[str]) -> float:
+        write_int8(source, path, samples, exact)
+        return float(
+            np.nan_to_num([*probes.relative_errors(Graph(path, "cpu"), own_probes).values()], nan=np.inf).max()
+        )
+
+    if error_with([]) <= MAX_ERROR:
+        return
+    log.info("Looking for the layers of %s that int8 harms most", source.name)
+    exact: list[str] = []
+    for stretch in sorted(stretches(source, _STRETCHES), key=error_with)[: _STRETCHES // 2]:
+        exact += stretch
+        if error_with(exact) <= MAX_ERROR:
+            return
 
 
 def _keep_close_variants(folder: Path, name: str, own_probes: Arrays) -> dict[Precision, dict[str, float]]:

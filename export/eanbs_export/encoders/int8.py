@@ -2,7 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,8 +13,7 @@ import onnx
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
-from eanbs.encoders.runtime import Graph
-from eanbs.preprocessing.inputs import Arrays
+from eanbs.runtime import Arrays, Graph
 from eanbs_export.encoders.rewriting import Rewrite
 
 _LARGEST_WEIGHT = 63
@@ -25,13 +25,20 @@ _BOUNDED = ("LayerNormalization", "Reshape")
 _LOWEST_GELU = 0.17
 
 
-def write_int8(source: Path, path: Path, samples: Sequence[Arrays]) -> None:
-    """Write a graph's int8 variant. `samples` show how large the activations get."""
+def write_int8(source: Path, path: Path, samples: Sequence[Arrays], exact: Collection[str] = ()) -> None:
+    """Write a graph's int8 variant, but for the nodes named in `exact`. `samples` show how large activations get."""
     rewrite = Rewrite(source)
     if _linear_layers(rewrite):
-        _Transformer(rewrite, _channel_peaks(source, samples)).write(path)
+        _Transformer(rewrite, _channel_peaks(source, samples)).write(path, exact)
     else:
-        _quantise_convolutions(source, path, samples)
+        _quantise_convolutions(source, path, samples, exact)
+
+
+def stretches(source: Path, count: int) -> list[list[str]]:
+    """Part a graph into stretches of about equal length, and name the nodes of each."""
+    rewrite = Rewrite(source)
+    names = [node.name for node in rewrite.graph.node if node.output[0] not in rewrite.widened]
+    return [part.tolist() for part in np.array_split(names, count)]
 
 
 def _linear_layers(rewrite: Rewrite) -> dict[str, list[onnx.NodeProto]]:
@@ -85,11 +92,12 @@ class _Transformer:
         self._zero = rewrite.constant("int8/zero", np.array(128, np.uint8))
         self._written: set[str] = set()
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, exact: Collection[str]) -> None:
         for node in self._rewrite.graph.node:
             if node.output[0] in self._written:
                 continue
-            if node.op_type == "MatMul" and node in self._layers.get(node.input[0], ()):
+            layers = self._layers.get(node.input[0], []) if node.op_type == "MatMul" else []
+            if node in layers and layers[0].name not in exact:
                 self._write_layers(node.input[0])
             elif node.op_type == "Gelu":  # onnxruntime has the exact function faster than its approximation by tanh.
                 self._rewrite.add("Gelu", [node.input[0]], node.output[0])
@@ -150,7 +158,7 @@ def _floored(values: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.maximum(values, max(0.25 * float(np.median(values)), 1e-6))
 
 
-def _quantise_convolutions(source: Path, path: Path, samples: Sequence[Arrays]) -> None:
+def _quantise_convolutions(source: Path, path: Path, samples: Sequence[Arrays], exact: Collection[str]) -> None:
     """Quantise with fixed scales, which suit convolutional networks, since those have no outlying channels."""
 
     class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -159,20 +167,27 @@ def _quantise_convolutions(source: Path, path: Path, samples: Sequence[Arrays]) 
         def get_next(self) -> Arrays | None:
             return next(self.remaining, None)
 
-    logging.disable(logging.WARNING)  # It advises on the root logger.
+    with TemporaryDirectory() as folder, quietly():
+        onnx.save(with_plain_weights(source), whole := Path(folder) / "whole.onnx")  # It writes beside its input.
+        quantization.quantize_static(
+            whole,
+            path,
+            Samples(),
+            quantization.QuantFormat.QOperator,
+            per_channel=True,
+            reduce_range=True,  # As for _LARGEST_WEIGHT.
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            nodes_to_exclude=list(exact),
+        )
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence onnxruntime's quantiser, which gives advice on the root logger."""
+    logging.disable(logging.WARNING)
     try:
-        with TemporaryDirectory() as folder:
-            onnx.save(with_plain_weights(source), whole := Path(folder) / "whole.onnx")  # It writes beside its input.
-            quantization.quantize_static(
-                whole,
-                path,
-                Samples(),
-                quantization.QuantFormat.QOperator,
-                per_channel=True,
-                reduce_range=True,  # As for _LARGEST_WEIGHT.
-                activation_type=quantization.QuantType.QUInt8,
-                weight_type=quantization.QuantType.QInt8,
-            )
+        yield
     finally:
         logging.disable(logging.NOTSET)
 

@@ -9,11 +9,10 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from eanbs.encoders.pretrained import Pretrained
-from eanbs.encoders.runtime import Device, Graph, gpu_present
 from eanbs.encoders.weights import find_weights
 from eanbs.errors import EanbsError
 from eanbs.preprocessing.images import CORES
-from eanbs.preprocessing.inputs import Arrays
+from eanbs.runtime import Arrays, Device, Graph, gpu_present
 from eanbs_export.encoders.storing import store_encoders
 
 if TYPE_CHECKING:
@@ -38,6 +37,7 @@ class _RemoteGraph:
 
     def __init__(self, client: "Client", encoder: Pretrained, file: str, device: Device) -> None:
         self._client, self._graph = client, (encoder, file, device)
+        self.metadata: dict[str, str] = {}
         self.inputs, self.shapes = client.submit(_describe, *self._graph, pure=False).result()
 
     def run(self, arrays: Arrays) -> Arrays:

@@ -1,26 +1,27 @@
 """Put encoders' files into a folder: from the per-user cache, or by exporting them if it lacks them."""
 
-import json
 import logging
+import shutil
 from collections.abc import Collection, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
 from eanbs.cache import DiskCache
 from eanbs.config import Quality
 from eanbs.encoders import probes
-from eanbs.encoders.contents import Contents, Variant
+from eanbs.encoders.contents import Contents, Exported, Variant
 from eanbs.encoders.pretrained import Pretrained
-from eanbs.encoders.runtime import Precision, remove_graphs
 from eanbs.encoders.table import COPY_ENCODER
 from eanbs.files import scratch_folder
 from eanbs.hashing import digest, hash_file
 from eanbs.preprocessing.inputs import InputFormat
-from eanbs.preprocessing.picture_words import store_models
+from eanbs.preprocessing.picture_words import GRAPHS, installed_models, stored_models
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.text import Cleaning
+from eanbs.runtime import Precision, graph_path, remove_graphs
 from eanbs.source_code import code_hash
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ _EXPORTING = (
     probes.__name__,
 )
 """These modules decide an encoder's files, together with its loader."""
-_ERRORS = "errors.json"
+_EXPORTED = "exported.json"
 _USUAL_FILTER = QualityFilter(Quality().min_side)
 
 
@@ -45,11 +46,13 @@ def store_encoders(
     precisions: Collection[Precision] = ("int8", "fp16"),
 ) -> Contents:
     """Write the encoders' graphs at fp32 and at `precisions`, with their tokenizers and probes, and describe them."""
-    files = store_models(folder) if reads_words else []
+    files = _store_word_reader(folder, "int8" in precisions) if reads_words else []
     variants: dict[Precision, Variant] = {}
+    operations = {}
     for encoder in encoders:
         with scratch_folder(folder / ".encoder.part") as own:
-            errors = _fetch_or_export(encoder, own)
+            exported = _fetch_or_export(encoder, own)
+            errors, operations[encoder.row.name] = exported.errors, exported.operations
             for precision in errors.keys() - {*precisions}:
                 remove_graphs(own, precision)
             for precision in sorted(errors.keys() & {*precisions}):
@@ -62,10 +65,29 @@ def store_encoders(
         ),
         quality_filter=quality_filter,
         encoders={name: each.origin for name, each in of_the_model.items()},
+        operations=operations,
         copy_encoder=next((each.origin for each in encoders if each.row == COPY_ENCODER), None),
         variants=variants,
         files={path.name: hash_file(path) for path in sorted(files)},
     )
+
+
+def _store_word_reader(folder: Path, with_int8: bool) -> list[Path]:
+    """Copy the networks into a bundle or an index, which then no longer depends on those that are installed."""
+    files = list(map(shutil.copyfile, installed_models().values(), stored_models(folder).values()))
+    if not with_int8:
+        return files
+    source, path = (graph_path(folder, GRAPHS["Rec"], precision) for precision in ("fp32", "int8"))
+    cache, code = DiskCache(), code_hash(f"{__package__}.word_reader")
+    key = digest(f"{hash_file(source)} {onnxruntime.__version__} {code}".encode())
+    if known := cache.get(key):
+        path.write_bytes(known["graph"].tobytes())
+    else:
+        from eanbs_export.encoders.word_reader import write_int8_reader  # The quantiser is slow to import.
+
+        write_int8_reader(source, path)
+        cache.set(key, {"graph": np.fromfile(path, np.uint8)})
+    return [*files, path]
 
 
 def identity_of(encoder: Pretrained) -> str:
@@ -74,15 +96,14 @@ def identity_of(encoder: Pretrained) -> str:
     return digest(f"{encoder.row} {encoder.weights.revision} {encoder.max_tokens} {libraries} {code}".encode())
 
 
-def _fetch_or_export(encoder: Pretrained, folder: Path) -> dict[Precision, dict[str, float]]:
-    """Return each lower precision that the encoder has, with its errors on the probes."""
+def _fetch_or_export(encoder: Pretrained, folder: Path) -> Exported:
     cache, key = DiskCache(), identity_of(encoder)
     if not cache.get_files(key, folder):
         from eanbs_export.encoders.exporting import export_encoder  # It brings torch, which is slow to import.
 
         log.info("Exporting the %s encoder, which is done once", encoder.row.name)
-        (folder / _ERRORS).write_text(json.dumps(export_encoder(encoder, folder)))
+        (folder / _EXPORTED).write_text(export_encoder(encoder, folder).model_dump_json())
         cache.set_files(key, folder)
-    errors = json.loads((folder / _ERRORS).read_bytes())
-    (folder / _ERRORS).unlink()
-    return errors
+    exported = Exported.model_validate_json((folder / _EXPORTED).read_bytes())
+    (folder / _EXPORTED).unlink()
+    return exported

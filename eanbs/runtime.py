@@ -4,15 +4,17 @@ import ctypes
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar, get_args
+from typing import Any, Literal, Protocol, TypeVar, get_args
 
 import onnxruntime as ort
+from numpy.typing import NDArray
 
 from eanbs.errors import EanbsError, Option
-from eanbs.preprocessing.inputs import Arrays
 
 log = logging.getLogger(__name__)
 
+Arrays = dict[str, NDArray[Any]]
+"""Inputs or outputs of a graph, by name."""
 Device = Literal["cpu", "cuda"]
 Precision = Literal["fp32", "fp16", "int8"]
 """The type of number in which the encoders compute."""
@@ -29,9 +31,9 @@ def graph_path(folder: Path, name: str, precision: Precision = "fp32") -> Path:
     return folder / (f"{name}.onnx" if precision == "fp32" else f"{name}.{precision}.onnx")
 
 
-def remove_graphs(folder: Path, precision: Precision) -> None:
+def remove_graphs(folder: Path, precision: Precision, name: str = "*") -> None:
     """Remove the files of a lower precision. Those of fp32 stay in any case, since the others share their weights."""
-    for path in folder.glob(f"*.{precision}.*"):
+    for path in folder.glob(f"{name}.{precision}.*"):
         path.unlink()
 
 
@@ -76,9 +78,13 @@ class Runnable(Protocol):
     inputs: list[str]
     shapes: dict[str, list[int]]
     """The shape of each output for one post."""
+    metadata: dict[str, str]
     likes_large_batches: bool
 
     def run(self, arrays: Arrays) -> Arrays: ...
+
+
+LoadGraph = Callable[[Path, Device], Runnable]
 
 
 class Graph:
@@ -101,6 +107,7 @@ class Graph:
         self._session.disable_fallback()
         self.inputs = [each.name for each in self._session.get_inputs()]
         self.shapes = {each.name: each.shape[1:] for each in self._session.get_outputs()}
+        self.metadata = self._session.get_modelmeta().custom_metadata_map
         self.likes_large_batches = False
 
     def run(self, arrays: Arrays) -> Arrays:

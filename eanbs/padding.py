@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eanbs.encoders.runtime import Runnable
-from eanbs.preprocessing.inputs import Arrays
+from eanbs.runtime import Arrays, Runnable
 
 _BATCH_SIZES = (1, 4, 16, 64, 128)
 _TOKENS = (32, 64, 128, 256, 512)
@@ -18,7 +17,8 @@ _NGRAMS = (256, 1024, 4096)
 class Padded:
     def __init__(self, graph: Runnable, max_tokens: int) -> None:
         self._graph, self._max_tokens = graph, max_tokens
-        self.inputs, self.shapes, self.likes_large_batches = graph.inputs, graph.shapes, True
+        self.inputs, self.shapes, self.metadata = graph.inputs, graph.shapes, graph.metadata
+        self.likes_large_batches = True
 
     def run(self, arrays: Arrays) -> Arrays:
         outputs = self._graph.run(_pad({name: arrays[name] for name in self.inputs}, self._max_tokens))
@@ -32,12 +32,13 @@ def _pad(arrays: Arrays, max_tokens: int) -> Arrays:
     padded = {}
     for name, array in arrays.items():
         if name in lengths:
-            array = np.pad(array, [(0, 0), (0, _gap(array.shape[1], lengths[name]))])
-        if missing_rows := _gap(len(array), _BATCH_SIZES):
+            array = np.pad(array, [(0, 0), (0, gap(array.shape[1], lengths[name]))])
+        if missing_rows := gap(len(array), _BATCH_SIZES):
             array = np.concatenate([array, array[-1:].repeat(missing_rows, axis=0)])
         padded[name] = array
     return padded
 
 
-def _gap(size: int, choices: Sequence[int]) -> int:
+def gap(size: int, choices: Sequence[int]) -> int:
+    """Return how far a size lies under the next of some choices. Past the last, nothing is padded."""
     return next((choice - size for choice in choices if choice >= size), 0)
