@@ -1,136 +1,161 @@
-"""The scorer beside the fastest ways in which a careful user would run the same encoders.
+"""The scorer beside the fastest ways in which a careful user would run the same encoders, from files to scores.
 
 python -m benchmarks.peers DATA WORKSPACE DIR
 
-Each way gets 64 PHEME posts without repeats, already decoded and tokenised, and uses every core. It is timed with one
-post and with eight at a time, and its better rate counts. Ours is timed from the files to the scores.
+WORKSPACE has the default recipe on PHEME. A copy of it is trained with `model.all_encoders`, and each peer runs the
+encoders of that copy inside our scorer. So all have the same decoding, reading of words, batches and head.
 OpenVINO is tried if it and NNCF are installed, which they are not by default.
 """
 
 import importlib.util
 import os
 import pkgutil
+import shutil
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import onnxruntime
+import polars as pl
 import torch
 from onnxruntime.quantization import quantize_dynamic
+from sklearn.metrics import roc_auc_score
 
-from benchmarks.measure import sample_posts
+from benchmarks.measure import BIN, measure
 from eanbs import Detector
 from eanbs.bundle import Manifest
-from eanbs.config import Params, Source
+from eanbs.config import Params
+from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.pretrained import find_encoders
-from eanbs.encoders.probes import relative_errors
-from eanbs.post import batched
 from eanbs.preprocessing.images import CORES
-from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.runtime import Graph, graph_path
+from eanbs.runtime import Graph
+from eanbs.scoring.engine import Engine
+from eanbs.workspace import Workspace
 from eanbs_export.encoders.int8 import with_plain_weights
+from tests.helpers import change
 
-POSTS = 64
-
-
-def pytorch(encoders, number_type):
-    def loaded(row, weights):
-        network = pkgutil.resolve_name(row.loader)(weights).requires_grad_(False).eval()
-
-        def run(arrays):
-            with torch.autocast("cpu", torch.bfloat16, enabled=number_type == torch.bfloat16):
-                results = network(*(torch.from_numpy(arrays[name]) for name in row.preprocessing.input_names))
-            return {name: result.float().numpy() for name, result in zip(row.outputs, results, strict=True)}
-
-        return run
-
-    return [loaded(encoder.row, encoder.weights) for encoder in encoders]
+POSTS = 256
+CALIBRATION_POSTS = 16
 
 
-def stock_onnxruntime(paths):
-    for path in paths:
-        if not (quantised := path.with_suffix(".dynamic.onnx")).exists():
-            # The quantised product fails on a stack of matrices, of which SigLIP 2's pooling has a small one.
-            graph = onnx.load(path).graph
-            stacks = {tensor.name for tensor in graph.initializer if len(tensor.dims) > 2}
-            skipped = [node.name for node in graph.node if stacks.intersection(node.input)]
-            quantize_dynamic(
-                path, quantised, op_types_to_quantize=["MatMul"], per_channel=True, nodes_to_exclude=skipped
-            )
-    return [Graph(path.with_suffix(".dynamic.onnx"), "cpu").run for path in paths]
+class PeerFolder(EncoderFolder):
+    """A bundle whose encoders a peer runs, however far from fp32 it strays."""
+
+    def __init__(self, bundle, graphs):
+        super().__init__(bundle, Manifest.load(bundle))
+        self.graphs = graphs
+
+    def _graph_that_passes(self, name, *_):
+        return self.graphs[name]
 
 
-def openvino(paths, samples):
-    """With samples, the graphs are quantised by NNCF. Without, OpenVINO takes bf16 where the processor has it."""
+def pytorch(encoder, number_type):
+    row = encoder.row
+    network = pkgutil.resolve_name(row.loader)(encoder.weights).requires_grad_(False).eval().to(number_type)
+
+    def run(arrays):
+        tensors = (torch.from_numpy(arrays[name]) for name in row.preprocessing.input_names)
+        results = network(*(each.to(number_type) if each.is_floating_point() else each for each in tensors))
+        return {name: result.float().numpy() for name, result in zip(row.outputs, results, strict=True)}
+
+    return run
+
+
+def stock_onnxruntime(path):
+    if not (quantised := path.with_suffix(".dynamic.onnx")).exists():
+        # The quantised product fails on a stack of matrices, of which SigLIP 2's pooling has a small one.
+        graph = onnx.load(path).graph
+        stacks = {tensor.name for tensor in graph.initializer if len(tensor.dims) > 2}
+        skipped = [node.name for node in graph.node if stacks.intersection(node.input)]
+        quantize_dynamic(path, quantised, op_types_to_quantize=["MatMul"], per_channel=True, nodes_to_exclude=skipped)
+    return Graph(quantised, "cpu").run
+
+
+def openvino(path, samples):
+    """With samples, the graph is quantised by NNCF. Without, OpenVINO takes bf16 where the processor has it."""
     # Its telemetry is off where this variable is set. The module is hidden too, so that nothing could send.
     os.environ["CI"], sys.modules["openvino_telemetry"] = "true", None
     import nncf
     import openvino
 
-    def compiled(path):
-        model = openvino.Core().read_model(path)
-        names = [each.any_name for each in model.inputs]
-        if samples:
-            data = nncf.Dataset([{name: each[name] for name in names} for each in samples])
-            model = nncf.quantize(model, data, model_type=nncf.ModelType.TRANSFORMER, subset_size=len(samples))
-        network = openvino.compile_model(model, "CPU", {"NUM_STREAMS": CORES})
+    model = openvino.Core().read_model(path)
+    names = [each.any_name for each in model.inputs]
+    if samples:
+        data = nncf.Dataset([{name: each[name] for name in names} for each in samples])
+        model = nncf.quantize(model, data, model_type=nncf.ModelType.TRANSFORMER, subset_size=len(samples))
+    network = openvino.compile_model(model, "CPU", {"NUM_STREAMS": CORES})
 
-        def run(arrays):
-            outputs = network.create_infer_request().infer({name: arrays[name] for name in names})
-            return {port.any_name: values for port, values in outputs.items()}
+    def run(arrays):
+        outputs = network.create_infer_request().infer({name: arrays[name] for name in names})
+        return {port.any_name: values for port, values in outputs.items()}
 
-        return run
-
-    return list(map(compiled, paths))
+    return run
 
 
-def rate(graphs, batches):
-    with ThreadPoolExecutor(CORES) as pool:
-        began = time.perf_counter()
-        list(pool.map(lambda arrays: [graph(arrays) for graph in graphs], batches))
-    return POSTS / (time.perf_counter() - began)
+def with_all_encoders(workspace, folder):
+    if not folder.exists():
+        shutil.copytree(workspace.root, folder, symlinks=True, ignore=shutil.ignore_patterns("releases"))
+        change(Workspace(folder), {"model.all_encoders": True})
+    measure(BIN / "eanbs", "run", folder)
+    return Workspace(folder)
 
 
-def main(data, workspace, folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    bundle = workspace / "bundle"
-    preprocessor = Preprocessor(bundle, Manifest.load(bundle).inputs)
-    encoders = find_encoders(Params.load(workspace / "params.yaml"), workspace)
-    posts = (
-        sample_posts(Source(path=str(data / "pheme/posts.csv")), POSTS, distinct=True).select("text", "image").rows()
-    )
+def posts_of(data, workspace, split):
+    """Return a split's posts, with no text and no picture twice."""
+    ids = pl.read_parquet(workspace.splits).filter(split=split).select("id", "label")
+    posts = ids.join(pl.read_csv(data / "pheme/posts.csv", infer_schema=False), on="id", maintain_order="left")
+    posts = posts.filter(pl.col("text").is_first_distinct(), pl.col("image").is_first_distinct())
+    return posts.with_columns(image=f"{data}/pheme/" + pl.col("image")).sample(fraction=1, shuffle=True, seed=0)
 
-    def inputs(batch):
-        images = [preprocessor.decode(Path(image).read_bytes()) for _, image in batch]
-        return preprocessor.model_inputs([text for text, _ in batch], images)
 
-    singles, eights = (list(map(inputs, batched(posts, size))) for size in (1, 8))
-    paths = [folder / f"{encoder.row.name}.onnx" for encoder in encoders]
-    for path in paths:
+def peers(workspace, data, folder):
+    """Yield each peer's name, and a detector that runs its encoders through that peer."""
+    bundle, manifest = workspace.bundle, Manifest.load(workspace.bundle)
+    ours = EncoderFolder(bundle, manifest)
+    encoders = {each.row.name: each for each in find_encoders(Params.load(workspace.params), workspace.root)}
+    plain = {name: folder / f"{name}.onnx" for name in encoders}
+    for path in plain.values():
         onnx.save(with_plain_weights(bundle / path.name), path)
+    samples = [
+        ours.preprocessor.model_inputs([text], [ours.preprocessor.decode(Path(image).read_bytes())])
+        for text, image in posts_of(data, workspace, "train").head(CALIBRATION_POSTS)["text", "image"].rows()
+    ]
     ways = {
-        "PyTorch, fp32": lambda: pytorch(encoders, torch.float32),
-        "PyTorch, bf16": lambda: pytorch(encoders, torch.bfloat16),
-        f"onnxruntime {onnxruntime.__version__}, quantize_dynamic": lambda: stock_onnxruntime(paths),
-        "Our int8 encoders alone": lambda: [Graph(graph_path(bundle, path.stem, "int8"), "cpu").run for path in paths],
+        "PyTorch, bf16": lambda name: pytorch(encoders[name], torch.bfloat16),
+        f"onnxruntime {onnxruntime.__version__}, quantize_dynamic": lambda name: stock_onnxruntime(plain[name]),
     }
     if importlib.util.find_spec("nncf"):
-        ways["OpenVINO, bf16"] = lambda: openvino(paths, None)
-        ways["OpenVINO, int8 by NNCF"] = lambda: openvino(paths, singles[-16:])
-    exact = eights[0] | {name: a for path in paths for name, a in Graph(path, "cpu").run(eights[0]).items()}
-    for name, make in ways.items():
-        graphs = make()
-        errors = {key: a for graph in graphs for key, a in relative_errors(SimpleNamespace(run=graph), exact).items()}
-        best = max(rate(graphs, singles), rate(graphs, eights))
-        print(f"{name}: {best:.1f} posts/s, mean relative error {np.mean(list(errors.values())):.3f}", flush=True)
-    detector = Detector.load(bundle, "cpu")
-    began = time.perf_counter()
-    list(detector.predict_many(posts))
-    print(f"eanbs, from files to scores: {POSTS / (time.perf_counter() - began):.1f} posts/s")
+        ways["OpenVINO, bf16"] = lambda name: openvino(plain[name], None)
+        ways["OpenVINO, int8 by NNCF"] = lambda name: openvino(plain[name], samples)
+    described = {name: ours.graph(name, "cpu", "int8") for name in encoders}
+    for title, make in ways.items():
+        graphs = {name: copy(graph) for name, graph in described.items()}
+        for name, graph in graphs.items():
+            graph.run = make(name)
+        engine = Engine(PeerFolder(bundle, graphs), "cpu", "int8", "nothing", image_beside_text=True)
+        yield title, Detector(bundle, manifest, engine, None)
+
+
+def report(title, detector, posts):
+    list(detector.predict_many(posts.tail(4)["text", "image"].rows()))  # A peer may compile on its first call.
+    posts, began = posts.head(POSTS), time.perf_counter()
+    scores = np.array([score.p_fake for score in detector.predict_many(posts["text", "image"].rows())])
+    rate = len(posts) / (time.perf_counter() - began)
+    print(f"{title}: {rate:.1f} posts/s, AUC {roc_auc_score(posts['label'], scores):.3f}", flush=True)
+
+
+def main(data, root, folder):
+    torch.set_num_threads(1)  # The scorer runs a batch on each core.
+    folder.mkdir(parents=True, exist_ok=True)
+    default = Workspace(root)
+    whole, posts = with_all_encoders(default, folder / "all encoders"), posts_of(data, default, "test")
+    report("eanbs", Detector.load(default.bundle, "cpu"), posts)
+    report("eanbs with every encoder", Detector.load(whole.bundle, "cpu"), posts)
+    for title, detector in peers(whole, data, folder):
+        report(title, detector, posts)
 
 
 if __name__ == "__main__":
