@@ -168,7 +168,8 @@ def _gather_evidence(db: sqlite3.Connection, items: Sequence[Item], gallery: Gal
                 db.execute("UPDATE claims SET matches = ? WHERE id = ?", [json.dumps(shown), claim])
     priorities = {claim: _rank(db, claim) for claim in touched}
     if scorer := addition.tools.scorer:
-        firsts = sorted((item for item in items if item.id == item.claim), key=lambda item: -priorities[item.id])
+        firsts = [item for item in items if item.id == item.claim and item.score["verdict"] != "real"]
+        firsts.sort(key=lambda item: -priorities[item.id])
         for item in tqdm(firsts[:EXPLAINED], desc="Explaining cards", mininterval=2):
             words = scorer.detector().explain(item.text, gallery.content(item.files[0]) if item.files else None)
             db.execute("UPDATE claims SET why = ? WHERE id = ?", [json.dumps(words), item.id])

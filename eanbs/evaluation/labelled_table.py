@@ -36,7 +36,7 @@ class LabelledTable:
 
     @classmethod
     def read(cls, source: Snapshot, bundle: Path) -> "LabelledTable":
-        """Read a source. Copies are found as in training, by the bundle's own copy encoder."""
+        """Read a source. Copies are found by the bundle's own copy encoder and its reader of words."""
         labels = label_meanings(source.survey.labels, source.reader.source)
         examiner = Examiner.of(EncoderFolder(bundle, Manifest.load(bundle)), DiskCache(), takes_stills=True)
         store, files, stills_of = StillStore.create(), {}, {}

@@ -4,6 +4,7 @@ Linear models stand in for the whole, since they are fitted in a moment and rank
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -32,6 +33,8 @@ log = logging.getLogger(__name__)
 
 NOISE: dict[Trial, float] = {"posts": 0.01, "stories": 0.02, "feed": 0.01}
 """An encoder stays if it may add this much AUC. New stories differ from one another by several times as much."""
+MAX_SHARE_OF_ERRORS = 0.15
+"""It also stays if it may mend this share of the wrongly ranked pairs, on which `fake` hangs when the AUC is near 1."""
 MIN_GROUPS = 50
 """With fewer groups of a label, the evidence is too thin to leave anything out."""
 _SAMPLE = 8192
@@ -69,7 +72,8 @@ def weigh_encoders(
         if not params.model.all_encoders and (row not in read or _adds_nothing(worth.gains)):
             chosen -= {row.name}
             worth.runs = "picture_alone" if row.modality == "image" and row in read else "never"
-            log.info("Scoring will not run the %s encoder on posts with a text, since it adds nothing there.", row.name)
+            if row in read:
+                log.info("Scoring will not run the %s encoder on a post with a text, where it adds nothing.", row.name)
         results.append(worth)
     return results
 
@@ -87,9 +91,13 @@ def with_chosen_encoders(dataset: Dataset, worths: Sequence[EncoderWorth], param
 def _adds_nothing(gains: dict[Trial, Gain | None]) -> bool:
     """Every trial that could be run must rule a gain out. Where nothing ranks well, something else may yet be found."""
     return bool(gains) and all(
-        gain and gain.range.high < NOISE[trial] and (trial != "posts" or gain.auc_without >= 0.7)
+        gain and _is_negligible(gain, trial) and (trial != "posts" or gain.auc_without >= 0.7)
         for trial, gain in gains.items()
     )
+
+
+def _is_negligible(gain: Gain, trial: Trial) -> bool:
+    return gain.range.high <= min(NOISE[trial], MAX_SHARE_OF_ERRORS * (1 - gain.auc_without))
 
 
 def _run_trials(
@@ -111,17 +119,17 @@ def _run_trials(
 
 
 def _score(story: Story, rows: Sequence[EncoderRow], penalty: float, ngram_weight: float) -> _Scored:
-    training = story.training.head(_SAMPLE)
+    training, tried = story.training.head(_SAMPLE), story.held_out.head(_SAMPLE)
     model = unfitted_model(training)
-    learnt, held_out = _columns(model, training), _columns(model, story.held_out)
+    learnt, held_out = _columns(model, training), _columns(model, tried)
     logits = {}
     for choice in _choices(rows):
         unread = {name for row in rows if row.name not in choice for name in row.outputs}
         unread |= {"agreement"} if unread else set()
         x, new_x = (np.hstack([a for name, a in each.items() if name not in unread]) for each in (learnt, held_out))
         ridge = Ridge(penalty, copy_X=False).fit(x, training.labels * LOGITS_PER_UNIT, post_weights(training.posts))
-        logits[choice] = new_x @ ridge.coef_ + ngram_weight * story.by_ngrams
-    return _Scored(story.held_out.posts.select("label", "group", "is_feed", "text_row", "image_row"), logits)
+        logits[choice] = new_x @ ridge.coef_ + ngram_weight * story.by_ngrams[:_SAMPLE]
+    return _Scored(tried.posts.select("label", "group", "is_feed", "text_row", "image_row"), logits)
 
 
 def _choices(rows: Sequence[EncoderRow]) -> Iterator[Choice]:
@@ -132,12 +140,15 @@ def _choices(rows: Sequence[EncoderRow]) -> Iterator[Choice]:
 @torch.no_grad()
 def _columns(model: VectorModel, posts: Dataset) -> dict[str, NDArray[np.float32]]:
     """Return each feature's vectors, and the agreement, which the networks read too."""
-    inputs = posts.without_regions().inputs(np.arange(len(posts)), torch.device("cpu"))
-    parts = model.vectors(inputs).split([feature.width for feature in model.features], 1)
-    columns = {feature.name: part.numpy() for feature, part in zip(model.features, parts, strict=True)}
-    if has_agreement(model.features):
-        columns["agreement"] = standard_agreement(model.features, inputs).numpy()
-    return columns
+    posts, columns = posts.without_regions(), defaultdict(list)
+    for rows in torch.arange(len(posts)).split(256):
+        inputs = posts.inputs(rows.numpy(), torch.device("cpu"))
+        parts = model.vectors(inputs).split([feature.width for feature in model.features], 1)
+        for feature, part in zip(model.features, parts, strict=True):
+            columns[feature.name].append(part)
+        if has_agreement(model.features):
+            columns["agreement"].append(standard_agreement(model.features, inputs))
+    return {name: torch.cat(batches).numpy() for name, batches in columns.items()}
 
 
 def _gain(parts: Sequence[_Scored], row: EncoderRow, chosen: Choice) -> Gain | None:

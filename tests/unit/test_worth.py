@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 
 from eanbs import Detector
 from eanbs.config import Params
+from eanbs.metrics import Gain, Interval
 from eanbs.model.features import Feature
 from eanbs.runtime import Graph
 from eanbs.training import worth
@@ -113,3 +114,11 @@ def test_a_text_only_bundle_holds_no_image_encoder_unless_it_is_asked_for(tmp_pa
     change(workspace, {"model.all_encoders": True})
     run_stages(workspace, "train", "train")
     assert json.loads(workspace.summary("train").read_text())["encoders"] == {"image": "always", "caption": "always"}
+
+
+def test_a_small_gain_counts_where_few_errors_are_left():
+    def adds_nothing(auc_without):
+        gain = Gain(auc=auc_without + 0.006, auc_without=auc_without, range=Interval(low=0.005, high=0.008))
+        return worth._adds_nothing({"posts": gain})
+
+    assert (adds_nothing(0.9), adds_nothing(0.993)) == (True, False)

@@ -42,6 +42,8 @@ def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace
     keys = TrainingRecord.load(workspace.model).held_out.filter(fold=0)["key"]
     unseen = dataset.posts.filter(pl.col("key").is_in(keys.implode()))
     unseen = unseen.sort(has("both"), descending=True, maintain_order=True)
+    if not predictor.blueprint.image_beside_text:
+        unseen = _half_without_text(unseen)
     learnt, variants = Description.load(workspace.features).precision, {}
     for precision, count in JUDGED_POSTS.items():
         variant, posts = bundle.contents.variant(precision), replace(dataset, posts=unseen.head(count))
@@ -51,6 +53,15 @@ def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace
             variant = judged.model_copy(update={"probe_errors": variant.probe_errors})
         variants[precision] = variant
     return variants
+
+
+def _half_without_text(posts: pl.DataFrame) -> pl.DataFrame:
+    """Hide every second text, so that an image encoder which runs only for a picture alone is judged too."""
+    is_hidden = has("both") & (pl.int_range(pl.len()) % 2 == 1)
+    return posts.with_columns(
+        text_row=pl.when(is_hidden).then(0).otherwise("text_row"),
+        cleaned=pl.when(is_hidden).then(pl.lit("")).otherwise("cleaned"),
+    )
 
 
 @dataclass(frozen=True)
