@@ -39,18 +39,21 @@ stages:
     - eanbs/sources/columns.py
     - eanbs/sources/dates.py
     - eanbs/sources/delimited.py
-    - eanbs/sources/flat_rows.py
+    - eanbs/sources/findings.py
     - eanbs/sources/formats.py
+    - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py
     - eanbs/sources/image_files.py
     - eanbs/sources/json_files.py
     - eanbs/sources/labels.py
     - eanbs/sources/layouts.py
     - eanbs/sources/locations.py
+    - eanbs/sources/mapped_table.py
+    - eanbs/sources/mapping.py
     - eanbs/sources/pages.py
     - eanbs/sources/parquet_files.py
+    - eanbs/sources/prose.py
     - eanbs/sources/reader.py
-    - eanbs/sources/records.py
     - eanbs/sources/sampling.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
@@ -104,15 +107,18 @@ stages:
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
+    - eanbs/preprocessing/reading_order.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/word_pages.py
     - eanbs/preprocessing/wordiness.py
     - eanbs/runtime.py
     - eanbs/source_code.py
@@ -169,11 +175,14 @@ stages:
     - eanbs/preprocessing/formats.py
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
+    - eanbs/preprocessing/reading_order.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/word_pages.py
     - eanbs/preprocessing/wordiness.py
     - eanbs/runtime.py
     - eanbs/source_code.py
@@ -198,14 +207,6 @@ stages:
     - eanbs/curation/split.py
     - eanbs/errors.py
     - eanbs/hashing.py
-    - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/wordiness.py
-    - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/labels.py
     - eanbs/workspace.py
@@ -248,7 +249,6 @@ stages:
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/video.py
     - eanbs/preprocessing/wordiness.py
-    - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/labels.py
     - eanbs/workspace.py
@@ -299,15 +299,18 @@ stages:
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
+    - eanbs/preprocessing/reading_order.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/word_pages.py
     - eanbs/preprocessing/wordiness.py
     - eanbs/runtime.py
     - eanbs/source_code.py
@@ -366,15 +369,18 @@ stages:
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
+    - eanbs/preprocessing/reading_order.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/word_pages.py
     - eanbs/preprocessing/wordiness.py
     - eanbs/runtime.py
     - eanbs/source_code.py
@@ -473,15 +479,18 @@ stages:
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
+    - eanbs/preprocessing/reading_order.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/word_pages.py
     - eanbs/preprocessing/wordiness.py
     - eanbs/runtime.py
     - eanbs/scoring/columns.py
@@ -496,17 +505,20 @@ stages:
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/delimited.py
-    - eanbs/sources/flat_rows.py
+    - eanbs/sources/findings.py
     - eanbs/sources/formats.py
+    - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py
     - eanbs/sources/image_files.py
     - eanbs/sources/json_files.py
     - eanbs/sources/layouts.py
     - eanbs/sources/locations.py
+    - eanbs/sources/mapped_table.py
+    - eanbs/sources/mapping.py
     - eanbs/sources/pages.py
     - eanbs/sources/parquet_files.py
+    - eanbs/sources/prose.py
     - eanbs/sources/reader.py
-    - eanbs/sources/records.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
@@ -607,15 +619,18 @@ stages:
     - eanbs/preprocessing/image_bytes.py
     - eanbs/preprocessing/images.py
     - eanbs/preprocessing/inputs.py
+    - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ngrams.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
     - eanbs/preprocessing/quality.py
+    - eanbs/preprocessing/reading_order.py
     - eanbs/preprocessing/repair.py
     - eanbs/preprocessing/text.py
     - eanbs/preprocessing/tokens.py
     - eanbs/preprocessing/video.py
+    - eanbs/preprocessing/word_pages.py
     - eanbs/preprocessing/wordiness.py
     - eanbs/runtime.py
     - eanbs/scoring/columns.py
@@ -629,17 +644,20 @@ stages:
     - eanbs/sources/cells.py
     - eanbs/sources/columns.py
     - eanbs/sources/delimited.py
-    - eanbs/sources/flat_rows.py
+    - eanbs/sources/findings.py
     - eanbs/sources/formats.py
+    - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py
     - eanbs/sources/image_files.py
     - eanbs/sources/json_files.py
     - eanbs/sources/layouts.py
     - eanbs/sources/locations.py
+    - eanbs/sources/mapped_table.py
+    - eanbs/sources/mapping.py
     - eanbs/sources/pages.py
     - eanbs/sources/parquet_files.py
+    - eanbs/sources/prose.py
     - eanbs/sources/reader.py
-    - eanbs/sources/records.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py

@@ -14,6 +14,7 @@ quality:
   require_image: false
   min_side: 32
   placeholders: []
+  rules: 2
 dedupe:
   max_per_image: 100
   encoder: facebook/dinov2-small

@@ -47,7 +47,7 @@ def main(data, workspace, index):
     reader = matcher.encoders.word_reader()
     posts = pl.read_csv(data / "checkthat2022/posts.csv").filter(part="devtest")
     with ThreadPoolExecutor(CORES) as pool:
-        read = [with_words(CAPTION, words) for words in pool.map(reader.read, render(posts["text"]))]
+        read = [with_words(CAPTION, words.text) for words in pool.map(reader.read_file, render(posts["text"]))]
     for title, queries in (("typed", posts["text"].to_list()), ("as screenshots", read)):
         found = zip(matcher.match(queries), posts["fact_check"], strict=True)
         precisions = [sum(1 / rank for rank, each in enumerate(top, 1) if each.check.id == own) for top, own in found]

@@ -48,6 +48,9 @@ class Manifest(StoredContents):
 
     @classmethod
     def upgraded(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values["format_version"] == 2:
+            inputs = values["inputs"]
+            return values | {"inputs": inputs | {"cleaning": f"{inputs['cleaning']}-2", "rules": 1}}
         return _from_format_1(values) if values["format_version"] == 1 else values
 
 

@@ -15,6 +15,7 @@ MAX_FEED_POSTS = 4900
 """A sample of the feed has at most this many posts."""
 
 Format = Literal["table", "mediaeval", "weibo"]
+Rules = Literal[1, 2]
 Role = Literal["id", "text", "image", "label", "event", "created_at", "split", "url", "reach"]
 
 
@@ -39,7 +40,7 @@ class Source(Section):
     images: str | None = None
     """The folder that image paths start at. By default, the table's."""
     columns: dict[Role, str] = {}
-    """Column names by role, or JMESPath paths into nested rows. An empty name leaves the role unread."""
+    """Each role's columns or JMESPath paths, with commas between. An empty name leaves the role unread."""
     encoding: str | None = None
     fake: list[str] = []
     """Label values that mean fake, beside the usual words."""
@@ -55,6 +56,13 @@ class Quality(Section):
     """Files of pictures that stand in for a missing one, such as a host's "image removed"."""
     read_words: bool = True
     """Read the words in a picture that is mostly words, and join them to the post's text."""
+    rules: Rules = 2
+    """How words in pictures are read, and copies of texts found. A workspace of 0.3.0 has 1, which keeps its split."""
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _as_number(cls, rules: Any) -> Any:
+        return int(rules) if rules in ("1", "2") else rules
 
 
 class Dedupe(Section):
@@ -172,8 +180,9 @@ class Params(Section):
     @model_validator(mode="before")
     @classmethod
     def _keep_paper_as_published(cls, values: Any) -> Any:
-        """An older workspace does not say whether to read words or to learn from days. `paper` has no blend."""
+        """An older workspace does not say how to read words, or whether to learn from days. `paper` has no blend."""
         with suppress(KeyError, TypeError):
+            values = values | {"quality": {"rules": 1, **values["quality"]}}
             if values["model"]["blend"] is False:
                 nightly = {"feed_days": 0, **values.get("nightly", {})}
                 return values | {"quality": {"read_words": False, **values["quality"]}, "nightly": nightly}

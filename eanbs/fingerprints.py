@@ -1,6 +1,8 @@
 """Notice that files have changed, by their names, sizes and modification times."""
 
+import fnmatch
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,11 +13,15 @@ from eanbs.hashing import digest
 ListedFile = tuple[str, str, os.stat_result]
 """A file's path, its name from the folder above the path that was listed, and its status."""
 
+LITTER = (".DS_Store", "._*", ".localized", "Thumbs.db", "ehthumbs.db", "desktop.ini", ".directory", "~$*", ".~lock.*")
+"""File managers and office programs leave these in any folder that someone looks at."""
+is_litter = re.compile("|".join(map(fnmatch.translate, LITTER))).match
+
 
 def list_files(paths: Iterable[Path]) -> Iterator[ListedFile]:
-    """Yield the local files at or below some paths."""
+    """Yield the local files at or below some paths, but for litter."""
     for top in paths:
-        below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
+        below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names if not is_litter(name))
         for path in below if top.is_dir() else [str(top)]:
             with suppress(OSError):  # It was renamed since it was listed, or is a broken link.
                 yield path, path.removeprefix(str(top.parent)), Path(path).stat()

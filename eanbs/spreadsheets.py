@@ -8,6 +8,9 @@ from collections.abc import Iterable
 # A spreadsheet that splits on semicolons, tabs or bars ignores our quotes, so a cell may also start after one of those.
 _BEFORE_A_FORMULA = re.compile(r'(?:^|(?<=[;|\t\r\n]))(?=[ "]*+[=+\-@])|^(?=[\t\r])')
 
+BOM = "\ufeff".encode()
+"""Excel reads a file as UTF-8 only if it starts with this."""
+
 
 def csv_lines(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()

@@ -1,6 +1,7 @@
 # Two images, built from the repository's root:
 #   docker build -f infra/Dockerfile --target scorer .
 #   docker build -f infra/Dockerfile --target pipeline .
+# Add --build-arg MEDIA=1 for video and HEIC, whose wheels hold codecs under the GPL.
 # CUDA's libraries come as wheels at the locked versions, so the host needs only NVIDIA's driver and container toolkit.
 
 FROM python:3.11-slim AS source
@@ -13,10 +14,13 @@ COPY export export
 COPY orchestration orchestration
 
 FROM source AS scorer-packages
-RUN uv sync --frozen --no-dev --no-editable --extra cuda
+ARG MEDIA=
+RUN uv sync --frozen --no-dev --no-editable --extra cuda ${MEDIA:+--extra media}
 
 FROM source AS pipeline-packages
-RUN uv sync --frozen --no-dev --no-editable --extra cuda --extra pipeline --extra postgres --extra s3
+ARG MEDIA=
+RUN uv sync --frozen --no-dev --no-editable --extra cuda --extra pipeline --extra postgres --extra s3 \
+    ${MEDIA:+--extra media}
 
 FROM python:3.11-slim AS base
 RUN useradd --uid 1000 --create-home eanbs

@@ -8,7 +8,7 @@ x-gpu: &gpu
         - {driver: nvidia, count: 1, capabilities: [gpu]}
 
 x-dagster: &dagster
-  build: {context: .., dockerfile: infra/Dockerfile, target: pipeline}
+  build: {context: .., dockerfile: infra/Dockerfile, target: pipeline, args: {MEDIA: "${EANBS_MEDIA:-}"}}
   init: true
   restart: unless-stopped
   depends_on:
@@ -52,7 +52,7 @@ services:
     deploy: *gpu
 
   scorer:
-    build: {context: .., dockerfile: infra/Dockerfile, target: scorer}
+    build: {context: .., dockerfile: infra/Dockerfile, target: scorer, args: {MEDIA: "${EANBS_MEDIA:-}"}}
     init: true
     # Until the first release exists, it stops and is started again.
     restart: unless-stopped

@@ -17,7 +17,10 @@ Format = Annotated[Literal["table", "mediaeval", "weibo"], typer.Option(help="A 
 Images = Annotated[
     str | None, typer.Option(metavar="DIR", help="Where image paths start. [default: the table's folder]")
 ]
-Columns = Annotated[list[str] | None, typer.Option("--column", metavar="ROLE=NAME", help="A role's column or path.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option("--column", metavar="ROLE=NAME", help="A role's column or path, or several with commas between."),
+]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table's encoding. [default: detected]")]
 FakeLabels = Annotated[list[str] | None, typer.Option("--fake", metavar="VALUE", help="A label that means fake.")]
 RealLabels = Annotated[list[str] | None, typer.Option("--real", metavar="VALUE", help="A label that means real.")]
@@ -45,8 +48,17 @@ def source_from(
 ) -> "Source":
     from eanbs.config import Source
 
-    named = parse_pairs(columns, "--column ROLE=NAME")
+    named = parse_columns(columns)
     return Source.checked({"path": path, "format": format, "images": images, "columns": named, "encoding": encoding})
+
+
+def parse_columns(options: list[str] | None) -> dict[str, str]:
+    """A role that is named several times gets all of its columns."""
+    names: dict[str, list[str]] = {}
+    for option in options or []:
+        for role, name in parse_pairs([option], "--column ROLE=NAME").items():
+            names.setdefault(role, []).append(name)
+    return {role: ",".join(filter(None, own)) for role, own in names.items()}
 
 
 def parse_pairs(options: list[str] | None, usage: str) -> dict[str, str]:

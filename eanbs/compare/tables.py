@@ -71,13 +71,13 @@ class Table:
         return f"{spread}. † marks a difference from {self.reference.title} whose 95% interval holds zero."
 
     def write(self, folder: Path) -> None:
-        self.results.write_csv(folder / "results.csv")
+        self.results.write_csv(folder / "results.csv", include_bom=True)
         long = [
             {"model": model.name, "metric": metric, **vars(cell)}
             for model, cells in self.rows.items()
             for metric, cell in cells.items()
         ]
-        pl.DataFrame(long).write_csv(folder / "table.csv")
+        pl.DataFrame(long).write_csv(folder / "table.csv", include_bom=True)
         body = [[model.title, *map(str, cells.values())] for model, cells in self.rows.items()]
         for name, format, comment in (("table.md", "pipe", ""), ("table.tex", "latex_booktabs", "% ")):
             text = tabulate(body, ["Model", *COLUMNS.values()], format, disable_numparse=True)

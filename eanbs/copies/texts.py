@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from eanbs.preprocessing.text import MENTION, clean
+from eanbs.preprocessing.text import Cleaning, clean, replace_mentions
 
 MIN_BYTES = 24
 """About five words, or eight Chinese characters. People write shorter texts alike by chance."""
@@ -24,22 +24,22 @@ _HASHES = 128
 _CHUNK = 1024
 
 
-def bare_words(text: str) -> str:
+def bare_words(text: str, cleaning: Cleaning = "light") -> str:
     """Strip a text of what reposting changes: links, mentions, case, punctuation and the marks of a repost."""
-    text = MENTION.sub(" ", unicodedata.normalize("NFKC", clean(text)).casefold())
+    text = replace_mentions(unicodedata.normalize("NFKC", clean(text, cleaning)).casefold(), " ", cleaning)
     return re.sub(r"\b(?:rt|mt|via)\b|转发微博|[\W_]+", "", text)
 
 
-def wording(text: str) -> str:
+def wording(text: str, cleaning: Cleaning = "light") -> str:
     """Return a text's bare words, or nothing if they are too few to be evidence of copying."""
-    words = bare_words(text)
+    words = bare_words(text, cleaning)
     return words if len(words.encode()) >= MIN_BYTES else ""
 
 
-def short_text(text: str) -> str | None:
+def short_text(text: str, cleaning: Cleaning = "light") -> str | None:
     """Return what makes a text the same as another, if it is too short to have a wording."""
-    words = bare_words(text)
-    return (words or clean(text)) if len(words.encode()) < MIN_BYTES else None
+    words = bare_words(text, cleaning)
+    return (words or clean(text, cleaning)) if len(words.encode()) < MIN_BYTES else None
 
 
 def wordings(text: str, picture_words: str) -> list[str]:

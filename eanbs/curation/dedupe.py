@@ -28,7 +28,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     rows = _cap_pictures(with_picture(rows, picture_of), params.dedupe.max_per_image)
     rows = with_picture(rows, join_pictures_of_a_post(picture_of, rows.filter(KEPT)))
 
-    groups, skipped_links = group_posts(rows.filter(KEPT))
+    groups, skipped_links = group_posts(rows.filter(KEPT), params.quality.rules)
     rows = rows.drop("protected").join(groups, on="row", how="left").sort("row")
     rows.write_parquet(workspace.grouped)
     labelled_keys = rows.filter(pl.col("label").is_not_null())["key"]

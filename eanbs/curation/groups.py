@@ -5,8 +5,10 @@ from itertools import pairwise
 
 import polars as pl
 
+from eanbs.config import Rules
 from eanbs.copies import texts
 from eanbs.copies.clusters import Clusters
+from eanbs.preprocessing.text import Cleaning
 
 Link = tuple[int, int]
 
@@ -16,7 +18,7 @@ def group_limit(posts: int) -> int:
     return max(posts // 25, min(50, posts * 3 // 20))
 
 
-def group_posts(posts: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+def group_posts(posts: pl.DataFrame, rules: Rules = 2) -> tuple[pl.DataFrame, int]:
     """Return each post's `wording` (its cluster of texts) and `group`, and the number of links that were skipped.
 
     A picture's posts are never parted, and neither are posts that are nothing but one short text. Text links then join
@@ -24,17 +26,18 @@ def group_posts(posts: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """
     posts = posts.select("row", "key", "picture", "text", "words").with_row_index("position")
     groups = Clusters(len(posts))
+    cleaning: Cleaning = "light-2" if rules == 1 else "light"
     first_with_picture = pl.col("position").min().over("picture")
     for post, first in posts.drop_nulls("picture").select("position", first=first_with_picture).iter_rows():
         groups.join(first, post)
 
     wordings = Clusters(len(posts))
-    for one, other in _short_text_links(posts):
+    for one, other in _short_text_links(posts, cleaning):
         wordings.join(one, other)
         groups.join(one, other)
     limit = group_limit(len(posts))
     skipped = 0
-    for one, other in _text_links(posts):
+    for one, other in _text_links(posts, cleaning):
         wordings.join(one, other)
         skipped += not groups.join(one, other, limit)
     keys = posts["key"]
@@ -44,20 +47,21 @@ def group_posts(posts: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     return named, skipped
 
 
-def _short_text_links(posts: pl.DataFrame) -> Iterator[Link]:
+def _short_text_links(posts: pl.DataFrame, cleaning: Cleaning) -> Iterator[Link]:
     """Link the posts without a picture that have the same short text. It may be chance, but a model sees one input."""
     first_with: dict[str, int] = {}
     for position, text in posts.filter(pl.col("picture").is_null()).select("position", "text").iter_rows():
-        if (short := texts.short_text(text)) is not None:
+        if (short := texts.short_text(text, cleaning)) is not None:
             yield first_with.setdefault(short, position), position
 
 
-def _text_links(posts: pl.DataFrame) -> Iterator[Link]:
+def _text_links(posts: pl.DataFrame, cleaning: Cleaning) -> Iterator[Link]:
     """Link the positions of posts with the same wording, and then of those with a similar one, the most alike first."""
     # The words in a post's picture count by themselves, since a repost changes the caption.
     said = [posts.select("position", "text"), posts.filter(pl.col("words") != "").select("position", text="words")]
     posts = pl.concat(said)
-    posts = posts.select("position", wording=pl.Series(map(texts.wording, posts["text"]), dtype=pl.String))
+    wordings = pl.Series([texts.wording(text, cleaning) for text in posts["text"]], dtype=pl.String)
+    posts = posts.select("position", wording=wordings)
     distinct = posts.filter(pl.col("wording") != "").group_by("wording", maintain_order=True).agg("position")
     positions = distinct["position"]
     for same in positions.filter(positions.list.len() > 1):

@@ -60,7 +60,12 @@ def run(workspace: Workspace, params: Params, sources: Sequence[Snapshot], feed:
     of_the_feed = pl.DataFrame(unlabelled, {name: _SCHEMA[name] for name in ("id", "text", "named_images")})
     rows = pl.concat([rows, of_the_feed.with_columns(reason=pl.lit("feed"))], how="diagonal")
     rows.with_row_index("row").write_parquet(workspace.rows)
-    return {**tally(rows), "images": len(shards)}
+    mappings = [
+        f"{Path(tables[0]).name}: {mapping}"
+        for each in (*sources, *feed)
+        for mapping, tables in each.reader.findings.mappings.items()
+    ]
+    return {**tally(rows), "images": len(shards), "mappings": mappings}
 
 
 def _read(snapshot: Snapshot, pack: Callable[[ImageFile], NamedImage]) -> pl.DataFrame:

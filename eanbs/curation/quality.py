@@ -39,8 +39,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
     copy_encoder, filter = find_copy_encoder(params, workspace.root), quality_filter(params.quality, workspace.root)
     with scratch_folder(workspace.scratch) as folder:
         # The words decide groups, and so the split. They are read in full precision, which no upgrade changes.
-        reads_words = params.quality.read_words
-        contents = store_encoders(folder, [copy_encoder], quality_filter=filter, reads_words=reads_words, precisions=())
+        reads_words, rules = params.quality.read_words, params.quality.rules
+        contents = store_encoders(folder, [copy_encoder], "light", filter, reads_words, rules, precisions=())
         findings = _look_at_files(
             Examiner.of(EncoderFolder(folder, contents), DiskCache(), takes_stills=True), workspace
         )

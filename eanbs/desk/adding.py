@@ -16,7 +16,7 @@ from tqdm import tqdm
 from eanbs.config import Nightly, Source
 from eanbs.desk import claims, old_marks
 from eanbs.desk.gallery import Gallery
-from eanbs.desk.items import SCORE_COLUMNS, Item, gather_items, insert_items, recognise, update_items
+from eanbs.desk.items import SCORE_COLUMNS, Item, all_words, gather_items, insert_items, recognise, update_items
 from eanbs.desk.learning import priority
 from eanbs.desk.marks import Marks
 from eanbs.desk.marks_table import write_marks_table
@@ -160,9 +160,7 @@ def _gather_evidence(db: sqlite3.Connection, items: Sequence[Item], gallery: Gal
         )
         matched = sorted({*touched, *(id for (id,) in recent)})
         for batch in batched(tqdm(matched, desc="Matching claims", mininterval=2), 1024):
-            texts = [
-                with_words(*db.execute("SELECT text, words FROM items WHERE id = ?", [id]).fetchone()) for id in batch
-            ]
+            texts = [with_words(*all_words(db, id)) for id in batch]
             for claim, matches in zip(batch, matcher.match(texts), strict=True):
                 shown = [asdict(match) for match in matches if match.similarity >= _MIN_SHOWN_SIMILARITY]
                 db.execute("UPDATE claims SET matches = ? WHERE id = ?", [json.dumps(shown), claim])

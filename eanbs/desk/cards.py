@@ -9,6 +9,7 @@ from typing import Any
 
 from eanbs.desk import reasons
 from eanbs.desk.board import Board
+from eanbs.desk.items import files_of
 from eanbs.desk.progress import STATES
 from eanbs.preprocessing.text import MAX_CHARACTERS
 
@@ -68,12 +69,14 @@ def _item(board: Board, id: int) -> sqlite3.Row:
 def _describe_item(board: Board, item: sqlite3.Row, who: str) -> Json:
     db, marks, key = board.db, board.marks, item["key"]
     posts = db.execute("SELECT * FROM posts WHERE item = ? ORDER BY created_at", [item["id"]]).fetchall()
+    files = files_of(db, item["id"])
     stills = "SELECT key FROM stills WHERE file = ? ORDER BY number"
     return {
         "key": key,
         "line": item["line"],
         "text": item["text"][:MAX_CHARACTERS],
-        "words": item["words"],
+        "words": " … ".join(file["words"] for file in files if file["words"]),
+        "words_problem": next((file["words_problem"] for file in files if file["words_problem"]), None),
         "stills": [row[0] for file in json.loads(item["files"]) for row in db.execute(stills, [file]).fetchall()],
         "count": len(posts),
         "posts": [{"id": a["id"][:100], "date": a["created_at"], "url": _link(a["url"])} for a in posts[:_MAX_POSTS]],

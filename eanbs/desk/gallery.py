@@ -15,12 +15,14 @@ from eanbs.media.stills import Still
 from eanbs.post import StoredImage
 from eanbs.preprocessing.image_bytes import reading
 from eanbs.preprocessing.images import CORES
+from eanbs.preprocessing.picture_words import WordsProblem
 
 
 class Gallery:
     def __init__(self, desk: Desk, db: sqlite3.Connection, examiner: Examiner) -> None:
         self._desk, self._db, self._examiner = desk, db, examiner
-        self._new: set[str] = set()
+        self._new: dict[str, WordsProblem | None] = {}
+        """The key of each file that the desk lacked, with the problem of its words."""
         self.stills = StillStore(db)
         self.copies = Copies(self.stills, desk.folder / "pictures.faiss")
 
@@ -29,10 +31,11 @@ class Gallery:
         with reading(file) as content:
             key = digest(content)
             if key not in self._new and not self.stills.of_file(key):
-                for still in self._examiner.look(content).stills:
+                look = self._examiner.look(content)
+                for still in look.stills:
                     if still.is_frame:
                         self.store(still.jpeg)
-                self._new.add(self.store(content))
+                self._new[self.store(content)] = look.words_problem
         return key
 
     def record_new_files(self) -> None:
@@ -46,7 +49,8 @@ class Gallery:
             sources = list(tqdm(pool.map(self._earlier_copy, files), "Finding copies", len(files), mininterval=2))
         for key, source in zip(files, sources, strict=True):
             picture = self.file(source)["picture"] if source else key
-            self._db.execute("INSERT INTO files VALUES (?, ?, ?)", (key, picture, self.stills.of_file(key)[0].words))
+            words = self.stills.of_file(key)[0].words
+            self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", (key, picture, words, self._new[key]))
 
     def _earlier_copy(self, file: str) -> str | None:
         def is_earlier(other: Still) -> bool:

@@ -1,6 +1,7 @@
 """The items that a table of posts brings to a desk."""
 
 import json
+import logging
 import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,12 @@ from eanbs.desk.gallery import Gallery
 from eanbs.desk.search import searchable
 from eanbs.hashing import digest, post_key
 from eanbs.preprocessing.text import clean
-from eanbs.scoring.columns import read_count
+from eanbs.sources.cells import read_count
 from eanbs.sources.dates import parse_dates
 from eanbs.sources.image_cells import MAX_IMAGES
 from eanbs.sources.reader import Row
+
+log = logging.getLogger(__name__)
 
 SCORE_COLUMNS = ("p_fake", "verdict", "familiar", "agreement", "image_problem", "model")
 
@@ -59,7 +62,9 @@ def gather_items(
     rows: Sequence[Row], files: Sequence[list[str]], scores: Sequence[Mapping[str, Any]], gallery: Gallery
 ) -> list[Item | None]:
     """Return each row's item, which its repeats share. A row with nothing to show has none."""
-    dates, _ = parse_dates([row.cells.get("created_at", "") for row in rows])
+    dates, problem = parse_dates([row.cells.get("created_at", "") for row in rows])
+    if problem:
+        log.warning("Some posts are shown without a date: %s", problem)
     by_key: dict[str, Item] = {}
     items: list[Item | None] = []
     for row, keys, score, date in zip(rows, files, scores, dates, strict=True):
@@ -96,8 +101,20 @@ def insert_items(db: sqlite3.Connection, new: Sequence[Item]) -> None:
             for a in new
         ),
     )
-    searched = ((item.id, f"{searchable(item.text)} {searchable(item.words)}") for item in new)
-    db.executemany("INSERT INTO search (rowid, words) VALUES (?, ?)", searched)
+    for item in new:
+        searched = " ".join(map(searchable, all_words(db, item.id)))
+        db.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", [item.id, searched])
+
+
+def all_words(db: sqlite3.Connection, item: int) -> list[str]:
+    """Return an item's text, and the words in each of its pictures."""
+    (text,) = db.execute("SELECT text FROM items WHERE id = ?", [item]).fetchone()
+    return [text, *(file["words"] for file in files_of(db, item))]
+
+
+def files_of(db: sqlite3.Connection, item: int) -> list[sqlite3.Row]:
+    query = "SELECT files.* FROM items, json_each(items.files) AS own JOIN files ON files.key = own.value"
+    return db.execute(f"{query} WHERE items.id = ? ORDER BY own.key", [item]).fetchall()
 
 
 def update_items(db: sqlite3.Connection, items: Sequence[Item]) -> list[Item]:

@@ -64,6 +64,8 @@ CREATE TABLE bands (band INTEGER, item INTEGER, PRIMARY KEY (band, item)) WITHOU
 INSERT OR IGNORE INTO bands SELECT value, item FROM wordings, json_each(bands_of(signature)) WHERE is_first;
 """
 
+_POSTS_3 = "ALTER TABLE files ADD COLUMN words_problem TEXT;"
+
 _MARKS_1 = """
 CREATE TABLE marks (id INTEGER PRIMARY KEY, item TEXT, label TEXT, who TEXT, at TEXT, settles INTEGER);
 CREATE INDEX marks_by_item ON marks (item);
@@ -95,7 +97,7 @@ class Desk:
         return self.folder / "images" / key
 
     def posts(self) -> sqlite3.Connection:
-        return self._connect("posts.sqlite", [_POSTS_1, _POSTS_2])
+        return self._connect("posts.sqlite", [_POSTS_1, _POSTS_2, _POSTS_3])
 
     def marks(self) -> sqlite3.Connection:
         return self._connect("marks.sqlite", [_MARKS_1])

@@ -60,7 +60,7 @@ class EncoderFolder:
         if not self.contents.inputs.reads_words:
             return None
         models = {step: self._graph_path(name, precision) for step, name in GRAPHS.items()}
-        return WordReader(models, device, self._load_graph)
+        return WordReader(models, self.contents.inputs.rules, device, self._load_graph)
 
     def load(self, names: Collection[str], device: Device, precision: str, cache: Cache) -> Encoders:
         """Load some encoders. The precision `auto` means the fastest that has passed its checks."""

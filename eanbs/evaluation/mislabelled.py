@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from eanbs.curation.ledger import KEPT
-from eanbs.spreadsheets import csv_lines
+from eanbs.spreadsheets import BOM, csv_lines
 
 _DOUBT = 0.85
 """A label is doubted if a model that held the post out gives the other label this probability."""
@@ -38,4 +38,4 @@ def find_mislabelled(rows: pl.DataFrame, held_out: pl.DataFrame) -> pl.DataFrame
 
 
 def write_mislabelled(table: pl.DataFrame, path: Path) -> None:
-    path.write_bytes(csv_lines([table.columns, *table.iter_rows()]))
+    path.write_bytes(BOM + csv_lines([table.columns, *table.iter_rows()]))

@@ -84,8 +84,8 @@ class _MatchChunk:
         matcher, examiner = _load(self)
 
         def whole_text(post: Post) -> str:
-            look = first_usable(post.images, examiner.look)
-            return with_words(post.text, look.words if isinstance(look, Look) else "")
+            looks = (first_usable([image], examiner.look) for image in post.images)
+            return with_words(post.text, *(look.words for look in looks if isinstance(look, Look)))
 
         rows = []
         with ThreadPoolExecutor(CORES) as pool:

@@ -61,7 +61,7 @@ _GOOGLE = {
     "date": "reviewDate",
     "url": "url",
 }
-_COLUMNS = Columns(("id", "text"), ("url", "created_at"), {"text": "claim"}, keep_others=True)
+_COLUMNS = Columns(("id", "text"), ("url", "created_at"), {"text": "claim"}, keep_all=True)
 _OTHER_NAMES = {"headline": "title", "description": "summary", "verdict": "rating", "textualrating": "rating"}
 
 

@@ -1,32 +1,37 @@
 """Download URLs politely, within limits, and only from public addresses."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 
 import aiohttp
 from yarl import URL
 
 from eanbs.fetching.guard import GuardedResolver, RefusedAddress
-from eanbs.fetching.hosts import Host, HostUnavailable
-from eanbs.fetching.progress import Progress
-from eanbs.preprocessing.image_bytes import MAX_BYTES
+from eanbs.fetching.hosts import AT_ONCE, Host, HostUnavailable
+from eanbs.fetching.links import as_written, host_of, redirected
+from eanbs.fetching.progress import Progress, name_of
+from eanbs.files import naming_a_full_disk
+from eanbs.preprocessing.image_bytes import MAX_BYTES, MAX_VIDEO_BYTES
+from eanbs.preprocessing.video import container_of
 
-MAX_SECONDS = 60.0
-"""One request may take this long, from connecting to the last byte."""
+FIRST_SECONDS = 15.0
+"""A request has this long, and a second more for each `_BYTES_A_SECOND` that have arrived."""
 ATTEMPTS = 5
 FIRST_PAUSE_SECONDS = 0.5
+_BYTES_A_SECOND = 20_000
+_MAX_SECONDS = 1800
 _MAX_REDIRECTS = 5
 _MAX_THROTTLES = 20
-_WORKERS = 16
+_HOSTS_AT_ONCE = 64
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 @dataclass(frozen=True)
 class Result:
     outcome: str
-    content: bytes = b""
     is_final: bool = True
     """If it is not, a later run asks again."""
 
@@ -37,17 +42,19 @@ class _Redirect:
 
 
 async def download_all(
-    urls: Iterator[str],
+    urls_by_host: Iterable[Iterator[str]],
+    folder: Path,
     allowed_hosts: Collection[str],
     rate: float,
     progress: Progress,
-    on_result: Callable[[str, Result], None],
+    on_result: Callable[[str, Result, Path], Awaitable[None]],
 ) -> None:
-    resolver = GuardedResolver(allowed_hosts)
+    """Each host has workers of its own, so a slow one holds up no other. `on_result` gets the body as a draft file."""
+    resolver, hosts = GuardedResolver(allowed_hosts), iter(urls_by_host)
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(resolver=resolver),
+        connector=aiohttp.TCPConnector(resolver=resolver, limit=_HOSTS_AT_ONCE * AT_ONCE),
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=MAX_SECONDS, sock_connect=15),
+        timeout=aiohttp.ClientTimeout(total=_MAX_SECONDS),
         headers={
             "User-Agent": f"eanbs/{version('eanbs')}",
             "Accept": "image/*,*/*;q=0.5",
@@ -56,11 +63,18 @@ async def download_all(
     ) as session:
         downloader = _Downloader(session, resolver, rate, progress)
 
-        async def work() -> None:
+        async def work_through(urls: Iterator[str]) -> None:
             for url in urls:
-                on_result(url, await downloader.download(url))
+                draft = folder / f".{name_of(url)}.part"
+                await on_result(url, await downloader.download(url, draft), draft)
+                draft.unlink(missing_ok=True)
 
-        await asyncio.gather(*(work() for _ in range(_WORKERS)))
+        async def serve_hosts() -> None:
+            for urls in hosts:
+                # There are more workers than requests, since some wait for the host to which they were redirected.
+                await asyncio.gather(*(work_through(urls) for _ in range(4 * AT_ONCE)))
+
+        await asyncio.gather(*(serve_hosts() for _ in range(_HOSTS_AT_ONCE)))
 
 
 class _Downloader:
@@ -70,14 +84,14 @@ class _Downloader:
         self._session, self._resolver, self._rate, self._progress = session, resolver, rate, progress
         self._hosts: dict[str, Host] = {}
 
-    async def download(self, link: str) -> Result:
+    async def download(self, link: str, draft: Path) -> Result:
         """Follow redirects here, and not in aiohttp, so that each one is checked and paced like the first."""
         try:
-            url = URL(link)
+            url = as_written(link)
             for _ in range(_MAX_REDIRECTS + 1):
                 if url.scheme not in ("http", "https") or not url.raw_host:
                     return Result("not_http")
-                answer = await self._ask_until_answered(url, url.raw_host)
+                answer = await self._ask_until_answered(url, draft)
                 if isinstance(answer, Result):
                     return answer
                 url = answer.to
@@ -89,13 +103,17 @@ class _Downloader:
             return Result("not_http")
         return Result("too_many_redirects")
 
-    async def _ask_until_answered(self, url: URL, name: str) -> Result | _Redirect:
-        if name not in self._hosts:
+    async def _ask_until_answered(self, url: URL, draft: Path) -> Result | _Redirect:
+        if (name := host_of(str(url))) not in self._hosts:
             self._hosts[name] = Host(self._rate, self._progress.pause_of(name))
         host, failures, throttles = self._hosts[name], 0, 0
         while True:
             async with host.turn():
-                answer = await self._ask(url, name, host, pause=FIRST_PAUSE_SECONDS * 2 ** min(throttles, 6))
+                answer = await self._ask(url, host, draft, pause=FIRST_PAUSE_SECONDS * 2 ** min(throttles, 6))
+                if answer != _TIMEOUT:
+                    host.timeouts_in_a_row, host.has_answered = 0, True
+                elif not failures:  # A link that hangs again says nothing new of its host.
+                    host.timeouts_in_a_row += 1
             if isinstance(answer, _Redirect) or answer.is_final:
                 host.failures_in_a_row = 0
                 return answer
@@ -103,40 +121,51 @@ class _Downloader:
                 throttles += 1
             else:
                 failures += 1
-            if failures == ATTEMPTS or throttles == _MAX_THROTTLES:
-                host.failures_in_a_row += answer.outcome in ("timeout", "connection_failed")
+            if failures >= (2 if answer == _TIMEOUT else ATTEMPTS) or throttles == _MAX_THROTTLES:
+                host.failures_in_a_row += answer.outcome == "connection_failed"
                 return answer
             if answer.outcome != "throttled":
                 await asyncio.sleep(FIRST_PAUSE_SECONDS * 2 ** (failures - 1))
 
-    async def _ask(self, url: URL, name: str, host: Host, pause: float) -> Result | _Redirect:
+    async def _ask(self, url: URL, host: Host, draft: Path, pause: float) -> Result | _Redirect:
         try:
-            await self._resolver.check_literal(name, url.port or 0)
-            async with self._session.get(url, allow_redirects=False) as response:
+            await self._resolver.check_literal(url.raw_host or "", url.port or 0)
+            async with (
+                asyncio.timeout(FIRST_SECONDS) as deadline,
+                self._session.get(url, allow_redirects=False) as response,
+            ):
                 status, retry_after = response.status, response.headers.get("Retry-After")
                 if status == 429 or (status == 503 and retry_after):
                     host.pause(retry_after, pause)
-                    self._progress.record_pause(name, host.paused_until)
+                    self._progress.record_pause(host_of(str(url)), host.paused_until)
                     return Result("throttled", is_final=False)
                 if status in _REDIRECTS and "Location" in response.headers:
-                    return _Redirect(url.join(URL(response.headers["Location"])))
+                    return _Redirect(redirected(url, response.headers["Location"]))
                 if status != 200:
                     return Result(f"http_{status}", is_final=status < 500 and status != 408)
-                return await _read_body(response)
+                with naming_a_full_disk(draft.parent):
+                    return await _save_body(response, draft, deadline)
         except TimeoutError:
-            return Result("timeout", is_final=False)
+            return _TIMEOUT
         except aiohttp.InvalidURL:
             return Result("not_http")
         except (aiohttp.ClientError, OSError):
             return Result("connection_failed", is_final=False)
 
 
-async def _read_body(response: aiohttp.ClientResponse) -> Result:
-    if (response.content_length or 0) > MAX_BYTES:
+_TIMEOUT = Result("timeout", is_final=False)
+
+
+async def _save_body(response: aiohttp.ClientResponse, draft: Path, deadline: asyncio.Timeout) -> Result:
+    if (response.content_length or 0) > MAX_VIDEO_BYTES:
         return Result("too_large")
-    content = bytearray()
-    async for block in response.content.iter_chunked(2**16):
-        content += block
-        if len(content) > MAX_BYTES:
-            return Result("too_large")
-    return Result("ok", bytes(content))
+    start = b""
+    with draft.open("wb") as file:
+        async for block in response.content.iter_chunked(2**16):
+            start = (start + block)[:12] if len(start) < 12 else start
+            file.write(block)
+            limit = MAX_VIDEO_BYTES if container_of(start) or len(start) < 12 else MAX_BYTES
+            if max(file.tell(), response.content_length or 0) > limit:
+                return Result("too_large")
+            deadline.reschedule((deadline.when() or 0) + len(block) / _BYTES_A_SECOND)
+    return Result("ok")

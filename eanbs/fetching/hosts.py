@@ -11,6 +11,8 @@ MAX_WAIT_SECONDS = 300
 """A host that asks for a longer pause is left for a later run."""
 _MAX_FAILURES = 25
 """A host that fails this many times in a row is taken to be down for this run."""
+_MAX_FIRST_TIMEOUTS = AT_ONCE + 1
+"""So is one that has never answered in time, after this many links."""
 
 
 class HostUnavailable(Exception):
@@ -21,7 +23,8 @@ class HostUnavailable(Exception):
 class Host:
     def __init__(self, rate: float, paused_until: float) -> None:
         self.paused_until = paused_until
-        self.failures_in_a_row = 0
+        self.failures_in_a_row = self.timeouts_in_a_row = 0
+        self.has_answered = False
         self._gap = 1 / rate
         self._next_request = 0.0
         self._slots = asyncio.Semaphore(AT_ONCE)
@@ -36,6 +39,8 @@ class Host:
                 await asyncio.sleep(wait)
             if self.failures_in_a_row >= _MAX_FAILURES:
                 raise HostUnavailable("connection_failed")
+            if self.timeouts_in_a_row >= (_MAX_FAILURES if self.has_answered else _MAX_FIRST_TIMEOUTS):
+                raise HostUnavailable("timeout")
             self._next_request = time.time() + self._gap
             yield
 

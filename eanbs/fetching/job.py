@@ -5,8 +5,9 @@ import json
 import logging
 import sqlite3
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,12 +17,12 @@ from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.fetching.downloads import Result, download_all
 from eanbs.fetching.progress import Progress, name_of
-from eanbs.files import claim_folder, replacing, write_bytes
-from eanbs.hashing import digest
-from eanbs.post import ImageProblem, UnusableImage
-from eanbs.preprocessing.formats import file_suffix
-from eanbs.preprocessing.image_bytes import read_file
+from eanbs.fetching.storing import Stored, copy_own, examine, give_name
+from eanbs.files import claim_folder, replacing
+from eanbs.post import ImageProblem
+from eanbs.preprocessing.images import CORES
 from eanbs.sources.cells import kept_key
+from eanbs.sources.columns import plain
 from eanbs.sources.image_cells import is_url, names_in_cell
 from eanbs.sources.reader import FOR_TRAINING, Reader, Row
 from eanbs.sources.snapshot import Snapshot, take_snapshot
@@ -29,6 +30,7 @@ from eanbs.sources.snapshot import Snapshot, take_snapshot
 log = logging.getLogger(__name__)
 
 TABLE = "posts.jsonl"
+IMAGES = "images"
 
 
 def fetch(
@@ -39,13 +41,15 @@ def fetch(
     if reader.would_read(folder / TABLE):
         raise EanbsError(f"{folder} holds the input. Choose another --out.")
     with take_snapshot(reader) as posts, ExitStack() as stack:
+        reader.findings.log(reader.path)
         if no_column := posts.survey.missing_image_column():
             log.warning("%s.", no_column)
         claim_folder(folder, "download")
+        (folder / IMAGES).mkdir(exist_ok=True)
         record = folder / ".progress.sqlite"
         try:
             stack.enter_context(FileLock(folder / ".lock", blocking=False))
-            for draft in (*folder.glob(".*.part"), *folder.glob("images/.*.part")):
+            for draft in (*folder.glob(".*.part"), *folder.glob(f"{IMAGES}/.*.part")):
                 draft.unlink()
             progress = stack.enter_context(closing(Progress(record)))
             _download(posts, folder, allowed_hosts, rate, progress)
@@ -67,32 +71,29 @@ def _urls(row: Row) -> list[str]:
 
 
 def _download(posts: Snapshot, folder: Path, allowed_hosts: Collection[str], rate: float, progress: Progress) -> None:
+    progress.upgrade(lambda file: (folder / file).exists() and examine(folder / file)[0] == "ok")
     total = progress.want(url for row in posts for url in _urls(row))
-    with tqdm(total=total, desc="Fetching", unit=" URLs", mininterval=2) as bar:
+    with tqdm(total=total, desc="Fetching", unit=" URLs", mininterval=2) as bar, ThreadPoolExecutor(CORES) as checkers:
 
-        def unfinished() -> Iterator[str]:
-            for url in progress.wanted():
+        def unfinished(host: str) -> Iterator[str]:
+            for url in progress.wanted(host):
                 _, file, is_final = progress.result(url)
                 if is_final and (not file or (folder / file).exists()):
                     bar.update()
                 else:
                     yield url
 
-        def store(url: str, result: Result) -> None:
-            file = _store(result.content, name_of(url), folder) if result.outcome == "ok" else None
-            outcome = "not_an_image" if result.outcome == "ok" and not file else result.outcome
-            progress.record(url, outcome, file, result.is_final)
+        async def store(url: str, result: Result, draft: Path) -> None:
+            if result.outcome == "ok":
+                outcome, file = await asyncio.wrap_future(checkers.submit(give_name, draft, name_of(url)))
+                # A host may answer with a page about its maintenance, or with half a file.
+                progress.record(url, outcome, file, is_final=file is not None)
+            else:
+                progress.record(url, result.outcome, None, result.is_final)
             bar.update()
 
-        asyncio.run(download_all(unfinished(), allowed_hosts, rate, progress, store))
-
-
-def _store(content: bytes, name: str, folder: Path) -> str | None:
-    """Save an image, and return its path from the table. A page that only says "not found" is not saved."""
-    if not (suffix := file_suffix(content)):
-        return None
-    write_bytes(folder / (file := f"images/{name}{suffix}"), content)
-    return file
+        by_host = map(unfinished, progress.hosts())
+        asyncio.run(download_all(by_host, folder / IMAGES, allowed_hosts, rate, progress, store))
 
 
 def _write_table(posts: Snapshot, folder: Path, progress: Progress) -> Counter[str]:
@@ -104,24 +105,30 @@ def _write_table(posts: Snapshot, folder: Path, progress: Progress) -> Counter[s
             failures = [outcome for outcome, file in results if outcome and not file]
             outcome = ("partial" if failures else "ok") if files else next(iter(failures), "no_media")
             outcomes[outcome] += 1
-            kept = {
-                key.removeprefix(kept_key("")): cell for key, cell in row.cells.items() if key.startswith(kept_key(""))
-            }
-            roles = {key: cell for key, cell in row.cells.items() if not key.startswith(kept_key(""))}
-            record = {"id": row.id, **kept, **roles, "image": files, "fetched_from": _urls(row), "outcome": outcome}
-            print(json.dumps(record, ensure_ascii=False), file=table)
+            ours = {"image": files, "fetched_from": _urls(row), "outcome": outcome}
+            print(json.dumps(_with_its_columns(row, ours), ensure_ascii=False), file=table)
     return outcomes
 
 
-def _copy_own_images(row: Row, folder: Path) -> Iterator[tuple[str, str | None]]:
-    """Copy the images that need no download, so that the folder is whole. Yield each one's outcome and file."""
+def _with_its_columns(row: Row, ours: Mapping[str, object]) -> dict[str, object]:
+    """Give each role its own name. A column of the input that has one of those, or of ours, gets a prefix."""
+    record = (
+        {"id": row.id} | {key: cell for key, cell in row.cells.items() if not key.startswith(kept_key(""))} | {**ours}
+    )
+    kept = {key.removeprefix(kept_key("")): cell for key, cell in row.cells.items() if key.startswith(kept_key(""))}
+    taken = set(map(plain, record))  # A reader tells no case or punctuation apart.
+    for own_name, cell in kept.items():
+        name = own_name
+        while plain(name) in taken or name in record or (name != own_name and name in kept):
+            name = f"input_{name}"
+        record[name] = cell
+    return record
+
+
+def _copy_own_images(row: Row, folder: Path) -> Iterator[Stored]:
+    """Copy the images that need no download, so that the folder is whole."""
     for image in row.images:
-        if isinstance(image, ImageProblem):
-            if not _urls(row):
-                yield image.value, None
-            continue
-        file = None
-        with suppress(UnusableImage):
-            content = read_file(image)
-            file = _store(content, digest(content), folder)
-        yield ("ok" if file else "not_an_image"), file
+        if not isinstance(image, ImageProblem):
+            yield copy_own(image, folder / IMAGES)
+        elif not _urls(row):
+            yield image.value, None

@@ -1,9 +1,10 @@
 """What earlier runs have found out, so that a job asks for no URL twice."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from eanbs.fetching.links import host_of
 from eanbs.hashing import digest
 
 _TABLES = """
@@ -11,7 +12,7 @@ PRAGMA journal_mode = TRUNCATE;
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS urls (name TEXT PRIMARY KEY, url TEXT, outcome TEXT, file TEXT, is_final INTEGER DEFAULT 0);
 CREATE TABLE IF NOT EXISTS pauses (host TEXT PRIMARY KEY, until REAL);
-CREATE TEMPORARY TABLE wanted (name TEXT PRIMARY KEY, url TEXT);
+CREATE TEMPORARY TABLE wanted (host TEXT, name TEXT, url TEXT, PRIMARY KEY (host, name));
 """
 
 
@@ -31,17 +32,27 @@ class Progress:
     def want(self, urls: Iterable[str]) -> int:
         """Note the URLs of this run, and return the number of distinct ones."""
         with self._db:
-            self._db.executemany("INSERT OR IGNORE INTO wanted VALUES (?, ?)", ((name_of(url), url) for url in urls))
+            rows = ((host_of(url), name_of(url), url) for url in urls)
+            self._db.executemany("INSERT OR IGNORE INTO wanted VALUES (?, ?, ?)", rows)
         return self._db.execute("SELECT count(*) FROM wanted").fetchone()[0]
 
-    def wanted(self) -> Iterator[str]:
-        """Yield this run's URLs. The order of their hashes mixes the hosts."""
-        last = ""
-        while rows := self._db.execute(
-            "SELECT * FROM wanted WHERE name > ? ORDER BY name LIMIT 1000", [last]
-        ).fetchall():
+    def hosts(self) -> list[str]:
+        """List this run's hosts, those with the most URLs first."""
+        return [host for (host,) in self._db.execute("SELECT host FROM wanted GROUP BY host ORDER BY count(*) DESC")]
+
+    def wanted(self, host: str) -> Iterator[str]:
+        query, last = "SELECT name, url FROM wanted WHERE host = ? AND name > ? ORDER BY name LIMIT 100", ""
+        while rows := self._db.execute(query, [host, last]).fetchall():
             yield from (url for _, url in rows)
             last = rows[-1][0]
+
+    def upgrade(self, is_whole: Callable[[str], bool]) -> None:
+        """Ask again for what 0.3.0 may have got wrong: a link that it rewrote, a page, a large video, half a file."""
+        if not self._db.execute("PRAGMA user_version").fetchone()[0]:
+            self._db.create_function("is_whole", 1, is_whole)
+            with self._db:
+                self._db.execute("UPDATE urls SET is_final = CASE WHEN file IS NULL THEN 0 ELSE is_whole(file) END")
+            self._db.execute("PRAGMA user_version = 1")
 
     def result(self, url: str) -> tuple[str | None, str | None, bool]:
         """Return a URL's outcome, its file, and whether asking again could not change that."""

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from eanbs.errors import EanbsError, Option
 from eanbs.files import replacing, write_bytes
-from eanbs.spreadsheets import csv_lines
+from eanbs.spreadsheets import BOM, csv_lines
 
 ABOUT = b"eanbs"
 """Under this key, the metadata of a job's tables may record what decided their rows, as JSON."""
@@ -73,7 +73,7 @@ def _jsonl(tables: Iterable[pa.Table], file: BinaryIO) -> None:
 def _csv(tables: Iterable[pa.Table], file: BinaryIO) -> None:
     for number, table in enumerate(tables):
         if number == 0:
-            file.write(csv_lines([table.column_names]))
+            file.write(BOM + csv_lines([table.column_names]))
         file.write(csv_lines(row.values() for row in table.to_pylist()))
 
 
@@ -84,7 +84,7 @@ def _columns_in(file: BinaryIO, suffix: str) -> set[str] | None:
     """Return the names of a file's columns, or None if the file is empty."""
     if not (start := file.read(2**24)):
         return None
-    first_line = start.partition(b"\n")[0].decode(errors="replace").strip()
+    first_line = start.partition(b"\n")[0].decode("utf-8-sig", "replace").strip()
     with suppress(ValueError, TypeError, csv.Error, pa.ArrowException):
         if suffix == ".parquet":
             return set(pq.read_schema(file).names)

@@ -6,6 +6,7 @@ Each of the answers is cached by the file's content, so a file that has been loo
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,17 +19,19 @@ from eanbs.media.open_file import OpenFile, open_file
 from eanbs.media.stills import Still, as_jpeg, small_copy
 from eanbs.post import ImageContent, ImageProblem, UnusableImage
 from eanbs.preprocessing.images import DECODING, DRAFT_SIDE, with_decoded
-from eanbs.preprocessing.picture_words import DECODED_SIDE, WordReader
+from eanbs.preprocessing.picture_words import WordReader, WordsProblem
 from eanbs.preprocessing.quality import QualityFilter
-from eanbs.preprocessing.wordiness import is_mostly_words
 from eanbs.runtime import Arrays
 from eanbs.source_code import code_hash
+
+_NOT_READ: Arrays = dict.fromkeys(("words", "problem"), np.empty(0, np.uint8))
 
 
 @dataclass(frozen=True)
 class Look:
     key: str
     words: str
+    words_problem: WordsProblem | None
     stills: list[Still]
 
 
@@ -71,9 +74,10 @@ class Examiner:
     def look_at(self, file: OpenFile) -> Look:
         if problem := _text(self._remembered(self._check_identity, self._check, file)["problem"]):
             raise UnusableImage(ImageProblem(problem))
-        words = _text(self._remembered(self._words_identity, self._read, file)["words"]) if self._word_reader else ""
+        read = self._remembered(self._words_identity, self._read, file) if self._word_reader else _NOT_READ
+        words, words_problem = _text(read["words"]), cast(WordsProblem, _text(read["problem"])) or None
         stills = self._remembered(self._stills_identity, self._take_stills, file) if self._copy_encoder else {}
-        return Look(file.key, words, _as_stills(stills, file.key, words))
+        return Look(file.key, words, words_problem, _as_stills(stills, file.key, words))
 
     def _remembered(self, identity: str, step: Callable[[OpenFile], Arrays], file: OpenFile) -> Arrays:
         key = digest(f"{identity} {file.key}".encode())
@@ -92,8 +96,8 @@ class Examiner:
 
     def _read(self, file: OpenFile) -> Arrays:
         assert self._word_reader
-        is_wordy = is_mostly_words(file.image())
-        return {"words": _array(self._word_reader.read_wordy(file.finer_image(DECODED_SIDE)) if is_wordy else "")}
+        words = self._word_reader.read(file.image(), file.finer_image)
+        return {"words": _array(words.text), "problem": _array(words.problem or "")}
 
     def _take_stills(self, file: OpenFile) -> Arrays:
         encoder = self._copy_encoder

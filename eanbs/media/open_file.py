@@ -22,6 +22,7 @@ class OpenFile:
         self._content, self._side, self._pixels = content, side, pixels
         self._video = content if with_frames and isinstance(content, bytes) and container_of(content) else None
         self._image: Image.Image | None = None
+        self._finer: Image.Image | None = None
         self._frames: list[Image.Image] = []
         self.key = digest(content) if isinstance(content, bytes) else with_decoded(content, _key_of_pixels)
 
@@ -42,8 +43,10 @@ class OpenFile:
         """Return that picture at `side` or more. Only a JPEG that was decoded at a fraction of its size needs work."""
         if min(self.image().size) == shorter_side(self.image()):
             return self.image()
-        self._pixels.close()
-        return self._pixels.enter_context(decoded(self._content, side))
+        if self._finer is None or min(self._finer.size) < min(side, shorter_side(self._finer)):
+            self._pixels.close()
+            self._finer = self._pixels.enter_context(decoded(self._content, side))
+        return self._finer
 
 
 @contextmanager

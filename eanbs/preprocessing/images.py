@@ -6,15 +6,17 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, ImageSequence
 
 from eanbs.post import ImageProblem, UnusableImage
 from eanbs.preprocessing.budget import Budget
 from eanbs.preprocessing.formats import open_image, without_png_metadata
 from eanbs.preprocessing.image_bytes import MAX_BYTES
+from eanbs.preprocessing.video import is_informative
 
 MAX_PIXELS = 80_000_000
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -24,6 +26,7 @@ DRAFT_SIDE = 360
 DECODING = (__name__, "eanbs.preprocessing.formats", "eanbs.preprocessing.video")
 """These modules decide which pixels a file gives."""
 
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 _BAND_PIXELS = 4_000_000
 _WHOLE_SIZE = "eanbs_whole_size"
 _PIXELS = Budget(MAX_PIXELS)
@@ -43,7 +46,7 @@ _UPRIGHT: dict[object, Image.Transpose] = {
 
 @contextmanager
 def decoded(content: bytes | Image.Image, side: int | None = DRAFT_SIDE) -> Iterator[Image.Image]:
-    """Yield an image's first frame, upright, in RGB and on white. The block must leave it as it is.
+    """Yield an image, upright, in RGB and on white. The block must leave it as it is.
 
     A large JPEG comes shrunk to no less than `side`, which is several times faster, unless that is None.
     A thread waits here while others hold too many pixels, so the block must not decode another image.
@@ -73,7 +76,8 @@ def _decode(content: bytes | Image.Image, side: int | None, budget: ExitStack) -
     budget.enter_context(_PIXELS.holding(math.prod(whole if image.info.get("progressive") else image.size)))
     with _as_unusable():
         image.load()
-        image = _as_viewed(image)
+        is_animated = isinstance(content, bytes) and image.format in _ANIMATED and getattr(image, "is_animated", False)
+        image = _first_informative(image) if is_animated else _as_viewed(image)
     if is_shrunk:
         image.info[_WHOLE_SIZE] = whole
     return image
@@ -103,6 +107,16 @@ def _as_unusable() -> Iterator[None]:
         raise UnusableImage(ImageProblem.TOO_LARGE) from error
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         raise UnusableImage(ImageProblem.UNREADABLE) from error
+
+
+def _first_informative(animation: Image.Image) -> Image.Image:
+    """Pass over a fade, as in a video. If no frame shows much, the first counts."""
+    first = _as_viewed(animation).copy()
+    with suppress(OSError, EOFError):  # A damaged animation counts as far as it can be read.
+        for frame in islice(ImageSequence.Iterator(animation), min(200, MAX_PIXELS // math.prod(first.size))):
+            if is_informative(viewed := _as_viewed(frame)):
+                return viewed
+    return first
 
 
 def _as_viewed(image: Image.Image) -> Image.Image:

@@ -11,6 +11,7 @@ from cachetools import LRUCache, cached
 from PIL import Image
 from tokenizers import Tokenizer
 
+from eanbs.config import Rules
 from eanbs.preprocessing.images import DRAFT_SIDE, decode
 from eanbs.preprocessing.ngrams import ngram_ids
 from eanbs.preprocessing.picture_words import WordReader, stored_models, with_words
@@ -29,6 +30,8 @@ class InputFormat:
     """What each encoder takes, by the name of its graph."""
     reads_words: bool = False
     """The words in a post's picture join its text."""
+    rules: Rules = 2
+    """How those words are read."""
 
     @property
     def token_formats(self) -> dict[str, TokenFormat]:
@@ -56,7 +59,7 @@ class Preprocessor:
     def __init__(self, folder: Path, format: InputFormat) -> None:
         self.format = format
         self._folder = folder
-        self._word_reader = WordReader(stored_models(folder)) if format.reads_words else None
+        self._word_reader = WordReader(stored_models(folder), format.rules) if format.reads_words else None
         self._tokenizers: dict[TokenFormat, Tokenizer] = {}
         self._loading = threading.Lock()
 
@@ -78,7 +81,7 @@ class Preprocessor:
 
     def text_with_words(self, text: str, image: bytes) -> str:
         """Join the words in a picture to a text, as `model.onnx` takes it. They are read in full precision."""
-        return with_words(text, self._word_reader.read(image)) if self._word_reader else text
+        return with_words(text, self._word_reader.read_file(image).text) if self._word_reader else text
 
     def decode(self, content: bytes) -> Image.Image:
         return decode(content, self.format.decoded_side)
@@ -97,7 +100,7 @@ class Preprocessor:
         arrays["text_mask"] = np.array([bool(text) for text in cleaned], np.int64)
         arrays["image_mask"] = np.array(has_image, np.int64)
         if ngrams:
-            arrays["ngram_ids"] = ngram_ids(cleaned)
+            arrays["ngram_ids"] = ngram_ids(cleaned, self.format.cleaning)
         return arrays
 
     def model_inputs(self, texts: Sequence[str], images: Sequence[Image.Image | None]) -> Arrays:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from eanbs.preprocessing.text import MENTION
+from eanbs.preprocessing.text import Cleaning, replace_mentions
 
 BITS = 18
 BUCKETS = 2**BITS + 1
@@ -18,10 +18,10 @@ _MAX_CHARACTERS = 1000
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-def ngram_ids(cleaned: Sequence[str]) -> NDArray[np.int64]:  # → (texts, the most n-grams that one has)
+def ngram_ids(cleaned: Sequence[str], cleaning: Cleaning = "light") -> NDArray[np.int64]:  # → (texts, most n-grams)
     """List the buckets of each text's runs of one to four characters, each bucket once and the padding last."""
     # Spaces at both ends let an n-gram show that it starts or ends a word.
-    texts = [f" {MENTION.sub('@', text[:_MAX_CHARACTERS]).lower()} " for text in cleaned]
+    texts = [f" {replace_mentions(text[:_MAX_CHARACTERS], '@', cleaning).lower()} " for text in cleaned]
     return _distinct_in_each_row(_hash_runs(_code_points(texts)))
 
 

@@ -11,13 +11,14 @@ from rapidocr.ch_ppocr_rec.utils import CTCLabelDecode
 from rapidocr.utils.process_img import apply_vertical_padding, get_rotate_crop_image
 
 from eanbs.padding import gap
+from eanbs.preprocessing.reading_order import reading_order
 from eanbs.runtime import Runnable
 
 Pixels = NDArray[np.uint8]
 """Rows, columns, and the channels blue, green and red."""
 
 _LINE_HEIGHT = 48
-_GPU_SIDES = (256, 512, 1024, 1600)
+_GPU_SIDES = (256, 512, 1024, 1600, 2560)
 _GPU_LINES = (192, 384, 768, 1536, 3072, 6144)
 
 
@@ -29,14 +30,15 @@ class Ocr:
         self._outline = DBPostProcess(box_thresh=0.5, unclip_ratio=1.6, use_dilation=True)
         self._spell = CTCLabelDecode(reader.metadata["character"].splitlines())
 
-    def find_lines(self, picture: Pixels) -> list[Pixels]:
-        """Cut out each line of letters, in the order of reading."""
+    def find_lines(self, picture: Pixels, by_columns: bool = True) -> list[Pixels]:
+        """Cut out each line of letters, in the order of reading, or else simply from the top."""
         picture, _ = apply_vertical_padding(picture, {}, width_height_ratio=8, min_height=30)
         scaled = self._scale(picture)
         height, width = scaled.shape[2:]
         ink = _run(self._finder, self._padded(scaled, gap(height, _GPU_SIDES), gap(width, _GPU_SIDES)))
         boxes, _ = self._outline(ink[:, :, :height, :width], picture.shape[:2])
-        return [get_rotate_crop_image(picture, box) for box in TextDetector.sorted_boxes(boxes)]
+        ordered = [boxes[number] for number in reading_order(boxes)] if by_columns else TextDetector.sorted_boxes(boxes)
+        return [get_rotate_crop_image(picture, box) for box in ordered]
 
     def read_line(self, line: Pixels) -> tuple[str, float]:
         """Return a line's letters, and the confidence in them. It runs alone, so no other line affects it."""

@@ -1,39 +1,51 @@
 """Read the words in a picture, with RapidOCR."""
 
 import threading
+from dataclasses import dataclass
 from importlib import resources
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from PIL import Image
 
+from eanbs.config import Rules
 from eanbs.hashing import hash_file
-from eanbs.preprocessing.images import with_decoded
+from eanbs.preprocessing.images import DRAFT_SIDE, decode
+from eanbs.preprocessing.look_alikes import Reading, doubting_look_alikes
 from eanbs.preprocessing.text import MAX_CHARACTERS
+from eanbs.preprocessing.word_pages import DECODED_SIDE, MAX_SIDE, USUAL_PIXELS, Finer, Page, pages_of
 from eanbs.preprocessing.wordiness import is_mostly_words
 from eanbs.runtime import Device, Graph, LoadGraph, graph_path
 from eanbs.source_code import code_hash
 
 if TYPE_CHECKING:
-    from eanbs.preprocessing.ocr import Ocr
+    from eanbs.preprocessing.ocr import Ocr, Pixels
 
 _MODELS = {"Det": "PP-OCRv6_det_small.onnx", "Rec": "PP-OCRv6_rec_small.onnx"}
 GRAPHS = {"Det": "ocr.det", "Rec": "ocr.rec"}
 """The names under which a folder holds the network that finds lines, and the one that reads them."""
-_PIXELS = 640 * 480
-_MAX_SIDE = 1600
-DECODED_SIDE = 640
-"""A JPEG must be decoded at least this large to be read."""
+_STEPS = ("picture_words", "look_alikes", "ocr", "reading_order", "word_pages", "wordiness")
 _MAX_LENGTH = 120
 """Lines are read until their lengths, each in units of its height, add up to this. That is about 350 letters."""
 _MIN_CONFIDENCE = 0.9
 _MIN_LETTERS = 12
+_LEGIBLE_HEIGHT = 18
+
+WordsProblem = Literal["unread", "cut_short"]
 
 
-def with_words(text: str, words: str) -> str:
-    """Return all that a model reads of a post: its own text, and then the words in its picture."""
+@dataclass(frozen=True)
+class Words:
+    text: str = ""
+    problem: WordsProblem | None = None
+    """Whether the picture seems to hold words of which none, or only some, were read."""
+
+
+def with_words(text: str, *of_pictures: str) -> str:
+    """Return a post's own text, and then the words in its pictures. A model gets only those of the first."""
+    words = " ".join(dict.fromkeys(filter(None, of_pictures)))
     return f"{text[: MAX_CHARACTERS // 2]} {words}" if words else text
 
 
@@ -47,25 +59,67 @@ def stored_models(folder: Path) -> dict[str, Path]:
 
 
 class WordReader:
-    def __init__(self, models: dict[str, Path], device: Device = "cpu", load_graph: LoadGraph = Graph) -> None:
-        self._models, self._device, self._load_graph = models, device, load_graph
+    def __init__(
+        self, models: dict[str, Path], rules: Rules = 2, device: Device = "cpu", load_graph: LoadGraph = Graph
+    ) -> None:
+        self._models, self._rules, self._load_graph = models, rules, load_graph
+        self._device: Device = device if rules > 1 else "cpu"  # A GPU's padding may change a letter.
         self._ocr: Ocr | None = None
         self._loading = threading.Lock()
 
     @property
     def identity(self) -> str:
         """Name all that decides the words of a picture."""
-        code = code_hash(__name__, f"{__package__}.ocr", is_mostly_words.__module__)
-        return " ".join([*map(hash_file, self._models.values()), self._device, version("rapidocr"), code])
+        code = code_hash(*(f"{__package__}.{name}" for name in _STEPS))
+        return (
+            f"{list(map(hash_file, self._models.values()))} {self._rules} {self._device} {version('rapidocr')} {code}"
+        )
 
-    def read(self, content: bytes | Image.Image) -> str:
-        """Return the words of a picture that is mostly words, and otherwise nothing."""
-        return with_decoded(content, self.read_wordy, DECODED_SIDE) if with_decoded(content, is_mostly_words) else ""
+    def read_file(self, content: bytes | Image.Image) -> Words:
+        return self.read(decode(content, DRAFT_SIDE), lambda side: decode(content, side))
 
-    def read_wordy(self, image: Image.Image) -> str:
-        """Read a picture that has passed `is_mostly_words`."""
+    def read(self, image: Image.Image, finer: Finer) -> Words:
+        """Read the parts of a picture that are mostly words."""
+        if self._rules == 1:
+            return self._read_by_the_first_rules(finer(DECODED_SIDE)) if is_mostly_words(image) else Words()
+        readings: list[Reading] = []
+        room, is_whole = float(_MAX_LENGTH), True
+        for page in pages_of(image, finer):
+            if page is None:
+                is_whole = False
+                continue
+            lines = self._lines_of(page) if room > 0 else []
+            taken = _first_lines(lines, room)
+            readings += map(self._load().read_line, taken)
+            if room <= 0 or len(taken) < len(lines):
+                is_whole = False
+                break
+            room -= sum(map(_length, taken))
+            is_whole &= bool(lines)
+        return _trusted_words(doubting_look_alikes(readings), is_whole)
+
+    def _lines_of(self, page: Page) -> list["Pixels"]:
         ocr = self._load()
-        return _trusted_words([ocr.read_line(line) for line in _first_lines(ocr.find_lines(_shrunk_bgr(image)))])
+        lines = ocr.find_lines(_bgr(page.at_usual_size()))
+        # Print that is far too small is found not at all, or as one small box for a whole paragraph.
+        is_speck = sum(line[..., 0].size for line in lines) < USUAL_PIXELS / 50
+        height = 0 if is_speck else float(np.median([len(line) for line in lines]))
+        if height < _LEGIBLE_HEIGHT and (larger := page.enlarged(zoom=2 * _LEGIBLE_HEIGHT / max(height, 8))):
+            lines = ocr.find_lines(_bgr(larger))
+        if abs(page.degrees) > 45 and lines:  # A page that lay on its side may now be upside down.
+            longest = max(lines, key=_length)
+            if _legibility(ocr.read_line(_flipped(longest))) > _legibility(ocr.read_line(longest)):
+                return list(map(_flipped, reversed(lines)))
+        return lines
+
+    def _read_by_the_first_rules(self, image: Image.Image) -> Words:
+        """Read the whole picture at one size, level and from the top, as the bundles of format 2 have learnt."""
+        scale = min(1, (USUAL_PIXELS / (image.width * image.height)) ** 0.5, 1600 / max(image.size))
+        width, height = (max(32, round(side * scale)) for side in image.size)
+        ocr = self._load()
+        lines = ocr.find_lines(_bgr(image.resize((width, height), Image.Resampling.BICUBIC)), by_columns=False)
+        taken = _first_lines(lines, _MAX_LENGTH)
+        return _trusted_words(list(map(ocr.read_line, taken)), is_whole=len(taken) == len(lines))
 
     def try_out(self) -> None:
         """Run both networks, since a GPU shows only then that it cannot."""
@@ -79,22 +133,31 @@ class WordReader:
         with self._loading:
             if self._ocr is None:
                 finder, reader = (self._load_graph(self._models[step], self._device) for step in ("Det", "Rec"))
-                self._ocr = Ocr(finder, reader, _MAX_SIDE, pads=self._device == "cuda")
+                self._ocr = Ocr(finder, reader, MAX_SIDE, pads=self._device == "cuda")
             return self._ocr
 
 
-def _shrunk_bgr(image: Image.Image) -> np.ndarray:
-    scale = min(1, (_PIXELS / (image.width * image.height)) ** 0.5, _MAX_SIDE / max(image.size))
-    size = [max(32, round(side * scale)) for side in image.size]
-    return np.ascontiguousarray(np.asarray(image.resize((size[0], size[1]), Image.Resampling.BICUBIC))[..., ::-1])
+def _bgr(image: Image.Image) -> "Pixels":
+    return np.ascontiguousarray(np.asarray(image)[..., ::-1])
 
 
-def _first_lines(lines: list[np.ndarray]) -> list[np.ndarray]:
-    lengths = np.array([max(2, line.shape[1] / line.shape[0]) for line in lines])
-    return lines[: max(1, int(np.sum(lengths.cumsum() <= _MAX_LENGTH)))]
+def _flipped(line: "Pixels") -> "Pixels":
+    return np.ascontiguousarray(line[::-1, ::-1])
 
 
-def _trusted_words(readings: list[tuple[str, float]]) -> str:
+def _length(line: "Pixels") -> float:
+    return max(2, line.shape[1] / line.shape[0])
+
+
+def _legibility(reading: Reading) -> float:
+    return len(reading[0]) * reading[1] ** 4
+
+
+def _first_lines(lines: list["Pixels"], room: float) -> list["Pixels"]:
+    return lines[: max(1, int(np.sum(np.cumsum(list(map(_length, lines))) <= room)))]
+
+
+def _trusted_words(readings: list[Reading], is_whole: bool) -> Words:
     """Keep the lines that were read with confidence, unless most were not, as happens with an unknown script."""
     # Of such a script it may read only the spaces and the punctuation, and be sure of those.
     trusted = [
@@ -102,6 +165,10 @@ def _trusted_words(readings: list[tuple[str, float]]) -> str:
         for line, confidence in readings
         if confidence >= _MIN_CONFIDENCE and 2 * sum(map(str.isalnum, line)) > len(line)
     ]
-    words = " ".join(trusted)
-    is_legible = 2 * len(words) >= len(" ".join(line for line, _ in readings)) and len(words.encode()) >= _MIN_LETTERS
-    return words if is_legible else ""
+    words, seen = " ".join(trusted), " ".join(line for line, _ in readings)
+    if 2 * len(words) < len(seen) or len(words.encode()) < _MIN_LETTERS:
+        return Words("", "unread" if readings or not is_whole else None)
+    lacks_lines = 4 * len(trusted) < 3 * len(readings) or any(
+        len(a) >= _MIN_LETTERS and a not in trusted for a, _ in readings
+    )
+    return Words(words, None if is_whole and not lacks_lines else "cut_short")

@@ -7,8 +7,8 @@ from typing import Literal
 
 from eanbs.preprocessing.repair import repair
 
-Cleaning = Literal["light", "paper", "light-1", "paper-1"]
-"""The last two are those of bundle format 1. They repair nothing, and such a bundle keeps its scores by them."""
+Cleaning = Literal["light", "paper", "light-2", "paper-2", "light-1", "paper-1"]
+"""One with a number is that of an earlier format of bundles, which keep their scores by it."""
 
 MAX_CHARACTERS = 10_000
 """This is far more than the longest window of tokens covers. The rest of a text is not read."""
@@ -16,12 +16,21 @@ MAX_CHARACTERS = 10_000
 LINK = re.compile(r"https?://[!-~]*|\bpic\.twitter\.com/\w+", re.IGNORECASE)
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 """Thai, Japanese and Chinese put no spaces between their words."""
-MENTION = re.compile(r"@[\w-]+")
+_HANDLE = rf"(?:[^\W{UNSPACED}]|-)"
+# Without spaces, nothing shows where a name ends. So it must be short, or stand in a chain of reposts.
+_MENTION = re.compile(rf"(?:(?<=//)|(?<=回复))@[\w-]{{1,30}}(?=:)|@(?:[\w-]{{1,4}}(?=[\s:])|{_HANDLE}+)")
+_EARLIER_MENTION = re.compile(r"@[\w-]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ufffd\ud800-\udfff]")
 _FULL_LINK = re.compile(r"https?:/[!-~]*|pic\.(?:twitter|x)\.com/[!-~]*", re.IGNORECASE)
 # A name such as "Amazon.com" may be what a post is about, so a link needs "www." or a path.
-_LINK_WITHOUT_SCHEME = re.compile(
+_EARLIER_LINK_WITHOUT_SCHEME = re.compile(
     r"(?<![A-Za-z0-9.@-])(?:[Ww]{3}\.[A-Za-z0-9]|[A-Za-z0-9.-]*[A-Za-z0-9]\.[a-z]{2,}/)[!-~]*"
+)
+_USUAL_ENDINGS = "com|org|net|edu|gov|int|info|biz|news|app|site|online|xyz|example|co|io|tv|ly|gl|tt|uk|ru|cn|br|fr|de"
+# "E.coli/salmonella" is no link. So a host needs a usual ending, or a path that no sentence would have.
+_LINK_WITHOUT_SCHEME = re.compile(
+    r"(?<![A-Za-z0-9.@-])(?:[Ww]{3}\.[A-Za-z0-9]|(?:t\.me|youtu\.be)/|[A-Za-z0-9.-]*[A-Za-z0-9]\."
+    rf"(?:(?:{_USUAL_ENDINGS})/|[a-z]{{2,}}/(?=@|[!-~]{{0,200}}?(?:[a-z][A-Z]|[a-z]\d|\d[A-Za-z]|/|=))))[!-~]*"
 )
 
 
@@ -33,11 +42,16 @@ def clean(text: str, cleaning: Cleaning = "light") -> str:
         text = LINK.sub(" ", _UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", _unescape(text))))
     else:
         text = _UNPRINTABLE.sub(" ", repair(text)[:MAX_CHARACTERS])
-        text = _LINK_WITHOUT_SCHEME.sub(" ", _FULL_LINK.sub(" ", text))
+        bare_link = _EARLIER_LINK_WITHOUT_SCHEME if cleaning.endswith("-2") else _LINK_WITHOUT_SCHEME
+        text = bare_link.sub(" ", _FULL_LINK.sub(" ", text))
     if cleaning.startswith("light"):
         return " ".join(text.split())
     letters = "".join(char if unicodedata.category(char)[0] in "LM" else " " for char in text)
     return " ".join(word for word in letters.split() if len(word) > 2 or not _is_latin(word))
+
+
+def replace_mentions(text: str, replacement: str, cleaning: Cleaning = "light") -> str:
+    return (_MENTION if cleaning in ("light", "paper") else _EARLIER_MENTION).sub(replacement, text)
 
 
 def _unescape(text: str) -> str:

@@ -1,47 +1,108 @@
 """Tell in a few milliseconds whether a picture is mostly words, and so worth reading."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-_PIXELS = 200_000
+PIXELS = 200_000
 _MIN_CONTRAST = 48
+_TILTS = np.radians(np.arange(-45, 135))
+
+Grey = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Lines:
+    """What look like lines of letters in a picture."""
+
+    share_of_edges: float
+    share_of_picture: float
+
+    @property
+    def are_most_of_it(self) -> bool:
+        """Most of a screenshot's edges lie in lines of letters. Words over a busy photograph must cover more of it."""
+        return self.share_of_edges >= 0.82 or (self.share_of_edges >= 0.65 and self.share_of_picture >= 0.1)
+
+    @property
+    def are_much_of_it(self) -> bool:
+        return self.share_of_edges >= 0.5 and self.share_of_picture >= 0.04
 
 
 def is_mostly_words(image: Image.Image) -> bool:
-    """Most of a screenshot's edges lie in lines of letters. Words over a busy photograph must cover more of it."""
-    share_of_edges, share_of_picture = _measure_lines(image)
-    return share_of_edges >= 0.82 or (share_of_edges >= 0.65 and share_of_picture >= 0.1)
+    return Edges.of(image).lines().are_most_of_it
 
 
-def _measure_lines(image: Image.Image) -> tuple[float, float]:
-    """Return the share of a picture's edges, and of its area, that lies in what look like lines of letters."""
-    grey = np.asarray(image.convert("L"))
-    scale = min(1.0, (_PIXELS / grey.size) ** 0.5)
-    size = [max(1, round(side * scale)) for side in image.size]
-    grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-    contrast = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
-    # Letters are among a picture's strongest edges, which sets them off from a photograph behind them.
-    edges = (contrast >= max(_MIN_CONTRAST, 0.4 * contrast.max())).astype(np.uint8)
-    in_lines = area = 0
-    for left, top, width, height in _line_shapes(edges):
-        box = edges[top : top + height, left : left + width]
-        if _looks_like_letters(box):
-            in_lines += int(box.sum())
-            area += width * height
-    return in_lines / max(int(edges.sum()), 500), area / edges.size
+@dataclass(frozen=True)
+class Edges:
+    grey: Grey
+    with_frames: bool = True
+    """Otherwise long, thin outlines do not count, such as a screen's border or the rules of a table."""
+
+    @classmethod
+    def of(cls, image: Image.Image, pixels: int = PIXELS) -> "Edges":
+        grey = np.asarray(image.convert("L"))
+        scale = min(1.0, (pixels / grey.size) ** 0.5)
+        size = [max(1, round(side * scale)) for side in image.size]
+        return cls(np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), np.uint8))
+
+    @cached_property
+    def _contrast(self) -> Grey:
+        return np.asarray(cv2.morphologyEx(self.grey, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)), np.uint8)
+
+    @cached_property
+    def _strong(self) -> Grey:
+        """Letters are among a picture's strongest edges, which sets them off from a photograph behind them."""
+        strong = (self._contrast >= max(_MIN_CONTRAST, int(np.ceil(0.4 * self._contrast.max())))).view(np.uint8)
+        if self.with_frames:
+            return strong
+        _, blot_of, blots, _ = cv2.connectedComponentsWithStats(strong)
+        _, _, width, height, area = blots.T
+        is_frame = (np.maximum(width, height) > max(strong.shape) / 4) & (area < 8 * (width + height))
+        return strong & ~is_frame[blot_of]
+
+    def lines(self) -> Lines:
+        boxes = (self._strong[top : top + height, left : left + width] for left, top, width, height in self._shapes())
+        lines = list(filter(_looks_like_letters, boxes))
+        in_lines, edges = sum(int(np.count_nonzero(line)) for line in lines), int(np.count_nonzero(self._strong))
+        return Lines(in_lines / max(edges, 500), sum(line.size for line in lines) / self.grey.size)
+
+    def _shapes(self) -> list[list[int]]:
+        """Smear the edges sideways, and return the boxes of the blots that are low, long and well filled."""
+        smeared = cv2.morphologyEx(self._strong, cv2.MORPH_CLOSE, np.ones((1, 13), np.uint8))
+        blots = cv2.connectedComponentsWithStats(smeared, connectivity=4)[2][1:]
+        _, _, width, height, area = blots.T
+        return blots[(height >= 4) & (width >= 2 * height) & (area >= 0.4 * width * height), :4].tolist()
+
+    def are_crisp(self) -> bool:
+        """Print has few faint edges beside its strong ones, and a photograph has many."""
+        return bool(3 * np.count_nonzero(self._strong) > np.count_nonzero(self._contrast >= 8))
+
+    def lie_on_one_shade(self) -> bool:
+        sample = self.grey[::4, ::4]
+        return bool(2 * np.bincount(sample.ravel()).max() > sample.size)
+
+    def tilt(self) -> float:
+        """Find the degrees by which to turn the picture anticlockwise so that its edges gather best into rows."""
+        rows, columns = (each[:: len(each) // 1500 + 1] for each in np.nonzero(self._strong))
+        heights = np.outer(np.cos(_TILTS), rows) - np.outer(np.sin(_TILTS), columns) + sum(self.grey.shape)
+        counts = (np.bincount((each / 2).astype(int), minlength=4) for each in heights)
+        return float(np.degrees(_TILTS[np.argmax([np.square(each[2:] - each[:-2]).sum() for each in counts])]))
 
 
-def _line_shapes(edges: NDArray[np.uint8]) -> list[list[int]]:
-    """Smear the edges sideways, and return the boxes of the blots that are low, long and well filled."""
-    smeared = cv2.morphologyEx(edges, cv2.MORPH_CLOSE, np.ones((1, 13), np.uint8))
-    blots = cv2.connectedComponentsWithStats(smeared, connectivity=4)[2][1:]
-    _, _, width, height, area = blots.T
-    return blots[(height >= 4) & (width >= 2 * height) & (area >= 0.4 * width * height), :4].tolist()
+def turned(image: Image.Image, degrees: float) -> Image.Image:
+    """Turn a picture anticlockwise. The corners that this opens get its usual colour."""
+    if not degrees:
+        return image
+    paper = np.median(np.asarray(image.resize((15, 15), Image.Resampling.NEAREST)), axis=(0, 1)).astype(int)
+    colour = tuple(paper.tolist()) if paper.ndim else int(paper)
+    return image.rotate(degrees, Image.Resampling.BILINEAR, expand=True, fillcolor=colour)
 
 
-def _looks_like_letters(box: NDArray[np.uint8]) -> bool:
+def _looks_like_letters(box: Grey) -> bool:
     """A line of letters has strokes all along its middle, unlike a horizon or the frame of a button."""
     height, width = box.shape
     middle = box[height // 3 : height - height // 3]

@@ -44,7 +44,8 @@ def score_snapshot(
     if not scheduler:
         detector = scorer.detector()
         log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)
-    carried, audit = Carried.of(posts.survey.roles, posts.reader.keep), Audit(scorer)
+    types = posts.reader.findings.types if out.suffix.lower() == ".parquet" else None
+    carried, audit = Carried.of(posts.survey.roles, posts.reader.keep, types), Audit(scorer)
 
     def finish(read: Callable[[], Tables]) -> Tables:
         for table in read():

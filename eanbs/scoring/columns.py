@@ -1,12 +1,12 @@
 """The columns of the scores: their own, and those that travel from the input. None of the latter reaches a model."""
 
-import re
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from eanbs.sources.cells import Cells, kept_key
+from eanbs.sources.cells import Cells, kept_key, read_count
 
 SCHEMA = pa.schema(
     {
@@ -19,40 +19,57 @@ SCHEMA = pa.schema(
         "model": pa.string(),
         "familiar": pa.bool_(),
         "reason": pa.string(),
+        "words_problem": pa.string(),
     }
 )
 
-_COUNT = re.compile(r"(\d{1,3}(?:[,. ']\d{3})+)|(\d{1,15}(?:[.,]\d{1,2})?)\s*([KMB万]?)", re.IGNORECASE)
-_UNITS = {"": 1, "K": 1e3, "万": 1e4, "M": 1e6, "B": 1e9}
+_LAST = ("reason", "words_problem")
 
 
 @dataclass(frozen=True)
 class Carried:
     cells: dict[str, str]
     """For each column of the scores, the cell that it is taken from."""
+    types: Mapping[str, pa.DataType]
+    """The type that a cell had in its table. Any other cell stays text."""
 
     @classmethod
-    def of(cls, roles: Collection[str], keep: Sequence[str]) -> "Carried":
+    def of(
+        cls, roles: Collection[str], keep: Sequence[str], types: Mapping[str, pa.DataType] | None = None
+    ) -> "Carried":
         """Carry `url` and `reach` if they are among the source's roles, and then the columns to keep."""
         cells = {role: role for role in ("url", "reach") if role in roles}
         for name in keep:
             if name != "id" and name not in cells:
                 cells[f"input_{name}" if name in SCHEMA.names else name] = kept_key(name)
-        return cls(cells)
+        return cls(cells, {key: type for key, type in (types or {}).items() if _can_be_restored(type)})
 
     def append_to(self, scores: pa.Table, rows: Sequence[Cells]) -> pa.Table:
         for name, key in self.cells.items():
-            values = [row.get(key, "") for row in rows]
-            column = pa.array(map(read_count, values), pa.int64()) if key == "reach" else pa.array(values, pa.string())
-            scores = scores.append_column(name, column)
+            scores = scores.append_column(name, self._column(key, rows))
         # A program that finds the carried columns by their position expects them straight after `familiar`.
-        return scores.drop_columns("reason").append_column("reason", scores["reason"])
+        return scores.select([*(name for name in scores.column_names if name not in _LAST), *_LAST])
+
+    def _column(self, key: str, rows: Sequence[Cells]) -> pa.Array:
+        if key == "reach":
+            return pa.array((read_count(row.get(key, "")) for row in rows), pa.int64())
+        if key not in self.types:
+            return pa.array((row.get(key, "") for row in rows), pa.string())
+        type, cells = self.types[key], [row.get(key) for row in rows]
+        if pa.types.is_nested(type):
+            return pa.array([cell and json.loads(cell) for cell in cells], type)
+        if pa.types.is_floating(type):
+            cells = ["nan" if cell == "" else cell for cell in cells]
+        return pa.nulls(len(rows)) if pa.types.is_null(type) else pa.array(cells, pa.string()).cast(type)
 
 
-def read_count(text: str) -> int | None:
-    """Read a count as platforms and spreadsheets write it, such as 1200, 1,200 or 1.2K."""
-    if len(text) > 20 or not (match := _COUNT.fullmatch(text.strip())):
-        return None
-    if match[1]:
-        return int(re.sub(r"\D", "", match[1]))
-    return min(round(float(match[2].replace(",", ".")) * _UNITS[match[3].upper()]), 2**63 - 1)
+def _can_be_restored(type: pa.DataType) -> bool:
+    kinds = (pa.types.is_decimal, pa.types.is_date, pa.types.is_timestamp, _is_json)
+    return any(is_kind(type.value_type if pa.types.is_dictionary(type) else type) for is_kind in kinds)
+
+
+def _is_json(type: pa.DataType) -> bool:
+    if pa.types.is_struct(type) or pa.types.is_list(type) or pa.types.is_large_list(type):
+        return all(_is_json(type.field(number).type) for number in range(type.num_fields))
+    is_number = pa.types.is_integer(type) or pa.types.is_floating(type)
+    return is_number or type in (pa.null(), pa.bool_(), pa.string(), pa.large_string())

@@ -12,6 +12,7 @@ from eanbs.bundle import Manifest, model_id
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.errors import EanbsError
 from eanbs.post import ImageContent, Post, batched, case_of
+from eanbs.preprocessing.picture_words import WordsProblem
 from eanbs.runtime import start_on
 from eanbs.scoring.engine import WINDOW, Engine, Outcome, Sharing
 from eanbs.scoring.fit import FitCheck, marks_of
@@ -44,6 +45,8 @@ class Score:
     """Whether the post is like the training posts. If not, its verdict is `review`. A bundle of format 1 gives None."""
     reason: Reason | None
     """Why the verdict is `review`."""
+    words_problem: WordsProblem | None
+    """Whether the picture seems to hold words of which none, or only some, were read."""
 
     def withheld(self) -> "Score":
         return self if self.verdict == "review" else replace(self, verdict="review", reason="poor_fit")
@@ -143,7 +146,9 @@ class Detector:
         case = case_of(bool(outcome.text), bool(outcome.picture), self.manifest.modalities)
         familiar = bool(case and outcome.outputs["familiar"]) if self.manifest.knows_familiarity else None
         if not case:
-            return Score(None, "review", "unscorable", None, problem, self.model, familiar, "unscorable")
+            return Score(
+                None, "review", "unscorable", None, problem, self.model, familiar, "unscorable", outcome.words_problem
+            )
         status: Status = "ok"
         if not outcome.text:
             status = "no_text"
@@ -155,7 +160,7 @@ class Detector:
         if familiar is False:
             verdict, reason = "review", "unfamiliar"
         agreement = outcome.outputs.get("agreement") if status == "ok" and self.manifest.image_beside_text else None
-        return Score(p_fake, verdict, status, agreement, problem, self.model, familiar, reason)
+        return Score(p_fake, verdict, status, agreement, problem, self.model, familiar, reason, outcome.words_problem)
 
 
 def _as_post(post: tuple[str | None, Images] | Mapping[str, Any]) -> Post:

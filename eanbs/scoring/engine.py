@@ -17,7 +17,7 @@ from eanbs.encoders.folder import EncoderFolder
 from eanbs.media.examiner import Examiner
 from eanbs.post import ImageContent, ImageProblem, Modality, Post, batched, first_usable, one_ahead
 from eanbs.preprocessing.images import CORES
-from eanbs.preprocessing.picture_words import with_words
+from eanbs.preprocessing.picture_words import WordsProblem, with_words
 from eanbs.runtime import Arrays, Device
 
 WINDOW = 256
@@ -40,6 +40,7 @@ class Outcome:
     picture: str | None
     """This is the key of the file that was used."""
     image_problem: ImageProblem | None
+    words_problem: WordsProblem | None
 
 
 @dataclass(eq=False)
@@ -48,6 +49,7 @@ class _Picture:
 
     key: str
     words: str
+    words_problem: WordsProblem | None
     features: Arrays = field(default_factory=dict)
     inputs: dict[str, Arrays] = field(default_factory=dict)
     """Its pixels for each encoder that has yet to run, by the encoder's name."""
@@ -106,7 +108,8 @@ class Engine:
     def _open(self, post: Post, content: ImageContent) -> _Picture:
         """Look at an image, and make the encoders' inputs from the same pixels. Raises `UnusableImage`."""
         with self.examiner.open(content) as file:
-            picture = _Picture(file.key, self.examiner.look_at(file).words)
+            look = self.examiner.look_at(file)
+            picture = _Picture(file.key, look.words, look.words_problem)
             if not self._image_beside_text and self._cleaned(post, picture):
                 return picture
             if under_way := self._pictures.get(file.key):
@@ -134,6 +137,7 @@ class Engine:
                 text=cleaned[position],
                 picture=image.key if isinstance(image, _Picture) else None,
                 image_problem=image if isinstance(image, ImageProblem) else None,
+                words_problem=image.words_problem if isinstance(image, _Picture) else None,
             )
             for position, image in enumerate(images)
         ]

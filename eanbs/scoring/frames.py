@@ -12,11 +12,11 @@ from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.post import Post
 from eanbs.scoring.columns import SCHEMA, Carried
-from eanbs.sources.cells import Cells
+from eanbs.sources.cells import Cells, Record, Table, kept_key
 from eanbs.sources.columns import Columns
+from eanbs.sources.findings import Findings
 from eanbs.sources.image_files import ImageRoot
-from eanbs.sources.layouts import Record
-from eanbs.sources.records import read_records
+from eanbs.sources.mapped_table import MappedTable
 
 _ROWS_AT_ONCE = 256
 
@@ -33,9 +33,11 @@ def score_frame(
     wanted = Columns(("text",), ("id", "image", "url", "reach"), named, tuple(keep))
     root = ImageRoot(images) if images else ImageRoot(Path(), confined=False)
     rows: list[Cells] = []
+    findings = Findings()
 
     def posts() -> Iterator[Post]:
-        for cells in read_records(lambda: _records(frame), wanted, "The table") if len(frame) else ():
+        table = Table.with_fixed_columns("the table", _records(frame))
+        for cells in findings.noting(MappedTable(table, wanted)) if len(frame) else ():
             yield Post(cells.get("text", ""), root.files_in_cell(cells.pop("image", "")))
             rows.append(cells)
 
@@ -43,8 +45,13 @@ def score_frame(
     for number, (result, cells) in enumerate(zip(results, rows, strict=True), 1):
         result["id"] = cells.get("id", str(number))
     roles = {key for cells in rows for key in cells}
-    scores = Carried.of(roles, keep).append_to(pa.Table.from_pylist(results, SCHEMA), rows)
-    result = nw.from_arrow(scores, backend=frame.implementation).to_native()
+    findings.log("the table")
+    carried = Carried.of(roles, keep)
+    scores = nw.from_arrow(carried.append_to(pa.Table.from_pylist(results, SCHEMA), rows), backend=frame.implementation)
+    # A kept column is the frame's own, with its type.
+    own = {kept_key(str(name)): name for name in frame.columns}
+    kept = {name: frame.get_column(own[key]) for name, key in carried.cells.items() if key in own}
+    result = scores.with_columns(**kept).to_native()
     index = nw.maybe_get_index(frame)
     return result if index is None else result.set_axis(index)
 

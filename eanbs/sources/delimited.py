@@ -1,32 +1,28 @@
 """Read a text table: find its header and its separator, and split its lines into cells."""
 
 import csv
-import logging
+import re
 from collections import deque
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
 from eanbs.errors import EanbsError
-from eanbs.sources.cells import Cells, EmptyTable
+from eanbs.sources.cells import MAX_COLUMNS, EmptyTable, Table
 from eanbs.sources.columns import Columns
-from eanbs.sources.flat_rows import HEADER_SEARCH, by_role
-from eanbs.sources.text_files import MAX_LINE, format_suffix, read_lines
+from eanbs.sources.headers import HEADER_SEARCH, find_header, table_under
+from eanbs.sources.text_files import MAX_LINE, format_suffix, read_lines, say_once
 
-MAX_COLUMNS = 16_384
-"""This is as many as a spreadsheet holds."""
+_WHATSAPP = re.compile(r"\u200e?\[?\d{1,4}[./-]\d\d?[./-]\d{1,4},? \d\d?[:.]\d\d[^\t\]]{0,12}(\]| -) ")
 _MAX_QUOTED_LINES = 2000
+_MAX_HEADER = 100_000
 
 csv.field_size_limit(MAX_LINE)
-
-# A table is read more than once.
-_warn_once = lru_cache(logging.getLogger(__name__).warning)
 
 Numbered = Iterator[tuple[int, list[str]]]
 
 
-def read_delimited(path: Path, columns: Columns, encoding: str | None, quoting: bool) -> Iterator[Cells]:
+def read_delimited(path: Path, columns: Columns, encoding: str | None, quoting: bool) -> Table:
     lines = read_lines(path, encoding)
     top = list(islice(lines, HEADER_SEARCH))
     at, delimiter, header = _find_header(top, columns, path)
@@ -37,32 +33,33 @@ def read_delimited(path: Path, columns: Columns, encoding: str | None, quoting: 
         rows = tsv_rows(body, len(header), start)
     else:
         rows = csv_rows(body, delimiter, start, path)
-    yield from by_role(_within_header(rows, len(header), delimiter, path), header, columns, path)
+    title_rows = sum(bool(line.strip()) and not line.startswith("sep=") for line in top[:at])
+    return table_under(header, _within_header(rows, len(header), delimiter, path), path, title_rows)
 
 
 def _find_header(top: list[str], columns: Columns, path: Path) -> tuple[int, str, list[str]]:
     """Return the header's position among the top lines, its separator and its cells."""
     delimiters = ",;\t|" if format_suffix(path) == ".csv" else "\t,;|"
-    readings: list[tuple[int, str, list[str]]] = []
-    for at, line in enumerate(top):
-        if (widest := max(map(line.count, delimiters)) + 1) > MAX_COLUMNS:
-            if not readings:
-                raise EanbsError(f"{path} has {widest:,} columns, over the limit of {MAX_COLUMNS:,}.")
-            continue  # This is a post with a long text.
-        splits = [(mark, split_line(line, mark)) for mark in delimiters]
-        mark, cells = max(splits, key=lambda each: (len(columns.roles(each[1])), len(each[1])))
-        if any(map(str.strip, cells)):
-            readings.append((at, mark, cells))
-    if not readings:
+    if not (first := next(filter(lambda line: line.strip(f'{delimiters}" \r\n'), top), None)):
         raise EmptyTable(f"{path} is empty.")
+    if (widest := max(map(first.count, delimiters)) + 1) > MAX_COLUMNS:
+        raise EanbsError(f"{path} has {widest:,} columns, over the limit of {MAX_COLUMNS:,}.")
+    if _WHATSAPP.match(first):
+        raise EanbsError(f"{path} is a WhatsApp chat, and WhatsApp's exports are not read. Put its posts in a table.")
+    top = [line if line is first else line[:_MAX_HEADER] for line in top]  # A longer line is a post.
 
-    def heads_a_table(position: int) -> bool:
-        """A header has rows with its separator below it, and a post that looks like one has not."""
-        at, mark, _ = readings[position]
+    readings = []
+    for delimiter in delimiters:
+        rows = [split_line(line, delimiter) for line in top]
+        at = find_header(rows, columns)
         below = [line for line in top[at + 1 :] if line.strip()]
-        return 2 * sum(mark in line for line in below) >= len(below) > 0 or (bool(below) and '"' in below[0])
-
-    return readings[columns.find_header([cells for _, _, cells in readings], heads_a_table)]
+        # Under a wrong separator, all rows look like a title above a post that names a column by chance.
+        heads_a_table = top[at] is first or 2 * sum(delimiter in line for line in below) >= len(below) > 0
+        is_divided = len(rows[at]) > 1 and (heads_a_table or '"' in "".join(below[:1]))
+        roles = columns.roles_among(rows[at]) if is_divided or len(rows[at]) == 1 else ()
+        fit = bool(roles), is_divided, -at, len(roles), len(rows[at])
+        readings.append((fit, (at, delimiter, rows[at])))
+    return max(readings, key=lambda reading: reading[0])[1]
 
 
 def _within_header(rows: Numbered, width: int, delimiter: str, path: Path) -> Iterator[list[str]]:
@@ -77,7 +74,7 @@ def _within_header(rows: Numbered, width: int, delimiter: str, path: Path) -> It
             raise EanbsError(f"Line {number} of {path} is a Markdown code fence. Delete it.")
         if len(cells) < width and not warned and any(map(str.strip, cells)):
             warned = True
-            _warn_once(
+            say_once(
                 f"Line {number} of {path} has only {len(cells)} of {width} cells, and is read as a post whose others "
                 "are empty. If a text's line break cut it in two, put quotes around that text."
             )
@@ -97,7 +94,8 @@ def csv_rows(lines: Iterator[str], delimiter: str, start: int, path: Path) -> Nu
     number = start
     try:
         for cells in reader:
-            yield number, cells
+            if last_line.strip():
+                yield number, cells
             number = start + reader.line_num
     except csv.Error as error:
         cause = "escapes its quotes with backslashes" if '\\"' in last_line else f'has an unmatched " ({error})'
@@ -108,7 +106,7 @@ def csv_rows(lines: Iterator[str], delimiter: str, start: int, path: Path) -> Nu
 
 def literal_rows(lines: Iterator[str], start: int) -> Numbered:
     """Yield tab-separated rows in which a quotation mark is a character like any other."""
-    return ((number, _literal(line)) for number, line in enumerate(lines, start))
+    return ((number, _literal(line)) for number, line in enumerate(lines, start) if line.strip())
 
 
 def tsv_rows(lines: Iterator[str], width: int, start: int) -> Numbered:
@@ -140,7 +138,8 @@ def tsv_rows(lines: Iterator[str], width: int, start: int) -> Numbered:
                 quoted = []
             if quoted and (len(quoted) >= width or len(cells) != width):
                 cells, used = quoted, reader.line_num
-        yield number, cells
+        if first.strip():
+            yield number, cells
         number += used
         for _ in range(used):
             ahead.popleft()

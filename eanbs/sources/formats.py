@@ -9,9 +9,11 @@ from pathlib import Path
 
 from eanbs.config import Format
 from eanbs.errors import EanbsError, Option
+from eanbs.fingerprints import is_litter
 from eanbs.post import ImageFile, ImageProblem
 from eanbs.sources.cells import Cells, EmptyTable
 from eanbs.sources.columns import Columns
+from eanbs.sources.findings import Findings
 from eanbs.sources.image_cells import is_data_uri, names_in_cell
 from eanbs.sources.image_files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, ImageRoot
 from eanbs.sources.tables import PARQUET, has_table_name, is_table, read_table
@@ -38,6 +40,10 @@ class Files:
     images: ImageRoot
     columns: Columns
     encoding: str | None
+    findings: Findings
+
+    def rows_of(self, path: Path, quoting: bool = True) -> Iterator[Cells]:
+        return self.findings.noting(read_table(path, self.columns, self.encoding, quoting))
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ def _is_parquet_part(path: Path, folder: Path) -> bool:
 
 def other_files(folder: Path) -> list[Path]:
     """List the files in a folder of posts that are neither tables nor images, nor what programs leave lying about."""
-    named = (path for path in folder.iterdir() if not path.name.startswith((".", "_", "~$")))
+    named = (path for path in folder.iterdir() if not path.name.startswith((".", "_")) and not is_litter(path.name))
     others = (
         path for path in named if not has_table_name(path) and path.suffix.lower() not in (*IMAGE_SUFFIXES, *_NO_POSTS)
     )
@@ -88,7 +94,7 @@ def _read_own_tables(files: Files) -> RawRows:
     empty = []
     for table in files.tables:
         try:
-            rows = read_table(table, files.columns, files.encoding)
+            rows = files.rows_of(table)
         except EmptyTable as error:  # A folder of hourly exports may have a quiet hour.
             empty.append(error)
             continue
@@ -127,7 +133,7 @@ def _read_mediaeval(files: Files) -> RawRows:
     images = files.images.files_by_stem()
     for table in files.tables:
         split = "test" if _holds_test_posts(table, files.path) else "train"
-        for cells in read_table(table, files.columns, files.encoding, quoting=False):
+        for cells in files.rows_of(table, quoting=False):
             names = [name.strip().lower() for name in cells.get("image", "").split(",") if name.strip()]
             cells["event"] = _mediaeval_event(names[0]) if names else ""
             cells["text"] = cells.get("text", "").replace("\\n", "\n")

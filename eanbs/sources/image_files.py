@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import sys
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -31,6 +32,7 @@ class ImageRoot:
             raise EanbsError(f"The image folder {folder} does not exist. Check ", Option("images"), ".")
         self.folder = folder if is_remote(folder) else folder.resolve()
         self._confined = confined
+        self._lost_starts: dict[int, str] = {}
         self._cached_files = lru_cache(maxsize=2**12)(self._files_in_cell)
         # One request lists a thousand remote files, so each folder is listed once instead of asking for each file.
         self._remote_listing = cache(_list_remote_folder)
@@ -63,13 +65,24 @@ class ImageRoot:
         if len(name) > _MAX_NAME:
             return ImageProblem.MISSING
         problem = ImageProblem.MISSING
-        for spelling in _spellings(name):
+        for spelling, lost_start in _spellings(name):
             found = self._find_remote(spelling) if is_remote(self.folder) else self._find_local(spelling)
             if not isinstance(found, ImageProblem):
-                return found
+                return self._only_for(name, lost_start, found) if lost_start else found
             if found is not ImageProblem.MISSING:
                 problem = found
         return problem
+
+    def _only_for(self, name: str, lost_start: str, file: ImageFile) -> ImageFile:
+        """Refuse a file that has already been found by the end of a different path, since one of the two is wrong."""
+        if (earlier := self._lost_starts.setdefault(hash(file), sys.intern(lost_start))) != lost_start:
+            raise EanbsError(
+                f"{name} and a path that starts at {earlier} would both be {file!s}. ",
+                "Make the paths relative, or name a folder that has all of theirs with ",
+                Option("images"),
+                ".",
+            )
+        return file
 
     def _find_local(self, name: str) -> ImageFile:
         try:
@@ -115,14 +128,15 @@ def _list_remote_folder(folder: Any) -> dict[str, str]:
     return {posixpath.basename(entry["name"]): digest(ascii(entry).encode()) for entry in files}
 
 
-def _spellings(name: str) -> Iterator[str]:
-    """Yield the ways in which a path from another system may be written here."""
+def _spellings(name: str) -> Iterator[tuple[str, str]]:
+    """Yield the ways in which a path from another system may be written here, each with the start that it lacks."""
     name = re.sub(r"\\+", "/", name)
     forms = list(dict.fromkeys([name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]))
-    yield from forms
+    yield from ((form, "this machine's root" if name.startswith("/") else "") for form in forms)
     if re.match("[A-Za-z]:/|/", name) and not os.path.lexists(name):
         # This is a full path from another machine, so some end of it may lie under the root.
-        for parts in (form.split("/")[-16:] for form in forms):
-            yield from ("/".join(parts[start:]) for start in range(1, len(parts)))
+        for parts in (form.split("/") for form in forms):
+            for start in range(max(1, len(parts) - 15), len(parts)):
+                yield "/".join(parts[start:]), unicodedata.normalize("NFC", "/".join(parts[:start])) or "/"
     if not name.lower().endswith(IMAGE_SUFFIXES + VIDEO_SUFFIXES):  # It may be an image's id.
-        yield from (name + spelled for suffix in IMAGE_SUFFIXES[:5] for spelled in (suffix, suffix.upper()))
+        yield from ((name + spelled, "") for suffix in IMAGE_SUFFIXES[:5] for spelled in (suffix, suffix.upper()))

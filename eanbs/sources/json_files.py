@@ -3,15 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from eanbs.errors import EanbsError
-from eanbs.sources.cells import Cells
-from eanbs.sources.columns import Columns
-from eanbs.sources.layouts import Record
-from eanbs.sources.pages import posts_in
-from eanbs.sources.records import RoleFinder, read_records
+from eanbs.sources.cells import MAX_COLUMNS, SAMPLE_ROWS, EmptyTable, Record, Table
+from eanbs.sources.columns import Columns, several
+from eanbs.sources.layouts import LAYOUTS, follow, layout_of
+from eanbs.sources.pages import IsPost, posts_in
 from eanbs.sources.text_files import MAX_LINE, open_text, read_lines
 
 MAX_DOCUMENT = 100_000_000
@@ -22,8 +22,9 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambd
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def read_json(path: Path, columns: Columns, encoding: str | None) -> Iterator[Cells]:
-    is_post = RoleFinder(columns, str(path)).is_post
+def read_json(path: Path, columns: Columns, encoding: str | None) -> Table:
+    """Go through the file once for its columns, since any row may bring a new one, and then for its rows."""
+    is_post = _post_test(columns)
 
     def records() -> Iterator[Record]:
         for place, value in read_values(path, encoding):
@@ -34,7 +35,32 @@ def read_json(path: Path, columns: Columns, encoding: str | None) -> Iterator[Ce
                     )
                 yield post
 
-    return read_records(records, columns, str(path))
+    sample: list[Record] = []
+    names: set[str] = set()
+    for record in records():
+        if len(sample) < SAMPLE_ROWS or not names.issuperset(record):
+            sample.append(record)
+            names.update(record)
+        if len(names) > MAX_COLUMNS:
+            raise EanbsError(f"{path} has over {MAX_COLUMNS:,} columns, which is the limit.")
+    if not sample:
+        raise EmptyTable(f"{path} holds no posts.")
+    return Table(str(path), sample, records())
+
+
+def _post_test(columns: Columns) -> IsPost:
+    """Make the test that tells a post from a page of posts."""
+    paths = [path for role in ("text", "image") for path in several(columns.named.get(role, ""))]
+    roles_among, latest = lru_cache(maxsize=256)(columns.roles_among), LAYOUTS[0]
+
+    def is_post(record: Record) -> bool:
+        nonlocal latest  # Most rows have the layout of the one before, so that is tried first.
+        if {"text", "image"} & roles_among(tuple(record)) or follow(latest.evidence, record):
+            return True
+        latest = (layout := layout_of(record)) or latest
+        return bool(layout) or any(follow(path, record) is not None for path in paths)
+
+    return is_post
 
 
 def read_values(path: Path, encoding: str | None, limit: int | None = None) -> Iterator[tuple[str, Any]]:

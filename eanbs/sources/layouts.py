@@ -9,132 +9,249 @@ import jmespath
 from jmespath import functions
 from jmespath.exceptions import JMESPathError
 
-Record = Mapping[str, Any]
+from eanbs.sources.cells import Record
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
     name: str
-    signs: tuple[str, ...]
-    """A row can have this layout only if it has one of these keys."""
-    test: str
-    paths: dict[str, str]
+    evidence: str
+    """A table has this layout if this is true of one of its rows."""
+    owns: str
+    """The plain names of the platform's own fields that look like roles. Any other such column is the user's."""
+    paths: Mapping[str, tuple[str, ...]]
+    """The parts of a text, and a post's pictures, are all read. For any other role, the first that is filled counts."""
+    no_post: str = ""
+    """A row of which this is true is left out."""
+    notes: tuple[tuple[str, str], ...] = ()
+    """Tests of a row, each with what the user is told of the rows that pass it."""
 
 
-def _link(start: str, id: str) -> str:
-    return f"{id} && join('', ['{start}', to_string({id})])"
-
-
-_X = "https://x.com/i/status/"
-_X1_POST = "(retweeted_status || @)"
-_X2_POST = "((referenced_tweets[?type == 'retweeted' && text] | [0]) || @)"
-_WEB_POST = "(data.legacy.retweeted_status_result.result || data.tweet || data | tweet || @)"
+_X_LINK = "fill('https://x.com/i/status/{}', @)"
+_X1 = "(retweeted_status || @)"
+_X1_TEXT = "extended_tweet.full_text || full_text || text"
+_X1_MEDIA = "extended_tweet || @ | (extended_entities || entities).media[].media_url_https"
+_X2_CITED = "(referenced_posts || referenced_tweets)"
+_X2 = f"(({_X2_CITED}[?(type == 'retweeted' || type == 'reposted') && text] | [0]) || @)"
+_X2_QUOTED = f"{_X2}.referenced_posts || {_X2}.referenced_tweets | [?type == 'quoted'] | [0]"
+_X2_TEXT = "(note_post || note_tweet).text || text"
+_X2_MEDIA = "attachments.media[].not_null(url, preview_image_url)"
+_WEB = "((data.tweet || data).legacy.retweeted_status_result.result || data | tweet || @)"
+_WEB_QUOTED = f"{_WEB}.quoted_status_result.result | tweet || @"
+_WEB_TEXT = "note_tweet.note_tweet_results.result.text || legacy.full_text"
 _BLUESKY = "(post || @)"
+_BLUESKY_QUOTED = f"{_BLUESKY}.embed.record | record || @"
+_BLUESKY_MEDIA = "media || @ | (images || items)[].fullsize || thumbnail || external.thumb"
+_BLUESKY_BLOBS = 'commit.record.embed | media || @ | ((images || items)[].image || [external.thumb])[].ref."$link"'
+_BLUESKY_CDN = "join('/', ['https://cdn.bsky.app/img/feed_fullsize/plain', did, '{}@jpeg'])"
+_TOOT = "(reblog || @)"
+_TOOT_MEDIA = "media_attachments[].[type == 'image' && url || preview_url || remote_url][]"
+_TELEGRAM_FILE = "(starts_with(mime_type || '', 'image/') || starts_with(mime_type || '', 'video/')) && file || null"
+_REDDIT = "(kind && data || @)"
 
 LAYOUTS = (
     Layout(
+        "eanbs fetch",
+        "outcome && type(fetched_from) == 'array'",
+        "idstr noteposttext notetweettext extendedtweetfulltext fulltext posturl tweeturl permalink",
+        {},
+    ),
+    Layout(
         "X's API v1.1",
-        ("id_str",),
-        "(full_text || text) && (user || entities || extended_entities || extended_tweet || retweeted_status)",
+        "id_str && (full_text || text) && (user.screen_name || user.id_str"
+        " || [entities, extended_entities, extended_tweet, retweeted_status, quoted_status][?type(@) == 'object'])",
+        "text fulltext",
         {
-            "text": f"{_X1_POST} | extended_tweet.full_text || full_text || text",
-            "url": _link(_X, "id_str"),
-            "image": f"{_X1_POST} | extended_tweet || @ | (extended_entities || entities).media[].media_url_https",
+            "text": (f"{_X1} | {_X1_TEXT}", f"{_X1}.quoted_status | {_X1_TEXT}"),
+            "url": (f"id_str | {_X_LINK}",),
+            "image": (f"{_X1} | {_X1_MEDIA}", f"{_X1}.quoted_status | {_X1_MEDIA}"),
         },
     ),
     Layout(
         "X's API v2",
-        (
-            "edit_history_tweet_ids",
-            "public_metrics",
-            "referenced_tweets",
-            "note_tweet",
-            "attachments",
-            "conversation_id",
-        ),
-        "edit_history_tweet_ids || public_metrics || referenced_tweets || note_tweet || attachments.media_keys"
-        " || attachments.media || (conversation_id && author_id)",
+        f"to_number(id) && text && ((edit_history_post_ids || edit_history_tweet_ids)[0] || {_X2_CITED}[0].type"
+        " || (note_post || note_tweet).text || attachments.media_keys[0]"
+        " || public_metrics.not_null(repost_count, retweet_count) != null)",
+        "text",
         {
-            "text": f"{_X2_POST} | note_tweet.text || text",
-            "url": _link(_X, "id"),
-            "image": f"(attachments.media || {_X2_POST}.attachments.media)[].not_null(url, preview_image_url)",
-            "reach": "public_metrics.retweet_count",
+            "text": (
+                f"{_X2} | {_X2_TEXT}",
+                f"{_X2}.attachments.polls[].options[].label",
+                f"{_X2}.entities.urls[].title",
+                f"{_X2_QUOTED} | {_X2_TEXT}",
+            ),
+            "url": (f"id | {_X_LINK}",),
+            "image": (
+                _X2_MEDIA,
+                f"{_X2}.{_X2_MEDIA}",
+                f"{_X2_QUOTED} | {_X2_MEDIA}",
+                f"{_X2}.entities.urls[].images[0].url",
+            ),
+            "reach": ("public_metrics.repost_count", "public_metrics.retweet_count"),
+        },
+        notes=(
+            (
+                f"attachments.media_keys && !({_X2_MEDIA})",
+                "the post has a picture whose url was not asked for. "
+                "Ask X for expansions=attachments.media_keys and media.fields=url,preview_image_url",
+            ),
+        ),
+    ),
+    Layout(
+        "Bluesky",
+        f"{_BLUESKY} | starts_with(uri, 'at://') && record.createdAt",
+        "repostcount",
+        {
+            "id": (f"{_BLUESKY}.uri",),
+            "text": (
+                f"{_BLUESKY}.record.text",
+                f"{_BLUESKY} | embed || record.embed | (media || @).external.title",
+                f"{_BLUESKY_QUOTED} | value.text",
+            ),
+            "created_at": (f"{_BLUESKY}.record.createdAt",),
+            "url": (f"replace(replace({_BLUESKY}.uri, 'at://', 'https://bsky.app/profile/'), 'app.bsky.feed.', '')",),
+            "image": (f"{_BLUESKY}.embed | {_BLUESKY_MEDIA}", f"{_BLUESKY_QUOTED} | embeds[0] | {_BLUESKY_MEDIA}"),
+            "reach": (f"{_BLUESKY}.repostCount",),
         },
     ),
     Layout(
-        "Bluesky, as posts or as items of a feed",
-        ("record", "post"),
-        f"{_BLUESKY} | uri && record",
+        "Bluesky's Jetstream",
+        "starts_with(did, 'did:') && time_us",
+        "",
         {
-            "id": f"{_BLUESKY}.uri",
-            "text": f"{_BLUESKY}.record.text",
-            "created_at": f"{_BLUESKY}.record.createdAt",
-            "url": f"replace(replace({_BLUESKY}.uri, 'at://', 'https://bsky.app/profile/'), 'app.bsky.feed.', '')",
-            "image": f"{_BLUESKY}.embed | media || @ | images[].fullsize || thumbnail || external.thumb",
-            "reach": f"{_BLUESKY}.repostCount",
+            "id": ("join('/', ['at:/', did, commit.collection, commit.rkey])",),
+            "text": ("commit.record.text", "commit.record.embed | (media || @).external.title"),
+            "created_at": ("commit.record.createdAt",),
+            "url": ("join('/', ['https://bsky.app/profile', did, 'post', commit.rkey])",),
+            "image": (f"fill({_BLUESKY_CDN}, {_BLUESKY_BLOBS})",),
         },
+        no_post="!(commit.collection == 'app.bsky.feed.post' && commit.record)",
     ),
     Layout(
         "Mastodon",
-        ("media_attachments", "reblog", "reblogs_count"),
-        "contains(keys(@), 'content')",
+        "content != null && (type(media_attachments) == 'array' || type(reblog.media_attachments) == 'array')",
+        "content url",
         {
-            "text": "(reblog || @) | join(' ', [spoiler_text, content][?@])",
-            "url": "(reblog || @) | url || uri",
-            "image": "(reblog || @).media_attachments[].[type == 'image' && (url || remote_url) || preview_url][]",
-            "reach": "(reblog || @).reblogs_count",
+            "text": (
+                f"{_TOOT}.[spoiler_text, content, poll.options[].title, card.title][]",
+                f"{_TOOT}.quote.quoted_status.content",
+            ),
+            "url": (f"{_TOOT} | url || uri",),
+            "image": (f"{_TOOT}.{_TOOT_MEDIA}", f"{_TOOT}.quote.quoted_status.{_TOOT_MEDIA}", f"{_TOOT}.card.image"),
+            "reach": (f"{_TOOT}.reblogs_count",),
         },
     ),
     Layout(
         "Telegram Desktop",
-        ("date_unixtime", "text_entities", "date"),
-        "type == 'message' || type == 'service'",
+        "(type == 'message' || type == 'service') && date"
+        " && (date_unixtime || text_entities || from_id && starts_with(from_id, 'user'))",
+        "id text date photo",
         {
-            "text": "join('', map(&not_null(text, @), to_array(text || '')))",
-            "created_at": "date_unixtime || date",
-            "image": "photo || (starts_with(mime_type || '', 'image/') && file) || thumbnail",
+            "id": ("in_chat && join('/', [in_chat, id])", "id"),
+            "text": ("join('', map(&not_null(text, @), to_array(text || '')))", "poll.[question, answers[].text][]"),
+            "created_at": ("date_unixtime", "date"),
+            "image": (f"[photo, {_TELEGRAM_FILE}, thumbnail][?@ && !starts_with(@, '(File ')]",),
         },
+        no_post="type == 'service'",
+        notes=(("[photo, file][?@ && starts_with(@, '(File ')]", "Telegram has left a file out of the export"),),
     ),
     Layout(
         "Zeeschuimer's X",
-        ("source_platform",),
-        "(data.tweet || data).legacy",
+        "source_platform && (data.tweet || data).legacy",
+        "id",
         {
-            "id": "(data.tweet || data) | rest_id || legacy.id_str",
-            "text": f"{_WEB_POST} | note_tweet.note_tweet_results.result.text || legacy.full_text",
-            "created_at": "(data.tweet || data).legacy.created_at",
-            "url": f"(data.tweet || data) | {_link(_X, '(rest_id || legacy.id_str)')}",
-            "image": f"{_WEB_POST}.legacy | (extended_entities || entities).media[].media_url_https",
-            "reach": "(data.tweet || data).legacy.retweet_count",
+            "id": ("(data.tweet || data) | rest_id || legacy.id_str",),
+            "text": (
+                f"{_WEB} | {_WEB_TEXT}",
+                f"{_WEB}.card.legacy.binding_values[?key == 'title' || ends_with(key, '_label')].value.string_value",
+                f"{_WEB_QUOTED} | {_WEB_TEXT}",
+            ),
+            "created_at": ("(data.tweet || data).legacy.created_at",),
+            "url": (f"(data.tweet || data) | rest_id || legacy.id_str | {_X_LINK}",),
+            "image": (f"{_WEB}.legacy | {_X1_MEDIA}", f"{_WEB_QUOTED} | legacy | {_X1_MEDIA}"),
+            "reach": ("(data.tweet || data).legacy.retweet_count",),
         },
     ),
     Layout(
         "Zeeschuimer's TikTok",
-        ("source_platform",),
-        "data.createTime",
+        "source_platform && data.createTime",
+        "id",
         {
-            "id": "data.id",
-            "text": "data.desc",
-            "created_at": "data.createTime",
-            "url": "data | join('', ['https://www.tiktok.com/@', author.uniqueId || author || '', '/video/', id])",
-            "image": "data.imagePost.images[].imageURL.urlList[0] || data.video.cover",
-            "reach": "data.stats.shareCount",
+            "id": ("data.id",),
+            "text": ("data.desc",),
+            "created_at": ("data.createTime",),
+            "url": ("data | join('', ['https://www.tiktok.com/@', author.uniqueId || author || '', '/video/', id])",),
+            "image": ("data.imagePost.images[].imageURL.urlList[0] || data.video.cover",),
+            "reach": ("data.stats.shareCount",),
+        },
+    ),
+    Layout(
+        "Meta's Content Library",
+        'creation_time && (mcl_url || post_owner.id || "post_owner.id")',
+        "text",
+        {
+            "text": ("text", "link_attachment.name"),
+            "created_at": ("creation_time",),
+            "url": ("mcl_url",),
+            "image": ("multimedia",),
+            "reach": ("statistics.share_count", "statistics.views"),
+        },
+    ),
+    Layout(
+        "Reddit",
+        f"kind == 'more' && data.children || ({_REDDIT} | subreddit && created_utc && (selftext != null || link_id))",
+        "id body url permalink created viewcount",
+        {
+            "id": (f"{_REDDIT}.id",),
+            "text": (
+                f"{_REDDIT}.[title, selftext, body, crosspost_parent_list[0].selftext, poll_data.options[].text][]"
+                " | [?@ != '[removed]' && @ != '[deleted]']",
+            ),
+            "created_at": (f"{_REDDIT}.created_utc",),
+            "url": (
+                f"{_REDDIT}.permalink | starts_with(@, '/') && fill('https://www.reddit.com{{}}', @) || @",
+                f"{_REDDIT}.url",
+            ),
+            "image": (
+                f"{_REDDIT} | pick(media_metadata, gallery_data.items[].media_id)[].s.not_null(u, gif)",
+                f"{_REDDIT} | preview.images[].source.url || (contains(url, '//i.redd.it/') && url || null)",
+            ),
+            "reach": (f"{_REDDIT}.score",),
+        },
+        no_post="kind == 'more'",
+        notes=(("data.replies.data.children", "the comment has replies inside it, which are not read"),),
+    ),
+    Layout(
+        "Apify's Instagram",
+        "shortCode && displayUrl",
+        "images videourl",
+        {
+            "image": ("images || childPosts[].displayUrl || displayUrl",),
+            "reach": ("videoPlayCount", "videoViewCount"),
         },
     ),
 )
 
 
 def layout_of(record: Record) -> Layout | None:
-    for layout in LAYOUTS:
-        if any(sign in record for sign in layout.signs) and follow(layout.test, record):
-            return layout
-    return None
+    return next((layout for layout in LAYOUTS if follow(layout.evidence, record)), None)
 
 
 class _Functions(functions.Functions):
     @functions.signature({"types": ["string"]}, {"types": ["string"]}, {"types": ["string"]})
     def _func_replace(self, text: str, old: str, new: str) -> str:
         return text.replace(old, new)
+
+    @functions.signature({"types": ["string"]}, {"types": ["string", "number", "array"]})
+    def _func_fill(self, template: str, values: Any) -> Any:
+        """Put a value, or each of several, in the place of `{}`."""
+        if isinstance(values, list):
+            return [self._func_fill(template, each) for each in values]
+        return template.replace("{}", str(values))
+
+    @functions.signature({"types": ["object"]}, {"types": ["array-string"]})
+    def _func_pick(self, values: Record, keys: list[str]) -> list[Any]:
+        return list(map(values.get, keys))
 
 
 _OPTIONS = jmespath.Options(custom_functions=_Functions())

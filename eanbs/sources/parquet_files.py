@@ -3,47 +3,49 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eanbs.errors import EanbsError
-from eanbs.sources.cells import Cells
+from eanbs.sources.cells import Record, Table
 from eanbs.sources.columns import Columns
-from eanbs.sources.layouts import Record
-from eanbs.sources.records import read_records
 
 _ROWS_AT_ONCE = 64
 """A row may hold a long text or an image."""
 
 
-def read_parquet(path: Path, columns: Columns) -> Iterator[Cells]:
+def read_parquet(path: Path, columns: Columns) -> Table:
+    types: dict[str, pa.DataType] = {}
+
     def records() -> Iterator[Record]:
         try:
             with path.open("rb") as raw, pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False) as file:
                 outside, schema = _partition_values(path), file.schema_arrow
-                class_names = {} if columns.numbered_labels else _class_names(schema)
-                for batch in file.iter_batches(_ROWS_AT_ONCE, columns=_needed(schema, columns, path)):
-                    for record in batch.to_pylist():
-                        for column in class_names.keys() & record.keys():
-                            record[column] = class_names[column].get(record[column])
-                        yield outside | record
+                classes = {} if columns.numbered_labels else _class_names(schema)
+                types.update({field.name: field.type for field in schema if field.name not in classes})
+                for batch in file.iter_batches(_ROWS_AT_ONCE):
+                    values = dict(zip(schema.names, map(_values, batch.columns), strict=True))
+                    values |= {name: list(map(classes[name].get, values[name])) for name in classes.keys() & values}
+                    yield from (
+                        outside | dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)
+                    )
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise EanbsError(f"{path} is not a readable Parquet file: {error}") from error
 
-    return read_records(records, columns, str(path))
+    return replace(Table.with_fixed_columns(str(path), records()), types=types)
 
 
-def _needed(schema: pa.Schema, columns: Columns, path: Path) -> list[str] | None:
-    """Name the columns to read, or None for all. A layout or a path may lead into any nested column."""
-    positions = columns.locate(schema.names, str(path))
-    needed = {schema.names[position] for each in positions.values() for position in each}
-    has_other_nested = any(pa.types.is_nested(field.type) for field in schema if field.name not in needed)
-    is_complete = {*columns.required, *columns.wanted_by_name} <= positions.keys()
-    return sorted(needed) if is_complete and not has_other_nested else None
+def _values(column: pa.Array) -> list[Any]:
+    try:
+        return column.to_pylist()
+    except (ValueError, OverflowError):  # Python's dates have no nanoseconds, and end with the year 9999.
+        return column.cast(pa.string()).to_pylist()
 
 
 def _partition_values(path: Path) -> dict[str, str | None]:

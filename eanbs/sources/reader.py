@@ -10,6 +10,7 @@ from eanbs.post import ImageFile, Post
 from eanbs.preprocessing.text import MAX_CHARACTERS
 from eanbs.sources.cells import Cells
 from eanbs.sources.columns import Columns
+from eanbs.sources.findings import Findings
 from eanbs.sources.formats import FORMATS, Files, other_files
 from eanbs.sources.image_files import ImageRoot
 from eanbs.sources.locations import is_remote, locate
@@ -58,12 +59,15 @@ class Reader:
             optional=tuple(role for role in roles if role not in needed),
             named=source.columns,
             keep=self.keep,
-            keep_others=for_fetching,
+            keep_all=for_fetching,
             numbered_labels=any(value.strip().isdigit() for value in (*source.fake, *source.real)),
         )
+        self.findings = Findings()
+        """These are of the latest pass through the rows."""
 
     def __iter__(self) -> Iterator[Row]:
-        files = Files(self.path, self.tables, self.images, self._columns, self.source.encoding)
+        self.findings = Findings()
+        files = Files(self.path, self.tables, self.images, self._columns, self.source.encoding, self.findings)
         for number, (cells, images) in enumerate(FORMATS[self.source.format].read(files), 1):
             yield Row(cells.get("id", str(number)), cells, images)
 

@@ -93,6 +93,7 @@ class Survey:
 
     def warn(self) -> None:
         path = self.reader.path
+        self.reader.findings.log(path)
         if self.rounded_ids:
             log.warning(
                 f"{self.rounded_ids:,} ids in {path} look like 1.23E+18, or end in zeros and repeat: "

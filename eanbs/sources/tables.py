@@ -1,14 +1,13 @@
 """Read a table of any format as a stream of cells by role."""
 
-from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
 from eanbs.errors import EanbsError
-from eanbs.sources.cells import Cells, EmptyTable
+from eanbs.sources.cells import EmptyTable
 from eanbs.sources.columns import Columns
 from eanbs.sources.delimited import read_delimited
 from eanbs.sources.json_files import read_json
+from eanbs.sources.mapped_table import MappedTable
 from eanbs.sources.parquet_files import read_parquet
 from eanbs.sources.text_files import format_suffix
 
@@ -28,22 +27,19 @@ def is_table(path: Path) -> bool:
     return has_table_name(path) and not path.is_dir()
 
 
-def read_table(path: Path, columns: Columns, encoding: str | None = None, quoting: bool = True) -> Iterator[Cells]:
-    """Yield each row's cells. A role is among them if the table has its column."""
+def read_table(path: Path, columns: Columns, encoding: str | None = None, quoting: bool = True) -> MappedTable:
     if not path.stat().st_size:
         raise EmptyTable(f"{path} is empty.")
     if format_suffix(path) in (*_DELIMITED, ".txt"):
-        rows = read_delimited(path, columns, encoding, quoting)
+        table = read_delimited(path, columns, encoding, quoting)
     elif format_suffix(path) in _JSON:
-        rows = read_json(path, columns, encoding)
+        table = read_json(path, columns, encoding)
     elif path.suffix.lower() in PARQUET:
-        rows = read_parquet(path, columns)
+        table = read_parquet(path, columns)
     elif path.suffix.lower() in _XLSX:
         from eanbs.sources.workbooks import read_workbook  # openpyxl is slow to import, and rarely needed.
 
-        rows = read_workbook(path, columns)
+        table = read_workbook(path, columns)
     else:
         raise EanbsError(f"Cannot read {path}. Save it as .csv, .tsv, .jsonl, .json, .parquet or .xlsx.")
-    if (first := next(rows, None)) is None:
-        raise EmptyTable(f"{path} has a header but no rows.")
-    return chain([first], rows)
+    return MappedTable(table, columns)

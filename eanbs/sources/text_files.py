@@ -1,8 +1,10 @@
 """Read a text file's lines, whatever its compression and its encoding."""
 
 import io
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,6 +24,9 @@ COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 _BLOCK = 2**20
 _SAMPLE = 100_000
 
+say_once = lru_cache(logging.getLogger(__name__).warning)
+"""A table may be read more than once."""
+
 
 def format_suffix(path: Path) -> str:
     """Return the suffix that names a file's format, which for `posts.jsonl.gz` is `.jsonl`."""
@@ -33,7 +38,8 @@ def format_suffix(path: Path) -> str:
 def open_text(path: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
     """Open a file as text. Its line breaks stay as they are, and a byte that does not fit the encoding is an error."""
     sample = _sample(path)  # This also refuses a file that unpacks to too much.
-    encoding = encoding or _detect_encoding(sample)
+    if not encoding and not (encoding := _detect_encoding(sample)).lower().startswith("utf"):
+        say_once(f"{path} is read as {encoding}. If its accents look wrong, name its {Option('encoding')}.")
     try:
         with _open_bytes(path) as raw, io.TextIOWrapper(raw, encoding, newline="") as file:
             yield file
@@ -112,8 +118,5 @@ def _detect_encoding(sample: bytes) -> str:
     whole = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - damaged
     if whole >= damaged and b"\0" not in sample[:100]:
         return "utf-8"
-    # A few accents fit a dozen encodings about equally, and of those Windows-1252 is by far the commonest.
-    head_start = {"Windows-1252": 0.04 / max(1, damaged)}
-    guesses = chardet.detect_all(sample, ignore_threshold=True, prefer_superset=True, no_match_encoding=None)
-    best = max(guesses, key=lambda guess: guess["confidence"] + head_start.get(guess["encoding"] or "", 0))
-    return best["encoding"] or "utf-8"
+    guess = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    return guess["encoding"] or "utf-8"

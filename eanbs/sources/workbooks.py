@@ -1,4 +1,4 @@
-"""Read an xlsx workbook."""
+"""Read an xlsx workbook. python-calamine is faster, but gives nothing for a text that starts with "="."""
 
 import re
 import warnings
@@ -14,31 +14,39 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.escape import unescape
 
 from eanbs.errors import EanbsError
-from eanbs.sources.cells import Cells, EmptyTable, as_text
+from eanbs.sources.cells import EmptyTable, Table, as_text
 from eanbs.sources.columns import Columns
-from eanbs.sources.flat_rows import HEADER_SEARCH, by_role
+from eanbs.sources.headers import HEADER_SEARCH, find_header, table_under
 
 _NUMBER_FORMATS = re.compile(rb"<(?:\w+:)?(numFmts|cellXfs)\b(?:[^>]*/>|.*?</(?:\w+:)?\1>)", re.DOTALL)
 
 
-def read_workbook(path: Path, columns: Columns) -> Iterator[Cells]:
+def read_workbook(path: Path, columns: Columns) -> Table:
+    rows = _filled_rows(path, columns)
+    title_rows, header = next(rows)
+    return table_under(header, (row for _, row in rows), path, title_rows)
+
+
+def _filled_rows(path: Path, columns: Columns) -> Iterator[tuple[int, list[str]]]:
+    """Yield the header and the rows of the sheet with the posts, each with the number of filled rows above it."""
     try:
         # A text that starts with "=" is saved as a formula, with no value or with an error.
         with _open(path, data_only=True) as values, _open(path, data_only=False) as formulas:
             tables = []
             for sheet in values.worksheets:
                 rows = _sheet_rows(sheet, formulas[sheet.title])
-                if top := [row for row in islice(rows, HEADER_SEARCH) if any(row)]:
-                    at = columns.find_header(top)
-                    roles = columns.roles(top[at])
+                top = list(islice(rows, HEADER_SEARCH))
+                if any(map(str.strip, chain(*top))):
+                    at = find_header(top, columns)
+                    roles = columns.roles_among(top[at])
                     fit = len(roles.intersection(columns.required)), len(roles) > 1
-                    tables.append((fit, sheet.title, top[at], chain(top[at + 1 :], rows)))
+                    tables.append((fit, sheet.title, sum(map(any, top[:at])), chain(top[at:], rows)))
             if not tables:
                 raise EmptyTable(f"{path} is empty.")
-            best, _, header, body = max(tables, key=lambda table: table[0])
+            best, _, title_rows, body = max(tables, key=lambda table: table[0])
             if best[0] and len(rivals := [title for fit, title, _, _ in tables if fit == best]) > 1:
                 raise EanbsError(f"{path} has posts on several sheets ({', '.join(rivals)}). Save each as a file.")
-            yield from by_role(body, header, columns, path)
+            yield from enumerate((row for row in body if any(map(str.strip, row))), title_rows)
     except (BadZipFile, EOFError, KeyError, OSError, SyntaxError, TypeError, ValueError, zlib.error) as error:
         raise EanbsError(f"{path} is not a readable workbook ({error}). Save it again as .xlsx.") from error
 

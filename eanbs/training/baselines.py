@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from eanbs.curation.posts import texts_with_words
-from eanbs.preprocessing.text import MENTION, clean
+from eanbs.preprocessing.text import clean, replace_mentions
 
 LINEAR_SAMPLE = 100_000
 """A linear model needs its posts in memory, so it learns from this many at most. They are a fair sample."""
@@ -31,4 +31,4 @@ def tfidf(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:
 
 
 def _texts(posts: pl.DataFrame) -> list[str]:
-    return [MENTION.sub("", clean(text)) for text in texts_with_words(posts)]
+    return [replace_mentions(clean(text), "") for text in texts_with_words(posts)]

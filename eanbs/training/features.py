@@ -38,7 +38,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
     folder.mkdir(parents=True)
     features: list[Feature] = []
     with scratch_folder(workspace.scratch) as exported:
-        contents = store_encoders(exported, pretrained, params.text.cleaning, reads_words=params.quality.read_words)
+        reads_words, rules = params.quality.read_words, params.quality.rules
+        contents = store_encoders(exported, pretrained, params.text.cleaning, reads_words=reads_words, rules=rules)
         shutil.copyfile(exported / WORDS.tokenizer_file, folder / WORDS.tokenizer_file)
         with encoding_with(exported, contents, pretrained) as encoding:
             for row in (each.row for each in pretrained):

@@ -95,7 +95,6 @@ def _write(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> N
     if not (workspace.root / ".dvc/config").exists():
         write_text(workspace.root / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")
         write_text(workspace.root / ".dvc/.gitignore", "/config.local\n/tmp\n/cache\n")
-    _append(workspace.root / ".dvcignore", "__pycache__\n")
     # DVC would ignore its outputs one by one, but only if git was there before them.
     ignored = ("artifacts", "reports", "bundle", "scores", params.nightly.inbox, "dvc_plots")
     _append(workspace.root / ".gitignore", "".join(f"/{name}/\n" for name in ignored))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 import yaml
 
@@ -17,6 +18,8 @@ from eanbs_orchestration.stages import RELATIVE, STAGES, Stage, stages_of
 
 LINKS = ".eanbs"
 """This folder holds links to the installed code, so that dvc.yaml names no path of one machine."""
+DATA_LINKS = f"{LINKS}/data"
+"""DVC ignores litter only inside a workspace, so it reaches a folder of images outside through a link here."""
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HEADER = "# Written by eanbs from its stage table. Edit params.yaml instead.\n"
@@ -69,7 +72,19 @@ def _from_anywhere(source: Source, workspace: Workspace) -> Source:
 def listed_dependencies(workspace: Workspace, stage: str) -> list[str]:
     """List the files on which a stage depended when dvc.yaml was last written."""
     entry = (load(workspace) or {"stages": {}})["stages"].get(stage, {})
-    return [path.replace("\\${", "${") for path in entry.get("deps", [])]
+    return [_behind_link(path.replace("\\${", "${")) for path in entry.get("deps", [])]
+
+
+def link_to(path: str, workspace: Workspace) -> str | None:
+    """Name the link through which DVC reaches a folder outside the workspace. Any other path needs none."""
+    if not path.startswith(("/", "../")) or not (workspace.root / path).resolve().is_dir():
+        return None
+    name = quote(path, safe="")
+    return f"{DATA_LINKS}/{name}" if len(name) < 230 else None
+
+
+def _behind_link(path: str) -> str:
+    return unquote(path.removeprefix(f"{DATA_LINKS}/")) if path.startswith(f"{DATA_LINKS}/") else path
 
 
 def listed_data(workspace: Workspace, stage: Stage = STAGES[0]) -> list[str]:
@@ -100,7 +115,7 @@ def pipeline(workspace: Workspace, params: Params, data: list[str]) -> dict[str,
     copy_encoder = _existing_files(workspace, params.dedupe.encoder)
     placeholders = _existing_files(workspace, *params.quality.placeholders)
     users_files = {
-        "ingest": data,
+        "ingest": [link_to(path, workspace) or path for path in data],
         "quality": placeholders + copy_encoder,
         "features": encoders,
         "export": list(dict.fromkeys(encoders + placeholders + copy_encoder)),

@@ -4,12 +4,14 @@ import io
 import subprocess
 import sysconfig
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from configobj import ConfigObj
 
 from eanbs.config import Params, Source
 from eanbs.files import replacing, write_bytes, write_text
+from eanbs.fingerprints import LITTER
 from eanbs.source_code import PACKAGES, package_folder
 from eanbs.sources.labels import label_meanings, require_both_labels
 from eanbs.sources.reader import FOR_TRAINING, Reader
@@ -83,12 +85,32 @@ def prepare_machine(workspace: Workspace) -> None:
         _link(links / "bin", Path(sysconfig.get_path("scripts")))
         for package in PACKAGES:
             _link(links / package, package_folder(package))
+    _link_data(workspace)
+    _ignore_litter(workspace.root / ".dvcignore")
     local = ConfigObj(str(workspace.root / ".dvc/config.local"), encoding="utf-8")
     no_scm = str(not _is_tracked_by_git(workspace)).lower()
     if local.setdefault("core", {}).get("no_scm") != no_scm:
         local["core"]["no_scm"] = no_scm
         local.write(content := io.BytesIO())
         write_bytes(workspace.root / ".dvc/config.local", content.getvalue())
+
+
+def _link_data(workspace: Workspace) -> None:
+    """Link the folders of images. One beside the workspace gets a relative link, so that the two can move together."""
+    links = ((dvc_file.link_to(path, workspace), path) for path in dvc_file.listed_data(workspace))
+    targets = {workspace.root / link: Path("../..", path) for link, path in links if link}
+    for link in set((workspace.root / dvc_file.DATA_LINKS).glob("*%2F*")).difference(targets):
+        link.unlink(missing_ok=True)
+    for link, target in targets.items():
+        link.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(target)
+
+
+def _ignore_litter(path: Path) -> None:
+    lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+    if absent := [pattern for pattern in ("__pycache__", *LITTER) if pattern not in lines]:
+        write_text(path, "".join(f"{line}\n" for line in (*lines, *absent)))
 
 
 def _link(link: Path, target: Path) -> None:

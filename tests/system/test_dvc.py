@@ -6,6 +6,7 @@ import onnx
 import polars as pl
 
 from eanbs import Detector
+from eanbs.demo import write_posts
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc_file import locked_outputs
 from eanbs_orchestration.stages import STAGES
@@ -88,3 +89,12 @@ def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finishe
     hashes, unbroken = (locked_outputs(Workspace(each)) for each in (folder, finished))
     del hashes["reports/report.html"], unbroken["reports/report.html"]  # It says when it was written.
     assert hashes == unbroken
+
+
+def test_a_file_managers_litter_makes_nothing_stale_and_a_new_picture_does(tmp_path, networks):
+    write_posts(tmp_path / "posts.csv", 40, seed=0)
+    folder = init(tmp_path / "work", tmp_path / "posts.csv", networks)
+    eanbs("run", folder, "--until", "ingest")
+    for name, is_stale in ((".DS_Store", False), ("Thumbs.db", False), ("new.jpg", True)):
+        (tmp_path / "images" / name).write_bytes(b"x")
+        assert ("ingest" in json.loads(dvc(folder, "status", "--json", "ingest"))) == is_stale

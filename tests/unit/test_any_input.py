@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from eanbs import EanbsError
 from eanbs.config import Source
-from eanbs.copies.texts import wording
+from eanbs.copies.texts import bare_words, wording
+from eanbs.preprocessing.ngrams import ngram_ids
 from eanbs.preprocessing.text import clean
 from eanbs.sources.dates import parse_dates
 from eanbs.sources.reader import FOR_REVIEW, Reader
@@ -141,3 +142,22 @@ def test_no_bytes_crash_a_reader(tmp_path_factory, name, start, rest):
 @given(st.lists(JSON, min_size=1, max_size=3))
 def test_no_json_crashes_a_layout(tmp_path_factory, values):
     read_or_refuse(tmp_path_factory.getbasetemp(), "a.jsonl", "\n".join(map(json.dumps, values)).encode())
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["E.coli/salmonella found", "Node.js/Deno is down", "Dose 5.mg/kg-day", "B.sc/M.sc results", "It ends.so/they say"],
+)
+def test_words_that_look_like_a_link_stay_but_in_released_bundles(text):
+    assert clean(f"{text} bit.ly/abc news.it/2030/a fb.watch/aB3xZ") == text != clean(text, "light-2")
+
+
+def test_a_mention_takes_no_sentence_with_it():
+    quake, water = "转发@张三今晚将发生八级地震", "@bob明天全市正常供水"
+    assert (bare_words(quake), bare_words(water), bare_words("@张三 地震//@李四:真的")) == (
+        "转发张三今晚将发生八级地震",
+        "明天全市正常供水",
+        "地震真的",
+    )
+    assert bare_words(quake, "light-2") == "转发"
+    assert (ngram_ids([quake], "light-2") == ngram_ids(["转发@"])).all()

@@ -5,6 +5,8 @@ import pytest
 from PIL import Image
 
 from eanbs import EanbsError
+from eanbs.config import Params
+from eanbs.curation.groups import group_posts
 from eanbs.curation.report import shortcuts
 from tests.edits import EDITS
 from tests.helpers import build, picture, run_stages, text_posts, write_table
@@ -189,3 +191,11 @@ def test_a_failure_names_the_rows(scratch):
     )
     with pytest.raises(EanbsError, match=rf"\(ids: {splits['id'][50]}\)"):
         run_stages(scratch, "validate", "validate")
+
+
+def test_a_mention_makes_no_copies_but_in_a_workspace_that_keeps_its_split():
+    texts = ["转发@张三今晚将发生八级地震", "转发@李四明天全市正常供水"]
+    posts = pl.DataFrame({"row": [0, 1], "key": ["a", "b"], "picture": None, "text": texts, "words": ""})
+    stored = Params.checked({"sources": [{"path": "a"}], "quality": {"min_side": 32}})
+    groups = [group_posts(posts, each.quality.rules)[0]["group"] for each in (Params(sources=stored.sources), stored)]
+    assert [each.n_unique() for each in groups] == [2, 1]

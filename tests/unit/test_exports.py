@@ -255,3 +255,134 @@ def test_hugging_faces_parquet_is_ingested_with_its_named_labels(tmp_path, netwo
 @pytest.mark.parametrize("form", ["{0}|{0}", "{0}, {0}", "{0} {0}", "['{0}', '{0}']", '[{{"url": "{0}"}}, "{0}"]'])
 def test_a_list_of_urls_is_parted_only_between_them(form):
     assert names_in_cell(form.format(PHOTO)) == [PHOTO, PHOTO]
+
+
+QUOTED, HEADLINE, OTHER_PHOTO = "It was a drill", "Ferry company says little", "https://img.example/b.jpg"
+CDN = "https://cdn.bsky.app/img/feed_fullsize/plain/did:example:a/{}@jpeg"
+EVENT = {"did": "did:example:a", "time_us": 1, "kind": "commit"}
+REDDIT = {"id": "a1", "subreddit": "boats", "created_utc": 1714557600.0, "title": TEXT, "permalink": "/r/boats/a1"}
+
+ALL_THAT_IS_SHOWN = {
+    "X, a repost of a long post that quotes another, with a poll and a link": (
+        {
+            "data": [{"id": "7", "text": CUT, "referenced_posts": [{"type": "retweeted", "id": "6"}]}],
+            "includes": {
+                "posts": [
+                    {
+                        "id": "6",
+                        "text": CUT,
+                        "note_post": {"text": TEXT},
+                        "attachments": {"poll_ids": ["1"]},
+                        "entities": {"urls": [{"title": HEADLINE}]},
+                        "referenced_posts": [{"type": "quoted", "id": "5"}],
+                    },
+                    {"id": "5", "text": QUOTED, "attachments": {"media_keys": ["3_1"]}},
+                ],
+                "polls": [{"id": "1", "options": [{"label": "True"}, {"label": "False"}]}],
+                "media": [{"media_key": "3_1", "url": PHOTO}],
+            },
+        },
+        [TEXT, "True", "False", HEADLINE, QUOTED],
+        [PHOTO],
+    ),
+    "X v1.1, a quote": (
+        {"id_str": "7", "text": TEXT, "user": {"id": 1}, "quoted_status": {"text": QUOTED, "entities": X_MEDIA}},
+        [TEXT, QUOTED],
+        [PHOTO],
+    ),
+    "Bluesky, a gallery beside a quote": (
+        BLUESKY
+        | {
+            "embed": {
+                "media": {"items": [{"fullsize": PHOTO}]},
+                "record": {"record": {"value": {"text": QUOTED}, "embeds": [{"images": [{"fullsize": OTHER_PHOTO}]}]}},
+            }
+        },
+        [TEXT, QUOTED],
+        [PHOTO, OTHER_PHOTO],
+    ),
+    "Jetstream, after a like": (
+        [
+            EVENT | {"commit": {"collection": "app.bsky.feed.like", "record": {"subject": "a"}}},
+            EVENT
+            | {
+                "commit": {
+                    "collection": "app.bsky.feed.post",
+                    "rkey": "7",
+                    "record": {
+                        "text": TEXT,
+                        "embed": {"external": {"title": HEADLINE, "thumb": {"ref": {"$link": "c"}}}},
+                    },
+                }
+            },
+        ],
+        [TEXT, HEADLINE],
+        [CDN.format("c")],
+    ),
+    "Mastodon, a poll, a card and a quote": (
+        TOOT
+        | {
+            "media_attachments": [{"type": "unknown", "remote_url": PHOTO}],
+            "poll": {"options": [{"title": "True"}]},
+            "card": {"title": HEADLINE, "image": OTHER_PHOTO},
+            "quote": {"quoted_status": {"content": QUOTED}},
+        },
+        [TEXT, "True", HEADLINE, QUOTED],
+        [PHOTO, OTHER_PHOTO],
+    ),
+    "Telegram, a poll whose file was left out, in a chat that was left": (
+        {
+            "left_chats": {
+                "list": [
+                    {
+                        "id": 3,
+                        "messages": [
+                            {"id": 7, "type": "message", "date": DAY, "from_id": "user1", "text": ""}
+                            | {"photo": "(File not included.)", "poll": {"question": TEXT, "answers": [{"text": "No"}]}}
+                        ],
+                    }
+                ]
+            }
+        },
+        [TEXT, "No"],
+        [],
+    ),
+    "Meta's Content Library": (
+        {"creation_time": DAY, "mcl_url": "a", "text": TEXT, "link_attachment": {"name": HEADLINE}}
+        | {"multimedia": [{"type": "photo", "url": PHOTO}]},
+        [TEXT, HEADLINE],
+        [PHOTO],
+    ),
+    "Reddit, a gallery in a listing": (
+        {
+            "kind": "Listing",
+            "data": {
+                "children": [
+                    {
+                        "kind": "t3",
+                        "data": REDDIT
+                        | {"selftext": QUOTED, "gallery_data": {"items": [{"media_id": "b"}, {"media_id": "a"}]}}
+                        | {"media_metadata": {"a": {"s": {"u": OTHER_PHOTO}}, "b": {"s": {"u": PHOTO}}}},
+                    },
+                    {"kind": "more", "data": {"children": ["a2"]}},
+                ]
+            },
+        },
+        [TEXT, QUOTED],
+        [PHOTO, OTHER_PHOTO],
+    ),
+    "Reddit, a link in a dump": (
+        REDDIT
+        | {"selftext": "[removed]", "url": "https://a.example", "preview": {"images": [{"source": {"url": PHOTO}}]}},
+        [TEXT],
+        [PHOTO],
+    ),
+    "Apify's Instagram": ({"shortCode": "a", "caption": TEXT, "images": [], "displayUrl": PHOTO}, [TEXT], [PHOTO]),
+}
+
+
+@pytest.mark.parametrize("name", ALL_THAT_IS_SHOWN)
+def test_a_row_has_all_that_its_post_shows(tmp_path, name):
+    record, lines, pictures = ALL_THAT_IS_SHOWN[name]
+    (row,) = rows_of(write_lines(tmp_path / "posts.jsonl", [record]))
+    assert (row.text.split("\n"), names_in_cell(row.cells["image"])) == (lines, pictures)

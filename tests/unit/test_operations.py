@@ -26,7 +26,7 @@ from eanbs.operations import checks, follow_up, gate, inbox
 from eanbs.operations.arrivals import Arrival
 from eanbs.operations.day import Day
 from eanbs.operations.releases import Releases
-from eanbs.preprocessing.picture_words import WordReader
+from eanbs.preprocessing.ocr import Ocr
 from eanbs.scoring import engine
 from eanbs.sources.reader import Reader
 from eanbs_export import index as indexing
@@ -354,12 +354,12 @@ def test_a_night_parses_its_table_and_decodes_and_reads_each_picture_once(scratc
         )
 
     note_calls(Image, "open")
-    note_calls(WordReader, "read_wordy")
+    note_calls(Ocr, "find_lines")
     note_calls(Reader, "__iter__")
     assert definitions(scratch).resolve_job_def("score_day").execute_in_process(partition_key=today).success
     opened = [file.getvalue() for file in calls["open"] if isinstance(file, io.BytesIO)]
     assert [opened.count(content) for content in files.values()] == [1] * 6
-    assert (len(calls["read_wordy"]), len(calls["__iter__"])) == (2, 1)
+    assert (len(calls["find_lines"]), len(calls["__iter__"])) == (2, 1)
     assert len(pl.read_parquet(scratch.matches / f"{today}.parquet")) == 18
     assert Board(Desk(scratch.root / "desk")).search("harbour bridge collapsed")
 

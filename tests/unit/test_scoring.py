@@ -94,12 +94,12 @@ def test_the_output_has_each_row_in_order(trained, tmp_path, suffix):
     out = tmp_path / "deep" / f"scores.{suffix}"
     assert score_file(Source(path=str(table)), Scorer.of(trained.bundle), str(out)) == {"unscorable": 1, "no_image": 7}
     if suffix == "csv":
-        rows = list(csv.DictReader(out.read_text(encoding="utf-8").splitlines()))
+        rows = list(csv.DictReader(out.read_text(encoding="utf-8-sig").splitlines()))
         assert [row["id"] for row in rows] == [f"'{id}" if id[0] in "=+-@" else id for id in IDS]
     else:
         rows = (pl.read_parquet if suffix == "parquet" else pl.read_ndjson)(out).to_dicts()
         assert [row["id"] for row in rows] == IDS
-    assert " ".join(rows[0]) == "id p_fake verdict status agreement image_problem model familiar reason"
+    assert " ".join(rows[0]) == "id p_fake verdict status agreement image_problem model familiar reason words_problem"
     assert [bool(row["p_fake"]) for row in rows] == [False] + [True] * 7
     about = pq.read_schema(out).metadata[b"eanbs"] if suffix == "parquet" else Path(f"{out}.about.json").read_bytes()
     assert len(list(out.parent.iterdir())) == (1 if suffix == "parquet" else 2)
@@ -129,8 +129,17 @@ def test_kept_columns_come_back_and_reach_no_model(trained, tmp_path, suffix):
     for _ in range(2):
         score_file(*job, keep=["Author", "status", "text"])
     scores = {"parquet": pl.read_parquet, "csv": pl.read_csv}[suffix](job[2])
-    assert scores.columns[7:] == ["familiar", "url", "reach", "Author", "input_status", "text", "reason"]
-    assert scores.row(0)[8:-1] == ("https://a.example", 1200, "'=ann" if suffix == "csv" else "=ann", "new", "OMG")
+    assert scores.columns[7:] == [
+        "familiar",
+        "url",
+        "reach",
+        "Author",
+        "input_status",
+        "text",
+        "reason",
+        "words_problem",
+    ]
+    assert scores.row(0)[8:-2] == ("https://a.example", 1200, "'=ann" if suffix == "csv" else "=ann", "new", "OMG")
     assert scores["p_fake"].n_unique() == 1
     with pytest.raises(EanbsError, match="no 'autor' column"):
         score_file(*job[:2], str(tmp_path / "other.csv"), keep=["autor"])

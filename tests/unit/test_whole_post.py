@@ -15,7 +15,7 @@ from eanbs.desk import adding
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.preprocessing import video
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.preprocessing.picture_words import WordReader
+from eanbs.preprocessing.picture_words import WordReader, Words
 from tests import desks, screenshots
 from tests.clips import clip, scenes
 from tests.edits import EDITS
@@ -34,18 +34,18 @@ def reader(request, trained):
 
 @pytest.mark.parametrize("look", screenshots.LOOKS)
 def test_a_screenshots_words_are_read(reader, look):
-    assert CLAIM in reader.read(encoded(look(CLAIM), "JPEG"))
+    assert CLAIM in reader.read_file(encoded(look(CLAIM), "JPEG")).text
 
 
 @pytest.mark.parametrize(
     "text", ["Власти скрывают, что вода в городе отравлена", "إغلاق الجسر بعد الفيضان ولا إصابات حتى الآن"]
 )
 def test_an_unknown_script_gives_no_made_up_words(reader, text):
-    assert reader.read(encoded(screenshots.status_card(text))) == ""
+    assert reader.read_file(encoded(screenshots.status_card(text))) == Words("", "unread")
 
 
 def test_a_picture_without_words_never_reaches_the_slow_reader():
-    assert [WordReader({}).read(picture(seed)) for seed in range(20)] == [""] * 20
+    assert [WordReader({}).read_file(picture(seed)).text for seed in range(20)] == [""] * 20
 
 
 def test_the_words_join_the_text_and_the_manuals_inputs_say_so(detector, trained):

@@ -8,7 +8,6 @@ from pathlib import Path
 import grimp
 import polars as pl
 import pytest
-import yaml
 
 from eanbs import EanbsError
 from eanbs.config import Params, Source
@@ -16,6 +15,7 @@ from eanbs.curation import ingest
 from eanbs.workspace import CHECKS, Workspace
 from eanbs_orchestration import creation, dvc_file, dvc_setup, runner, stage_process
 from eanbs_orchestration.definitions import definitions
+from eanbs_orchestration.dvc_file import listed_dependencies
 from eanbs_orchestration.stages import STAGES
 from tests.helpers import picture, text_posts, write_table
 
@@ -32,7 +32,7 @@ def create(folder, table, settings=None, recipe="small"):
 
 
 def ingest_dependencies(workspace):
-    dependencies = yaml.safe_load((workspace.root / "dvc.yaml").read_text())["stages"]["ingest"]["deps"]
+    dependencies = listed_dependencies(workspace, "ingest")
     return [path for path in dependencies if not path.startswith(".eanbs")]
 
 

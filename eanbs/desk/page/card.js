@@ -7,6 +7,11 @@ const MORE_LINES = 20;
 
 const postsIn = (items) => items.reduce((sum, item) => sum + item.count, 0);
 
+const WORDS_PROBLEMS = {
+  unread: "The picture seems to hold words that were not read. The score, the search and the fact-checks know nothing of them.",
+  cut_short: "Only some of the words in the picture were read.",
+};
+
 // A line holds the items with the same words and pictures. They differ in their links, mentions or punctuation.
 const linesOf = (claim) => [...Map.groupBy(claim.items, (item) => `${item.line} ${item.stills} ${item.label} ${item.state}`).values()];
 
@@ -131,6 +136,7 @@ export class Card {
       {},
       text(item.text || "(no text)"),
       item.words && element("p", { className: "text faint", dir: "auto" }, `In the picture: ${item.words}`),
+      item.words_problem && faint(WORDS_PROBLEMS[item.words_problem]),
       sources(item),
       item.marks.length && element("p", {}, item.label === "disputed" && element("b", {}, "Disagreement: "), said(item.marks), earlier),
       item.checked_as && checkedBefore(item.checked_as),

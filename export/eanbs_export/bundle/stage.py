@@ -92,7 +92,8 @@ def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: se
     encoders = [encoder for encoder in encoders if read.intersection(encoder.row.outputs)]
     encoders.append(find_copy_encoder(params, workspace.root, copy_encoder_revision(workspace)))
     filter = quality_filter(params.quality, workspace.root)
-    return store_encoders(bundle, encoders, description.format.cleaning, filter, description.format.reads_words)
+    inputs = description.format
+    return store_encoders(bundle, encoders, inputs.cleaning, filter, inputs.reads_words, inputs.rules)
 
 
 def _drop_refused_variants(manifest: Manifest, bundle: Path) -> None:

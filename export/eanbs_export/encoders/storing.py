@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 
 from eanbs.cache import DiskCache
-from eanbs.config import Quality
+from eanbs.config import Quality, Rules
 from eanbs.encoders import probes
 from eanbs.encoders.contents import Contents, Exported, Variant
 from eanbs.encoders.pretrained import Pretrained
@@ -43,6 +43,7 @@ def store_encoders(
     cleaning: Cleaning = "light",
     quality_filter: QualityFilter = _USUAL_FILTER,
     reads_words: bool = False,
+    rules: Rules = 2,
     precisions: Collection[Precision] = ("int8", "fp16"),
 ) -> Contents:
     """Write the encoders' graphs at fp32 and at `precisions`, with their tokenizers and probes, and describe them."""
@@ -61,7 +62,7 @@ def store_encoders(
     of_the_model = {each.row.name: each for each in encoders if each.row != COPY_ENCODER}
     return Contents(
         inputs=InputFormat(
-            cleaning, {name: each.row.preprocessing for name, each in of_the_model.items()}, reads_words
+            cleaning, {name: each.row.preprocessing for name, each in of_the_model.items()}, reads_words, rules
         ),
         quality_filter=quality_filter,
         encoders={name: each.origin for name, each in of_the_model.items()},

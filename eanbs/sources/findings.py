@@ -1,0 +1,35 @@
+"""What the reading of a source's tables has decided, and what it has left unread."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from eanbs.sources.cells import Cells
+from eanbs.sources.mapped_table import MappedTable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Findings:
+    mappings: dict[str, list[str]] = field(default_factory=dict)
+    """Each mapping, with the tables that have it."""
+    notes: Counter[str] = field(default_factory=Counter)
+    types: dict[str, pa.DataType] | None = None
+    """The type of each kept column that has the same one in every table."""
+
+    def noting(self, table: MappedTable) -> Iterator[Cells]:
+        for mapping in table.mappings.values():
+            self.mappings.setdefault(str(mapping), []).append(table.name)
+        self.types = table.types if self.types is None else dict(self.types.items() & table.types.items())
+        yield from table
+        self.notes += table.notes
+
+    def log(self, source: object) -> None:
+        for mapping, (first, *others) in self.mappings.items():
+            log.info("Reading %s: %s", f"{first} and {len(others):,} more" if others else first, mapping)
+        for note, rows in self.notes.items():
+            log.warning("In %s of %s, %s.", "1 row" if rows == 1 else f"{rows:,} rows", source, note)
