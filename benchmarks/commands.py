@@ -55,7 +55,9 @@ def write_tables(data, folder):
     }
     for name, rows in inputs.items():
         table = pl.DataFrame(rows, ["text", "image"], orient="row").with_row_index("id")
-        table.with_columns(label=pl.col("id") % 2).write_parquet(folder / f"{name}.parquet")
+        table.with_columns(label=pl.Series(islice(cycle(["real", "fake"]), len(table)))).write_parquet(
+            folder / f"{name}.parquet"
+        )
     pl.read_csv(data / "checkthat2025/fact_checks.csv").sample(62, seed=0).write_csv(folder / "fact_checks.csv")
 
 

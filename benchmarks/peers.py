@@ -52,13 +52,13 @@ class PeerFolder(EncoderFolder):
         return self.graphs[name]
 
 
-def pytorch(encoder, number_type):
+def pytorch(encoder):
     row = encoder.row
-    network = pkgutil.resolve_name(row.loader)(encoder.weights).requires_grad_(False).eval().to(number_type)
+    network = pkgutil.resolve_name(row.loader)(encoder.weights).requires_grad_(False).eval()
 
     def run(arrays):
-        tensors = (torch.from_numpy(arrays[name]) for name in row.preprocessing.input_names)
-        results = network(*(each.to(number_type) if each.is_floating_point() else each for each in tensors))
+        with torch.autocast("cpu", torch.bfloat16):
+            results = network(*(torch.from_numpy(arrays[name]) for name in row.preprocessing.input_names))
         return {name: result.float().numpy() for name, result in zip(row.outputs, results, strict=True)}
 
     return run
@@ -124,7 +124,7 @@ def peers(workspace, data, folder):
         for text, image in posts_of(data, workspace, "train").head(CALIBRATION_POSTS)["text", "image"].rows()
     ]
     ways = {
-        "PyTorch, bf16": lambda name: pytorch(encoders[name], torch.bfloat16),
+        "PyTorch, bf16": lambda name: pytorch(encoders[name]),
         f"onnxruntime {onnxruntime.__version__}, quantize_dynamic": lambda name: stock_onnxruntime(plain[name]),
     }
     if importlib.util.find_spec("nncf"):

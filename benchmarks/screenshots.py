@@ -49,8 +49,8 @@ def main(data, workspace, index):
     with ThreadPoolExecutor(CORES) as pool:
         read = [with_words(CAPTION, words.text) for words in pool.map(reader.read_file, render(posts["text"]))]
     for title, queries in (("typed", posts["text"].to_list()), ("as screenshots", read)):
-        found = zip(matcher.match(queries), posts["fact_check"], strict=True)
-        precisions = [sum(1 / rank for rank, each in enumerate(top, 1) if each.check.id == own) for top, own in found]
+        found = zip(matcher.match_texts(queries), posts["fact_check"], strict=True)
+        precisions = [sum(1 / rank for rank, each in enumerate(top, 1) if each.fact_check == own) for top, own in found]
         print(f"devtest {title}: MAP@5 {np.mean(precisions):.3f}")
 
     images = [decode(path.read_bytes(), DRAFT_SIDE) for path in sorted(data.glob("pheme/images/*"))]

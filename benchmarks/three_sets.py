@@ -39,9 +39,9 @@ def describe(work):
 
 def seconds(command, work, posts, data, folder):
     posts.write_parquet(table := folder / "speed.parquet")
-    return measure(
-        command, "score", table, "--images", data, "--model", work / "bundle", "--out", folder / "speed.csv"
-    ).seconds
+    out = work.parent / "speed.csv"
+    out.unlink(missing_ok=True)
+    return measure(command, "score", table, "--images", data, "--model", work / "bundle", "--out", out).seconds
 
 
 def main(data, folder, earlier):

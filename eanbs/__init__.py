@@ -15,9 +15,10 @@ os.environ.update(
 from eanbs.errors import EanbsError
 
 if TYPE_CHECKING:
+    from eanbs.fact_checks.matching import Match, Matcher
     from eanbs.scoring.detector import Detector, Score
 
-__all__ = ["Detector", "EanbsError", "Score"]
+__all__ = ["Detector", "EanbsError", "Match", "Matcher", "Score"]
 
 
 def __getattr__(name: str) -> object:
@@ -26,4 +27,8 @@ def __getattr__(name: str) -> object:
         from eanbs.scoring import detector
 
         return getattr(detector, name)
+    if name in ("Match", "Matcher"):
+        from eanbs.fact_checks import matching
+
+        return getattr(matching, name)
     raise AttributeError(f"module 'eanbs' has no attribute {name!r}")

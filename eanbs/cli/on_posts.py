@@ -21,6 +21,7 @@ from eanbs.cli.options import (
     Precision,
     RealLabels,
     Scheduler,
+    parse_columns,
     require_pipeline,
     source_from,
 )
@@ -139,14 +140,20 @@ def desk(
 
 
 def index(
-    fact_checks: Annotated[list[Path], typer.Argument(metavar="FACT_CHECKS...", help="ClaimReview files or tables.")],
+    fact_checks: Annotated[
+        list[Path], typer.Argument(metavar="FACT_CHECKS...", help="ClaimReview as JSON or in saved pages, or tables.")
+    ],
     out: Annotated[Path, typer.Option(metavar="INDEX", help="The index's folder, which is made if need be.")],
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--column", metavar="FIELD=NAME", help="A table's column, as in claim=Statement."),
+    ] = None,
 ) -> None:
     """Add published fact-checks to an index, with which posts can be matched."""
     require_pipeline()
     from eanbs_export.index import build_index
 
-    build_index(fact_checks, out)
+    build_index(fact_checks, out, columns=parse_columns(columns))
 
 
 def match(
@@ -158,23 +165,25 @@ def match(
     columns: Columns = None,
     encoding: Encoding = None,
     scheduler: Scheduler = None,
+    keep: Keep = None,
 ) -> None:
     """Find up to five fact-checks for each post. After a kill, the same command resumes."""
     from eanbs.fact_checks.job import match_file
 
-    match_file(source_from(posts, format, images, columns, encoding), index, out, scheduler)
+    match_file(source_from(posts, format, images, columns, encoding), index, out, scheduler, keep or ())
 
 
 def serve(
-    model: Bundle,
+    model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Score posts with this bundle.")] = None,
+    index: Annotated[Path | None, typer.Option("--index", metavar="INDEX", help="Match posts with this index.")] = None,
     port: Port = 8000,
     host: Host = "127.0.0.1",
     device: Device = "auto",
     precision: Precision = "auto",
     fake_share: FakeShare = None,
 ) -> None:
-    """Score posts over HTTP. Given a workspace's releases/current, it follows each release and rollback."""
+    """Score and match posts over HTTP. It follows a workspace's releases/current, and an index as it grows."""
     from eanbs.scoring.detector import Detector
     from eanbs.serving import server
 
-    server.serve(model, lambda folder: Detector.load(folder, device, precision, fake_share), host, port)
+    server.serve(model, lambda folder: Detector.load(folder, device, precision, fake_share), host, port, index)

@@ -4,7 +4,7 @@ import json
 import logging
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,9 @@ from tqdm import tqdm
 
 from eanbs.config import Nightly, Source
 from eanbs.desk import claims, old_marks
+from eanbs.desk.fact_checks import match_claims
 from eanbs.desk.gallery import Gallery
-from eanbs.desk.items import SCORE_COLUMNS, Item, all_words, gather_items, insert_items, recognise, update_items
+from eanbs.desk.items import SCORE_COLUMNS, Item, gather_items, insert_items, recognise, update_items
 from eanbs.desk.learning import priority
 from eanbs.desk.marks import Marks
 from eanbs.desk.marks_table import write_marks_table
@@ -38,8 +39,6 @@ MAX_POSTS = 200_000
 """One addition may have this many. A desk has no limit."""
 EXPLAINED = 30
 """About an hour's cards. Each costs as much as scoring ten posts."""
-_MIN_SHOWN_SIMILARITY = 0.25
-_MATCHED_AGAIN = 1000
 
 Scores = Sequence[dict[str, Any]]
 
@@ -92,7 +91,7 @@ def add_rows(
             marks.read_new()
             new = recognise(db, items)
             cards = _place(db, marks, items, new, addition)
-            _gather_evidence(db, items, gallery, addition)
+            _gather_evidence(desk, db, items, gallery, addition)
             claims.note_marks_made_since(db, marks, new)
         gallery.copies.save_search()
         if marks_file:
@@ -144,7 +143,9 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
     return len(set(cards.values()))
 
 
-def _gather_evidence(db: sqlite3.Connection, items: Sequence[Item], gallery: Gallery, addition: Addition) -> None:
+def _gather_evidence(
+    desk: Desk, db: sqlite3.Connection, items: Sequence[Item], gallery: Gallery, addition: Addition
+) -> None:
     if addition.labelled:
         tracer = Tracer(find_labelled(addition.labelled, addition.tools.copy_revision), gallery)
         seen = (
@@ -153,17 +154,7 @@ def _gather_evidence(db: sqlite3.Connection, items: Sequence[Item], gallery: Gal
         db.executemany("UPDATE items SET seen = ? WHERE id = ?", list(seen))
     touched = sorted({item.claim for item in items})
     if matcher := addition.tools.matcher:
-        # A fact-check often comes days after its claim.
-        recent = db.execute(
-            "SELECT id FROM claims WHERE day < ? ORDER BY day DESC, priority DESC LIMIT ?",
-            [addition.day, _MATCHED_AGAIN],
-        )
-        matched = sorted({*touched, *(id for (id,) in recent)})
-        for batch in batched(tqdm(matched, desc="Matching claims", mininterval=2), 1024):
-            texts = [with_words(*all_words(db, id)) for id in batch]
-            for claim, matches in zip(batch, matcher.match(texts), strict=True):
-                shown = [asdict(match) for match in matches if match.similarity >= _MIN_SHOWN_SIMILARITY]
-                db.execute("UPDATE claims SET matches = ? WHERE id = ?", [json.dumps(shown), claim])
+        match_claims(desk, db, matcher, touched)
     priorities = {claim: _rank(db, claim) for claim in touched}
     if scorer := addition.tools.scorer:
         firsts = [item for item in items if item.id == item.claim and item.score["verdict"] != "real"]

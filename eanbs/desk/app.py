@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +20,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from eanbs.desk import cards, reasons
 from eanbs.desk.board import Board, View
+from eanbs.desk.fact_checks import catch_up
 from eanbs.desk.marks import Label
 from eanbs.desk.marks_table import write_marks_table
 from eanbs.desk.search import find_claims
@@ -86,6 +87,7 @@ def create_app(board: Board, token: str | None) -> FastAPI:
     @asynccontextmanager
     async def working(_: FastAPI) -> AsyncIterator[None]:
         (keeper := threading.Thread(target=_keep_up, args=(board, wake, stop), daemon=True)).start()
+        threading.Thread(target=_follow_indexes, args=(board.desk, stop), daemon=True).start()
         yield
         stop.set()
         wake.set()
@@ -197,6 +199,16 @@ def _keep_up(board: Board, wake: threading.Event, stop: threading.Event) -> None
         if is_last:
             return
         wake.wait(1)
+
+
+def _follow_indexes(desk: Desk, stop: threading.Event) -> None:
+    with closing(desk.posts()) as db:
+        while not stop.wait(2):
+            try:
+                catch_up(desk, db)
+            except (EanbsError, OSError, sqlite3.Error) as error:
+                log.warning("New fact-checks do not reach the cards: %s", error)
+                stop.wait(60)
 
 
 async def _failed(_: Request, error: sqlite3.Error) -> Response:

@@ -106,7 +106,8 @@ def _marked_with_its_picture(board: Board, item: sqlite3.Row, card: int) -> list
 
 
 def _describe_match(match: Json) -> Json:
-    return {**match["check"], "url": _link(match["check"]["url"]), "same_claim": match["same_claim"]}
+    about = {"same_claim": match["same_claim"], "differs": match.get("differs")}
+    return {**match["check"], "url": _link(match["check"]["url"]), **about}
 
 
 def _link(url: str) -> str | None:

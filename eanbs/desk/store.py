@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from eanbs.desk.search import searchable
 from eanbs.errors import EanbsError
 from eanbs.files import claim_folder, write_text
 from eanbs.media.stills import small_copy
@@ -64,7 +65,15 @@ CREATE TABLE bands (band INTEGER, item INTEGER, PRIMARY KEY (band, item)) WITHOU
 INSERT OR IGNORE INTO bands SELECT value, item FROM wordings, json_each(bands_of(signature)) WHERE is_first;
 """
 
-_POSTS_3 = "ALTER TABLE files ADD COLUMN words_problem TEXT;"
+_POSTS_3 = """
+ALTER TABLE files ADD COLUMN words_problem TEXT;
+CREATE TABLE indexes (path TEXT PRIMARY KEY, version TEXT);
+INSERT INTO search (search) VALUES ('delete-all');
+INSERT INTO search (rowid, words) SELECT id, searchable(text) || ' ' || coalesce(
+    (SELECT group_concat(searchable(files.words), ' ') FROM json_each(items.files) AS own
+    JOIN files ON files.key = own.value), ''
+) FROM items;
+"""
 
 _MARKS_1 = """
 CREATE TABLE marks (id INTEGER PRIMARY KEY, item TEXT, label TEXT, who TEXT, at TEXT, settles INTEGER);
@@ -121,6 +130,7 @@ class Desk:
             raise EanbsError(f"{self.folder / name} has a newer format than this eanbs reads. Upgrade eanbs.")
         db.create_function("small_copy", 1, self._small_copy)
         db.create_function("bands_of", 1, bands_of)
+        db.create_function("searchable", 1, searchable)
         if _format_of(db) < len(migrations):
             with FileLock(self.folder / ".migrating.lock"):
                 if done := _format_of(db):

@@ -2,15 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
-from difflib import SequenceMatcher
+from contextlib import closing
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from eanbs.encoders.contents import Origin, StoredContents, Variant
@@ -18,10 +17,11 @@ from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.probes import probes_path
 from eanbs.encoders.table import COPY_ENCODER, TEXT_ENCODER
 from eanbs.errors import EanbsError
-from eanbs.fact_checks.reading import FIELDS, FactCheck
+from eanbs.fact_checks.fact_check import FIELDS, FactCheck
+from eanbs.fact_checks.merging import Shelf, Sourced
+from eanbs.fact_checks.store import SEGMENT, Store, Vectors
 from eanbs.fact_checks.words import readable
-from eanbs.files import replacing
-from eanbs.hashing import hash_file
+from eanbs.hashing import digest, hash_file
 from eanbs.post import batched
 from eanbs.preprocessing.inputs import InputFormat
 from eanbs.preprocessing.quality import QualityFilter
@@ -30,14 +30,12 @@ from eanbs.runtime import remove_graphs
 
 log = logging.getLogger(__name__)
 
-TABLE = "fact_checks.parquet"
-
-Vectors = NDArray[np.float16]
-"""Each fact-check has two vectors: one for its claim, and one for its title with its summary."""
+_FIRST_TABLE = "fact_checks.parquet"
+"""An index of format 1 has its fact-checks here, with no stored search."""
 
 
 class Description(StoredContents):
-    """It describes the encoders, which never change. The table of fact-checks is replaced in one step."""
+    """It describes the encoders, which never change. The fact-checks lie in the index's `Store`."""
 
     FILE = "index.json"
     KIND = "an index of fact-checks"
@@ -68,61 +66,103 @@ def open_index(folder: Path) -> EncoderFolder:
     return EncoderFolder(folder, description)
 
 
+def is_of_format_1(folder: Path) -> bool:
+    return (folder / _FIRST_TABLE).exists()
+
+
+def open_store(folder: Path) -> Store:
+    """The search of an index of format 1 is built at each load, until `eanbs index` stores it."""
+    return _with_first_table(Store.create(), folder) if is_of_format_1(folder) else Store.open(folder)
+
+
+def version_of(store: Store) -> str:
+    return digest(ascii(sorted(store.versions().items())).encode())
+
+
+def _with_first_table(store: Store, folder: Path) -> Store:
+    try:
+        table = pq.read_table(folder / _FIRST_TABLE, page_checksum_verification=True)
+    except (OSError, pa.ArrowException) as error:
+        raise EanbsError(f"{folder / _FIRST_TABLE} is missing or damaged. {Description.HOW_TO_MEND}") from error
+    vectors = np.frombuffer(b"".join(table["vectors"].to_pylist()), np.float16).reshape(len(table), 2, -1)
+    store.change((at, "", FactCheck(**row), vectors[at]) for at, row in enumerate(table.select(FIELDS).to_pylist()))
+    return store
+
+
 def upgrade_files(folder: Path) -> None:
-    """Store the probes that an index of format 1 computes at each load, and remove the graph that it never loads."""
-    encoders, description = open_index(folder), Description.load(folder)
-    if description.format_version == 1:
+    """Store the search and the probes that format 1 computes at each load, and remove what it never loads."""
+    if (description := Description.load(folder)).format_version == 1:
+        encoders = open_index(folder)
         for name in (TEXT_ENCODER.name, COPY_ENCODER.name):
             np.savez(path := probes_path(folder, name), allow_pickle=False, **encoders.probes(name))
             description.files[path.name] = hash_file(path)
         description.format_version = 2
         description.save(folder)
+    if is_of_format_1(folder):
+        _with_first_table(Store.create(folder), folder).close()
+        (folder / _FIRST_TABLE).unlink()
     remove_graphs(folder, "fp16")
 
 
-def load_table(folder: Path) -> tuple[list[FactCheck], Vectors]:
-    try:
-        table = pq.read_table(folder / TABLE, page_checksum_verification=True)
-    except (OSError, pa.ArrowException) as error:
-        raise EanbsError(f"{folder / TABLE} is missing or damaged. {Description.HOW_TO_MEND}") from error
-    vectors = np.frombuffer(b"".join(table["vectors"].to_pylist()), np.float16).reshape(len(table), 2, -1)
-    return [FactCheck(**row) for row in table.select(FIELDS).to_pylist()], vectors
+def add_fact_checks(folder: Path, files: Iterable[tuple[Path, Sequence[FactCheck]]], keep_others: bool = True) -> int:
+    """Add the fact-checks of some files, in place of their earlier versions, and return how many the index then has."""
+    with closing(Store.create(folder)) as store:
+        stored = store.everything()
+        numbers = {check.id: number for number, (_, check) in stored.items()}
+        held = {check.id: Sourced(source, check) for source, check in stored.values()}
+        shelf = Shelf(held if keep_others else {})
+        for path, checks in files:
+            shelf.add(digest(bytes(path.resolve()))[:8], checks)
+        changed = [each for id, each in shelf.by_id.items() if id not in held or held[id].check != each.check]
+        encoded = _encode(
+            folder,
+            store,
+            [each.check for each in changed],
+            {_key(a): n for n, (_, a) in stored.items()} if changed else {},
+        )
+        free = count(max(stored, default=-1) + 1)
+        new = (
+            (
+                numbers[each.check.id] if each.check.id in numbers else next(free),
+                each.source,
+                each.check,
+                _waiting(store, each.check),
+            )
+            for each in tqdm(changed, desc="Storing fact-checks", mininterval=2, delay=2)
+        )
+        for step in batched(new, SEGMENT):  # Those who read the index wait for one step at most.
+            store.change(step)
+        store.change([], gone=[number for id, number in numbers.items() if id not in shelf.by_id])
+        store.forget_waiting()
+    if replaced := sum(each.check.id in held for each in changed):
+        log.info("%s fact-checks were replaced by their newer versions.", f"{replaced:,}")
+    log.info("%s holds %s fact-checks, of which %s were encoded now.", folder, f"{len(shelf.by_id):,}", f"{encoded:,}")
+    return len(shelf.by_id)
 
 
-def add_fact_checks(folder: Path, new: Sequence[FactCheck], keep_others: bool = True) -> int:
-    """Add fact-checks, in place of any with the same ids, and return how many the index then has."""
-    old, old_vectors = load_table(folder) if (folder / TABLE).exists() else ([], np.empty((0, 2, 0), np.float16))
-    checks = _merged(old if keep_others else [], new)
-    vectors = dict(zip(map(_encoded_texts, old), old_vectors, strict=True))
-    missing = [texts for texts in dict.fromkeys(map(_encoded_texts, checks)) if texts not in vectors]
-    if checks != old:
+def _encode(folder: Path, store: Store, checks: Sequence[FactCheck], numbers: dict[str, int]) -> int:
+    """Leave each one's vectors waiting in the store, where they outlive a kill, and return how many were encoded."""
+    missing = {key: check for check in checks if store.waiting(key := _key(check)) is None}
+    for batch in batched([key for key in missing if key in numbers], 1024):
+        features = store.features(numbers[key] for key in batch)
+        store.let_wait({key: features[numbers[key]].vectors for key in batch})
+    if new := [key for key in missing if key not in numbers]:
         encoder = open_index(folder).text_encoder()
-        for batch in batched(tqdm(missing, desc="Encoding fact-checks", mininterval=2), 1024):
-            encoded = encoder.unit_vectors([readable(text) for texts in batch for text in texts])
-            vectors.update(zip(batch, encoded.astype(np.float16).reshape(len(batch), 2, -1), strict=True))
-        rows = [asdict(check) | {"vectors": vectors[_encoded_texts(check)].tobytes()} for check in checks]
-        with replacing(folder / TABLE) as draft:
-            pq.write_table(pa.Table.from_pylist(rows), draft, write_page_checksum=True)
-    log.info("%s holds %s fact-checks, of which %s were encoded now.", folder, f"{len(checks):,}", f"{len(missing):,}")
-    return len(checks)
+        for batch in batched(tqdm(new, desc="Encoding fact-checks", mininterval=2), 1024):
+            vectors = encoder.unit_vectors([readable(text) for key in batch for text in encoded_texts(missing[key])])
+            store.let_wait(dict(zip(batch, vectors.astype(np.float16).reshape(len(batch), 2, -1), strict=True)))
+    return len(new)
 
 
-def _encoded_texts(check: FactCheck) -> tuple[str, str]:
+def _waiting(store: Store, check: FactCheck) -> Vectors:
+    vectors = store.waiting(_key(check))
+    assert vectors is not None
+    return vectors
+
+
+def encoded_texts(check: FactCheck) -> tuple[str, str]:
     return check.claim, f"{check.title} {check.summary}".strip() or check.claim
 
 
-def _merged(old: Iterable[FactCheck], new: Iterable[FactCheck]) -> list[FactCheck]:
-    by_id = {check.id: check for check in old}
-    for check in new:
-        if not check.id:
-            by_link, by_claim = check.derived_ids
-            check = replace(check, id=by_link if by_id.get(by_link, check).claim == check.claim else by_claim)
-        elif check.id in by_id and _is_another_claim(by_id[check.id].claim, check.claim):
-            raise EanbsError(f"Two fact-checks with different claims have the id {check.id!r}. Give each its own.")
-        by_id[check.id] = check
-    return list(by_id.values())
-
-
-def _is_another_claim(one: str, other: str) -> bool:
-    """A claim may be corrected, but two tables that both count from 1 must not replace one another's rows."""
-    return one != other and SequenceMatcher(None, one[:500], other[:500], autojunk=False).ratio() < 0.7
+def _key(check: FactCheck) -> str:
+    return digest("\0".join(encoded_texts(check)).encode())

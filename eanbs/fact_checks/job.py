@@ -1,26 +1,26 @@
 """Match a source's posts into a file, as a batch job like scoring."""
 
 import logging
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eanbs.cache import MemoryCache
 from eanbs.config import Source
 from eanbs.errors import EanbsError
-from eanbs.fact_checks.index import TABLE, open_index
-from eanbs.fact_checks.matching import COEFFICIENTS, Matcher
+from eanbs.fact_checks.index import open_index, open_store, version_of
+from eanbs.fact_checks.matching import Matcher
+from eanbs.fact_checks.ranking import COEFFICIENTS
+from eanbs.fact_checks.rows import SCHEMA, as_rows
 from eanbs.hashing import hash_file
 from eanbs.jobs.frame import Tables, once_per_process, posts_for, run_job
 from eanbs.jobs.output import Output
-from eanbs.media.examiner import Examiner, Look
-from eanbs.post import Post, batched, first_usable
-from eanbs.preprocessing.images import CORES
-from eanbs.preprocessing.picture_words import with_words
+from eanbs.post import Post
+from eanbs.scoring.columns import Carried
 from eanbs.scoring.scorer import Scorer
 from eanbs.sources.locations import locate
 from eanbs.sources.reader import FOR_FEED, Reader
@@ -28,24 +28,17 @@ from eanbs.sources.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-SCHEMA = pa.schema(
-    {
-        "id": pa.string(),
-        "rank": pa.int64(),
-        "fact_check": pa.string(),
-        "similarity": pa.float64(),
-        "same_claim": pa.bool_(),
-        "rating": pa.string(),
-        "url": pa.string(),
-    }
-)
+_FIRST_COLUMNS = frozenset(SCHEMA.names[:7])
+"""Every release has written these."""
 
 
-def match_file(source: Source, index: Path, destination: str, scheduler: str | None = None) -> int:
+def match_file(
+    source: Source, index: Path, destination: str, scheduler: str | None = None, keep: Sequence[str] = ()
+) -> int:
     """Write up to five rows for each post, in order, and return the number of posts that have `same_claim`."""
     out = locate(destination)
     open_index(index)  # It refuses a bad index before any work.
-    with posts_for(Reader(source, Path(), FOR_FEED), _output(out)) as posts:
+    with posts_for(Reader(source, Path(), FOR_FEED, keep), _output(out, keep)) as posts:
         return match_snapshot(posts, index, out, scheduler)
 
 
@@ -53,58 +46,50 @@ def match_snapshot(
     posts: Snapshot, index: Path, out: Path, scheduler: str | None = None, scorer: Scorer | None = None
 ) -> int:
     """A `scorer` is one that has scored these posts. What it has read in their pictures is then used again."""
-    flagged = 0
+    keep, types = posts.reader.keep, posts.reader.findings.types if out.suffix.lower() == ".parquet" else None
+    carried, flagged = Carried.of((), keep, types, own=SCHEMA.names), 0
 
-    def counted(read: Callable[[], Tables]) -> Tables:
+    def finish(read: Callable[[], Tables]) -> Tables:
         nonlocal flagged
+        rows = iter(posts)
         for table in read():
-            flagged += len(table.filter(pc.field("same_claim") & (pc.field("rank") == 1)))
-            yield table
+            flagged += pc.count_distinct(table.filter(pc.field("same_claim"))["post"]).as_py()
+            cells = [row.cells for row in islice(rows, int(table.schema.metadata[b"posts"]))]
+            own = [cells[post] for post in table["post"].to_pylist()]
+            yield carried.append_to(table.drop_columns("post"), own).replace_schema_metadata()
 
-    run_job(_MatchChunk(index.resolve(), _version(index), scorer), posts, _output(out), scheduler, counted)
-    log.info("Wrote %s: %s of %s posts seem to make a claim that was checked.", out, f"{flagged:,}", f"{len(posts):,}")
+    with closing(open_store(index)) as store:
+        job = _MatchChunk(index.resolve(), version_of(store), hash_file(COEFFICIENTS), scorer)
+    run_job(job, posts, _output(out, None if scorer else keep), scheduler, finish)
+    log.info("Wrote %s: %s of %s posts seem to be about a checked claim.", out, f"{flagged:,}", f"{len(posts):,}")
     return flagged
 
 
-def _output(path: Path) -> Output:
-    return Output(path, "matches", frozenset(SCHEMA.names), frozenset(SCHEMA.names))
-
-
-def _version(index: Path) -> str:
-    return " ".join(hash_file(path) for path in (index / TABLE, COEFFICIENTS))
+def _output(path: Path, keep: Sequence[str] | None) -> Output:
+    """Describe a file of matches with the columns to `keep`. None means that it may have any."""
+    allowed = None if keep is None else frozenset((*SCHEMA.names, *Carried.of((), keep, own=SCHEMA.names).cells))
+    return Output(path, "matches", _FIRST_COLUMNS, allowed)
 
 
 @dataclass(frozen=True)
 class _MatchChunk:
     index: Path
     version: str
+    coefficients: str
     scorer: Scorer | None
 
     def __call__(self, chunk: list[Post], on_post: Callable[[], object] = lambda: None) -> pa.Table:
-        matcher, examiner = _load(self)
-
-        def whole_text(post: Post) -> str:
-            looks = (first_usable([image], examiner.look) for image in post.images)
-            return with_words(post.text, *(look.words for look in looks if isinstance(look, Look)))
-
-        rows = []
-        with ThreadPoolExecutor(CORES) as pool:
-            for posts in batched(chunk, 256):
-                for post, matches in zip(posts, matcher.match(list(pool.map(whole_text, posts))), strict=True):
-                    for rank, match in enumerate(matches, 1):
-                        check = match.check
-                        rows.append(
-                            (post.id, rank, check.id, match.similarity, match.same_claim, check.rating, check.url)
-                        )
-                    on_post()
-        return pa.Table.from_pylist([dict(zip(SCHEMA.names, row, strict=True)) for row in rows], SCHEMA)
+        matcher, detector = _load(self), self.scorer.detector() if self.scorer else None
+        examiner = detector.examiner if detector and detector.manifest.inputs.reads_words else None
+        matches = []
+        for own in matcher.match_posts(chunk, examiner):
+            matches.append(own)
+            on_post()
+        if (matcher.version, hash_file(COEFFICIENTS)) != (self.version, self.coefficients):
+            raise EanbsError(f"{self.index} is not the index that this job started with. Run the job again.")
+        return as_rows((post.id for post in chunk), matches).replace_schema_metadata({"posts": str(len(chunk))})
 
 
 @once_per_process
-def _load(job: _MatchChunk) -> tuple[Matcher, Examiner]:
-    matcher = Matcher(job.index)
-    if _version(job.index) != job.version:
-        raise EanbsError(f"{job.index} is not the index that this job started with. Run the job again.")
-    if job.scorer and (detector := job.scorer.detector()).manifest.knows_familiarity:  # An older one reads no words.
-        return matcher, detector.examiner
-    return matcher, Examiner.of(matcher.encoders, MemoryCache(), takes_stills=False)
+def _load(job: _MatchChunk) -> Matcher:
+    return Matcher(job.index)

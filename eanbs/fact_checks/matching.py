@@ -1,78 +1,143 @@
-"""Rank a post's candidate fact-checks, and say how likely each is to be about its claim."""
+"""The Python interface to an index of fact-checks."""
 
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel
-
-from eanbs.fact_checks.index import load_table, open_index
-from eanbs.fact_checks.reading import FactCheck
-from eanbs.fact_checks.search import MEASURES, Candidates, Search
+from eanbs.cache import MemoryCache
+from eanbs.errors import EanbsError
+from eanbs.fact_checks.conflicts import differences
+from eanbs.fact_checks.index import is_of_format_1, open_index, open_store, version_of
+from eanbs.fact_checks.ranking import COEFFICIENTS, Coefficients
+from eanbs.fact_checks.search import Candidates, Search
+from eanbs.fact_checks.store import FILE
 from eanbs.fact_checks.words import readable
-from eanbs.post import batched
+from eanbs.media.examiner import Examiner, Look
+from eanbs.post import Post, batched, first_usable
+from eanbs.preprocessing.images import CORES
+from eanbs.preprocessing.picture_words import with_words
+from eanbs.scoring.detector import Images, as_post
 
-TOP = 5
-COEFFICIENTS = Path(__file__).with_name("coefficients.json")
+Table = TypeVar("Table")
 
-
-class Coefficients(BaseModel):
-    """`python -m benchmarks.fact_checks DATA DIR fit` writes these."""
-
-    weights: dict[str, float]
-    """A candidate's score is the sum of its measures with these weights."""
-    usual_background: float
-    """The usual score of a post's fifth candidate. A small index has few rivals, and this stands in for them."""
-    calibration: list[float]
-    """The logistic regression on the columns of `evidence`."""
-    same_claim_from: float
-
-    def rank(self, candidates: Candidates) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Return the best candidates' rows and scores, the best first."""
-        scores = candidates.measures @ [self.weights[name] for name in MEASURES]
-        order = np.argsort(-scores, kind="stable")[:TOP]
-        return candidates.rows[order], scores[order]
-
-    def evidence(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Give each ranked score its lead over the fifth and its gap to the first.
-
-        The second would be a poor rival, since several publishers may check one claim.
-        """
-        background = max(scores[-1], self.usual_background) if len(scores) == TOP else self.usual_background
-        return np.column_stack([scores, scores - background, scores - scores[0], np.ones_like(scores)])
-
-    def similarities(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        return 1 / (1 + np.exp(-self.evidence(scores) @ self.calibration))
+_AT_ONCE = 64
+_COMPARED_FROM = 0.1
+"""Below this similarity, two texts have too little in common for their differences to mean anything."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Match:
-    check: FactCheck
+    fact_check: str
+    """The fact-check's id."""
     similarity: float
     same_claim: bool
+    """The post seems to be about this very claim. It may spread it or dispute it."""
+    rating: str
+    """This is the publisher's rating of `claim`, and not of the post."""
+    url: str
+    claim: str
+    publisher: str
+    date: str
+    differs: str | None
+    """A number, a name, a negation or a missing part in which the post conflicts with the claim."""
+    title: str
 
 
 class Matcher:
     def __init__(self, folder: Path) -> None:
-        self.encoders = open_index(folder)
-        self._checks, vectors = load_table(folder)
-        self._search, self._encoder = Search(self._checks, vectors), self.encoders.text_encoder()
+        self.folder, self.encoders = folder, open_index(folder)
+        with ThreadPoolExecutor(1) as pool:
+            opening = pool.submit(self._open_store)
+            self._encoder = self.encoders.text_encoder()
+            opening.result()
         self._coefficients = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
+        self._lock = threading.Lock()
 
-    def match(self, texts: Sequence[str]) -> list[list[Match]]:
-        """Return up to five fact-checks for each text, the best first. A text with nothing to read gets none."""
+    def _open_store(self) -> None:
+        self._file, self._store = self._stored_file(), open_store(self.folder)
+        self._search = Search(self._store)
+        if not self._search.versions:
+            raise EanbsError(f"{self.folder} holds no fact-check yet. Run `eanbs index` again, and it goes on.")
+
+    def _stored_file(self) -> int | None:
+        """Tell one file of fact-checks from another that takes its place, as an upgrade or a copy makes one."""
+        path = self.folder / FILE
+        return path.stat().st_ino if path.exists() and not is_of_format_1(self.folder) else None
+
+    @classmethod
+    def load(cls, index: str | os.PathLike[str]) -> "Matcher":
+        """Load an index. The matcher follows it as `eanbs index` adds fact-checks."""
+        return cls(Path(index).resolve())
+
+    @property
+    def version(self) -> str:
+        """It changes whenever the index's fact-checks do."""
+        return version_of(self._store)
+
+    @cached_property
+    def examiner(self) -> Examiner:
+        return Examiner.of(self.encoders, MemoryCache(), takes_stills=False)
+
+    def match(self, text: str | None = None, image: Images = None) -> list[Match]:
+        """Return up to five fact-checks for one post, the best first. The words in all of its pictures count."""
+        return next(self.match_many([(text, image)]))
+
+    def match_many(self, posts: Iterable[tuple[str | None, Images] | Mapping[str, Any]]) -> Iterator[list[Match]]:
+        """Match posts in order. A post is a pair of a text and an image, or a dictionary with those keys."""
+        if hasattr(posts, "columns"):
+            raise EanbsError("match_many takes pairs or dictionaries. For a table, use match_table.")
+        return self.match_posts(map(as_post, posts))
+
+    def match_table(
+        self,
+        table: Table,
+        images: str | os.PathLike[str] | None = None,
+        columns: Mapping[str, str] | None = None,
+        keep: Sequence[str] = (),
+    ) -> Table:
+        """Match a pandas, Polars or Arrow table, and return one of the same kind with the rows of `eanbs match`."""
+        from eanbs.fact_checks.rows import match_frame
+
+        return match_frame(self.match_posts, table, images, columns or {}, [keep] if isinstance(keep, str) else keep)
+
+    def match_posts(self, posts: Iterable[Post], examiner: Examiner | None = None) -> Iterator[list[Match]]:
+        """An `examiner` is one that has already read these posts' pictures."""
+        look = (examiner or self.examiner).look
+
+        def whole_text(post: Post) -> str:
+            looks = (first_usable([image], look) for image in post.images)
+            return with_words(post.text, *(each.words for each in looks if isinstance(each, Look)))
+
+        with ThreadPoolExecutor(CORES) as pool:
+            for batch in batched(posts, 4 * _AT_ONCE):
+                yield from self.match_texts(list(pool.map(whole_text, batch)))
+
+    def match_texts(self, texts: Sequence[str]) -> list[list[Match]]:
+        """A text with nothing to read gets no fact-check."""
         prepared = list(map(readable, texts))
         matches: dict[str, list[Match]] = {"": []}
-        for batch in batched(filter(None, dict.fromkeys(prepared)), 128):
-            found = self._search.candidates(batch, self._encoder.unit_vectors(batch))
-            matches.update(zip(batch, map(self._best, found), strict=True))
+        for batch in batched(filter(None, dict.fromkeys(prepared)), _AT_ONCE):
+            vectors = self._encoder.unit_vectors(batch)
+            with self._lock:
+                if self._stored_file() not in (self._file, None):
+                    self._open_store()
+                self._search.catch_up()
+                matches.update(zip(batch, map(self._best, batch, self._search.candidates(batch, vectors)), strict=True))
         return [matches[text] for text in prepared]
 
-    def _best(self, candidates: Candidates) -> list[Match]:
-        rows, scores = self._coefficients.rank(candidates)
-        return [
-            Match(self._checks[row], round(similarity, 4), similarity >= self._coefficients.same_claim_from)
-            for row, similarity in zip(rows, self._coefficients.similarities(scores).tolist(), strict=True)
-        ]
+    def _best(self, text: str, candidates: Candidates) -> list[Match]:
+        best = self._coefficients.rank(candidates)
+        numbers, similarities = candidates.numbers[best].tolist(), self._coefficients.similarities(candidates)[best]
+        checks, matches = self._store.checks(numbers), []
+        for number, similarity in zip(numbers, similarities.tolist(), strict=True):
+            if check := checks.get(number):  # It may have been removed a moment ago.
+                differs = differences(text, check) if similarity >= _COMPARED_FROM else ""
+                same_claim = similarity >= self._coefficients.same_claim_from and not differs
+                about = check.rating, check.url, check.claim, check.publisher, check.date
+                matches.append(Match(check.id, round(similarity, 4), same_claim, *about, differs or None, check.title))
+        return matches

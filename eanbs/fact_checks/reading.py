@@ -1,119 +1,125 @@
-"""Read fact-checks as they are published: as ClaimReview, as an answer of Google's Fact Check API, or as a table."""
+"""Read files of fact-checks: JSON, saved pages and tables."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from eanbs.errors import EanbsError
-from eanbs.hashing import digest
-from eanbs.preprocessing.text import MAX_CHARACTERS, clean
-from eanbs.sources.cells import as_text, kept_key
+from eanbs.errors import ColumnOption, EanbsError
+from eanbs.fact_checks.claim_reviews import json_in_page, plain_value, rating_from, reviews_in
+from eanbs.fact_checks.fact_check import FIELDS, FactCheck
+from eanbs.fingerprints import is_litter
+from eanbs.preprocessing.text import clean
+from eanbs.sources.cells import Cells, kept_key
 from eanbs.sources.columns import Columns, plain
+from eanbs.sources.dates import parse_dates
 from eanbs.sources.json_files import read_values
-from eanbs.sources.layouts import follow
+from eanbs.sources.mapping import NoTextColumn
 from eanbs.sources.tables import is_table, read_table
-from eanbs.sources.text_files import format_suffix
+from eanbs.sources.text_files import format_suffix, open_text
 
 log = logging.getLogger(__name__)
 
 MAX_DOCUMENT = 500_000_000
 """The feed of Data Commons is one document, and is larger than a document of posts may be."""
-_MAX_DEPTH = 12
+_MAX_PAGE = 20_000_000
+_JSON, _PAGES = (".json", ".jsonld", ".jsonl", ".ndjson"), (".html", ".htm")
 
-
-@dataclass(frozen=True)
-class FactCheck:
-    id: str
-    """It is empty if the source gives none."""
-    claim: str
-    title: str = ""
-    summary: str = ""
-    rating: str = ""
-    publisher: str = ""
-    date: str = ""
-    url: str = ""
-
-    @property
-    def derived_ids(self) -> tuple[str, str]:
-        """Name a fact-check by its link, and else also by its claim, since one article may check several."""
-        own = digest(self.claim.encode())[:8]
-        return self.url or own, f"{self.url}#{own}"
-
-
-FIELDS = [field.name for field in fields(FactCheck)]
-
-_CLAIM_REVIEW = {
-    "claim": "claimReviewed",
-    "title": "headline || name",
-    "summary": "description || reviewBody || reviewRating.ratingExplanation",
-    "rating": "to_array(reviewRating)[0] | alternateName || name",
-    "publisher": "to_array(author || publisher)[0] | name || url || @",
-    "date": "datePublished",
-    "url": "url",
+_USUAL_NAMES = {
+    "id": "id",
+    "claim": "claim claimreviewed claimtext statement",
+    "title": "title headline",
+    "summary": "summary description reviewbody",
+    "rating": "rating verdict textualrating alternatename alternativename label",
+    "rating_value": "ratingvalue",
+    "best_rating": "bestrating",
+    "publisher": "publisher publishername author",
+    "date": "date datepublished reviewdate createdat publishedat timestamp",
+    "url": "reviewurl reviewlink factcheckurl factchecklink url link permalink",
 }
-_GOOGLE = {
-    "claim": "text",
-    "title": "title",
-    "rating": "textualRating",
-    "publisher": "publisher.name || publisher.site",
-    "date": "reviewDate",
-    "url": "url",
-}
-_COLUMNS = Columns(("id", "text"), ("url", "created_at"), {"text": "claim"}, keep_all=True)
-_OTHER_NAMES = {"headline": "title", "description": "summary", "verdict": "rating", "textualrating": "rating"}
 
 
-def read_fact_checks(path: Path) -> list[FactCheck]:
-    """Read a file, or the files in a folder."""
+def read_files(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[Path, list[FactCheck]]]:
+    """Read a file, or the files in a folder. `columns` names the columns of a table's fields."""
     if not path.exists():
         raise EanbsError(f"{path} does not exist.")
-    if path.is_dir():
-        files = sorted(each for each in path.iterdir() if is_table(each) or format_suffix(each) == ".jsonld")
-        return [check for file in files for check in read_fact_checks(file)]
-    checks = []
-    if format_suffix(path) in (".json", ".jsonld", ".jsonl", ".ndjson"):
+    if unknown := columns.keys() - {*FIELDS}:
+        raise EanbsError(f"A fact-check has no {min(unknown)!r}. Choose from: {', '.join(FIELDS)}.")
+    if not path.is_dir():
+        yield path, read_fact_checks(path, columns)
+        return
+    for file in sorted(each for each in path.iterdir() if not each.name.startswith(".") and not is_litter(each.name)):
+        if not is_table(file) and format_suffix(file) not in _JSON + _PAGES:
+            log.warning("%s is not read, since it is not named as JSON, a page or a table is.", file)
+            continue
+        try:
+            yield file, read_fact_checks(file, columns)
+        except NoTextColumn:
+            if format_suffix(file) not in _JSON:
+                raise
+            log.warning("%s is not read, since it holds no ClaimReview and has no claim.", file)
+
+
+def read_fact_checks(path: Path, columns: Mapping[str, str] | None = None) -> list[FactCheck]:
+    if format_suffix(path) in _PAGES:
+        with open_text(path, None) as page:
+            checks = list(reviews_in(list(json_in_page(page.read(_MAX_PAGE), path))))
+        if not checks:
+            log.warning("%s is not read, since it holds no ClaimReview as JSON-LD.", path)
+    elif format_suffix(path) in _JSON:
         values = [value for _, value in read_values(path, None, MAX_DOCUMENT)]
-        if all(value in ({}, [], {"claims": []}) for value in values):  # Google answers so if it finds nothing.
-            return []
-        checks = list(_reviews_in(values))
-    checks = checks or list(_table_rows(path))
-    with_claim = [check for check in checks if clean(check.claim)]
+        is_empty = all(value in ({}, [], {"claims": []}) for value in values)  # Google answers so if it finds nothing.
+        checks = list(reviews_in(values))
+        if not checks and not is_empty:
+            if format_suffix(path) == ".jsonld":
+                raise NoTextColumn(f"{path} holds no ClaimReview.")
+            checks = _table_rows(path, columns or {})
+    else:
+        checks = _table_rows(path, columns or {})
+    with_claim = _with_plain_dates([check for check in checks if clean(check.claim)])
     if len(with_claim) < len(checks):
         log.warning("%s fact-checks in %s have no claim, and are left out.", f"{len(checks) - len(with_claim):,}", path)
     return with_claim
 
 
-def _reviews_in(value: Any, depth: int = 0) -> Iterator[FactCheck]:
-    """Find the reviews wherever they stand, as in a feed's items or a page's `@graph`."""
-    if isinstance(value, dict) and ("claimReviewed" in value or value.get("@type") == "ClaimReview"):
-        yield _by_paths(_CLAIM_REVIEW, value)
-    elif isinstance(value, dict) and isinstance(reviews := value.get("claimReview"), list):
-        yield from (_by_paths(_GOOGLE, {**value, **review}) for review in reviews if isinstance(review, dict))
-    elif isinstance(value, dict | list) and depth < _MAX_DEPTH:
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _reviews_in(inner, depth + 1)
+def _with_plain_dates(checks: list[FactCheck]) -> list[FactCheck]:
+    """Write the dates of a file in one way, whether they were day numbers or had the day first. Any other stays."""
+    instants, _ = parse_dates([check.date for check in checks])
+    return [
+        replace(check, date=instant.isoformat().removesuffix("T00:00:00+00:00")) if instant else check
+        for check, instant in zip(checks, instants, strict=True)
+    ]
 
 
-def _by_paths(paths: dict[str, str], record: dict[str, Any]) -> FactCheck:
-    return FactCheck("", **{name: _plain_value(follow(path, record)) for name, path in paths.items()})
+def _table_rows(path: Path, named: Mapping[str, str]) -> list[FactCheck]:
+    rows = _rows(path, named)
+    names = [key.removeprefix(kept_key("")) for key in rows[0] if key.startswith(kept_key(""))]
+    by_plain_name = {plain(name): name for name in reversed(names) if name not in named.values()}
+    columns = {
+        field: named.get(field, next((by_plain_name[each] for each in usual.split() if each in by_plain_name), ""))
+        for field, usual in _USUAL_NAMES.items()
+    }
+    log.info("Reading %s: %s", path, "; ".join(f"{field}={name}" for field, name in columns.items() if name))
+    if unread := [name for name in names if plain(name) not in map(plain, columns.values())]:
+        log.warning("These columns of %s are not read: %s.", path, ", ".join(name[:40] for name in unread[:20]))
+
+    def check(cells: Cells) -> FactCheck:
+        values = {field: plain_value(cells.get(kept_key(name))) if name else "" for field, name in columns.items()}
+        rating = rating_from(values.pop("rating"), values.pop("rating_value"), values.pop("best_rating"))
+        return FactCheck(**values | {"claim": plain_value(cells["text"])}, rating=rating)
+
+    return list(map(check, rows))
 
 
-def _plain_value(value: Any) -> str:
-    """JSON-LD may give any value as a list, or with its language."""
-    value = value[0] if isinstance(value, list) and value else value
-    value = value.get("@value") if isinstance(value, dict) else value
-    return as_text(value).strip()[:MAX_CHARACTERS] if isinstance(value, str) else ""
-
-
-def _table_rows(path: Path) -> Iterator[FactCheck]:
-    try:
-        for cells in read_table(path, _COLUMNS):
-            others = {plain(key.removeprefix(kept_key(""))): cell for key, cell in cells.items()}
-            values = {_OTHER_NAMES.get(name, name): cell for name, cell in others.items()}
-            values |= {"claim": cells["text"], "date": cells.get("created_at", "")}
-            yield FactCheck(**{name: _plain_value(values.get(name)) for name in FIELDS})
-    except EanbsError as error:
-        remedy = "Fact-checks are ClaimReview, or a table in UTF-8 with the columns id and claim."
-        raise EanbsError(f"{error.args[0].strip()} {remedy}") from error
+def _rows(path: Path, named: Mapping[str, str]) -> list[Cells]:
+    """Read a table as one of posts whose text is the claim, which tells the reader where the header is."""
+    keep = tuple(filter(None, named.values()))
+    if "claim" in named:
+        return list(read_table(path, Columns(("text",), (), {"text": named["claim"]}, keep, keep_all=True)))
+    for name in _USUAL_NAMES["claim"].split():
+        with suppress(NoTextColumn):
+            return list(read_table(path, Columns(("text",), (), {"text": name}, keep, keep_all=True)))
+    raise NoTextColumn(
+        f"{path} holds no ClaimReview and has no 'claim' column. Name it with ", ColumnOption("claim", "NAME"), "."
+    )

@@ -1,103 +1,153 @@
-"""Find the fact-checks that a post may be about, and measure each by its words and by its meaning."""
+"""Find the fact-checks that a post may be about, and measure each by its letters, its words and its meaning."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
-import bm25s
 import numpy as np
 from numpy.typing import NDArray
 
-from eanbs.fact_checks.index import Vectors
-from eanbs.fact_checks.reading import FactCheck
-from eanbs.fact_checks.words import readable, stems
+from eanbs.fact_checks.store import IN_CLAIM, IN_TITLE, Features, Segment, Store
+from eanbs.fact_checks.words import BITS, FIRST_WORD, Grams
 
+_BY_GRAMS = ("cosine_of_claim", "window_of_claim", "cosine", "window", "share_of_claim", "share_of_title", "shared")
 MEASURES = (
-    "bm25",
-    "share_of_best_bm25",
-    "cosine_of_claim",
-    "cosine_of_article",
-    "higher_cosine",
-    "share_of_claim",
-    "share_of_title",
-    "share_of_post",
-    "shared_pairs",
-    "shared_letters",
-    "rarest_shared",
-    "length",
+    *(f"{kind}_{name}" for kind in ("letters", "words") for name in _BY_GRAMS),
+    *("rarest_word", "length_of_claim", "length_of_rest"),
+    *("meaning_of_claim", "meaning_of_article", "higher_meaning"),
 )
-_CANDIDATES = 20
-"""This many come from the words, and as many from the meaning."""
+WINDOW = 300
+"""A claim may stand anywhere in a long post, so it is also compared with each stretch of this many characters."""
+_CANDIDATES = 30
+"""This many come from the grams, and as many from the meaning."""
+_MAX_LOOKS = 200_000
+"""A post's grams are looked up from the rarest on, until they have led to this many fact-checks in all."""
+_LEAST_SIZE = 1000
+"""A smaller index is taken for a sample of one this large, so a gram that it repeats counts as more common."""
 
 
 @dataclass(frozen=True)
 class Candidates:
-    rows: NDArray[np.int64]
+    numbers: NDArray[np.int64]
     measures: NDArray[np.float64]
     """It has a row for each candidate, and a column for each of `MEASURES`."""
 
 
 @dataclass(frozen=True)
-class _Words:
-    all: set[str]
-    pairs: set[tuple[str, str]]
-    letters: set[str]
-    """These runs of five letters also match where a hashtag or a picture has run words together."""
-
-    @classmethod
-    def of(cls, words: Sequence[str]) -> "_Words":
-        joined = "".join(words)
-        return cls(set(words), set(pairwise(words)), {joined[start : start + 5] for start in range(len(joined) - 4)})
+class _Post:
+    grams: NDArray[np.int64]
+    """These are distinct and sorted."""
+    weights: NDArray[np.float32]
+    windows: NDArray[np.float32]
+    """For each window, a row with 1 for each of its grams. The first is the whole post, where a repeat adds weight."""
 
 
 class Search:
-    def __init__(self, checks: Sequence[FactCheck], vectors: Vectors) -> None:
-        self._vectors = vectors.astype(np.float32)
-        self._parts = [[stems(readable(part)) for part in (each.claim, each.title, each.summary)] for each in checks]
-        documents = [[word for part in parts for word in part] or [""] for parts in self._parts]
-        self._bm25 = bm25s.BM25()
-        self._bm25.index(documents, show_progress=False)
-        self._frequencies = Counter(word for document in documents for word in set(document))
-        self._highest_idf = math.log(1 + (len(checks) + 0.5) / 1.5)
-        self._words = lru_cache(4096)(lambda row: _Words.of(documents[row]))
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.versions: dict[int, str] = {}
+        self._segments: dict[int, Segment] = {}
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Load the segments that have changed since the last time."""
+        if (versions := self._store.versions()) == self.versions and versions:
+            return
+        self._segments = {at: each for at, each in self._segments.items() if versions.get(at) == self.versions[at]}
+        for number in versions.keys() - self._segments.keys():
+            if segment := self._store.segment(number):
+                self._segments[number] = replace(segment, vectors=segment.vectors.astype(np.float32))
+        self.versions, self._counts = versions, np.zeros(2**BITS, np.int32)
+        for segment in self._segments.values():
+            self._counts[segment.grams] += segment.counts
+        self._size = sum(len(segment.numbers) for segment in self._segments.values())
 
     def candidates(self, texts: Sequence[str], vectors: NDArray[np.float32]) -> list[Candidates]:
         """Search for some readable texts, given their unit vectors."""
-        cosines = (vectors @ self._vectors.reshape(-1, vectors.shape[1]).T).reshape(len(texts), -1, 2)
-        return [self._candidates(stems(text), own) for text, own in zip(texts, cosines, strict=True)]
+        if not (segments := [self._segments[number] for number in sorted(self._segments)]):
+            return [Candidates(np.empty(0, np.int64), np.empty((0, len(MEASURES))))] * len(texts)
+        numbers = np.concatenate([segment.numbers for segment in segments])
+        cosines = np.hstack([vectors @ segment.vectors.T for segment in segments])
+        found = []
+        for text, vector, own in zip(texts, vectors, cosines, strict=True):
+            post = self._post(text)
+            rows = np.union1d(_highest(self._by_grams(post, segments)), _highest(own))
+            features = self._store.features(numbers[rows].tolist())
+            found.append(
+                Candidates(np.array(list(features), np.int64), self._measure(post, vector, [*features.values()]))
+            )
+        return found
 
-    def _candidates(self, words: list[str], cosines: NDArray[np.float32]) -> Candidates:
-        known = [word for word in dict.fromkeys(words) if word in self._frequencies]
-        # In these units a word of one fact-check alone counts the same in an index of any size.
-        bm25 = self._bm25.get_scores(known) / self._highest_idf if known else np.zeros(len(cosines))
-        rows = np.union1d(_highest(bm25), _highest(cosines[:, 0] + cosines[:, 1]))
-        post = _Words.of(words)
-        by_words = np.array([self._compare_words(post, row) for row in rows.tolist()])
-        bm25, cosines = bm25[rows], cosines[rows]
-        return Candidates(rows, np.column_stack([bm25, bm25 / max(bm25.max(), 0.5), cosines, cosines.max(1), by_words]))
+    def _weights(self, grams: NDArray[np.integer]) -> NDArray[np.float32]:
+        """Return the square of each gram's rarity, which is 1 for a gram that a single fact-check has."""
+        size = max(self._size, _LEAST_SIZE)
+        counts = 1 + np.maximum(self._counts[grams] - 1, 0) * (size / max(self._size, 1)) ** 0.5
+        return np.square(np.log((size + 1) / (counts + 0.5)).clip(0.05) / np.log((size + 1) / 1.5)).astype(np.float32)
 
-    def _compare_words(self, post: _Words, row: int) -> list[float]:
-        check, (claim, title, _) = self._words(row), map(set, self._parts[row])
-        shared = post.all & check.all
-        return [
-            *(
-                self._weight(shared & whole) / (self._weight(whole) + 0.5)
-                for whole in (claim, title or claim, post.all)
-            ),
-            math.log1p(len(post.pairs & check.pairs)),
-            len(post.letters & check.letters) / math.sqrt((len(post.letters) + 1) * (len(check.letters) + 1)),
-            max(map(self._rarity, shared), default=0),
-            math.log1p(len(check.all)),
-        ]
+    def _post(self, text: str) -> _Post:
+        own = Grams.of(text)
+        grams, columns, repeats = np.unique(own.hashes, return_inverse=True, return_counts=True)
+        halves = own.places // (WINDOW // 2)
+        windows = np.zeros((3 + halves.max(initial=0), len(grams)), np.float32)
+        windows[0], windows[1 + halves, columns], windows[2 + halves, columns] = 1 + np.log(repeats), 1, 1
+        # The first and the last window are halves, which their neighbours cover.
+        return _Post(grams.astype(np.int64), self._weights(grams), np.delete(windows, [1, -1], axis=0))
 
-    def _weight(self, words: set[str]) -> float:
-        return math.fsum(map(self._rarity, words))
+    def _by_grams(self, post: _Post, segments: Sequence[Segment]) -> NDArray[np.float64]:
+        """Roughly rank all fact-checks by the rare grams that they share with a post."""
+        counts = self._counts[post.grams]
+        rarest = np.argsort(counts, kind="stable")
+        used = np.sort(rarest[(counts[rarest].cumsum() <= _MAX_LOOKS) & (counts[rarest] > 0)])
+        grams, weights, scores = post.grams[used].astype(np.uint32), post.weights[used], []
+        for segment in segments:
+            if not len(segment.grams):
+                scores.append(np.zeros(len(segment.sizes)))
+                continue
+            at = np.searchsorted(segment.grams, grams).clip(max=len(segment.grams) - 1)
+            lengths = (segment.starts[at + 1] - segment.starts[at]) * (segment.grams[at] == grams)
+            places = np.repeat(segment.starts[at] - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())
+            shared = np.bincount(segment.rows[places], np.repeat(weights, lengths), len(segment.sizes))
+            scores.append(shared / np.sqrt(segment.sizes + 20))
+        return np.concatenate(scores)
 
-    def _rarity(self, word: str) -> float:
-        return math.log(1 + (len(self._parts) + 0.5) / (max(1, self._frequencies[word]) + 0.5)) / self._highest_idf
+    def _measure(self, post: _Post, vector: NDArray[np.float32], checks: Sequence[Features]) -> NDArray[np.float64]:
+        if not checks:
+            return np.empty((0, len(MEASURES)))
+        stored = np.concatenate([check.grams for check in checks])
+        owners = np.repeat(np.arange(len(checks)), [len(check.grams) for check in checks])
+        grams = stored % 2**BITS
+        weights, columns = self._weights(grams), np.searchsorted(post.grams, grams)
+        is_shared = np.append(post.grams, -1)[columns] == grams
+        in_claim, in_title = stored & IN_CLAIM > 0, stored & IN_TITLE > 0
+
+        def total(chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
+            return np.bincount(owners[chosen], weights[chosen], len(checks)).astype(np.float64)
+
+        def cosines(chosen: NDArray[np.bool_], of_post: NDArray[np.bool_]) -> list[NDArray[np.float64]]:
+            """Compare with the whole post, and with its best window."""
+            shared, both = np.zeros((len(checks), len(post.grams)), np.float32), chosen & is_shared
+            shared[owners[both], columns[both]] = weights[both]
+            each = (
+                shared
+                @ post.windows.T
+                / np.sqrt(np.outer(total(chosen), post.windows**2 @ (post.weights * of_post)) + 1)
+            )
+            return [each[:, 0], each.max(1)]
+
+        measures = []
+        for kind, of_post in (
+            (grams < FIRST_WORD, post.grams < FIRST_WORD),
+            (grams >= FIRST_WORD, post.grams >= FIRST_WORD),
+        ):
+            claim, title = (
+                total(kind & part & is_shared) / (total(kind & part) + 0.5) for part in (in_claim, in_title)
+            )
+            measures += [*cosines(kind & in_claim, of_post), *cosines(kind, of_post)]
+            measures += [claim, np.where(total(in_title) > 0, title, claim), np.log1p(total(kind & is_shared))]
+        rarest, shared_words = np.zeros(len(checks)), is_shared & (grams >= FIRST_WORD)
+        np.maximum.at(rarest, owners[shared_words], weights[shared_words])
+        lengths = [np.log1p(total(in_claim)), np.log1p(total(~in_claim))]
+        meanings = np.stack([check.vectors for check in checks]).astype(np.float32) @ vector
+        return np.column_stack([*measures, rarest, *lengths, meanings, meanings.max(1)])
 
 
 def _highest(values: NDArray[np.floating]) -> NDArray[np.int64]:

@@ -1,36 +1,76 @@
-"""The words by which a post and a fact-check are compared."""
+"""The words and the runs of letters by which a post and a fact-check are compared.
+
+An index stores their hashes, so a change here needs a migration.
+"""
 
 import re
 import threading
-import unicodedata
+from dataclasses import dataclass
+from itertools import accumulate
 
+import numpy as np
 import Stemmer
-from bm25s.stopwords import STOPWORDS_EN_PLUS
+import xxhash
+from numpy.typing import NDArray
 
+from eanbs.preprocessing.folding import folded_words
 from eanbs.preprocessing.text import UNSPACED, clean
+
+BITS = 22
+FIRST_WORD = 2 ** (BITS - 1)
+"""A gram is the hash of a run of letters, below this number, or of a word."""
+_RUN = 4
 
 _TAG = re.compile(r"[#@](\w+)")
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d)|_")
-_WORD = re.compile(rf"([{UNSPACED}]+)|((?:(?![{UNSPACED}])[\w\u0900-\u0dff])+)")
-_ACCENTS = re.compile("[\u0300-\u036f]")
-_STOP_WORDS = frozenset(STOPWORDS_EN_PLUS)
+_ORNAMENTS = re.compile("[\u0640\u064b-\u065f]")
+_THOUSANDS = re.compile(r"(?<=\d)[,.](?=\d{3}\b)")
+_GAP_WITHOUT_SPACES = re.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
+_PAIR_OF_SIGNS = re.compile("(?=([\u3040-\u30ff\u3400-\u9fff]{2}))")
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 _own = threading.local()
 
 
 def readable(text: str) -> str:
-    """Clean a text, and spell its hashtags and mentions out as words."""
-    return _TAG.sub(lambda match: _JOINT.sub(" ", match[1]), clean(text))
+    """Clean a text, spell its hashtags and mentions out as words, and take out what only adorns Arabic."""
+    return _TAG.sub(lambda match: _JOINT.sub(" ", match[1]), _ORNAMENTS.sub("", clean(text)))
 
 
-def stems(text: str) -> list[str]:
-    """List a readable text's words, with English ones stemmed. Without spaces, two characters stand for a word."""
+@dataclass(frozen=True)
+class Grams:
+    hashes: NDArray[np.uint32]
+    places: NDArray[np.int64]
+    """The character at which each starts."""
+
+    @classmethod
+    def of(cls, text: str) -> "Grams":
+        """Hash a readable text. In Chinese and Japanese, two characters stand for a word."""
+        line = _GAP_WITHOUT_SPACES.sub("", " ".join(folded_words(_THOUSANDS.sub("", text))))
+        words = line.split()
+        pairs = list(_PAIR_OF_SIGNS.finditer(line)) if not line.isascii() else []
+        of_words = [
+            FIRST_WORD + xxhash.xxh32_intdigest(a.encode()) % FIRST_WORD
+            for a in (*stems(words), *(a[1] for a in pairs))
+        ]
+        starts = [*accumulate((len(word) + 1 for word in words), initial=0)][:-1] + [pair.start() for pair in pairs]
+        of_runs = _hash_runs(f" {line} ")
+        return cls(
+            np.concatenate([np.array(of_words, np.uint32), of_runs]),
+            np.concatenate([np.array(starts, np.int64), np.arange(len(of_runs))]),
+        )
+
+
+def stems(words: list[str]) -> list[str]:
+    """Take the English endings off some folded words."""
     if not hasattr(_own, "stemmer"):
         _own.stemmer = Stemmer.Stemmer("english")  # It must not be shared between threads.
-    text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", text.casefold())))
-    words = []
-    for unspaced, word in _WORD.findall(re.sub(r"(?<=\d),(?=\d{3})", "", text)):
-        if unspaced:
-            words += [unspaced[start : start + 2] for start in range(max(1, len(unspaced) - 1))]
-        elif word not in _STOP_WORDS:
-            words.append(word)
     return _own.stemmer.stemWords(words)
+
+
+def _hash_runs(line: str) -> NDArray[np.uint32]:
+    characters = np.frombuffer(line.encode("utf-32-le"), np.uint32).astype(np.uint64)
+    hashes = np.zeros(max(0, len(characters) - _RUN + 1), np.uint64)
+    for offset in range(_RUN):
+        hashes = (hashes + characters[offset : offset + len(hashes)]) * _MIX
+        hashes ^= hashes >> np.uint64(29)
+    return (hashes * _MIX >> np.uint64(65 - BITS)).astype(np.uint32)

@@ -16,7 +16,7 @@ from eanbs.operations.releases import Release
 
 
 def match_day(day: Day, release: Release) -> tuple[Path, int]:
-    """Return the file of a day's matches, and the number of posts that seem to make a checked claim."""
+    """Return the file of a day's matches, and the number of posts that seem to be about a checked claim."""
     day.require_scored_as_read()
     path = day.workspace.matches / f"{day.name}.parquet"
     return path, match_snapshot(day.posts, day.workspace.index, path, scorer=day.scorer(release))

@@ -35,20 +35,25 @@ class Carried:
 
     @classmethod
     def of(
-        cls, roles: Collection[str], keep: Sequence[str], types: Mapping[str, pa.DataType] | None = None
+        cls,
+        roles: Collection[str],
+        keep: Sequence[str],
+        types: Mapping[str, pa.DataType] | None = None,
+        own: Collection[str] = tuple(SCHEMA.names),
     ) -> "Carried":
-        """Carry `url` and `reach` if they are among the source's roles, and then the columns to keep."""
+        """Beside an output's `own` columns, carry `url` and `reach` if they are roles, and then those to keep."""
         cells = {role: role for role in ("url", "reach") if role in roles}
         for name in keep:
             if name != "id" and name not in cells:
-                cells[f"input_{name}" if name in SCHEMA.names else name] = kept_key(name)
+                cells[f"input_{name}" if name in own else name] = kept_key(name)
         return cls(cells, {key: type for key, type in (types or {}).items() if _can_be_restored(type)})
 
     def append_to(self, scores: pa.Table, rows: Sequence[Cells]) -> pa.Table:
         for name, key in self.cells.items():
             scores = scores.append_column(name, self._column(key, rows))
         # A program that finds the carried columns by their position expects them straight after `familiar`.
-        return scores.select([*(name for name in scores.column_names if name not in _LAST), *_LAST])
+        last = [name for name in _LAST if name in scores.column_names and name not in self.cells]
+        return scores.select([*(name for name in scores.column_names if name not in last), *last])
 
     def _column(self, key: str, rows: Sequence[Cells]) -> pa.Array:
         if key == "reach":

@@ -96,7 +96,7 @@ class Detector:
         """
         if hasattr(posts, "columns"):
             raise EanbsError("predict_many takes pairs or dictionaries. For a table, use predict_table.")
-        return self.score_posts(map(_as_post, posts))
+        return self.score_posts(map(as_post, posts))
 
     def predict_table(
         self,
@@ -109,14 +109,14 @@ class Detector:
 
         The options are that command's. Without `images`, paths start at the current folder and may lead anywhere.
         """
-        from eanbs.scoring.frames import score_frame
+        from eanbs.scoring.frames import Frame, score_frame
 
         keep = [keep] if isinstance(keep, str) else keep
-        return score_frame(self.score_posts, table, Path(images) if images else None, columns or {}, keep)
+        return score_frame(self.score_posts, Frame(table, images, columns or {}, keep), keep)
 
     def explain(self, text: str | None = None, image: Images = None) -> list[str]:
         """Name up to three words of a post's text that most raise its `p_fake`, in the text's order."""
-        post = _as_post((text, image))
+        post = as_post((text, image))
 
         def p_fake(texts: list[str]) -> list[float | None]:
             return [score.p_fake for score, _ in self.score_alone(replace(post, text=each) for each in texts)]
@@ -163,7 +163,7 @@ class Detector:
         return Score(p_fake, verdict, status, agreement, problem, self.model, familiar, reason, outcome.words_problem)
 
 
-def _as_post(post: tuple[str | None, Images] | Mapping[str, Any]) -> Post:
+def as_post(post: tuple[str | None, Images] | Mapping[str, Any]) -> Post:
     if isinstance(post, Mapping):
         if "text" not in post and "image" not in post:
             raise EanbsError(f"A post needs the key 'text' or 'image', and this one has: {', '.join(map(repr, post))}.")

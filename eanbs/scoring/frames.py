@@ -1,5 +1,6 @@
 """Read the posts in a data frame, and hand their scores back in a frame of the same kind."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -21,39 +22,46 @@ from eanbs.sources.mapped_table import MappedTable
 _ROWS_AT_ONCE = 256
 
 
-def score_frame(
-    score: Callable[[Iterable[Post]], Iterator[Any]],
-    table: Any,
-    images: Path | None,
-    columns: Mapping[str, str],
-    keep: Sequence[str],
-) -> Any:
-    frame = _as_frame(table)
-    named = Source.checked({"path": "", "columns": columns}).columns
-    wanted = Columns(("text",), ("id", "image", "url", "reach"), named, tuple(keep))
-    root = ImageRoot(images) if images else ImageRoot(Path(), confined=False)
-    rows: list[Cells] = []
-    findings = Findings()
+class Frame:
+    """A data frame of posts. Without `images`, its paths start at the current folder and may lead anywhere."""
 
-    def posts() -> Iterator[Post]:
-        table = Table.with_fixed_columns("the table", _records(frame))
-        for cells in findings.noting(MappedTable(table, wanted)) if len(frame) else ():
-            yield Post(cells.get("text", ""), root.files_in_cell(cells.pop("image", "")))
-            rows.append(cells)
+    def __init__(
+        self, table: Any, images: str | os.PathLike[str] | None, columns: Mapping[str, str], keep: Sequence[str]
+    ) -> None:
+        self._frame, named = _as_frame(table), Source.checked({"path": "", "columns": columns}).columns
+        self._wanted = Columns(("text",), ("id", "image", "url", "reach"), named, tuple(keep))
+        self._root = ImageRoot(Path(images)) if images else ImageRoot(Path(), confined=False)
+        self.rows: list[Cells] = []
+        """The cells of the posts that have been taken so far."""
 
-    results = [asdict(each) for each in score(posts())]
-    for number, (result, cells) in enumerate(zip(results, rows, strict=True), 1):
-        result["id"] = cells.get("id", str(number))
-    roles = {key for cells in rows for key in cells}
-    findings.log("the table")
-    carried = Carried.of(roles, keep)
-    scores = nw.from_arrow(carried.append_to(pa.Table.from_pylist(results, SCHEMA), rows), backend=frame.implementation)
-    # A kept column is the frame's own, with its type.
-    own = {kept_key(str(name)): name for name in frame.columns}
-    kept = {name: frame.get_column(own[key]) for name, key in carried.cells.items() if key in own}
-    result = scores.with_columns(**kept).to_native()
-    index = nw.maybe_get_index(frame)
-    return result if index is None else result.set_axis(index)
+    def posts(self) -> Iterator[Post]:
+        table, findings = Table.with_fixed_columns("the table", _records(self._frame)), Findings()
+        for cells in findings.noting(MappedTable(table, self._wanted)) if table.sample else ():
+            yield Post(cells.get("text", ""), self._root.files_in_cell(cells.pop("image", "")))
+            self.rows.append(cells)
+        findings.log(table.name)
+
+    @property
+    def ids(self) -> list[str]:
+        return [cells.get("id", str(number)) for number, cells in enumerate(self.rows, 1)]
+
+    def result(self, rows: pa.Table, carried: Carried, positions: Sequence[int]) -> Any:
+        """Make a frame of the same kind from some rows, each of which is about the post at its position."""
+        rows = carried.append_to(rows, [self.rows[position] for position in positions])
+        # A kept column is the frame's own, with its type.
+        own = {kept_key(str(name)): name for name in self._frame.columns}
+        kept = {
+            name: self._frame.get_column(own[key])[list(positions)] for name, key in carried.cells.items() if key in own
+        }
+        result = nw.from_arrow(rows, backend=self._frame.implementation).with_columns(**kept).to_native()
+        index = nw.maybe_get_index(self._frame)
+        return result if index is None else result.set_axis(index[list(positions)])
+
+
+def score_frame(score: Callable[[Iterable[Post]], Iterator[Any]], frame: Frame, keep: Sequence[str]) -> Any:
+    scores = [asdict(each) for each in score(frame.posts())]
+    rows = pa.Table.from_pylist([each | {"id": id} for each, id in zip(scores, frame.ids, strict=True)], SCHEMA)
+    return frame.result(rows, Carried.of({key for cells in frame.rows for key in cells}, keep), range(len(rows)))
 
 
 def _as_frame(table: Any) -> nw.DataFrame[Any]:
@@ -63,7 +71,7 @@ def _as_frame(table: Any) -> nw.DataFrame[Any]:
     if nw.dependencies.is_polars_dataframe(table):
         return nw.from_native(table, eager_only=True)
     if not hasattr(table, "__arrow_c_stream__"):
-        raise EanbsError(f"predict_table takes a pandas, Polars or Arrow table, not a {type(table).__name__}.")
+        raise EanbsError(f"The posts must be a pandas, Polars or Arrow table, not a {type(table).__name__}.")
     table = pa.table(table)
     last_of_each_name = {name: position for position, name in enumerate(table.column_names)}
     return nw.from_native(table.select(list(last_of_each_name.values())), eager_only=True)

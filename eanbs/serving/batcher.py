@@ -1,32 +1,34 @@
-"""Score the posts of concurrent requests together."""
+"""Answer the posts of concurrent requests together."""
 
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
 from eanbs.post import Post
-from eanbs.scoring.detector import Score
 
 MAX_BATCH = 64
 """A request may hold this many posts, and so may a batch."""
 MAX_QUEUED = 256
 """This many posts may wait for a batch."""
 
+Answer = TypeVar("Answer")
+
 
 class QueueFull(Exception):
     pass
 
 
-class Batcher:
+class Batcher(Generic[Answer]):
     """A batch is whatever arrived while the last one ran, so a lone request never waits for company."""
 
-    def __init__(self, score: Callable[[list[Post]], list[Score]]) -> None:
-        self._score = score
-        self._waiting: deque[tuple[Sequence[Post], asyncio.Future[list[Score]]]] = deque()
+    def __init__(self, answer: Callable[[list[Post]], list[Answer]]) -> None:
+        self._answer = answer
+        self._waiting: deque[tuple[Sequence[Post], asyncio.Future[list[Answer]]]] = deque()
         self._arrived = asyncio.Event()
         self.queued = 0
 
-    async def submit(self, posts: Sequence[Post]) -> list[Score]:
+    async def submit(self, posts: Sequence[Post]) -> list[Answer]:
         if self.queued + len(posts) > MAX_QUEUED:
             raise QueueFull
         answer = asyncio.get_running_loop().create_future()
@@ -49,9 +51,9 @@ class Batcher:
             answers.append((answer, slice(len(batch), len(batch) + len(posts))))
             batch += posts
         self.queued -= len(batch)
-        (scores,) = await asyncio.gather(asyncio.to_thread(self._score, batch), return_exceptions=True)
+        (results,) = await asyncio.gather(asyncio.to_thread(self._answer, batch), return_exceptions=True)
         for answer, own in answers:
-            if isinstance(scores, BaseException):
-                answer.set_exception(scores)
+            if isinstance(results, BaseException):
+                answer.set_exception(results)
             else:
-                answer.set_result(scores[own])
+                answer.set_result(results[own])

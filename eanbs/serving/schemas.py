@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from eanbs.encoders.contents import Origin
+from eanbs.fact_checks.matching import Match
 from eanbs.metrics import Metrics
 from eanbs.post import Case
 from eanbs.scoring.detector import Score
@@ -39,6 +40,11 @@ class Explained(BaseModel):
     id: str | None
     model: str
     words: list[str]
+
+
+class Matched(BaseModel):
+    id: str | None
+    matches: list[Match]
 
 
 class Identity(BaseModel):

@@ -19,6 +19,10 @@ _FLAG = re.compile(r"true|false|wahr|falsch|vrai|faux|verdadero|verdadeiro|vero|
 _FLAG_OR_NUMBER = re.compile(rf"{_FLAG.pattern}|yes|no|[ynft]|[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
+class NoTextColumn(EanbsError):
+    pass
+
+
 @dataclass(frozen=True)
 class Mapping:
     layout: Layout | None
@@ -118,4 +122,5 @@ class Resolver:
         if key not in PREFERRED:
             return EanbsError(problem, "Check ", Option("keep"), ".")
         example = ",".join(self._prose()[:3]) if key == "text" else ""
-        return EanbsError(problem, "Add it, or name the right one with ", ColumnOption(key, example or "NAME"), ".")
+        kind = NoTextColumn if key == "text" else EanbsError
+        return kind(problem, "Add it, or name the right one with ", ColumnOption(key, example or "NAME"), ".")

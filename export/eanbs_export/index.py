@@ -1,6 +1,6 @@
 """Make an index of fact-checks, with the encoders that it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,7 +11,7 @@ from eanbs.encoders.table import COPY_ENCODER, TEXT_ENCODER
 from eanbs.encoders.weights import find_weights
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.index import Description, add_fact_checks, upgrade_files
-from eanbs.fact_checks.reading import read_fact_checks
+from eanbs.fact_checks.reading import read_files
 from eanbs.files import claim_folder, naming_a_full_disk
 from eanbs_export.encoders.storing import store_encoders
 
@@ -20,10 +20,12 @@ TEXT_WEIGHTS = Text().encoder
 COPY_WEIGHTS = Dedupe().encoder
 
 
-def build_index(sources: Sequence[Path], folder: Path, keep_others: bool = True) -> int:
+def build_index(
+    sources: Sequence[Path], folder: Path, keep_others: bool = True, columns: Mapping[str, str] | None = None
+) -> int:
     """Add fact-checks to an index, which is made if need be, and return how many it then has."""
-    checks = [check for source in sources for check in read_fact_checks(source)]
-    if not checks:
+    files = [file for source in sources for file in read_files(source, columns or {})]
+    if not any(checks for _, checks in files):
         raise EanbsError(f"{', '.join(map(str, sources))} holds no fact-check with a claim.")
     if not (folder / Description.FILE).exists():
         claim_folder(folder, "index")
@@ -31,7 +33,7 @@ def build_index(sources: Sequence[Path], folder: Path, keep_others: bool = True)
         if not (folder / Description.FILE).exists():
             _store_encoders(folder)
         upgrade_files(folder)
-        return add_fact_checks(folder, checks, keep_others)
+        return add_fact_checks(folder, files, keep_others)
 
 
 def _store_encoders(folder: Path) -> None:

@@ -1,16 +1,24 @@
 import json
 import shutil
+from dataclasses import asdict, replace
 
 import polars as pl
 import pytest
+from fastapi.testclient import TestClient
 
-from eanbs import EanbsError
+from eanbs import EanbsError, Matcher
 from eanbs.config import Source
+from eanbs.desk.fact_checks import catch_up
 from eanbs.encoders.encoder import Encoder
-from eanbs.fact_checks.index import Description, load_table
+from eanbs.fact_checks import store
+from eanbs.fact_checks.conflicts import differences
+from eanbs.fact_checks.fact_check import FactCheck
+from eanbs.fact_checks.index import Description, open_store
 from eanbs.fact_checks.job import match_file
-from eanbs.fact_checks.reading import FactCheck, read_fact_checks
+from eanbs.fact_checks.merging import Shelf
+from eanbs.fact_checks.reading import read_fact_checks, read_files
 from eanbs.hashing import hash_file
+from eanbs.serving.app import create_app
 from eanbs_export import index as indexing
 from tests import desks, screenshots
 from tests.helpers import break_int8, write_table
@@ -20,7 +28,7 @@ CLAIMS = {
     "bleach": "Drinking diluted bleach cures seasonal influenza within two days.",
     "quake": "气象局预测今晚将发生八级地震",
 }
-URL = "https://checks.example/shark"
+URL = "https://checks.example/articles/shark"
 EXPECTED = FactCheck("", CLAIMS["shark"], "No shark", "", "False", "Checks", "2030-01-31", URL)
 REVIEW = {
     "@type": "ClaimReview",
@@ -47,6 +55,15 @@ ANSWER = {
         [REVIEW | {"claimReviewed": {"@value": CLAIMS["shark"], "@language": "en"}, "author": "Checks"}],
         {"@graph": [{"@type": "WebPage", "name": "A page"}, REVIEW, {"@type": "ClaimReview"}]},
         {"@type": "DataFeed", "dataFeedElement": [{"item": [REVIEW]}, {"item": None}]},
+        REVIEW | {"claimReviewed": {"@type": "Claim", "text": CLAIMS["shark"]}},
+        {
+            "@graph": [
+                {"@id": "#us", "name": "Checks"},
+                {"@id": "#rating", "alternateName": "False"},
+                REVIEW | {"author": {"@id": "#us"}, "reviewRating": {"@id": "#rating"}},
+            ]
+        },
+        {"claimReviewed": CLAIMS["shark"], "url": "https://hoax.example", "reviews": [ANSWER]},
         {"claims": [{"text": CLAIMS["shark"], "claimant": "A post", "claimReview": [ANSWER]}], "nextPageToken": "x"},
     ],
 )
@@ -55,7 +72,7 @@ def test_each_published_form_gives_the_same_fact_check(document, tmp_path):
     assert read_fact_checks(path) == [EXPECTED]
 
 
-def test_a_table_needs_only_id_and_claim(tmp_path):
+def test_a_table_needs_only_a_claim(tmp_path):
     full = {
         "ID": "7",
         "Claim": "c",
@@ -67,8 +84,12 @@ def test_a_table_needs_only_id_and_claim(tmp_path):
         "Link": "u",
     }
     assert read_fact_checks(write_table(tmp_path / "a.csv", [full])) == [FactCheck(*"7ctsrpdu")]
-    assert read_fact_checks(write_table(tmp_path / "a.csv", [{"id": "007", "claim": "c"}])) == [FactCheck("007", "c")]
-    with pytest.raises(EanbsError, match=r"no 'claim' column.*id and claim"):
+    assert read_fact_checks(write_table(tmp_path / "a.csv", [{"claimReviewed": "c"}])) == [FactCheck("", "c")]
+    own = write_table(tmp_path / "a.csv", [{"words": "c", "says": "r", "date": "45356"}])
+    assert read_fact_checks(own, {"claim": "words", "rating": "says"}) == [
+        FactCheck("", "c", rating="r", date="2024-03-05")
+    ]
+    with pytest.raises(EanbsError, match=r"no 'claim' column.*--column claim="):
         read_fact_checks(write_table(tmp_path / "a.csv", [{"id": "1", "words": "c"}]))
 
 
@@ -104,9 +125,23 @@ def feed(tmp_path):
 
 
 def test_posts_get_their_fact_checks_in_order(index, feed, tmp_path):
-    match_file(Source(path=str(feed)), index, str(out := tmp_path / "matches.csv"))
+    match_file(Source(path=str(feed)), index, str(out := tmp_path / "matches.csv"), keep=["text"])
     matches = pl.read_csv(out)
-    assert matches.columns == ["id", "rank", "fact_check", "similarity", "same_claim", "rating", "url"]
+    assert matches.filter(id="shown")["text"].to_list() == ["Look"] * 3
+    assert matches.columns == [
+        "id",
+        "rank",
+        "fact_check",
+        "similarity",
+        "same_claim",
+        "rating",
+        "url",
+        "claim",
+        "publisher",
+        "date",
+        "differs",
+        "text",
+    ]
     assert matches["rank"].to_list() == [1, 2, 3] * 3
     assert matches.filter(rank=1)["id", "fact_check"].rows() == [
         ("typed", "shark"),
@@ -126,12 +161,10 @@ def test_adding_costs_only_the_new_and_one_article_may_check_two_claims(index, t
     (nothing := tmp_path / "nothing.json").write_text("{}")
     assert [indexing.build_index([path, nothing], index) for _ in range(2)] == [5, 5]
     assert len(encoded) == 4
-    assert [check.id[: len(URL) + 1] for check in load_table(index)[0][3:]] == [URL, f"{URL}#"]
-    with pytest.raises(EanbsError, match="different claims have the id"):
-        indexing.build_index([write_table(tmp_path / "a.csv", [{"id": "shark", "claim": CLAIMS["bleach"]}])], index)
+    assert [check.id for _, check in open_store(index).everything().values()][-1].startswith(f"{URL}#")
 
 
-@pytest.mark.parametrize("name", ["fact_checks.parquet", "tokenizer.json"])
+@pytest.mark.parametrize("name", ["fact_checks.sqlite", "tokenizer.json"])
 def test_a_damaged_index_is_refused_by_name(index, feed, name, tmp_path):
     (index / name).write_bytes(b"oops")
     with pytest.raises(EanbsError, match=f"{name} is .*damaged"):
@@ -157,3 +190,149 @@ def test_a_desk_works_with_an_index_alone_and_a_match_changes_no_verdict(index, 
     )
     assert with_index["matches"][0]["same_claim"]
     assert with_index | {"matches": []} == without
+
+
+def test_a_folder_gives_its_pages_and_names_what_it_does_not_read(tmp_path, caplog):
+    page = REVIEW | {"reviewRating": {"ratingValue": 1}, "claimReviewed": ["One claim", "Another"]}
+    (tmp_path / "a.html").write_text(f'<p>Hello<script type="application/ld+json">{json.dumps(page)}</script>')
+    (tmp_path / "b.json").write_text('{"@graph": [{"@type": "NewsArticle", "headline": "About us"}]}')
+    (tmp_path / "c.txt").write_text("A note")
+    write_table(tmp_path / "d.csv", [{"claim": "A third", "language": "en"}])
+    found = [(check.claim, check.rating) for _, checks in read_files(tmp_path, {}) for check in checks]
+    assert found == [("One claim", "1 of 5"), ("Another", "1 of 5"), ("A third", "")]
+    assert all(name in caplog.text for name in ("b.json is not read", "c.txt is not read", "not read: language"))
+
+
+OLD = FactCheck("", "The harbour brige is closed for a year", rating="True", date="2030-01-02", url=URL)
+NEW = replace(OLD, claim="The harbour bridge is closed for a year", rating="False", date="2030-02-02")
+MAYOR = FactCheck("1", "A video shows the mayor of Ulmport asleep", rating="False")
+
+
+@pytest.mark.parametrize(
+    ("files", "ratings"),
+    [
+        ({"a": [OLD], "b": [NEW]}, ["False"]),
+        ({"a": [NEW, OLD]}, ["False"]),
+        ({"a": [NEW], "b": [OLD]}, ["False"]),
+        ({"a": [OLD], "b": [replace(NEW, claim="No traffic may cross until next winter")]}, ["False"]),
+        ({"a": [replace(OLD, id="7")], "b": [replace(NEW, id="8")]}, ["False"]),
+        ({"a": [OLD, replace(NEW, date=OLD.date)]}, ["True", "False"]),
+        (
+            {"a": [MAYOR], "b": [FactCheck("1", "A video shows the mayor of Valdoria asleep", rating="True")]},
+            ["False", "True"],
+        ),
+        ({"a": [MAYOR], "b": [replace(MAYOR, rating="Mixed")]}, ["False", "Mixed"]),
+        ({"a": [FactCheck("", "A claim", rating=each, publisher=each) for each in "AB"]}, ["A", "B"]),
+        ({"a": [OLD], "b": [replace(NEW, url=f"{URL}/?utm_source=feed#review")]}, ["False"]),
+        (
+            {"a": [replace(OLD, id="1"), replace(NEW, id="2", claim="The town bridge is sold for a song")]},
+            ["True", "False"],
+        ),
+    ],
+)
+def test_the_newest_review_at_a_link_wins_and_no_table_replaces_anothers(files, ratings):
+    shelf = Shelf({})
+    for _ in range(2):
+        for source, checks in files.items():
+            shelf.add(source, checks)
+        assert [each.check.rating for each in shelf.by_id.values()] == ratings
+
+
+@pytest.mark.parametrize(
+    ("post", "claim", "kind"),
+    [
+        ("The quake in Valdoria killed 4,000 people", "The quake in Valdoria killed 40 people", "number"),
+        ("The quake killed 40 million people", "The quake killed 40 people", "number"),
+        ("The quake killed 2000 people, not 40", "The quake killed 40 people", "number"),
+        ("The water is off for three weeks", "The water is off for three days", "number"),
+        ("A big flood hit Austria last night", "A big flood hit Australia last night", "name"),
+        ("The measles vaccine causes autism. No doubt", "The measles vaccine does not cause autism", "negation"),
+        ("Hot lemon water cures cancer", "Drinking hot lemon water every morning cures cancer", ""),
+        ("The quake killed 4 thousand, 2 sources say", "The quake killed 4,000 people", ""),
+        ("قتل الزلزال ٤٠٠ شخص في المدينة", "قتل الزلزال 40 شخص في المدينة", "number"),
+        ("قتل الزلزال ٤٠ شخص في المدينة", "قتل الزلزال 40 شخص في المدينة", ""),
+        ("Wow, the quake in Ulmport killed many people", "A quake in Valdoria killed many people", "name"),
+        ("Today the WH banned all bicycles", "Today the White House banned all bicycles", ""),
+        ("ضرب زلزال قوي مدينة حلب صباح اليوم", "ضرب زلزال قوي مدينة بيروت صباح اليوم", "name"),
+        ("The measles vaccine causes autism", "The measles vaccine does not cause autism", "negation"),
+        (
+            "I drink lemon water every morning and love the taste",
+            "Drinking hot lemon water every morning cures cancer",
+            "part",
+        ),
+        ("A vacina não causa autismo", "A vacina causa autismo", "negation"),
+        ("They don't tell you this, but the measles vaccine causes autism", "The measles vaccine causes autism", ""),
+    ],
+)
+def test_another_number_name_or_a_negation_is_a_conflict(post, claim, kind):
+    assert differences(post, FactCheck("", claim)).partition(":")[0] == kind
+
+
+def test_same_claim_needs_the_same_facts_and_survives_syndication_and_spelling(index, tmp_path):
+    schools = "الحكومة أعلنت إغلاق المدارس بسبب انتشار الإنفلونزا"
+    rows = [
+        {"id": f"copy {number}", "claim": CLAIMS["bleach"], "title": f"Outlet {number} says no"} for number in range(20)
+    ] + [{"id": "ar", "claim": schools}]
+    matcher = Matcher.load(index)
+    indexing.build_index([write_table(tmp_path / "more.csv", rows)], index)
+    assert [match.same_claim for match in matcher.match(CLAIMS["bleach"])] == [True] * 5
+    other = matcher.match(CLAIMS["bleach"].replace("two", "90"))[0]
+    assert (other.same_claim, other.differs) == (False, "number: 90 against two")
+    stretched = matcher.match("حكـــومه اعلنـــت اغـــلاق مَدارس بســـبب انتشـــار انفلـــونزا")[0]
+    assert (stretched.fact_check, stretched.same_claim) == ("ar", True)
+
+
+def test_a_killed_addition_resumes_and_a_search_in_segments_finds_all(index, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "SEGMENT", 64)
+    rows = [{"claim": f"Ferry {number} has sunk near pier {7 * number}"} for number in range(1100)]
+    table, embed, batches = write_table(tmp_path / "many.csv", rows), Encoder.unit_vectors, []
+
+    def dying(self, texts):
+        batches.append(len(texts) // 2)
+        return embed(self, texts) if len(batches) != 2 else 1 / 0
+
+    monkeypatch.setattr(Encoder, "unit_vectors", dying)
+    with pytest.raises(ZeroDivisionError):
+        indexing.build_index([table], index)
+    assert len(open_store(index).everything()) == 3
+    assert (indexing.build_index([table], index), batches) == (1103, [1024, 76, 76])
+    matcher = Matcher.load(index)
+    assert [matcher.match(rows[at]["claim"])[0].claim for at in (70, 1099)] == [rows[at]["claim"] for at in (70, 1099)]
+    assert indexing.build_index([write_table(table, rows[:2])], index, keep_others=False) == 2
+    assert len(matcher.match("Ferry")) == 2
+
+
+def test_python_and_the_server_give_the_rows_of_the_command(index, feed, tmp_path):
+    match_file(Source(path=str(feed)), index, str(tmp_path / "matches.parquet"), keep=["text"])
+    matcher, rows = Matcher.load(index), pl.read_parquet(tmp_path / "matches.parquet")
+    assert matcher.match_table(pl.read_csv(feed), images=tmp_path, keep=["text"]).equals(rows)
+    expected = [asdict(match) for match in matcher.match("Look", tmp_path / "shot.png")]
+    with TestClient(create_app(None, None, matcher)) as client:
+        answer = client.post("/match", data={"text": "Look"}, files={"image": (tmp_path / "shot.png").read_bytes()})
+        assert answer.json() == {"id": None, "matches": expected}
+        first, second = client.post("/match/batch", json={"posts": [{"id": "a", "text": CLAIMS["quake"]}, {}]}).json()
+        assert (first["id"], first["matches"][0]["fact_check"], second["matches"]) == ("a", "quake", [])
+        assert client.post("/score", data={"text": "a"}).status_code == 404
+
+
+def test_a_new_fact_check_reaches_the_cards_and_another_index_wipes_none(index, built, feed, tmp_path):
+    def ids(board, post):
+        return [match["id"] for match in desks.card_of(board, post)["claims"][0]["matches"]]
+
+    board = desks.add(feed, tmp_path / "desk", index=index)
+    late = [{"id": "late", "claim": "A shark was swimming on the flooded motorway in Marlow"}]
+    indexing.build_index([write_table(tmp_path / "late.csv", late)], index)
+    catch_up(board.desk, board.db)
+    assert sorted(ids(board, "typed")) == ["late", "shark"]
+
+    other = shutil.copytree(built, tmp_path / "other")
+    indexing.build_index([write_table(tmp_path / "a.csv", [{"claim": "Bananas are radios"}])], other, keep_others=False)
+    assert sorted(ids(desks.add(feed, tmp_path / "desk", index=other), "typed")) == ["late", "shark"]
+
+
+def test_the_desks_search_folds_arabic(index, tmp_path):
+    texts = ["هجوم الحوثيين", "تصريح للحوثي", "والحـــوثِي يرد", "حوثى ٢٠٣٠", "خبر آخر"]
+    board = desks.add(
+        write_table(tmp_path / "a.csv", [{"text": text} for text in texts]), tmp_path / "desk", index=index
+    )
+    assert [len(board.search(query)) for query in ("حوثي", "الحوثي", "2030")] == [4, 4, 1]

@@ -89,8 +89,11 @@ def test_a_released_desk_knows_a_copy_of_its_texts(tmp_path):
 def assert_pinned_matches(folder):
     match_file(Source(path=str(folder / "feed/posts.jsonl")), folder / "index", str(folder / "now.jsonl"))
     now, pinned = (pl.read_ndjson(folder / name) for name in ("now.jsonl", "matches.jsonl"))
-    assert now.select(pinned.columns).drop("similarity").equals(pinned.drop("similarity"))
-    assert now["similarity"].to_list() == pytest.approx(pinned["similarity"].to_list(), abs=0.01)
+    # Each release ranks by its own coefficients, so only the order of the sure matches is pinned.
+    about = ["id", "fact_check", "rating", "url"]
+    assert sorted(now[about].rows()) == sorted(pinned[about].rows())
+    sure = pinned.filter("same_claim").select(*about, "rank")
+    assert len(sure.join(now, on=sure.columns)) == len(sure) > 0
 
 
 def test_a_released_index_gives_its_matches_before_and_after_its_upgrade(tmp_path):
@@ -101,5 +104,5 @@ def test_a_released_index_gives_its_matches_before_and_after_its_upgrade(tmp_pat
         folder / "index",
     )
     assert json.loads((folder / "index/index.json").read_text())["format_version"] == 2
-    assert not list(folder.glob("index/*fp16*"))
+    assert not [*folder.glob("index/*fp16*"), *folder.glob("index/*.parquet")]
     assert_pinned_matches(folder)

@@ -10,9 +10,10 @@ from fastapi.testclient import TestClient
 
 from eanbs import EanbsError
 from eanbs.serving import admission, server
-from eanbs.serving.app import MAX_BODY, create_app
+from eanbs.serving.app import create_app
 from eanbs.serving.batcher import MAX_BATCH, MAX_QUEUED, Batcher, QueueFull
 from eanbs.serving.model import LiveModel
+from eanbs.serving.routes import MAX_BODY
 from tests.helpers import encoded, picture
 
 TOKEN = "0123456789abcdef"

@@ -10,11 +10,11 @@ export const said = (marks) =>
 
 export const checkedBefore = (earlier) => box(element("p", {}, element("b", {}, "Checked before: "), said(earlier.marks)), text(earlier.text));
 
-function factCheck({ claim, title, rating, publisher, date, url, same_claim }) {
+function factCheck({ claim, title, rating, publisher, date, url, same_claim, differs }) {
   const heading = element("b", {}, same_claim ? "A fact-check of what seems the same claim" : "A fact-check that may be related");
-  const about = [rating && ["Rated ", element("b", {}, isolated(rating))], publisher && isolated(publisher), date && isolated(date.slice(0, 20).replace(/T\d.*/, "")), url && link(url, "Read it")];
+  const about = [rating && ["That claim is rated ", element("b", {}, isolated(rating))], publisher && isolated(publisher), date && isolated(date.slice(0, 20).replace(/T\d.*/, "")), url && link(url, "Read it")];
   const details = about.filter(Boolean).flatMap((part, at) => (at ? [" · ", part].flat() : part));
-  return box(element("p", {}, heading), text(claim), title && title !== claim && faint(isolated(title)), element("p", {}, details));
+  return box(element("p", {}, heading), text(claim), title && title !== claim && faint(isolated(title)), element("p", {}, details), differs && element("p", {}, element("b", {}, "This post differs in a "), isolated(differs), "."));
 }
 
 function sighting([kind, { fake, real, posts }], at, all) {

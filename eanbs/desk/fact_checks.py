@@ -1,0 +1,73 @@
+"""The fact-checks on a desk's claims. Each index keeps its own up to date, and leaves those of another alone."""
+
+import json
+import logging
+import os
+import sqlite3
+from collections.abc import Collection
+from contextlib import closing, suppress
+from dataclasses import asdict
+from typing import Any
+
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from eanbs.desk.items import all_words
+from eanbs.desk.store import Desk
+from eanbs.fact_checks.index import Description, is_of_format_1, open_store, version_of
+from eanbs.fact_checks.matching import Match, Matcher
+from eanbs.post import batched
+from eanbs.preprocessing.picture_words import with_words
+
+log = logging.getLogger(__name__)
+
+_MIN_SHOWN_SIMILARITY = 0.2
+_MATCHED_AGAIN = 5000
+"""A fact-check often comes days after its claim. So when an index has changed, this many claims are matched again."""
+
+
+def match_claims(desk: Desk, db: sqlite3.Connection, matcher: Matcher, claims: Collection[int] = ()) -> None:
+    """Match some claims, and also the latest others if the index is new to the desk or has changed."""
+    index, version = os.path.relpath(matcher.folder.resolve(), desk.folder.resolve()), matcher.version
+    if not db.execute("SELECT 1 FROM indexes WHERE path = ? AND version = ?", [index, version]).fetchone():
+        latest = db.execute(
+            "SELECT id FROM claims ORDER BY day DESC, priority DESC LIMIT ?", [len(claims) + _MATCHED_AGAIN]
+        )
+        claims = {*claims, *(id for (id,) in latest)}
+    found: dict[int, list[Match]] = {}
+    for batch in batched(tqdm(sorted(claims), desc="Matching claims", mininterval=2, delay=2), 1024):
+        found.update(zip(batch, matcher.match_texts([with_words(*all_words(db, id)) for id in batch]), strict=True))
+    for claim, matches in found.items():
+        (earlier,) = db.execute("SELECT matches FROM claims WHERE id = ?", [claim]).fetchone()
+        merged = _merged(json.loads(earlier or "[]"), matches, index)
+        db.execute("UPDATE claims SET matches = ? WHERE id = ?", [json.dumps(merged), claim])
+    db.execute("REPLACE INTO indexes VALUES (?, ?)", [index, version])
+
+
+def _merged(earlier: list[dict[str, Any]], matches: list[Match], index: str) -> list[dict[str, Any]]:
+    new = [_as_stored(match, index) for match in matches if match.similarity >= _MIN_SHOWN_SIMILARITY]
+    # A desk of 0.3.0 does not know which index a match came from, so there its link or its claim tells.
+    known = {each["check"]["url"] or each["check"]["claim"] for each in new}
+    others = (each for each in earlier if each.get("index") != index)
+    kept = [each for each in others if (each["check"]["url"] or each["check"]["claim"]) not in known]
+    return sorted(new + kept, key=lambda each: (not each["same_claim"], -each["similarity"]))
+
+
+def _as_stored(match: Match, index: str) -> dict[str, Any]:
+    check = asdict(match)
+    about = {name: check.pop(name) for name in ("similarity", "same_claim", "differs")}
+    return {"check": {"id": check.pop("fact_check"), **check}, "index": index, **about}
+
+
+def catch_up(desk: Desk, db: sqlite3.Connection) -> None:
+    """Bring new fact-checks to the cards, from each index that the desk has used and that is still in its place."""
+    for path, version in db.execute("SELECT path, version FROM indexes").fetchall():
+        folder = (desk.folder / path).resolve()
+        if not (folder / Description.FILE).is_file() or is_of_format_1(folder):
+            continue
+        with closing(open_store(folder)) as store:
+            has_changed = version_of(store) != version
+        if has_changed:
+            with suppress(Timeout), FileLock(desk.folder / ".adding.lock", blocking=False), db:
+                match_claims(desk, db, Matcher(folder))
+                log.info("The cards now have the latest fact-checks of %s.", folder)

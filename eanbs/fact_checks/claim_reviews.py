@@ -1,0 +1,129 @@
+"""Find the reviews in JSON: schema.org's ClaimReview wherever it stands, and the answers of two search services."""
+
+import json
+import logging
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
+from html import unescape
+from html.parser import HTMLParser
+from pathlib import Path
+from typing import Any
+
+from eanbs.fact_checks.fact_check import FactCheck
+from eanbs.preprocessing.text import MAX_CHARACTERS
+from eanbs.sources.cells import Record, as_text
+from eanbs.sources.layouts import follow
+
+log = logging.getLogger(__name__)
+
+_MAX_DEPTH = 12
+_RATING = "to_array(reviewRating || reviewRatings)[0]"
+_PATHS = {
+    "title": "headline || title || name",
+    "summary": f"description || reviewBody || {_RATING}.ratingExplanation",
+    "publisher": "to_array(author || publisher)[0] | name || site || url || @",
+    "date": "dateModified || datePublished || reviewDate || publishedDate",
+    "url": "reviewUrl || url",
+}
+
+
+def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
+    """An `@id` means what its own document says, since the pages of a site may all use the same ones."""
+    parts = [part for each in documents for part in (each if isinstance(each, list) else [each])]
+    everywhere = _by_id(_objects_in(parts))
+    for part in parts:
+        if isinstance(items := follow("dataFeedElement", part), list):  # Of two versions, the later must come last.
+            part = sorted(items, key=lambda item: str(follow("dateModified || dateCreated", item)))
+        objects = list(_objects_in(part))
+        by_id = ChainMap(_by_id(objects), everywhere)
+        for each in objects:
+            if kind := next((name for name in ("claimReview", "reviews") if name in each), None):
+                # Here the object is the claim. Its own link and its author are those of the hoax.
+                claim = {"claimReviewed": each.get("claimReviewed") or each.get("text")}
+                reviews = follow(f"to_array({kind})[?type(@) == 'object']", each) or [{}]
+                own = (review for review in reviews if claim["claimReviewed"] and "claimReviewed" not in review)
+                yield from (check for review in own for check in _checks(claim | review))
+            elif "claimReviewed" in each or "ClaimReview" in str(each.get("@type")):
+                yield from _checks({name: _resolved(name, value, by_id) for name, value in each.items()})
+
+
+def _by_id(objects: Iterable[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    known: dict[str, dict[str, Any]] = {}
+    for each in objects:
+        if isinstance(id := each.get("@id"), str):
+            known[id] = each | known.get(id, {})
+    return known
+
+
+def _objects_in(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list) and depth < _MAX_DEPTH:
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _objects_in(inner, depth + 1)
+
+
+def _resolved(name: str, value: Any, by_id: Record) -> Any:
+    """Put the object that an `@id` names in its place."""
+    if isinstance(value, list):
+        return [each if isinstance(each, list) else _resolved(name, each, by_id) for each in value]
+    if isinstance(value, str) and name in ("reviewRating", "author", "publisher"):
+        return by_id.get(value, value)
+    return by_id.get(str(value.get("@id")), {}) | value if isinstance(value, dict) else value
+
+
+def _checks(review: Record) -> Iterator[FactCheck]:
+    values = {name: plain_value(follow(path, review)) for name, path in _PATHS.items()}
+    if json.dumps(values["url"]) in json.dumps(review.get("itemReviewed")):  # That is where the hoax stands.
+        values["url"] = ""
+    words, value, best = (
+        plain_value(follow(f"{_RATING} | {path}", review))
+        for path in ("not_null(alternateName || name || alternateName, name, @)", "ratingValue", "bestRating")
+    )
+    rating = plain_value(follow("not_null(textualRating, rating)", review)) or rating_from(words, value, best)
+    claims = review.get("claimReviewed") or follow("to_array(itemReviewed)[?\"@type\" == 'Claim']", review) or ""
+    for claim in claims if isinstance(claims, list) else [claims]:
+        yield FactCheck(
+            "",
+            plain_value(follow("text || name", claim) or claim if isinstance(claim, dict) else claim),
+            rating=rating,
+            **values,
+        )
+
+
+def rating_from(words: str, value: str, best: str) -> str:
+    """A rating that is only a number means nothing without its scale, on which schema.org takes 5 for the best."""
+    words, value = ("", words) if words.isdigit() and not value else (words, value)
+    return words or (f"{value} of {best or 5}" if value.replace(".", "").isdigit() else value)
+
+
+def plain_value(value: Any) -> str:
+    """JSON-LD may give any value as a list, or with its language."""
+    value = value[0] if isinstance(value, list) and value else value
+    value = value.get("@value") if isinstance(value, dict) else value
+    return as_text(value).strip()[:MAX_CHARACTERS] if isinstance(value, str | bool) else ""
+
+
+def json_in_page(page: str, path: Path) -> Iterator[Any]:
+    """Yield the JSON-LD of a saved page, with its entities undone."""
+    (parser := _Scripts()).feed(page)
+    for script in parser.scripts:
+        unescaped = re.sub(r"&#?\w+;", lambda entity: json.dumps(unescape(entity[0]))[1:-1], script)
+        try:
+            yield json.loads(unescaped, parse_int=str, parse_float=str, strict=False)
+        except (ValueError, RecursionError) as error:
+            log.warning("A script in %s is not read, since it is not JSON (%s).", path, error)
+
+
+class _Scripts(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.scripts: list[str] = []
+        self._is_in_json = False
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._is_in_json = tag == "script" and "ld+json" in (dict(attrs).get("type") or "").lower()
+
+    def handle_data(self, data: str) -> None:
+        self.scripts += [data] if self._is_in_json and data.strip() else []

@@ -1,0 +1,188 @@
+"""The fact-checks of an index, with the search through them, in one SQLite file that grows in steps."""
+
+import io
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eanbs.errors import EanbsError
+from eanbs.fact_checks.fact_check import FIELDS, FactCheck
+from eanbs.fact_checks.words import BITS, Grams, readable
+from eanbs.hashing import digest
+
+FILE = "fact_checks.sqlite"
+SEGMENT = 8192
+"""The search is stored for this many fact-checks at a time, so that an addition rewrites little."""
+IN_CLAIM, IN_TITLE = 2**BITS, 2 ** (BITS + 1)
+"""A stored gram carries these bits beside its hash."""
+
+_TABLES = f"""
+CREATE TABLE IF NOT EXISTS checks (number INTEGER PRIMARY KEY, source TEXT, {" TEXT, ".join(FIELDS)} TEXT);
+CREATE TABLE IF NOT EXISTS features (number INTEGER PRIMARY KEY, grams BLOB, vectors BLOB);
+CREATE TABLE IF NOT EXISTS segments (number INTEGER PRIMARY KEY, version TEXT, arrays BLOB);
+CREATE TABLE IF NOT EXISTS waiting (key TEXT PRIMARY KEY, vectors BLOB) WITHOUT ROWID;
+"""
+
+Vectors = NDArray[np.float16]
+"""A fact-check has two: one for its claim, and one for its title with its summary."""
+
+
+@dataclass(frozen=True)
+class Features:
+    grams: NDArray[np.uint32]
+    vectors: Vectors
+
+    @classmethod
+    def of(cls, check: FactCheck, vectors: Vectors) -> "Features":
+        claim, title, summary = (Grams.of(readable(each)).hashes for each in (check.claim, check.title, check.summary))
+        grams = np.unique(np.concatenate([claim, title, summary]))
+        grams |= (np.isin(grams, claim) * IN_CLAIM | np.isin(grams, title) * IN_TITLE).astype(np.uint32)
+        return cls(grams, vectors)
+
+
+@dataclass(frozen=True)
+class Segment:
+    numbers: NDArray[np.int64]
+    """The number of the fact-check in each row."""
+    vectors: NDArray[np.floating]
+    """The mean of each one's two vectors."""
+    sizes: NDArray[np.int32]
+    """How many grams each has."""
+    grams: NDArray[np.uint32]
+    counts: NDArray[np.int32]
+    """How many fact-checks have each gram. Those with the very same claim count once, so that none weakens another."""
+    starts: NDArray[np.int32]
+    rows: NDArray[np.uint16]
+    """The rows with the gram at position i are `rows[starts[i] : starts[i + 1]]`."""
+
+    @classmethod
+    def of(cls, features: Mapping[int, Features]) -> "Segment":
+        sizes = np.array([len(each.grams) for each in features.values()], np.int32)
+        hashes = np.concatenate([each.grams for each in features.values()]) % 2**BITS
+        pairs = np.sort(hashes.astype(np.uint64) << 16 | np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes))
+        grams, starts = np.unique(pairs >> 16, return_index=True)
+        vectors = np.stack([each.vectors for each in features.values()]).astype(np.float32).mean(1).astype(np.float16)
+        by_claim: dict[bytes, list[NDArray[np.uint32]]] = {}
+        for each in features.values():
+            by_claim.setdefault((each.grams[each.grams & IN_CLAIM > 0] % 2**BITS).tobytes(), []).append(
+                each.grams % 2**BITS
+            )
+        once = np.concatenate(
+            [own[0] if len(own) == 1 else np.unique(np.concatenate(own)) for own in by_claim.values()]
+        )
+        return cls(
+            np.array(list(features)),
+            vectors,
+            sizes,
+            grams.astype(np.uint32),
+            np.unique(once, return_counts=True)[1].astype(np.int32),
+            np.append(starts, len(pairs)).astype(np.int32),
+            pairs.astype(np.uint16),
+        )
+
+
+class Store:
+    def __init__(self, address: str, name: object) -> None:
+        self._name = name
+        with self._naming_damage():
+            self._db = sqlite3.connect(address, timeout=600, uri=True, check_same_thread=False)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        return cls(f"{(folder / FILE).resolve().as_uri()}?mode=rw", folder / FILE)
+
+    @classmethod
+    def create(cls, folder: Path | None = None) -> Self:
+        """Open a folder's store, or make it. Without a folder, it lies in memory."""
+        store = cls((folder / FILE).resolve().as_uri() if folder else ":memory:", folder and folder / FILE)
+        with store._naming_damage():
+            store._db.executescript(_TABLES)
+        return store
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if "full" in str(error):
+                raise
+            raise EanbsError(
+                f"{self._name} is missing or damaged ({error}). Copy the index again, or make it anew."
+            ) from error
+
+    def _rows(self, query: str, values: Sequence[object] = ()) -> list[tuple]:  # type: ignore[type-arg]
+        with self._naming_damage():
+            return self._db.execute(query, values).fetchall()
+
+    def versions(self) -> dict[int, str]:
+        """Name each segment's content."""
+        return dict(self._rows("SELECT number, version FROM segments"))
+
+    def segment(self, number: int) -> Segment | None:
+        for (arrays,) in self._rows("SELECT arrays FROM segments WHERE number = ?", [number]):
+            with np.load(io.BytesIO(arrays), allow_pickle=False) as file:
+                return Segment(**file)
+        return None
+
+    def everything(self) -> dict[int, tuple[str, FactCheck]]:
+        """Give each fact-check by its number, with the file that it came from."""
+        return {number: (source, FactCheck(*check)) for number, source, *check in self._rows("SELECT * FROM checks")}
+
+    def checks(self, numbers: Collection[int]) -> dict[int, FactCheck]:
+        rows = self._rows(f"SELECT * FROM checks WHERE number IN ({','.join(map(str, numbers))})")
+        return {number: FactCheck(*check) for number, _, *check in rows}
+
+    def features(self, numbers: Iterable[int]) -> dict[int, Features]:
+        rows = self._rows(f"SELECT * FROM features WHERE number IN ({','.join(map(str, numbers))}) ORDER BY number")
+        return {number: Features(np.frombuffer(grams, np.uint32), _vectors(both)) for number, grams, both in rows}
+
+    def waiting(self, key: str) -> Vectors | None:
+        """Return the vectors that a run has encoded, and that no run has added yet."""
+        return next(
+            (_vectors(each) for (each,) in self._rows("SELECT vectors FROM waiting WHERE key = ?", [key])), None
+        )
+
+    def let_wait(self, vectors: Mapping[str, Vectors]) -> None:
+        with self._naming_damage(), self._db:
+            self._db.executemany("REPLACE INTO waiting VALUES (?, ?)", ((a, b.tobytes()) for a, b in vectors.items()))
+
+    def change(self, new: Iterable[tuple[int, str, FactCheck, Vectors]], gone: Collection[int] = ()) -> None:
+        """Put and remove some fact-checks by their numbers, and bring the search up to date, all in one step."""
+        touched = {number // SEGMENT for number in gone}
+        with self._naming_damage(), self._db:
+            for number, source, check, vectors in new:
+                self._db.execute(
+                    f"REPLACE INTO checks VALUES (?, ?{', ?' * len(FIELDS)})", [number, source, *astuple(check)]
+                )
+                grams = Features.of(check, vectors).grams
+                self._db.execute("REPLACE INTO features VALUES (?, ?, ?)", [number, grams.tobytes(), vectors.tobytes()])
+                touched.add(number // SEGMENT)
+            for table in ("checks", "features"):
+                self._db.executemany(f"DELETE FROM {table} WHERE number = ?", ([number] for number in gone))
+            for number in touched:
+                self._write_segment(number)
+
+    def forget_waiting(self) -> None:
+        with self._naming_damage(), self._db:
+            self._db.execute("DELETE FROM waiting")
+
+    def _write_segment(self, number: int) -> None:
+        self._db.execute("DELETE FROM segments WHERE number = ?", [number])
+        if features := self.features(range(number * SEGMENT, (number + 1) * SEGMENT)):
+            segment = Segment.of(features)
+            np.savez(arrays := io.BytesIO(), **{field.name: getattr(segment, field.name) for field in fields(segment)})
+            version = digest(ascii(self.checks(features)).encode())
+            self._db.execute("INSERT INTO segments VALUES (?, ?, ?)", [number, version, arrays.getvalue()])
+
+
+def _vectors(stored: bytes) -> Vectors:
+    return np.frombuffer(stored, np.float16).reshape(2, -1)
