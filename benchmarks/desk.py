@@ -1,6 +1,6 @@
 """How the desk learns from marks, how it scales, and how well it traces pictures.
 
-python -m benchmarks.desk DATA BUNDLE DIR [replay] [scale] [tracing] [videos]
+python -m benchmarks.desk DATA BUNDLE DIR [replay] [keys] [scale] [tracing] [videos]
 
 BUNDLE lies in a finished workspace on PHEME. `replay` needs the runs of `benchmarks.accuracy DATA DIR events`.
 """
@@ -11,7 +11,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import compress, cycle
 from pathlib import Path
 
 import av
@@ -28,10 +28,12 @@ from eanbs.cache import MemoryCache
 from eanbs.config import Source
 from eanbs.copies.labelled import LabelledIndex
 from eanbs.curation.shards import Shards
-from eanbs.desk import adding, learning
-from eanbs.desk.board import Board
-from eanbs.desk.store import Desk
-from eanbs.desk.tools import Tools
+from eanbs.desk import learning
+from eanbs.desk.adding import addition
+from eanbs.desk.adding.tools import Tools
+from eanbs.desk.storage.folder import Desk
+from eanbs.desk.storage.marks import Step
+from eanbs.desk.work.board import Board
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.media.examiner import Examiner
 from eanbs.post import UnusableImage
@@ -51,17 +53,15 @@ from tests.system.commands import launch_browser
 def replay(data, bundle, folder):
     """The scores are the test predictions of the model that left the event out. BUNDLE lends only its encoders."""
     rows = {row.id: row for row in Reader(Source(path=str(data / "pheme/posts.csv")), Path(), FOR_REVIEW)}
-    adding.EXPLAINED, results = 0, []
+    addition.EXPLAINED, results = 0, []
     for event in sorted({row.cells["event"] for row in rows.values()}):
+        shutil.rmtree(folder / f"desk-{event}", ignore_errors=True)
         workspace, desk = Workspace(folder / f"pheme-aligned-{event}-0"), Desk.make(folder / f"desk-{event}")
         posts = pl.read_parquet(workspace.predictions).select("id", "p_fake", "verdict", "familiar")
         posts = posts.join(pl.read_parquet(workspace.splits).select("id", "label", "group"), on="id")
-        if not desk.exists:
-            scores = posts.with_columns(agreement=None, image_problem=None, model=pl.lit(event)).to_dicts()
-            addition = adding.Addition(Tools.of(Scorer.of(bundle), None), budget=1000)
-            adding.add_rows(desk, [rows[id] for id in posts["id"]], scores, addition)
-        for path in desk.folder.glob("marks.sqlite*"):
-            path.unlink()
+        scores = posts.with_columns(agreement=None, image_problem=None, model=pl.lit(event)).to_dicts()
+        today = addition.Addition(Tools.of(Scorer.of(bundle), None), budget=1000)
+        addition.add_rows(desk, [rows[id] for id in posts["id"]], scores, today)
         results.append(replay_event(Board(desk), posts))
         print(
             event, "AUC {:.3f} against {:.3f}; rumour cards among 100: {} against {}".format(*results[-1]), flush=True
@@ -73,7 +73,7 @@ def replay_event(board, posts):
     labels = dict(posts["id", "label"].rows())
 
     def ids_on(card):
-        return [id for claim in desks.ids_of(desks.describe_card(board, card, "")) for id in claim]
+        return [id for claim in desks.ids_of(desks.card(board, card=card)) for id in claim]
 
     by_the_bundle = sum(any(map(labels.get, ids_on(card))) for card in board.lists()["todo"][:100])
     found, marked = 0, []
@@ -88,6 +88,27 @@ def replay_event(board, posts):
             corrections = [board.correction(board.db.execute(query, [id]).fetchone()[0]) for id in rest["id"]]
             learnt = learning.corrected(rest["p_fake"].to_numpy(), np.array(corrections))
     return roc_auc_score(rest["label"], learnt), roc_auc_score(rest["label"], rest["p_fake"]), found, by_the_bundle
+
+
+def keys(data, bundle, folder):
+    """A careful reviewer puts each tick right, among the six lines of a screen, and then marks the ticked posts."""
+    posts, addition.EXPLAINED = pl.read_csv(data / "pheme/posts.csv", infer_schema=False), 0
+    truth = {row["id"]: {"rumour": "fake", "non-rumour": "real"}[row["label"]] for row in posts.to_dicts()}
+    for event in ("charliehebdo", "sydneysiege"):
+        shutil.rmtree(desk := folder / f"keys-{event}", ignore_errors=True)
+        own = posts.filter(event=event)
+        source = Source(path=str(write_table(folder / "event.csv", own.to_dicts())), images=str(data / "pheme"))
+        addition.review(source, desk, addition.Addition(Tools.of(Scorer.of(bundle), None), budget=10_000))
+        board, presses, wrong = Board(Desk(desk)), 0, set()
+        while card := desks.card(board, deal=True):
+            lines = [line for line in card["lines"][:6] if not line["label"]]
+            label = truth[desks.ids_in(lines[0])[0]]
+            wrong |= {id for id in desks.ticked(card) if truth[id] != label}
+            meant = [truth[desks.ids_in(line)[0]] == label for line in lines]
+            one_by_one = sum(line["ticked"] != is_meant for line, is_meant in zip(lines, meant, strict=True))
+            presses += min(one_by_one, 1 + meant.count(False)) + 1
+            desks.mark(board, "replay", label, *desks.ids_in(*compress(lines, meant)))
+        print(f"{event}, {len(own)} posts: {100 * presses / len(own):.0f} keys for 100; {len(wrong)} wrongly ticked")
 
 
 def scale(data, bundle, folder):
@@ -110,6 +131,7 @@ def scale(data, bundle, folder):
 
         def timed(action):
             page.evaluate("document.querySelector('#card > *')?.classList.add('before')")
+            page.wait_for_timeout(500)  # A key that comes sooner counts as doubled.
             began = time.perf_counter()
             action()
             page.wait_for_function("() => document.querySelector('#card > .heading:not(.before)')", polling="raf")
@@ -120,7 +142,21 @@ def scale(data, bundle, folder):
         print(f"The slowest of 50 marks: {max(marks):.2f} s")
         for query in ("t", "the", "police sydney the", "200000-77777"):
             print(f"Searching for {query!r}: {timed(lambda query=query: page.locator('#search').fill(query)):.2f} s")
-        expect(page.locator("[data-view=done]")).to_contain_text("50")
+        page.click("[data-view=findings]")
+        expect(page.locator("#found")).to_contain_text("50")
+    print(f"A mark, with 100,000 posts marked before: {slowest_mark_with_a_history(Board(Desk(large))):.2f} s")
+
+
+def slowest_mark_with_a_history(board):
+    query = "SELECT key FROM items ORDER BY id LIMIT 100000"
+    board.marks.store(Step("Ben"), [key for (key,) in board.db.execute(query)], "real")
+    shown, seconds = desks.card(board, view="beyond", deal=True), []
+    for label in ["fake", "real"] * 25:
+        began = time.perf_counter()
+        board.marks.store(Step("Ana"), [shown["focus"]], label)
+        shown = desks.card(board, view="beyond", deal=True)
+        seconds.append(time.perf_counter() - began)
+    return max(seconds)
 
 
 def tracing(data, bundle, folder):
@@ -183,6 +219,6 @@ def videos(data, bundle, folder):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (replay, scale, tracing, videos)}
+    studies = {study.__name__: study for study in (replay, keys, scale, tracing, videos)}
     for chosen in sys.argv[4:] or studies:
         studies[chosen](*(Path(each).resolve() for each in sys.argv[1:4]))

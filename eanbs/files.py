@@ -84,8 +84,9 @@ def write_text(path: Path, text: str) -> None:
 def claim_folder(folder: Path, kind: str) -> None:
     """Take a folder for the outputs of one kind of job. It must be new, empty, or taken for that kind before."""
     marker = folder / f".eanbs-{kind}"
-    if not marker.exists():
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    is_in_use = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
+    if not marker.exists():  # This is asked last, since another process may be taking the folder at this moment.
+        if is_in_use:
             raise EanbsError(f"{folder} is not empty, and holds no {kind}. Name a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
         marker.touch()

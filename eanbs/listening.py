@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import os
 import secrets
+import unicodedata
 
 import uvicorn
 from fastapi import FastAPI
@@ -62,7 +63,9 @@ def listen(app: FastAPI, host: str, port: int, token: str | None, log_level: str
 
 def bears(headers: Headers, token: str) -> bool:
     scheme, _, given = headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and secrets.compare_digest(given.encode("latin-1"), token.encode())
+    sent = given.encode("latin-1").decode(errors="replace")  # Starlette has read the header's bytes as Latin-1.
+    same = secrets.compare_digest(*(unicodedata.normalize("NFC", each).encode() for each in (sent, token)))
+    return scheme.lower() == "bearer" and same
 
 
 def _is_loopback(host: str) -> bool:

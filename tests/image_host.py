@@ -15,6 +15,8 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.server.answer(self, len(self.server.asked[self.path]))
 
+    do_POST = do_GET
+
     def reply(self, status, body=b"", length=None, **headers):
         self.send_response(status)
         for name, value in {"Content-Length": len(body) if length is None else length, **headers}.items():

@@ -108,7 +108,10 @@ def review(
         Path | None,
         typer.Option(metavar="WORKSPACE", help="Show copies among the labelled posts of this workspace or release."),
     ] = None,
-    budget: Annotated[int, typer.Option(min=1, max=10_000, help="The number of today's cards to deal.")] = 200,
+    budget: Annotated[
+        int | None,
+        typer.Option(min=1, max=10_000, help="The number of today's cards to deal. [default: as it is, or 200]"),
+    ] = None,
     format: Format = "table",
     images: Images = None,
     columns: Columns = None,
@@ -118,13 +121,13 @@ def review(
     fake_share: FakeShare = None,
 ) -> None:
     """Add posts to a desk, at which fact-checkers work through them, claim by claim."""
-    from eanbs.desk import adding
-    from eanbs.desk.tools import Tools
+    from eanbs.desk.adding import addition
+    from eanbs.desk.adding.tools import Tools
     from eanbs.scoring.scorer import Scorer
 
     tools = Tools.of(Scorer.of(model, device, precision, fake_share) if model else None, index)
-    adding.review(
-        source_from(posts, format, images, columns, encoding), out, adding.Addition(tools, seen, budget=budget)
+    addition.review(
+        source_from(posts, format, images, columns, encoding), out, addition.Addition(tools, seen, budget=budget)
     )
 
 
@@ -134,9 +137,24 @@ def desk(
     host: Host = "127.0.0.1",
 ) -> None:
     """Serve a desk to its reviewers' browsers."""
-    from eanbs.desk.app import serve_desk
+    from eanbs.desk.work.app import serve_desk
 
     serve_desk(folder, host, port)
+
+
+def recover(
+    folder: Annotated[Path, typer.Argument(metavar="DESK", help="The folder that `eanbs review` wrote.")],
+    model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Needed only if posts.sqlite is lost.")] = None,
+    index: Annotated[
+        Path | None, typer.Option("--index", metavar="INDEX", help="It serves in place of a bundle.")
+    ] = None,
+) -> None:
+    """Bring a damaged desk back from the files that are left. Stop its server first."""
+    from eanbs.desk.adding import recovery
+    from eanbs.desk.adding.tools import Tools
+    from eanbs.scoring.scorer import Scorer
+
+    recovery.recover(folder, lambda: Tools.of(Scorer.of(model) if model else None, index))
 
 
 def index(

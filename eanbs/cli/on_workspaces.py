@@ -34,8 +34,8 @@ def demo(folder: Folder = Path("demo")) -> None:
     require_pipeline()
     from eanbs.config import Source
     from eanbs.demo import FAKE_SHARE
-    from eanbs.desk import adding
-    from eanbs.desk.tools import Tools
+    from eanbs.desk.adding import addition
+    from eanbs.desk.adding.tools import Tools
     from eanbs.scoring.batch import score_file
     from eanbs.scoring.scorer import Scorer
     from eanbs_orchestration.creation import create_demo
@@ -49,7 +49,7 @@ def demo(folder: Folder = Path("demo")) -> None:
         Scorer.of(workspace.bundle, fake_share=FAKE_SHARE),
     )
     score_file(posts, scorer, str(workspace.root / "scores.csv"))
-    adding.review(posts, folder / "desk", adding.Addition(Tools.of(scorer, None), workspace.root))
+    addition.review(posts, folder / "desk", addition.Addition(Tools.of(scorer, None), workspace.root))
     log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
 
 

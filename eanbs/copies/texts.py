@@ -20,6 +20,8 @@ MIN_SIMILARITY = 0.5
 
 _MIN_SHARED_RUNS = 0.7
 _RUN = 6
+_OWN_PASSAGE = 14
+"""This many runs in a row are about two words. A misread letter spoils six."""
 _HASHES = 128
 _CHUNK = 1024
 
@@ -53,6 +55,17 @@ def say_different_things(one: str, other: str) -> bool:
         return False
     shorter, longer = sorted((_runs(words) for words in (one, other)), key=len)
     return len(shorter & longer) < _MIN_SHARED_RUNS * len(shorter)
+
+
+def have_own_passages(one: str, other: str) -> bool:
+    """Tell whether two pictures each have some words that the other lacks, as two chats in one app do."""
+    letters = [re.sub(r"\d", "", bare_words(words)).encode() for words in (one, other)]  # A clock or a count may move.
+    return _has_own_passage(*letters) and _has_own_passage(*reversed(letters))
+
+
+def _has_own_passage(one: bytes, other: bytes) -> bool:
+    is_own = bytes(one[start : start + _RUN] not in other for start in range(len(one) - _RUN + 1))
+    return b"\1" * _OWN_PASSAGE in is_own
 
 
 @lru_cache(maxsize=1024)

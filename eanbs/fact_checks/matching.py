@@ -46,6 +46,7 @@ class Match:
     differs: str | None
     """A number, a name, a negation or a missing part in which the post conflicts with the claim."""
     title: str
+    summary: str
 
 
 class Matcher:
@@ -139,5 +140,6 @@ class Matcher:
                 differs = differences(text, check) if similarity >= _COMPARED_FROM else ""
                 same_claim = similarity >= self._coefficients.same_claim_from and not differs
                 about = check.rating, check.url, check.claim, check.publisher, check.date
-                matches.append(Match(check.id, round(similarity, 4), same_claim, *about, differs or None, check.title))
+                more = differs or None, check.title, check.summary
+                matches.append(Match(check.id, round(similarity, 4), same_claim, *about, *more))
         return matches

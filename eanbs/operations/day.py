@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from eanbs.config import Nightly, Source
-from eanbs.desk import adding
+from eanbs.desk.adding import addition
 from eanbs.errors import EanbsError
 from eanbs.operations.arrivals import Arrival, receipt
 from eanbs.operations.releases import Release
@@ -48,7 +48,7 @@ class Day(ExitStack):
     def scorer(self, release: Release) -> Scorer:
         """Make a scorer that leaves in the cache what the later steps will want to know of the pictures."""
         scorer = Scorer.of(release.bundle, fake_share=self.settings.fake_share)
-        if self.settings.desk and len(self.posts) <= adding.MAX_POSTS:
+        if self.settings.desk and len(self.posts) <= addition.MAX_POSTS:
             return scorer.sharing("stills")
         return scorer.sharing("words" if self.settings.desk or self.settings.fact_checks else "nothing")
 

@@ -4,12 +4,11 @@ from itertools import compress
 from pathlib import Path
 
 import polars as pl
-from filelock import FileLock
 
-from eanbs.desk import adding
-from eanbs.desk.items import SCORE_COLUMNS
-from eanbs.desk.store import Desk
-from eanbs.desk.tools import Tools
+from eanbs.desk.adding import addition
+from eanbs.desk.adding.items import SCORE_COLUMNS
+from eanbs.desk.adding.tools import Tools
+from eanbs.desk.storage.folder import Desk
 from eanbs.fact_checks.job import match_snapshot
 from eanbs.operations.day import Day
 from eanbs.operations.releases import Release
@@ -31,9 +30,9 @@ def add_day_to_desk(day: Day, release: Release) -> int:
     assert settings.desk
     day.require_scored_as_read()
     scores = pl.read_parquet(day.scores, columns=list(SCORE_COLUMNS))
-    is_added = scores["p_fake"].fill_null(0).rank("ordinal", descending=True) <= adding.MAX_POSTS
+    is_added = scores["p_fake"].fill_null(0).rank("ordinal", descending=True) <= addition.MAX_POSTS
     tools = Tools.of(day.scorer(release), workspace.index if settings.fact_checks else None)
     desk = Desk.make(workspace.root / settings.desk)
-    with FileLock(desk.folder / ".adding.lock"):
-        addition = adding.Addition(tools, release.folder, day.name, settings.budget)
-        return adding.add_rows(desk, list(compress(posts, is_added)), scores.filter(is_added).to_dicts(), addition)
+    with desk.lock("adding"):
+        today = addition.Addition(tools, release.folder, day.name, settings.budget)
+        return addition.add_rows(desk, list(compress(posts, is_added)), scores.filter(is_added).to_dicts(), today)

@@ -90,7 +90,9 @@ class WordReader:
                 continue
             lines = self._lines_of(page) if room > 0 else []
             taken = _first_lines(lines, room)
-            readings += map(self._load().read_line, taken)
+            read = list(map(self._load().read_line, taken))
+            readings += read
+            is_whole &= not any(map(_is_passed_over, taken, read))
             if room <= 0 or len(taken) < len(lines):
                 is_whole = False
                 break
@@ -151,6 +153,11 @@ def _length(line: "Pixels") -> float:
 
 def _legibility(reading: Reading) -> float:
     return len(reading[0]) * reading[1] ** 4
+
+
+def _is_passed_over(line: "Pixels", reading: Reading) -> bool:
+    """Of a long line in an unknown script, the reader makes a few stray marks."""
+    return _length(line) >= 5 and sum(map(str.isalnum, reading[0])) < _length(line) / 2
 
 
 def _first_lines(lines: list["Pixels"], room: float) -> list["Pixels"]:

@@ -19,6 +19,7 @@ UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _HANDLE = rf"(?:[^\W{UNSPACED}]|-)"
 # Without spaces, nothing shows where a name ends. So it must be short, or stand in a chain of reposts.
 _MENTION = re.compile(rf"(?:(?<=//)|(?<=回复))@[\w-]{{1,30}}(?=:)|@(?:[\w-]{{1,4}}(?=[\s:])|{_HANDLE}+)")
+_REPOST = re.compile(r"^\s*RT\b|\b(?i:rt|mt|via)(?=:?\s*[\"“]?@)|转发微博|回复(?=@)")
 _EARLIER_MENTION = re.compile(r"@[\w-]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ufffd\ud800-\udfff]")
 _FULL_LINK = re.compile(r"https?:/[!-~]*|pic\.(?:twitter|x)\.com/[!-~]*", re.IGNORECASE)
@@ -39,7 +40,7 @@ def clean(text: str, cleaning: Cleaning = "light") -> str:
     text = text[:MAX_CHARACTERS]
     # A shortened link is a random string, and the number of links mostly says whether there is an image.
     if cleaning in ("light-1", "paper-1"):
-        text = LINK.sub(" ", _UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", _unescape(text))))
+        text = LINK.sub(" ", _UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", unescape(text))))
     else:
         text = _UNPRINTABLE.sub(" ", repair(text)[:MAX_CHARACTERS])
         bare_link = _EARLIER_LINK_WITHOUT_SCHEME if cleaning.endswith("-2") else _LINK_WITHOUT_SCHEME
@@ -54,7 +55,14 @@ def replace_mentions(text: str, replacement: str, cleaning: Cleaning = "light") 
     return (_MENTION if cleaning in ("light", "paper") else _EARLIER_MENTION).sub(replacement, text)
 
 
-def _unescape(text: str) -> str:
+def blank_packaging(text: str) -> str:
+    """Put spaces in place of a text's links, its mentions and the marks of a repost. All else keeps its place."""
+    for pattern in (_FULL_LINK, _LINK_WITHOUT_SCHEME, _REPOST, _MENTION):
+        text = pattern.sub(lambda match: " " * len(match[0]), text)
+    return text
+
+
+def unescape(text: str) -> str:
     # Only whole entities: html.unescape alone would also rewrite the "&not" in "this&nothing".
     return re.sub(r"&#?\w{1,10};", lambda match: html.unescape(match[0]), text)
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from eanbs.config import Params, Source
-from eanbs.desk.marks_table import settled_posts, take_marks_snapshot
-from eanbs.desk.store import MARKS_TABLE, Desk
+from eanbs.desk.storage.folder import MARKS_TABLE, Desk
+from eanbs.desk.storage.marks_table import settled_posts, take_marks_snapshot
 from eanbs.hashing import digest
 from eanbs.workspace import Workspace
 

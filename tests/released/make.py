@@ -23,10 +23,10 @@ import tempfile
 from pathlib import Path
 
 import torch
+from eanbs.desk.marks_table import write_marks_table
 from PIL import Image, ImageFilter
 from safetensors.torch import load_file, save_file
 
-from eanbs.desk.marks_table import write_marks_table
 from eanbs.preprocessing.picture_words import installed_models
 from eanbs_export import index as indexing
 from tests import desks, screenshots, tiny

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from eanbs.preprocessing.picture_words import installed_models
-from tests import desks
 
 FOLDER = Path(__file__).parent
 FORMATS = ["format1", "format2"]
@@ -26,21 +25,27 @@ def unpack(name, folder):
 
 def describe_desk(board):
     """Each list's posts, with their labels, their marks and their evidence."""
+    lists = {view: board.listed(view) for view in ("todo", "disputed")}
+    every_card = {card for (card,) in board.db.execute("SELECT card FROM claims")}
+    lists["done"] = every_card.difference(*lists.values())
+    query = "SELECT items.*, matches FROM items JOIN claims ON claims.id = claim WHERE card = ?"
     return {
         view: sorted(
-            [
-                [post["id"] for post in item["posts"]],
-                item["label"],
-                [[mark["who"], mark["label"]] for mark in item["marks"]],
-                [match["id"] for match in claim["matches"]],
-                sorted(claim["seen"]),
-            ]
-            for card in desks.cards(board, view)
-            for claim in card["claims"]
-            for item in claim["items"]
+            _describe_item(board, item) for card in cards for item in board.db.execute(query, [card]).fetchall()
         )
-        for view in ("todo", "disputed", "done")
+        for view, cards in lists.items()
     }
+
+
+def _describe_item(board, item):
+    seen = board.db.execute("SELECT seen FROM items WHERE claim = ? AND seen IS NOT NULL", [item["claim"]])
+    return [
+        [id for (id,) in board.db.execute("SELECT id FROM posts WHERE item = ? ORDER BY created_at", [item["id"]])],
+        board.marks.label_of(item["key"]),
+        [[mark.who, mark.label] for mark in board.marks.standing(item["key"])],
+        [match["check"]["id"] for match in json.loads(item["matches"] or "[]")[:3]],
+        sorted({about for (each,) in seen for about in json.loads(each)}),
+    ]
 
 
 def assert_pinned(scores, name, bundle):

@@ -5,6 +5,7 @@ from playwright.sync_api import sync_playwright
 
 from tests.helpers import text_posts, write_table
 from tests.system.commands import eanbs, init, launch_browser
+from tests.system.reviewers import ZONE
 
 
 def pytest_collection_modifyitems(items):
@@ -43,7 +44,7 @@ def workspace(finished, tmp_path):
 def page():
     with sync_playwright() as playwright:
         browser = launch_browser(playwright)
-        yield browser.new_page(viewport={"width": 1500, "height": 950})
+        yield browser.new_page(viewport={"width": 1500, "height": 950}, timezone_id=ZONE)
         browser.close()
 
 

@@ -1,6 +1,8 @@
 """A reviewer at a desk, in Chromium or in Firefox. Playwright cannot drive a stock Firefox, so Selenium does."""
 
+import os
 import shutil
+import time
 from contextlib import contextmanager
 
 from selenium import webdriver
@@ -8,9 +10,11 @@ from selenium.webdriver import ActionChains, Keys
 
 from tests.system.commands import wait_for
 
+ZONE = "America/Los_Angeles"
+
 
 class Reviewer:
-    """A subclass gives `load`, `run`, `type` and `click`."""
+    """A subclass gives `load`, `run`, `type`, `click` and `resize`."""
 
     def arrive(self, address, name=None, token=None):
         self.load(address)
@@ -19,7 +23,7 @@ class Reviewer:
             if answer:
                 self.sees("dialog[open] #prompt", prompt)
                 self.type(f"{answer}\n")  # The field must have the focus, and Enter must confirm it.
-        self.sees("h1", "")
+        self.sees("#card > *, #findingList > *", "")
         return self
 
     def text_of(self, selector):
@@ -51,7 +55,17 @@ class Reviewer:
         with self.moving_on():
             self.click(f"[data-view={view}]")
 
+    def read(self):
+        time.sleep(0.55)  # A key that comes sooner counts as doubled.
+
+    def ticked(self):
+        return self.run("return [...document.querySelectorAll('.tick input')].map((box) => box.checked)")
+
+    def texts(self, selector):
+        return self.run(f"return [...document.querySelectorAll({selector!r})].map((node) => node.textContent)")
+
     def mark(self, key, notice):
+        self.read()
         with self.moving_on():
             self.type(key)
         self.sees("#notice", notice)
@@ -63,6 +77,9 @@ class InChromium(Reviewer):
 
     def run(self, script):
         return self.page.evaluate(f"() => {{ {script} }}")
+
+    def resize(self, width, height):
+        self.page.set_viewport_size({"width": width, "height": height})
 
 
 class InFirefox(Reviewer):
@@ -77,11 +94,15 @@ class InFirefox(Reviewer):
         options.set_preference("network.dns.disabled", True)  # So it reaches nothing but loopback.
         options.set_preference("toolkit.telemetry.enabled", False)
         # With a driver's path, Selenium neither looks for one on the internet nor reports its use.
-        self.driver = webdriver.Firefox(options, webdriver.FirefoxService(driver))
+        self.driver = webdriver.Firefox(options, webdriver.FirefoxService(driver, env=os.environ | {"TZ": ZONE}))
         self.load, self.run = self.driver.get, self.driver.execute_script
 
     def type(self, text):
         ActionChains(self.driver).send_keys(text.replace("\n", Keys.ENTER)).perform()
+
+    def resize(self, width, height):
+        self.driver.set_window_size(width, height)
+        self.driver.set_window_size(width, 2 * height - self.run("return innerHeight"))
 
     def click(self, selector):
         self.driver.find_element("css selector", selector).click()

@@ -6,8 +6,10 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx2
 import s3fs
 
+from tests.image_host import image_host
 from tests.system.commands import BIN, background, free_port, listening, run, wait_for
 
 
@@ -31,6 +33,31 @@ def desk(folder, port=None, programs=BIN, **environment):
         wait_for(lambda: listening(port) or process.poll() is not None, pause=0.1)
         assert process.poll() is None, log.read_text()
         yield f"http://127.0.0.1:{port}", process
+
+
+@contextmanager
+def proxy(address):
+    """Serves `address` under /team/desk. The answer to a path in the server's `loses` is lost."""
+
+    def answer(request, _):
+        path, body = (
+            request.path.removeprefix("/team/desk"),
+            request.rfile.read(int(request.headers["Content-Length"] or 0)),
+        )
+        headers = [(name, value.encode("latin-1")) for name, value in request.headers.items() if name != "Host"]
+        got = client.request(request.command, path, content=body, headers=[*headers, ("Host", b"desk.example")])
+        if path in server.loses:
+            return request.reply(504, b"<h1>Gateway Timeout</h1>")
+        kept = {
+            name: value
+            for name, value in got.headers.items()
+            if name.startswith("content-") and name != "content-length"
+        }
+        return request.reply(got.status_code, got.content, **kept)
+
+    with httpx2.Client(base_url=address, trust_env=False) as client, image_host(answer) as server:
+        server.loses = ()
+        yield server
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import json
 import random
+import shutil
+from contextlib import suppress
 
 import polars as pl
 import pytest
@@ -9,8 +11,10 @@ from playwright.sync_api import expect
 
 from eanbs.config import Params
 from eanbs.demo import invent_text
+from eanbs.hashing import digest
 from tests import desks
-from tests.helpers import picture, text_posts, write_table
+from tests.clips import clip, scenes
+from tests.helpers import picture, text_posts
 from tests.image_host import image_host
 from tests.system import servers
 from tests.system.commands import eanbs, free_port, set_params, wait_for
@@ -18,7 +22,8 @@ from tests.system.reviewers import InChromium, InFirefox
 
 HOSTILE = "</script><img src=x onerror=window.ran=1><script>window.ran=1</script> =1+1 ${x} {{ 7*7 }} &amp;"
 VIRAL = invent_text(random.Random(40), "storm", True)
-TOKEN = "a-secret-of-enough-length"
+TOKEN = "ein-schönes-geheimnis-密码"
+HOAX = "The city will cut the water for 3.5 days from Friday and the tankers will not come"
 
 
 @pytest.fixture
@@ -37,11 +42,16 @@ def ben():
 def add(finished, tmp_path):
     picture(700).save(tmp_path / "viral.png")
 
-    def run(rows, day):
-        table = write_table(tmp_path / f"{day}.csv", [{"image": ""} | row for row in rows])
-        return desks.add(table, tmp_path / "desk", finished / "bundle", day=day)
+    return lambda posts, day="2030-01-01", **more: desks.add_posts(
+        posts, tmp_path / "desk", finished / "bundle", day=day, **more
+    )
 
-    return run
+
+@pytest.fixture(params=["ana", "ben"], ids=["chromium", "firefox"])
+def reviewer(request):
+    (chosen := request.getfixturevalue(request.param)).resize(1400, 800)
+    yield chosen
+    assert chosen.run("return window.errors ?? []") == []
 
 
 def marks_table(folder):
@@ -61,11 +71,14 @@ def test_a_team_over_two_days_and_a_killed_server(add, ana, ben, workspace, tmp_
         assert ana.claim != ben.claim
         ana.sees("#entries", "Ben is on it")
         ana.find("script")
-        assert ana.claim == HOSTILE
+        assert ana.claim == HOSTILE.replace("&amp;", "&")
         ana.mark("f", "Saved: 1 post marked fake")
         ben.sees("#latest", "fake by Ana")
         ben.find("script")
         ben.mark("r", "A colleague disagrees")
+        ben.find("script")
+        ben.sees("#card", "a colleague settles it")
+        ben.mark("r", "Saved")
         ben.find("viral")
         ben.mark("f", "Saved")
         wait_for(lambda: marks_table(folder) == {"viral": "fake"})
@@ -74,10 +87,12 @@ def test_a_team_over_two_days_and_a_killed_server(add, ana, ben, workspace, tmp_
         ana.mark("r", "Saved")
 
     waiting = ana.claim
+    ana.read()
     ana.type("u")
-    ana.sees("#problem", "Your mark was not saved")
+    ana.sees("#problem", "may not be saved")
     assert ana.claim == waiting
     with servers.desk(folder, port, EANBS_TOKEN=TOKEN):
+        ana.sees("#problem", "Your mark was not saved")
         ana.mark("u", "Saved")
         expected[ids[waiting]] = ""
         ana.mark("f", "Saved")
@@ -88,7 +103,7 @@ def test_a_team_over_two_days_and_a_killed_server(add, ana, ben, workspace, tmp_
 
         add(
             [
-                {"id": "copy", "text": f"RT @a: {VIRAL}"},
+                {"id": "copy", "text": f"RT @a: {VIRAL}", "image": "viral.png"},
                 {"id": "photo", "text": "Calm here today", "image": "viral.png"},
             ],
             "2030-01-02",
@@ -96,9 +111,9 @@ def test_a_team_over_two_days_and_a_killed_server(add, ana, ben, workspace, tmp_
         ben.arrive(address)  # It asks for neither the name nor the token again.
         ben.sees("[data-view=confirm]", "1")
         ben.open("confirm")
-        ben.sees("#card", "Checked before: fake by Ben")
+        ben.sees("#card", "fake by Ben")
         ben.mark("c", "1 post confirmed")
-        ben.open("todo")
+        ben.find("Calm here")
         ben.sees("#card", "This picture was marked under other words")
         ben.mark("r", "Saved")
     for reviewer in (ana, ben):
@@ -114,62 +129,179 @@ def test_a_team_over_two_days_and_a_killed_server(add, ana, ben, workspace, tmp_
     assert dict(ledger["id", "reason"].rows()) == {id: None if label else "no_label" for id, label in expected.items()}
 
 
-def test_a_card_cannot_mislabel(add, ana, page, tmp_path):
-    rows = [
-        {"id": f"repeat{n}", "text": f"{VIRAL} http://t.co/{n // 2}", "url": f"https://posts.example/{n}"}
-        for n in range(800)
-    ]
-    rows += [{"id": "debunk", "text": f"NOT TRUE: {VIRAL}"}]
-    rows += [{"id": f"more{n}", "text": f"{VIRAL} and {'so ' * n}on"} for n in range(6)]
-    others = [{"id": row["id"], "text": row["text"]} for row in text_posts(4, seed=6)]
-    add([row | {"image": "viral.png"} for row in rows] + others, "2030-01-01")
-    folder = tmp_path / "desk"
-    with servers.desk(folder) as (address, _):
-        ana.arrive(address, "Ana")
-        ana.find("repeat0")
-        ana.type("m")
-        page.locator(".line", has_text="NOT TRUE").locator(".tick input").uncheck()
-        page.get_by_label("Blur pictures").check()
-        assert "blur" in page.locator(".main img").evaluate("image => getComputedStyle(image).filter")
+def sees_marks(folder, expected):
+    with suppress(AssertionError):
+        wait_for(lambda: marks_table(folder) == expected, 10, 0.05)
+    assert marks_table(folder) == expected
+
+
+def test_one_key_marks_only_what_says_the_same_today_and_tomorrow(add, reviewer, tmp_path):
+    repeats = [(f"repeat{n}", f"{HOAX} http://t.co/{n // 2}") for n in range(800)]
+    others = [("debunk", f"HOAX: {HOAX}"), ("number", HOAX.replace("3.5", "35")), ("question", f"{HOAX}?")]
+    add(repeats + others)
+    with servers.desk(folder := tmp_path / "desk") as (address, _):
+        reviewer.arrive(address, "Ana").find("repeat0")
+        assert reviewer.ticked() == [True, False, False, False]
+        assert sorted(reviewer.texts(".differs")) == ["35", "?", "HOAX"]
+        reviewer.type("a1")
+        reviewer.arrive(reviewer.run("return location.href"))
+        assert reviewer.ticked() == [False, True, True, True]
+        reviewer.type("1234")
+        reviewer.mark("f", "Saved: 800 posts marked fake. This card is not finished.")
+        sees_marks(folder, expected := {id: "fake" for id, _ in repeats})
+        reviewer.type("a")
+        reviewer.mark("u", "Saved: 3 posts")
+
+        add([("copy", f"RT @a: {HOAX}"), ("denial", HOAX.replace("will cut", "will not cut"))], "2030-01-02")
+        reviewer.sees("[data-view=confirm]", "1")
+        reviewer.open("confirm")
+        assert reviewer.ticked()[:3] == [False, True, False]
+        reviewer.mark("c", "1 post confirmed")
+        reviewer.read()
+        reviewer.type("c")
+        reviewer.sees("#notice", "Nothing was marked")
+        reviewer.find("repeat7")
+        reviewer.mark("r", "Saved: 801 posts marked real")
+        sees_marks(folder, dict.fromkeys([*expected, "copy"], "real") | {id: "" for id, _ in others})
+
+
+def test_no_mark_falls_on_a_card_that_was_not_read(add, reviewer, tmp_path):
+    picture(700).save(tmp_path / "again.jpg")
+    add([("first", HOAX, "viral.png"), ("second", HOAX, "again.jpg"), *((a["id"], a["text"]) for a in text_posts(4))])
+    with servers.desk(folder := tmp_path / "desk") as (address, _):
+        reviewer.arrive(address, "Ana").find("first")
+        assert reviewer.ticked() == [True, True]
+        top = reviewer.run("return document.querySelector('.others .content').getBoundingClientRect().top")
+        reviewer.resize(1400, int(top + 20 + reviewer.run("return document.querySelector('footer').offsetHeight")))
+        reviewer.arrive(reviewer.run("return location.href"))
+        reviewer.mark("f", "Saved: 1 post marked fake. This card is not finished.")
+        reviewer.resize(1400, 800)
+        reviewer.mark("f", "Saved: 1 post")
+
+        reviewer.open("todo")
+        reviewer.read()
+        with reviewer.moving_on():
+            reviewer.click("#real")
+        reviewer.read()
+        reviewer.type(" \n")
+        reviewer.run("""const key = {key: 'u', bubbles: true};
+            const press = () => document.body.dispatchEvent(new KeyboardEvent('keydown', key));
+            new MutationObserver(press).observe(document.querySelector('#card'), {childList: true});
+            setTimeout(press, 200); press();""")
+        reviewer.sees("#notice", "too soon")
+        reviewer.read()
+        assert sorted(marks_table(folder).values()) == ["", "fake", "fake", "real"]
+
+
+def test_a_lost_answer_behind_a_proxy_is_found_and_undo_takes_that_very_mark(add, reviewer, tmp_path):
+    add([(a["id"], a["text"]) for a in text_posts(5)])
+    with servers.desk(folder := tmp_path / "desk", EANBS_TOKEN=TOKEN) as (address, _), servers.proxy(address) as proxy:
+        reviewer.arrive(f"{proxy.url}/team/desk/", "Ana", TOKEN)
+        reviewer.mark("r", "Saved")
+        first, waiting = wait_for(lambda: marks_table(folder)), reviewer.claim
+        proxy.loses = ("/api/marks", "/api/look")
+        reviewer.read()
+        reviewer.type("f")
+        reviewer.sees("#problem", "may not be saved")
+        proxy.loses = ()
+        reviewer.sees("#notice", "Saved: 1 post marked fake")
+        reviewer.sees("[data-view=todo]", "3")
+        reviewer.mark("z", "Undone")
+        assert (reviewer.claim, reviewer.text_of("#problem")) == (waiting, "")
+        sees_marks(folder, first)
+
+        shutil.move(folder, tmp_path / "moved")
+        reviewer.read()
+        reviewer.type("f")
+        reviewer.sees("#problem", "Your mark was not saved. The desk's files were moved")
+        assert not folder.exists()
+
+
+def test_a_card_shows_each_post_as_its_readers_saw_it(add, reviewer, tmp_path):
+    (tmp_path / "clip.webm").write_bytes(clip(scenes(1, 2, 3, 4), "webm", "libvpx"))
+    arabic = "RT @town_news: السفر ممنوع بسبب Covid-19 في جميع المحافظات!"
+    add(
+        [
+            ("video", "Clip", "clip.webm"),
+            ("arabic", arabic, "gone.jpg", "2030-03-05"),
+            ("lost", "Fish &amp; chips", "viral.png"),
+        ]
+    )
+    (tmp_path / "desk/images" / digest((tmp_path / "viral.png").read_bytes())).unlink()
+    with servers.desk(tmp_path / "desk") as (address, _):
+        reviewer.arrive(address, "Ana").find("arabic")
+        assert reviewer.run("return getComputedStyle(document.querySelector('.first .text')).direction") == "rtl"
+        reviewer.sees(".first", "Its picture is missing")
+        reviewer.sees(".first .sources", "Mar 5, 2030 ·")
+        reviewer.find("chips")
+        assert (reviewer.claim, reviewer.texts("#card .hit")) == ("Fish & chips", ["chips"])
+        reviewer.sees(".pictures", "The picture is missing")
+        reviewer.find("Clip")
+        assert reviewer.texts("#card .picture") == ["▶ Video"]
+        reviewer.click("#blur")
+        assert "blur" in reviewer.run("return getComputedStyle(document.querySelector('.main img')).filter")
         for _ in range(2):
-            page.locator(".main").click()
-        expect(page.locator("#viewer img")).to_be_visible()
-        page.keyboard.press("f")  # It does nothing behind the large picture.
-        page.keyboard.press("Escape")
-        ana.type("a")
-        ana.mark("f", "Saved: 806 posts marked fake. This card is not finished.")
-        assert ana.claim.startswith("NOT TRUE")
-        ana.mark("r", "Saved: 1 post")
+            reviewer.click(".main")
+        wait_for(lambda: reviewer.run("return document.querySelector('video')?.currentTime > 0"), 30, 0.1)
+        reviewer.type("fp")  # A mark does nothing behind the player.
 
-        ana.open("todo")
-        page.locator("#real").dblclick(delay=150)
-        ana.sees("[data-view=todo]", "3")
-        for _ in range(5):
-            page.keyboard.down("f")
-            page.wait_for_timeout(150)
-        page.keyboard.up("f")
-        ana.sees("[data-view=todo]", "2")
-        wait_for(lambda: len(marks_table(folder)) >= 809)
-        assert sorted(marks_table(folder).values()) == ["fake"] * 807 + ["real"] * 2
+        reviewer.resize(740, 340)
+        assert reviewer.run("return document.querySelector('footer').offsetHeight") < 70
+        assert reviewer.run("return document.documentElement.scrollWidth <= innerWidth")
+    assert marks_table(tmp_path / "desk") == {}
 
 
-def test_a_phone_marks_only_what_it_has_shown_and_another_site_gets_nothing(add, ana, page, tmp_path):
-    rows = [{"id": f"copy{n}", "text": f"{VIRAL} {'very ' * n}odd {'x' * 60}", "image": "viral.png"} for n in range(5)]
-    add([*rows, {"id": "other", "text": "سمكة قرش في الشارع بعد الفيضان!", "image": "viral.png"}], "2030-01-01")
-    folder = tmp_path / "desk"
-    with servers.desk(folder) as (address, _), image_host(lambda request, _: request.reply(200, b"<p>Hello")) as site:
-        page.set_viewport_size({"width": 360, "height": 640})
-        ana.arrive(address, "Ana")
+def test_a_finding_leaves_the_desk_and_meets_tomorrows_paraphrase(add, ana, page, index, tmp_path):
+    add([("hoax", HOAX), ("calm", "A calm day at the harbour")])
+    page.set_viewport_size({"width": 360, "height": 640})
+    with servers.desk(tmp_path / "desk") as (address, _):
+        ana.arrive(address, "Ana").find("tankers")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        first_claim = page.locator(".claims section").first.locator(".tick input").count()
-        assert page.locator(".tick input:checked").count() == first_claim < 6
-        page.locator(".line.first").scroll_into_view_if_needed()
-        ana.mark("f", "This card is not finished")
-        assert 1 <= len(wait_for(lambda: marks_table(folder))) < 5
+        ana.type("nThe utility denies it: https://water.example/news.\n")
+        ana.mark("f", "Saved")
+        ana.find("harbour")
+        ana.mark("r", "Saved")
+        ana.click("[data-view=findings]")
+        ana.sees("#found", "2 findings")
+        page.select_option("[name=label]", "fake")
+        page.fill("[name=day]", page.evaluate("new Date().toLocaleDateString('sv')"))
+        ana.arrive(page.url).sees("#found", "1 finding")
+        expect(page.locator("#findingList .note a")).to_have_attribute("href", "https://water.example/news")
+        for format in ("csv", "json"):
+            with page.expect_download() as download:
+                ana.click(f"#{format}")
+            download.value.save_as(tmp_path / f"findings.{format}")
+        (row,) = pl.read_csv(tmp_path / "findings.csv").to_dicts()
+        assert ana.arrive(row["card"]).claim == row["claim"] == HOAX
 
-        page.goto(site.url)
-        attempt = """([url, options]) =>
-            fetch(url, { method: "POST", body: '{"who": "x", "deal": true}', ...options })
-            .then((answer) => answer.text(), () => "refused")"""
-        for options in ({}, {"headers": {"X-Desk": "1"}}, {"mode": "no-cors"}):
-            assert page.evaluate(attempt, [f"{address}/api/look", options]) in ("refused", "")
+        eanbs("index", tmp_path / "findings.json", "--out", shutil.copytree(index, tmp_path / "index"))
+        add(
+            [("again", "No water for three days, the city cuts it on Friday, and no tankers")],
+            "2030-01-02",
+            index=tmp_path / "index",
+        )
+        ana.find("again")
+        ana.sees(".evidence", "The utility denies it")
+        ana.sees(".evidence h3", " match, ")
+
+
+def test_another_site_can_neither_mark_nor_read(add, reviewer, tmp_path):
+    board = add([("post", HOAX)])
+    marking = json.dumps({"who": "x", "step": "1", "label": "fake", "posts": [desks.key_of(board, "post")]})
+    own_way = {"headers": {"X-Desk": "1", "Content-Type": "application/json"}}
+
+    def tries(address, options):
+        sent = json.dumps({"method": "POST", "body": marking, **options})
+        answer = f"fetch('{address}/api/marks', {sent}).then((a) => a.type, () => 'refused')"
+        reviewer.run(f"window.got = null; {answer}.then((a) => got = a)")
+        return wait_for(lambda: reviewer.run("return got"), 30, 0.05)
+
+    with (
+        servers.desk(tmp_path / "desk") as (address, _),
+        image_host(lambda ask, _: ask.reply(200, b"<p>Hi", Content_Type="text/html")) as site,
+    ):
+        reviewer.load(site.url)
+        assert [tries(address, each) for each in ({}, own_way, own_way | {"mode": "no-cors"})] == ["refused"] * 3
+        assert desks.labels(board) == {}
+        reviewer.arrive(address, "Ana")
+        assert (tries(address, own_way), desks.labels(board)) == ("basic", {"post": "fake"})

@@ -103,7 +103,7 @@ def test_a_plain_install_with_no_lock_scores_serves_reviews_and_matches(
     assert '".[media]"' in run(plain / "eanbs", "score", tmp_path / "fetched", *job[1:], tmp_path / "heic.csv")
 
     run(plain / "eanbs", "review", *job, tmp_path / "desk", "--seen", finished)
-    assert all_cards(tmp_path / "desk")[0]["claims"][0]["seen"]
+    assert all_cards(tmp_path / "desk")[0]["lines"][0]["sightings"]
     with servers.desk(tmp_path / "desk", programs=plain) as (address, _):
         assert "desk.js" in httpx2.get(address).text
 

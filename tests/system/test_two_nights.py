@@ -89,7 +89,7 @@ def test_two_nights(work, deployment, tmp_path, page):
     assert checks(one) == {"input": True, "images": True, "drift": True}
     assert finished("score_day", 1, one).is_success
     assert len(pl.read_parquet(work / "scores/matches" / f"{one}.parquet")) == 60
-    assert any(claim["matches"] for card in all_cards(work / "desk") for claim in card["claims"])
+    assert any(line["checks"] for card in all_cards(work / "desk") for line in card["lines"])
 
     deliver(tmp_path / "labels", "second.csv", 160, seed=1, new_kind=1)
     assert finished("retrain", 2).is_success

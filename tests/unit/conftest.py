@@ -6,8 +6,11 @@ import pytest
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 from eanbs import Detector
+from eanbs.desk.adding import addition
 from eanbs.workspace import Workspace
-from tests.helpers import build, change
+from tests import desks
+from tests.edits import EDITS
+from tests.helpers import build, change, picture
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +31,13 @@ def scratch(trained, tmp_path_factory):
 @pytest.fixture(scope="session")
 def detector(trained):
     return Detector.load(trained.bundle, "cpu", "fp32", fake_share=0.5)
+
+
+@pytest.fixture
+def add(trained, tmp_path, monkeypatch):
+    """Adds posts to a desk, and returns its board. They may name a.png, its mirror.png, and b.png."""
+    monkeypatch.setattr(addition, "EXPLAINED", 1)
+    picture(1).save(tmp_path / "a.png")
+    EDITS["mirrored"](picture(1)).save(tmp_path / "mirror.png")
+    picture(2).save(tmp_path / "b.png")
+    return lambda *posts, **options: desks.add_posts(posts, tmp_path / "desk", trained.bundle, **options)

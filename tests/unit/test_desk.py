@@ -13,39 +13,18 @@ from eanbs import Detector, EanbsError
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.demo import invent_text
-from eanbs.desk import adding, claims, learning
-from eanbs.desk.app import create_app
-from eanbs.desk.marks_table import settled_posts
-from eanbs.desk.search import find_claims
-from eanbs.desk.store import Desk
+from eanbs.desk import learning
+from eanbs.desk.adding import addition, claims
+from eanbs.desk.storage.folder import Desk
+from eanbs.desk.storage.marks import Step
+from eanbs.desk.work.app import create_app
 from tests import desks, screenshots
-from tests.desks import card_of, cards, ids_of, items_of, mark
+from tests.desks import card_of, cards, ids_of, key_of, labels, line_of, mark, ticked, words
 from tests.edits import EDITS
-from tests.helpers import picture, text_posts, write_table
+from tests.helpers import text_posts
 from tests.released.stored import unpack
 
 ONE, TWO, THREE = (invent_text(random.Random(seed), "flood", seed == 0) for seed in range(3))
-
-
-@pytest.fixture
-def add(trained, tmp_path, monkeypatch):
-    """Adds posts, each as its id, its text and optionally its image, and returns the desk's board."""
-    monkeypatch.setattr(adding, "EXPLAINED", 1)
-    picture(1).save(tmp_path / "a.png")
-    EDITS["mirrored"](picture(1)).save(tmp_path / "mirror.png")
-    picture(2).save(tmp_path / "b.png")
-
-    def run(*posts, **options):
-        rows = [
-            each if isinstance(each, dict) else dict(zip(("id", "text", "image"), each, strict=False)) for each in posts
-        ]
-        return desks.add(write_table(tmp_path / "posts.csv", rows), tmp_path / "desk", trained.bundle, **options)
-
-    return run
-
-
-def table(board):
-    return {row["id"]: row["label"] for row in map(json.loads, settled_posts(board.desk).splitlines())}
 
 
 def test_a_card_holds_a_claims_copies_and_keeps_other_words_on_its_picture_apart(add):
@@ -57,21 +36,15 @@ def test_a_card_holds_a_claims_copies_and_keeps_other_words_on_its_picture_apart
         [["lead", "link", "repeat", "retweet"], ["recaptioned"]],
         [["other"]],
     ]
-    assert {item["text"]: item["count"] for item in items_of(card_of(board, "lead"))}.items() >= {
-        ONE: 2,
-        f"{ONE} http://t.co/x": 1,
-    }.items()
+    assert ticked(card_of(board, "lead")) == ["lead", "link", "repeat"]
     mark(board, "Ana", "fake", "lead", "link")
-    assert (card_of(board, "lead")["state"], table(board)) == (
-        "open",
-        dict.fromkeys(["lead", "repeat", "link"], "fake"),
-    )
+    assert (len(cards(board)), labels(board)) == (2, dict.fromkeys(["lead", "repeat", "link"], "fake"))
     mark(board, "Ana", "real", "retweet", "recaptioned")
     assert [ids_of(card) for card in cards(board)] == [[["other"]]]
 
 
 def test_every_post_with_content_is_on_one_card_however_often_it_is_added(trained, posts, tmp_path, monkeypatch):
-    monkeypatch.setattr(adding, "EXPLAINED", 0)
+    monkeypatch.setattr(addition, "EXPLAINED", 0)
     source = shutil.copytree(posts.parent, tmp_path / "data") / posts.name
     with source.open("a") as file:
         print("blank,,,,,", file=file)
@@ -85,16 +58,14 @@ def test_every_post_with_content_is_on_one_card_however_often_it_is_added(traine
 
 def test_a_checked_claim_does_not_come_back_but_its_picture_under_new_words_does(add):
     mark(add(("old", ONE, "a.png"), ("waiting", THREE), day="2030-01-01"), "Ana", "fake", "old")
-    board = add(
-        ("same", ONE, "a.png"), ("copy", f"RT {ONE}!!", "b.png"), ("photo", TWO, "mirror.png"), day="2030-01-02"
-    )
+    board = add(("same", ONE, "a.png"), ("copy", f"RT {ONE}!!"), ("photo", TWO, "mirror.png"), day="2030-01-02")
     assert [ids_of(card) for card in cards(board)] == [[["photo"]], [["waiting"]]]
-    assert card_of(board, "photo")["claims"][0]["same_picture"][0]["text"] == ONE
+    assert words(line_of(board, "photo")["marked_pictures"][0]["text"]) == ONE
     (card,) = cards(board, "confirm")
-    assert [item["checked_as"]["label"] for item in items_of(card) if item["checked_as"]] == ["fake"]
-    assert table(board) == {"old": "fake", "same": "fake"}
+    assert card["confirms"] == "fake"
+    assert labels(board) == {"old": "fake", "same": "fake"}
     mark(board, "Ana", None, "old")
-    assert (len(cards(board)), cards(board, "confirm"), table(board)) == (3, [], {})
+    assert (len(cards(board)), cards(board, "confirm"), labels(board)) == (3, [], {})
 
 
 def test_a_disagreement_stays_out_of_training_until_it_is_settled(add):
@@ -103,16 +74,17 @@ def test_a_disagreement_stays_out_of_training_until_it_is_settled(add):
         ("Ana", "fake", False, "fake"),
         ("Ben", "unsure", False, "fake"),
         ("Ben", "real", False, None),
+        ("Ben", "real", True, None),
         ("Cy", "real", False, None),
         ("Cy", "fake", True, "fake"),
         ("Cy", None, False, None),
         ("Ana", None, False, "real"),
     ]
     for who, label, settles, expected in steps:
-        for _ in range(2):
-            mark(board, who, label, "post", settles=settles)
-        assert (table(board).get("post"), len(cards(board, "disputed"))) == (expected, expected is None)
-    history = items_of(card_of(board, "post"))[0]["history"]
+        step = mark(board, who, label, "post", settles=settles)
+        board.marks.store(step, [key_of(board, "post")], label)  # It is sent again, as after a lost answer.
+        assert (labels(board).get("post"), len(cards(board, "disputed"))) == (expected, expected is None)
+    history = line_of(board, "post")["history"]
     assert [(each["who"], each["label"]) for each in reversed(history)] == [step[:2] for step in steps]
 
 
@@ -120,12 +92,13 @@ def test_colleagues_get_different_cards_within_the_budget_and_reach_counts(add):
     rows = [row | {"shares": "9M" if number == 4 else "0"} for number, row in enumerate(text_posts(6))]
     board = add(*({key: value for key, value in row.items() if key != "label"} for row in rows), budget=3)
     plain = board.db.execute("SELECT id, prior FROM claims").fetchall()
-    weights = {id: prior * (4 if id == board.search("p4")[0] else 1) for id, prior in plain}
+    weights = {id: prior * (4 if id == desks.search(board, "p4")[0] else 1) for id, prior in plain}
     todo = board.lists()["todo"]
     assert todo == sorted(weights, key=weights.get, reverse=True)[:3]
     assert [board.deal(name, name, todo) for name in "abcda"] == [*todo, None, todo[0]]
-    board.mark("a", {items_of(cards(board)[0])[0]["key"]: "fake"})
-    assert [len(board.lists()[view]) for view in ("todo", "done", "beyond")] == [2, 1, 3]
+    mark(board, "a", "fake", *ticked(cards(board)[0]))
+    assert [len(board.listed(view)) for view in ("todo", "beyond")] == [2, 3]
+    assert len(add(("late", ONE)).listed("todo")) == 2
 
 
 @pytest.mark.parametrize(
@@ -137,7 +110,7 @@ def test_colleagues_get_different_cards_within_the_budget_and_reach_counts(add):
 )  # fmt: skip
 def test_search(add, query, found):
     board = add(("a", "Le café est fermé, l'été à Łódź: Tom &amp; Jerry"), ("b", "突发：地震后大桥已经封闭"))
-    assert [ids_of(desks.describe_card(board, card, "")) for card in board.search(query)] == [[[id]] for id in found]
+    assert [ids_of(desks.card(board, card=card)) for card in desks.search(board, query)] == [[[id]] for id in found]
 
 
 def test_marks_that_predict_move_their_like_and_those_that_do_not_count_for_little():
@@ -155,11 +128,11 @@ def test_the_desk_ranks_again_after_marks_and_leaves_the_score(add):
     topics = {"ferry": "the ferry timetable for", "cheese": "Gruyère cheese prices in"}
     posts = [(f"{name}{n}", f"{words} {rng.getrandbits(90):x}") for name, words in topics.items() for n in range(14)]
     board = add(*posts)
-    before = card_of(board, "cheese13")["claims"][0]["reasons"][0]
+    before = card_of(board, "cheese13")["reasons"][0]
     mark(board, "Ana", "fake", *(f"cheese{n}" for n in range(10)))
     mark(board, "Ana", "real", *(f"ferry{n}" for n in range(10)))
     assert [ids_of(card)[0][0][:3] for card in cards(board)] == ["che"] * 4 + ["fer"] * 4
-    reasons = card_of(board, "cheese13")["claims"][0]["reasons"]
+    reasons = card_of(board, "cheese13")["reasons"]
     assert reasons[0] == before
     assert any("moved up" in reason for reason in reasons)
 
@@ -173,12 +146,13 @@ def test_an_old_photo_and_old_words_are_traced_to_labelled_posts(add, trained, t
         ("new", "Unheard of", "b.png"),
     ]
     board = add(*posts, labelled=trained.root)
-    seen = {id: card_of(board, id)["claims"][0]["seen"] for id, *_ in posts}
-    assert {id: {kind: each["posts"][0]["id"] for kind, each in found.items()} for id, found in seen.items()} == {
+    seen = {id: line_of(board, id)["sightings"] for id, *_ in posts}
+    assert {id: {each["about"]: each["posts"][0]["id"] for each in found} for id, found in seen.items()} == {
         "photo": {"picture": old[0]["id"]},
         "words": {"text": old[1]["id"]},
         "new": {},
     }
+    assert [id for id, *_ in posts if "new caption" in card_of(board, id)["heading"]] == ["photo"]
     assert not any(old[0]["text"].encode() in path.read_bytes() for path in trained.bundle.iterdir())
 
 
@@ -191,7 +165,7 @@ def test_a_failed_addition_leaves_the_desk_as_it_was(add, monkeypatch):
     assert desks.all_cards(board.desk.folder) == before
     (board.desk.folder / "pictures.faiss").write_bytes(b"damaged")
     mark(board, "Ana", "fake", "old")
-    assert card_of(add(("new", TWO, "mirror.png")), "new")["claims"][0]["same_picture"]
+    assert line_of(add(("new", TWO, "mirror.png")), "new")["marked_pictures"]
 
 
 def test_the_saved_search_may_lack_the_last_pictures(add, monkeypatch):
@@ -199,7 +173,7 @@ def test_the_saved_search_may_lack_the_last_pictures(add, monkeypatch):
     saved = (path := add(("first", ONE, "b.png")).desk.folder / "pictures.faiss").read_bytes()
     monkeypatch.setattr("eanbs.copies.index._UNSAVED", 10)
     mark(add(("old", ONE, "a.png")), "Ana", "fake", "old")
-    assert card_of(add(("new", TWO, "mirror.png")), "new")["claims"][0]["same_picture"]
+    assert line_of(add(("new", TWO, "mirror.png")), "new")["marked_pictures"]
     assert path.read_bytes() == saved
 
 
@@ -218,23 +192,23 @@ def test_a_folder_of_other_files_and_too_many_posts_are_refused(add, tmp_path, m
     with pytest.raises(EanbsError, match="Name a new folder"):
         add(("a", ONE))
     assert [path.name for path in (tmp_path / "desk").iterdir()] == ["notes.txt"]
-    monkeypatch.setattr(adding, "MAX_POSTS", 1)
+    monkeypatch.setattr(addition, "MAX_POSTS", 1)
     with pytest.raises(EanbsError, match="At most 1 posts"):
         add(("a", ONE), ("b", TWO))
 
 
 def test_a_released_queues_marks_are_brought_in_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(adding, "EXPLAINED", 0)
+    monkeypatch.setattr(addition, "EXPLAINED", 0)
     folder = unpack("format1", tmp_path)
     download, bundle = folder / "queue/marks.jsonl", folder / "work/releases/current"
     with pytest.raises(EanbsError, match="queue of an earlier release"):
         desks.add(download, folder / "queue", bundle)
     expected = {row["id"]: row["label"] for row in map(json.loads, download.read_text().splitlines())}
     board = desks.add(download, tmp_path / "desk", bundle)
-    assert table(board) == expected
+    assert labels(board) == expected
     first = next(iter(expected))
-    mark(board, items_of(card_of(board, first))[0]["marks"][0]["who"], None, first)
-    assert first not in table(desks.add(download, tmp_path / "desk", bundle))
+    mark(board, line_of(board, first)["marks"][0]["who"], None, first)
+    assert first not in labels(desks.add(download, tmp_path / "desk", bundle))
     download.write_text(download.read_text().replace('"fake"', '"real"'))  # A colleague's download has the same name.
     assert cards(desks.add(download, tmp_path / "desk", bundle), "disputed")
 
@@ -243,59 +217,77 @@ def test_only_the_desks_own_page_with_the_token_gets_anything(add):
     board = add({"id": "a", "text": ONE, "image": "a.png", "url": "javascript:alert(1)"})
     client, body = TestClient(create_app(board, "s" * 16)), {"who": "Ana", "deal": True}
     own = {"X-Desk": "1", "Authorization": f"Bearer {'s' * 16}"}
-    (item,) = items_of(client.post("/api/look", json=body, headers=own).json()["card"])
-    assert item["posts"][0]["url"] is None
-    marking, image = body | {"labels": {item["key"]: "fake"}}, f"/api/pictures/{item['stills'][0]}"
+    (line,) = client.post("/api/look", json=body, headers=own).json()["card"]["lines"]
+    assert line["variants"][0]["posts"][0]["url"] is None
+    marking, file = body | {"step": "1", "posts": [key_of(board, "a")], "label": "fake"}, line["media"][0]["file"]
+    image, routes = f"/api/pictures/{file}", ("look", "marks", "undo", "findings", "findings.csv")
     for left_out, status in (("X-Desk", 403), ("Authorization", 401)):
         headers = {name: value for name, value in own.items() if name != left_out}
         answers = [
             client.get(image, headers=headers),
-            *(client.post(f"/api/{route}", json=marking, headers=headers) for route in ("look", "marks")),
+            client.get(f"/api/videos/{file}", headers=headers),
+            *(client.post(f"/api/{route}", json=marking, headers=headers) for route in routes),
         ]
-        assert [answer.status_code for answer in answers] == [status] * 3
-    assert (client.get(image, headers=own).status_code, table(board)) == (200, {})
+        assert [answer.status_code for answer in answers] == [status] * 7
+    assert (client.get(image, headers=own).status_code, labels(board)) == (200, {})
 
 
 def test_a_mark_that_cannot_be_stored_is_an_error_and_does_not_show(add):
     board = add(("a", ONE))
-    marking = {"who": "Ana", "labels": {items_of(card_of(board, "a"))[0]["key"]: "fake"}}
-    board.marks._db.execute("PRAGMA query_only = ON")
+    marking = {"who": "Ana", "step": "1", "posts": [key_of(board, "a")], "label": "fake"}
+    board.db.execute("PRAGMA query_only = ON")
     assert (
         TestClient(create_app(board, None)).post("/api/marks", json=marking, headers={"X-Desk": "1"}).status_code == 503
     )
-    assert card_of(board, "a")["state"] == "open"
+    assert line_of(board, "a")["state"] == "open"
     with sqlite3.connect(board.desk.folder / "marks.sqlite") as db:
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(EanbsError, match="Upgrade"):
-        Desk(board.desk.folder).marks()
+        Desk(board.desk.folder).connect()
 
 
-def test_a_settlement_can_be_undone(add):
+def test_undoing_restores_a_disagreement_and_a_settlement(add):
     board = add(("post", ONE))
     for who, label in (("Ana", "fake"), ("Ben", "real")):
         mark(board, who, label, "post")
-    mark(board, "Ana", "fake", "post", settles=True)
-    board.mark("Ana", {items_of(card_of(board, "post"))[0]["key"]: "fake"}, undoes=True)
-    assert card_of(board, "post")["state"] == "disputed"
+    settling = mark(board, "Ana", "fake", "post", settles=True)
+    mark(board, "Ana", "fake", "post", note="A note keeps it settled.")
+    for who, label in (("Ana", "unsure"), ("Cy", "real")):
+        step = mark(board, who, label, "post")
+        assert labels(board) != {"post": "fake"}
+        board.marks.undo(Step("Ben"), step.id)
+        assert labels(board) != {"post": "fake"}
+        board.marks.undo(Step(who), step.id)
+        assert labels(board) == {"post": "fake"}
+    board.marks.undo(Step("Ana"), line_of(board, "post")["own"]["step"])
+    board.marks.undo(Step("Ana"), settling.id)
+    assert line_of(board, "post")["state"] == "disputed"
+
+
+def test_one_name_in_two_spellings_is_one_reviewer(add):
+    board = add(("post", ONE))
+    mark(board, "Zoë  Tom", "fake", "post")
+    mark(board, "zoe\u0308 tom", "real", "post")
+    assert labels(board) == {"post": "real"}
 
 
 def test_a_screenshot_under_a_denial_is_another_claim_and_a_search_puts_it_first(add, tmp_path):
     screenshots.tweet(ONE).save(tmp_path / "shot.png")
     board = add(("hoax", "Read this", "shot.png"), ("denial", "Never said", "shot.png"))
-    (card,) = board.lists()["todo"]
+    assert len(board.listed("todo")) == 1
     for id in ("hoax", "denial"):
-        assert ids_of(desks.describe_card(board, card, "", find_claims(board.db, id)))[0] == [id]
+        assert ids_of(desks.card(board, query=id, deal=True))[0] == [id]
 
 
-def test_repeats_make_an_open_claim_todays_work_and_bring_their_other_pictures(add):
+def test_repeats_make_an_open_claim_todays_work(add):
     add(("one", ONE, "a.png"), ("two", TWO), day="2030-01-01")
-    board = add(("again", ONE, "a.png|b.png"), ("two", TWO), day="2030-01-02")
+    board = add(("again", ONE, "a.png"), ("two", TWO), day="2030-01-02")
     assert sorted(row[0] for row in board.db.execute("SELECT day FROM claims")) == ["2030-01-01", "2030-01-02"]
-    assert len(items_of(cards(board)[0])[0]["stills"]) == 2
+    assert ids_of(cards(board)[0]) == [["again", "one"]]
 
 
 def test_a_claim_that_is_marked_while_its_copies_arrive_is_not_open_again(add, monkeypatch):
     board = add(("old", ONE))
-    monkeypatch.setattr(Detector, "explain", lambda *_: mark(board, "Ana", "fake", "old") or [])
+    monkeypatch.setattr(Detector, "explain", lambda *_: mark(board, "Ana", "fake", "old") and [])
     board = add(("copy", f"RT {ONE}!"), ("other", TWO))
     assert (len(cards(board)), len(cards(board, "confirm"))) == (1, 1)

@@ -8,7 +8,7 @@ from fastapi.testclient import TestClient
 
 from eanbs import EanbsError, Matcher
 from eanbs.config import Source
-from eanbs.desk.fact_checks import catch_up
+from eanbs.desk.adding.fact_checks import catch_up
 from eanbs.encoders.encoder import Encoder
 from eanbs.fact_checks import store
 from eanbs.fact_checks.conflicts import differences
@@ -182,14 +182,14 @@ def test_matching_checks_int8_at_load_and_an_index_has_no_graph_that_it_never_lo
 
 
 def test_a_desk_works_with_an_index_alone_and_a_match_changes_no_verdict(index, feed, trained, tmp_path):
-    alone = desks.card_of(desks.add(feed, tmp_path / "alone", index=index), "shown")["claims"][0]
-    assert (alone["heading"], alone["matches"][0]["claim"]) == ("Not scored", CLAIMS["bleach"])
+    alone = desks.card_of(desks.add(feed, tmp_path / "alone", index=index), "shown")
+    assert (alone["heading"], desks.words(alone["lines"][0]["checks"][0]["claim"])) == ("Not scored", CLAIMS["bleach"])
     with_index, without = (
-        desks.card_of(desks.add(feed, tmp_path / name, trained.bundle, given), "typed")["claims"][0]
+        desks.card_of(desks.add(feed, tmp_path / name, trained.bundle, given), "typed")
         for name, given in (("both", index), ("bundle", None))
     )
-    assert with_index["matches"][0]["same_claim"]
-    assert with_index | {"matches": []} == without
+    assert with_index["lines"][0]["checks"][0]["same_claim"]
+    assert with_index | {"lines": []} == without | {"lines": []}
 
 
 def test_a_folder_gives_its_pages_and_names_what_it_does_not_read(tmp_path, caplog):
@@ -317,7 +317,7 @@ def test_python_and_the_server_give_the_rows_of_the_command(index, feed, tmp_pat
 
 def test_a_new_fact_check_reaches_the_cards_and_another_index_wipes_none(index, built, feed, tmp_path):
     def ids(board, post):
-        return [match["id"] for match in desks.card_of(board, post)["claims"][0]["matches"]]
+        return [match["id"] for match in desks.line_of(board, post)["checks"]]
 
     board = desks.add(feed, tmp_path / "desk", index=index)
     late = [{"id": "late", "claim": "A shark was swimming on the flooded motorway in Marlow"}]
@@ -335,4 +335,4 @@ def test_the_desks_search_folds_arabic(index, tmp_path):
     board = desks.add(
         write_table(tmp_path / "a.csv", [{"text": text} for text in texts]), tmp_path / "desk", index=index
     )
-    assert [len(board.search(query)) for query in ("حوثي", "الحوثي", "2030")] == [4, 4, 1]
+    assert [len(desks.search(board, query)) for query in ("حوثي", "الحوثي", "2030")] == [4, 4, 1]

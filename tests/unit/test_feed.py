@@ -205,7 +205,7 @@ def test_evaluate_leaves_out_what_a_workspace_or_a_release_learnt(scratch, posts
 
     table = write_table(tmp_path / "new.csv", [{"id": "again", "text": pl.read_csv(posts)["text"][0]}])
     board = desks.add(table, tmp_path / "desk", scratch.bundle, labelled=Releases(scratch).link)
-    assert desks.card_of(board, "again")["claims"][0]["seen"]["text"]
+    assert [each["about"] for each in desks.line_of(board, "again")["sightings"]] == ["text"]
 
 
 def test_tfidf_reads_the_words_in_pictures():

@@ -11,7 +11,6 @@ import pytest
 from PIL import Image
 
 from eanbs.bundle import Manifest
-from eanbs.desk.search import find_claims
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.preprocessing import image_bytes, video
 from eanbs.preprocessing.images import decode
@@ -94,9 +93,9 @@ def test_a_row_and_a_card_say_what_was_not_read_and_search_knows_every_picture(t
     table = write_table(tmp_path / "posts.csv", [{"id": "1", "text": "Look", "image": "a.png|b.png"}])
     board = desks.add(table, tmp_path / "desk", trained.bundle)
     assert pl.read_parquet(tmp_path / "desk/scores.parquet")["words_problem"].to_list() == ["unread"]
-    (item,) = desks.describe_card(board, 1, "")["claims"][0]["items"]
-    assert (item["words_problem"], OTHER in item["words"]) == ("unread", True)
-    assert find_claims(board.db, "bicycles") == [1]
+    item = desks.line_of(board, "1")
+    assert (item["words_problem"], OTHER in desks.words(item["words"])) == ("unread", True)
+    assert desks.search(board, "bicycles") == [1]
 
 
 def distance(one, other):

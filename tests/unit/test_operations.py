@@ -18,9 +18,9 @@ from eanbs.config import Nightly, Params
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.demo import write_posts
-from eanbs.desk import adding
-from eanbs.desk.board import Board
-from eanbs.desk.store import Desk
+from eanbs.desk.adding import addition
+from eanbs.desk.storage.folder import Desk
+from eanbs.desk.work.board import Board
 from eanbs.evaluation.summary import summarise
 from eanbs.operations import checks, follow_up, gate, inbox
 from eanbs.operations.arrivals import Arrival
@@ -297,8 +297,8 @@ def test_releases_share_unchanged_files_and_no_change_in_the_workspace_reaches_t
 
 def test_a_day_feeds_the_desk_whose_marks_retrain_once_a_day_from_a_snapshot(scratch, monkeypatch):
     change(scratch, {"nightly.settle_seconds": 0})
-    monkeypatch.setattr(adding, "EXPLAINED", 0)
-    monkeypatch.setattr(adding, "MAX_POSTS", 8)
+    monkeypatch.setattr(addition, "EXPLAINED", 0)
+    monkeypatch.setattr(addition, "MAX_POSTS", 8)
     write_posts(scratch.root / "inbox" / DAY / "posts.csv", 9, seed=7, labelled=False)
     scores = pl.read_parquet(score_day(scratch, DAY, release := publish(scratch)).path)
     with Day(scratch, AT_ONCE, DAY) as day:
@@ -361,7 +361,7 @@ def test_a_night_parses_its_table_and_decodes_and_reads_each_picture_once(scratc
     assert [opened.count(content) for content in files.values()] == [1] * 6
     assert (len(calls["find_lines"]), len(calls["__iter__"])) == (2, 1)
     assert len(pl.read_parquet(scratch.matches / f"{today}.parquet")) == 18
-    assert Board(Desk(scratch.root / "desk")).search("harbour bridge collapsed")
+    assert desks.search(Board(Desk(scratch.root / "desk")), "harbour bridge collapsed")
 
 
 def test_a_column_that_only_the_desk_reads_keeps_no_day_unscored(scratch):

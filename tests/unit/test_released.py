@@ -10,8 +10,10 @@ from PIL import ImageOps
 
 from eanbs import Detector
 from eanbs.config import Source
-from eanbs.desk.board import Board
-from eanbs.desk.store import Desk
+from eanbs.desk.adding.recovery import recover
+from eanbs.desk.adding.tools import Tools
+from eanbs.desk.storage.folder import Desk
+from eanbs.desk.work.board import Board
 from eanbs.fact_checks.job import match_file
 from eanbs.preprocessing.images import decode
 from eanbs.scoring.batch import score_file
@@ -58,9 +60,29 @@ def test_its_real_verdict_misses_few_fakes_whatever_share_is_stated(stored, shar
 
 def test_a_released_desk_has_its_cards_and_marks(tmp_path):
     folder = unpack("format2", tmp_path)
-    cards = describe_desk(Board(Desk(folder / "queue")))
+    cards = describe_desk(board := Board(Desk(folder / "queue")))
     assert cards == json.loads((folder / "cards.json").read_text())
     assert cards["disputed"]
+    stored = {row["id"]: row["label"] for row in pl.read_ndjson(folder / "queue/marks.jsonl").to_dicts()}
+    assert desks.labels(board) == stored
+    assert all(card["lines"][0]["ticked"] for card in desks.cards(board))
+
+
+@pytest.mark.parametrize("lost", ["marks.sqlite", "posts.sqlite"])
+def test_a_released_desk_that_lost_a_database_is_recovered(tmp_path, lost):
+    folder = unpack("format2", tmp_path)
+    stored = dict(pl.read_ndjson(folder / "queue/marks.jsonl")["id", "label"].rows())
+    (folder / "queue" / lost).unlink()
+    recover(folder / "queue", lambda: Tools.of(Scorer.of(folder / BUNDLES[0]), None))
+    assert desks.labels(Board(Desk(folder / "queue"))) == stored
+
+
+def test_a_released_desks_posts_keep_their_marks_when_they_are_added_again(tmp_path):
+    folder = unpack("format2", tmp_path)
+    before = desks.labels(board := Board(Desk(folder / "queue")))
+    count = board.db.execute("SELECT count(*) FROM posts").fetchone()[0]
+    board = desks.add(folder / "queue/marks.jsonl", folder / "queue", (folder / BUNDLES[0]).resolve())
+    assert (desks.labels(board), board.db.execute("SELECT count(*) FROM posts").fetchone()[0]) == (before, count)
 
 
 def test_a_released_desk_and_release_know_a_copy_of_their_pictures_even_if_one_is_lost(tmp_path):
@@ -72,9 +94,9 @@ def test_a_released_desk_and_release_know_a_copy_of_their_pictures_even_if_one_i
     ImageOps.mirror(decode(marked.read_bytes())).save(tmp_path / "mirrored.png")
     table = write_table(tmp_path / "new.csv", [{"id": "new", "text": "Look at this", "image": "mirrored.png"}])
     release = (folder / BUNDLES[0]).resolve()
-    (claim,) = desks.card_of(desks.add(table, folder / "queue", release, labelled=release.parent), "new")["claims"]
-    assert [marked["label"] for marked in claim["same_picture"]] == ["real"]
-    assert claim["seen"]["picture"]
+    line = desks.line_of(desks.add(table, folder / "queue", release, labelled=release.parent), "new")
+    assert [marked["marks"][-1]["label"] for marked in line["marked_pictures"]] == ["real"]
+    assert line["sightings"][0]["about"] == "picture"
 
 
 def test_a_released_desk_knows_a_copy_of_its_texts(tmp_path):

@@ -11,7 +11,7 @@ from eanbs.bundle import Manifest
 from eanbs.config import Params
 from eanbs.curation.posts import load_posts
 from eanbs.demo import invent_text
-from eanbs.desk import adding
+from eanbs.desk.adding import addition
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.preprocessing import video
 from eanbs.preprocessing.inputs import Preprocessor
@@ -133,19 +133,19 @@ def test_every_picture_and_its_words_count_for_groups_and_for_seen_before(
     posts = load_posts(workspace).filter(~pl.col("id").str.starts_with("p"))
     assert sorted(posts.group_by("group").agg(pl.col("id").sort())["id"].to_list()) == GROUPS
 
-    monkeypatch.setattr(adding, "EXPLAINED", 0)
+    monkeypatch.setattr(addition, "EXPLAINED", 0)
     picture(11).save(tmp_path / "frame.png")
     new = write_table(tmp_path / "new.csv", [{"id": "new", "text": "Now", "image": "frame.png"}])
     board = desks.add(new, tmp_path / "desk", trained.bundle, labelled=workspace.root)
-    assert desks.card_of(board, "new")["claims"][0]["seen"]["picture"]["posts"][0]["id"] == "a1"
+    assert desks.line_of(board, "new")["sightings"][0]["posts"][0]["id"] == "a1"
 
 
 def test_they_count_on_a_desk_too_whose_cards_show_them_all(related, trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(adding, "EXPLAINED", 0)
+    monkeypatch.setattr(addition, "EXPLAINED", 0)
     board = desks.add(related, tmp_path / "desk", trained.bundle)
     assert sorted(sorted(id for claim in desks.ids_of(card) for id in claim) for card in desks.cards(board)) == GROUPS
-    assert sorted(len(item["stills"]) for item in desks.items_of(desks.card_of(board, "a1"))) == [1, 2, 3]
-    assert board.search("mondays library") == board.search("e1")
+    assert sorted(len(line["media"][0]["frames"]) for line in desks.card_of(board, "a1")["lines"]) == [0, 2, 3]
+    assert desks.search(board, "mondays library") == desks.search(board, "e1")
 
 
 def test_a_recording_without_a_length_and_a_clip_of_plain_words_are_read():

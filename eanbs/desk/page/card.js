@@ -1,176 +1,139 @@
-import { count, element, faint, isolated, link, moment, text, ui } from "./dom.js";
-import { checkedBefore, evidence, said } from "./evidence.js";
-import { picture } from "./pictures.js";
+import { count, element, faint, paragraph, ui } from "./dom.js";
+import { evidence } from "./evidence.js";
+import { drawLine } from "./line.js";
+import { medium } from "./media.js";
 
-const FIRST_LINES = 6;
-const MORE_LINES = 20;
-
-const postsIn = (items) => items.reduce((sum, item) => sum + item.count, 0);
-
-const WORDS_PROBLEMS = {
-  unread: "The picture seems to hold words that were not read. The score, the search and the fact-checks know nothing of them.",
-  cut_short: "Only some of the words in the picture were read.",
-};
-
-// A line holds the items with the same words and pictures. They differ in their links, mentions or punctuation.
-const linesOf = (claim) => [...Map.groupBy(claim.items, (item) => `${item.line} ${item.stills} ${item.label} ${item.state}`).values()];
-
-function source({ id, date, url }) {
-  return faint(date ? moment(date) : "undated", " · id ", isolated(id), url && [" · ", link(url, "original")]);
-}
-
-function sources(item) {
-  const [first, ...others] = item.posts;
-  if (!others.length) return source(first);
-  const list = element("details", {}, element("summary", {}, faint(`and ${count(item.count - 1, "exact repeat")}`)));
-  list.addEventListener("toggle", () => list.append(element("div", { className: "many" }, others.map((post) => element("div", {}, source(post))))), { once: true });
-  return element("div", {}, source(first), list);
-}
+const keysOf = (line) => Object.keys(line.counts);
+const postsOf = (data) => data.lines.flatMap((line) => keysOf(line).map((key) => ({ key, line, count: line.counts[key] })));
+export const total = (posts) => posts.reduce((sum, post) => sum + post.count, 0);
 
 // The card in hand, with the ticks that say which of its posts a mark will cover.
 export class Card {
-  #ticked = new Set();
-  #setAside;
-  #looked = new Set();
-  #lines = new Map();
+  #ticked;
+  #seen = new Set();
+  #drawn = [];
   #boxes = [];
-  #shownLines = FIRST_LINES;
 
-  // `before` is the same card as it was at the last mark, if the reviewer has stayed on it.
-  constructor(data, onChange, before) {
-    this.onChange = onChange;
-    this.data = data;
-    // The first claim's posts are ticked. Those that share only its picture may say something else, and are not.
-    const { items, state } = data.claims[0];
-    const waiting = items.filter((item) => item.state === state && (state !== "done" || item.label === items[0].label));
-    // What the reviewer has unticked gets its own turn after the rest, a line at a time.
-    this.#setAside = before?.#setAside ?? new Set();
-    const wanted = waiting.filter((item) => !this.#setAside.has(item.key));
-    this.#tick(wanted.length ? wanted : linesOf({ items: waiting })[0], true);
+  constructor(data, onChange) {
+    Object.assign(this, { data, onChange, posts: postsOf(data) });
+    // What the reviewer has changed outlasts a reload, as long as the post in focus has the same label.
+    const kept = JSON.parse(sessionStorage.draft ?? "{}");
+    this.draft = kept.name === this.#name ? kept : { name: this.#name, ticks: {}, note: this.focus.own?.note ?? "" };
+    this.#ticked = new Set(this.posts.filter(({ key, line }) => this.draft.ticks[key] ?? line.ticked).map(({ key }) => key));
   }
 
-  get items() {
-    return this.data.claims.flatMap((claim) => claim.items);
+  get focus() {
+    return this.data.lines.find((line) => this.data.focus in line.counts);
   }
 
-  // A mark reaches the ticked posts whose line has been on the screen, and never one that no one has seen.
+  get #name() {
+    return `${this.data.focus} ${this.focus.label}`;
+  }
+
+  // A mark reaches the ticked posts that have been on the screen whole, and never one that no one has seen.
   get covered() {
-    return this.items.filter((item) => this.#ticked.has(item.key) && this.#looked.has(item.key));
+    return this.posts.filter(({ key }) => this.#ticked.has(key) && this.#seen.has(key));
   }
 
-  get summary() {
-    const [covered, ticked] = [this.covered, this.items.filter((item) => this.#ticked.has(item.key))].map(postsIn);
-    return `${count(covered, "post")}${ticked > covered ? `, not the ${(ticked - covered).toLocaleString("en")} that you have yet to see` : ""}`;
+  get unseen() {
+    return this.posts.filter(({ key }) => this.#ticked.has(key) && !this.#seen.has(key));
   }
 
-  // Takes in colleagues' marks. A post that has just been marked loses its tick, so that no one overrules it unawares.
+  keepDraft(changes) {
+    sessionStorage.draft = JSON.stringify(Object.assign(this.draft, changes));
+  }
+
+  // Takes in colleagues' marks and new posts. One that has just been marked loses its tick, so that no one overrules it unawares.
   update(data) {
-    const essence = (card) => JSON.stringify(card.claims.map((claim) => claim.items));
-    if (essence(data) === essence(this.data)) return;
-    const before = new Map(this.items.map((item) => [item.key, item.label]));
-    this.data = data;
-    this.#tick(this.items.filter((item) => item.label !== before.get(item.key)), false);
+    if (JSON.stringify(data.lines) === JSON.stringify(this.data.lines)) return false;
+    const before = new Map(this.posts.map(({ key, line }) => [key, line.label]));
+    Object.assign(this, { data, posts: postsOf(data) });
+    const lost = this.posts.filter(({ key, line }) => line.label !== before.get(key) && this.#ticked.delete(key));
     this.render();
+    return lost.length > 0;
   }
 
   look() {
-    const bottom = document.querySelector("footer").getBoundingClientRect().top;
-    for (const [line, node] of this.#lines) {
-      const box = node.getBoundingClientRect();
-      if (box.bottom > 16 && box.top + 16 < bottom) for (const item of line) this.#looked.add(item.key);
+    const bottom = document.querySelector("footer").getBoundingClientRect().top + 1;
+    for (const each of this.#drawn) {
+      const box = each.content.getBoundingClientRect();
+      each.sawTop ||= box.top > -1 && box.top < bottom;
+      each.sawBottom ||= box.bottom > 0 && box.bottom < bottom;
+      each.isOnScreen = each.sawTop && each.sawBottom && box.bottom > 0 && box.bottom < bottom && (box.top > -1 || box.height > bottom);
+      if (each.sawTop && each.sawBottom) for (const key of keysOf(each.line)) this.#seen.add(key);
     }
     this.onChange();
   }
 
   toggle(number) {
-    const line = [...this.#lines.keys()][number - 1];
-    if (line) this.#choose(line, !line.every((item) => this.#ticked.has(item.key)));
+    const keys = keysOf(this.data.lines[number - 1] ?? { counts: {} });
+    this.#choose(keys, !keys.every((key) => this.#ticked.has(key)));
+  }
+
+  // Only the posts that are at the same stage as the one in focus are ticked, so that no finished mark changes by the way.
+  tickAllOnScreen() {
+    this.look();
+    const waits = (line) => line.label === this.focus.label;
+    this.#choose(this.#drawn.filter(({ line, isOnScreen }) => isOnScreen && waits(line)).flatMap(({ line }) => keysOf(line)), true);
   }
 
   showMore() {
-    const unseen = () => [...this.#lines].find(([line]) => !this.#looked.has(line[0].key))?.[1];
-    if (!unseen()) {
-      this.#shownLines += MORE_LINES;
-      this.render();
-    }
-    unseen()?.scrollIntoView({ block: "start" });
+    const next = this.#drawn.find(({ sawTop, sawBottom }) => !sawTop || !sawBottom);
+    const top = next?.content.getBoundingClientRect().top - 8;
+    if (next) scrollBy(0, next.sawTop && top < 1 ? innerHeight / 2 : top);
     this.look();
   }
 
-  // The reviewer vouches for all of the first claim's copies, seen or not.
-  includeAll() {
-    for (const item of this.data.claims[0].items) this.#looked.add(item.key);
-    this.onChange();
-  }
-
   render() {
-    this.#lines.clear();
+    const { lines, heading, tone, reasons, hidden_posts } = this.data;
+    const [first] = lines;
+    const shownFiles = first.media.map((each) => each.file);
     this.#boxes = [];
-    const [first, ...others] = this.data.claims;
-    const [still, ...moreStills] = first.items[0].stills;
-    const pictures = still && element("div", { className: "pictures" }, picture(still, "main"), moreStills.map((key) => picture(key, "small")));
-    const heading = element("h1", { className: first.verdict ?? "" }, first.heading);
-    const blocks = [this.#claim(first, true), others.length && element("h2", {}, "The same picture under other words"), ...others.map((claim) => this.#claim(claim))];
-    ui.card.classList.toggle("plain", !still);
-    ui.card.replaceChildren(...[element("div", { className: "heading" }, heading, faint(first.reasons.join(" "))), pictures, element("div", { className: "claims" }, blocks), element("div", { className: "found" }, evidence(first))].filter(Boolean));
+    const nodes = lines.map((line, at) => drawLine(line, at + 1, (keys, label) => this.#box(keys, label), shownFiles));
+    this.#drawn = lines.map((line, at) => ({ line, content: nodes[at].querySelector(".content") }));
+    const section = (title, belongs) => {
+      const own = nodes.filter((_, at) => at && belongs(lines[at]));
+      return own.length && element("section", {}, element("h2", {}, title), own);
+    };
+    const all = element("button", { onclick: () => this.tickAllOnScreen() }, "Tick all on the screen ", element("kbd", {}, "A"));
+    const parts = {
+      heading: [element("h1", { className: tone }, heading), element("span", { className: "faint reasons", tabIndex: 0 }, reasons.join(" "))],
+      pictures: first.media.map((each, at) => medium(each, at ? "small" : "main")),
+      lead: [nodes[0]],
+      found: evidence(first),
+      others: [
+        section([this.data.confirms ? "The new copies" : "Similar posts", all], (line) => line.claim === first.claim),
+        section("The same picture under other words", (line) => line.claim !== first.claim),
+        hidden_posts && paragraph(faint(`${count(hidden_posts, "more post")} will follow when these are marked.`)),
+      ].filter(Boolean),
+    };
+    const part = (className) => parts[className].length && element("div", { className }, parts[className]);
+    const beside = (parts.pictures.length || parts.found.length) && element("div", { className: "column" }, part("pictures"), part("found"));
+    ui.card.classList.toggle("plain", !beside);
+    ui.card.replaceChildren(...[part("heading"), beside, element("div", { className: "column" }, part("lead"), part("others"))].filter(Boolean));
     this.#showTicks();
   }
 
-  #claim(claim, isFirst = false) {
-    const lines = linesOf(claim);
-    const shown = lines.slice(0, this.#shownLines).map((line, at) => this.#line(line, isFirst && !at));
-    const hidden = postsIn(lines.slice(this.#shownLines).flat());
-    const button = (words, key, onclick) => element("button", { onclick }, words, element("kbd", {}, key));
-    const more = hidden && element("p", {}, button(`Show more of ${count(hidden, "other post")} `, "M", () => this.showMore()), " ", isFirst && button("Include them all unseen ", "A", () => this.includeAll()));
-    return element("section", {}, shown, more);
-  }
-
-  #line(line, isFirst) {
-    const [item, ...variants] = line;
-    const shownPictures = this.data.claims[0].items[0].stills;
-    const pictures = item.stills.filter((key) => !shownPictures.includes(key)).map((key) => picture(key, "small"));
-    const earlier = item.history.length > item.marks.length && element("details", {}, element("summary", {}, faint("history")), said(item.history));
-    const variant = (each) => element("div", { className: "variant" }, this.#box([each], "This post"), element("div", {}, text(each.text), sources(each)));
-    const body = element(
-      "div",
-      {},
-      text(item.text || "(no text)"),
-      item.words && element("p", { className: "text faint", dir: "auto" }, `In the picture: ${item.words}`),
-      item.words_problem && faint(WORDS_PROBLEMS[item.words_problem]),
-      sources(item),
-      item.marks.length && element("p", {}, item.label === "disputed" && element("b", {}, "Disagreement: "), said(item.marks), earlier),
-      item.checked_as && checkedBefore(item.checked_as),
-      variants.length && [faint(`The same words in ${count(postsIn(variants), "more post")}, with other links or mentions:`), element("div", { className: "many" }, line.map(variant))],
-      pictures.length && element("div", {}, pictures),
-    );
-    const number = this.#lines.size + 1;
-    const tick = element("label", { className: "tick" }, this.#box(line, `Line ${number}`), number < 10 && element("kbd", {}, String(number)));
-    const node = element("div", { className: `line ${isFirst ? "first" : ""} ${item.state}` }, tick, body);
-    this.#lines.set(line, node);
-    return node;
-  }
-
-  #box(items, ariaLabel) {
+  #box(keys, ariaLabel) {
     const box = element("input", { type: "checkbox", ariaLabel });
-    box.onchange = () => this.#choose(items, box.checked);
-    this.#boxes.push([box, items]);
+    box.onchange = () => this.#choose(keys, box.checked);
+    this.#boxes.push([box, keys]);
     return box;
   }
 
-  #choose(items, on) {
-    for (const { key } of items) on ? this.#setAside.delete(key) : this.#setAside.add(key);
-    this.#tick(items, on);
+  #choose(keys, on) {
+    for (const key of keys) {
+      on ? this.#ticked.add(key) : this.#ticked.delete(key);
+      this.draft.ticks[key] = on;
+    }
     this.#showTicks();
-  }
-
-  #tick(items, on) {
-    for (const { key } of items) on ? this.#ticked.add(key) : this.#ticked.delete(key);
+    this.keepDraft();
   }
 
   #showTicks() {
-    for (const [box, items] of this.#boxes) {
-      const ticked = items.filter((item) => this.#ticked.has(item.key)).length;
-      Object.assign(box, { checked: ticked === items.length, indeterminate: 0 < ticked && ticked < items.length });
+    for (const [box, keys] of this.#boxes) {
+      const ticked = keys.filter((key) => this.#ticked.has(key)).length;
+      Object.assign(box, { checked: ticked === keys.length, indeterminate: 0 < ticked && ticked < keys.length });
     }
     this.look();
   }

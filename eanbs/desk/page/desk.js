@@ -1,215 +1,209 @@
-import { Card } from "./card.js";
-import { count, element, faint, isolated, ui } from "./dom.js";
-import { said } from "./evidence.js";
+import { addressOf, amend, followLinks, here } from "./address.js";
+import { Card, total } from "./card.js";
+import { count, element, ui } from "./dom.js";
+import { showFindings } from "./findings.js";
+import { listenToKeys } from "./keys.js";
+import { showLists } from "./lists.js";
 import { askName, send } from "./server.js";
+import { complain, doubtfulStep, forgetFailure, resolveDoubt, take } from "./steps.js";
 
 const POLL_MILLISECONDS = 2000;
-const DOUBLE_PRESS_MILLISECONDS = 300;
+// No one has read a card this soon after their last mark, or after it appeared.
+const AFTER_A_MARK_MILLISECONDS = 500;
+const AFTER_SHOWING_MILLISECONDS = 250;
 const EMPTY = {
   todo: "Nothing is left for you within the budget.",
   confirm: "No new copy of a checked claim is waiting.",
   disputed: "There is no disagreement for you to settle.",
-  done: "There are no more finished cards.",
   beyond: "No more cards are waiting.",
 };
 
-let view = "todo";
 let card;
 let version = "";
 let skipped = [];
 let busy = false;
-let unsaved = false;
-let shownAt = 0;
+let readableAt = 0;
 let turn = 0;
 let moving = 0; // The number of requests for another card that are under way.
-const undoable = [];
+const undoable = JSON.parse(sessionStorage.undoable ?? "[]");
 
-// Asks for the desk as it is now. With `open`, that card is taken in hand; with `next`, one is dealt.
-async function look({ open, next } = {}) {
-  const isPoll = !open && !next;
-  if (isPoll && moving) return;
+// Asks for the desk as it is now. `wanted` may name a card or a post, and have one dealt. Without it, the card stays.
+async function look(wanted) {
+  if (!wanted && moving) return;
   const own = ++turn;
-  const id = next ? null : (open ?? card?.data.id);
-  const asked = { view, query: ui.search.value, card: id, deal: true, skipped, version: isPoll ? version : "" };
-  moving += !isPoll;
-  ui.card.ariaBusy = String(moving > 0);
-  const answer = await send("look", asked).finally(() => {
-    moving -= !isPoll;
-    ui.card.ariaBusy = String(moving > 0);
-  });
+  const { list, q } = here();
+  const isWorking = list !== "findings";
+  const staying = { card: card?.data.id, post: card?.data.focus, deal: !card && isWorking, version };
+  const asked = { view: isWorking ? list : "todo", query: q, skipped, step: doubtfulStep(), ...(wanted ?? staying) };
+  ui.card.ariaBusy = String((moving += Boolean(wanted)) > 0);
+  const answer = await send("look", asked).finally(() => (ui.card.ariaBusy = String((moving -= Boolean(wanted)) > 0)));
   if (own !== turn) return; // A later request has overtaken this one.
+  if (asked.step && answer.saved) return resolveDoubt(true);
+  if (asked.step) resolveDoubt(false);
   version = answer.version;
-  if (!unsaved) ui.problem.textContent = "";
-  if (answer.card && isPoll && card) card.update(answer.card);
-  else if (answer.card !== undefined) showCard(answer.card);
-  showLists(answer);
+  complain();
+  if (!wanted && card && answer.card?.focus === card.data.focus) {
+    if (card.update(answer.card)) ui.notice.textContent = "A colleague has just marked this, so it is no longer ticked.";
+  } else if (answer.card !== undefined && isWorking) showCard(answer.card, !wanted || wanted.deal);
+  showLists(answer, card?.data.id);
   if (answer.holder) ui.notice.textContent = `${answer.holder} has this card in hand too.`;
 }
 
-function showCard(data) {
-  card = data && new Card(data, showActions, card?.data.id === data.id ? card : undefined);
-  shownAt = performance.now();
+function showCard(data, wasDealt) {
+  if (wasDealt && readableAt) readableAt = Math.max(readableAt, performance.now() + AFTER_SHOWING_MILLISECONDS);
+  card = data && new Card(data, showActions);
+  amend({ card: data?.id, post: data && here().post && data.focus });
+  ui.note.value = card?.draft.note ?? "";
   scrollTo(0, 0);
   if (card) return card.render();
-  const again = skipped.length && element("button", { onclick: () => choose(view) }, `Go through the ${count(skipped.length, "skipped card")} again`);
-  ui.card.replaceChildren(element("p", { className: "empty" }, ui.search.value.trim() ? "No more cards have these words." : EMPTY[view], " ", again));
+  const { list, q } = here();
+  const again = skipped.length && element("a", { href: addressOf({ list, q }) }, "Start this list again");
+  ui.card.replaceChildren(element("p", { className: "empty" }, q ? "No more cards have these words." : EMPTY[list], " ", again));
   showActions();
 }
 
-function showLists({ counts, entries, found, latest, track_record }) {
-  for (const button of ui.views.children) {
-    button.ariaPressed = String(button.dataset.view === view && !ui.search.value.trim());
-    button.firstElementChild?.replaceChildren(counts[button.dataset.view].toLocaleString("en"));
-  }
-  ui.listTitle.textContent = ui.search.value.trim() ? `Found on ${count(found, "card")}` : "In this list";
-  showEntries(ui.entries, entries.map((entry) => ({ ...entry, inHand: entry.id === card?.data.id })));
-  if (latest) showEntries(ui.latest, latest);
-  if (track_record) ui.record.replaceChildren(...track_record.map((sentence) => element("p", {}, sentence)));
-}
-
-function showEntries(list, entries) {
-  if (list.shown === JSON.stringify(entries)) return; // Redrawing would swallow a click that is under way.
-  list.shown = JSON.stringify(entries);
-  const rows = entries.map(({ id, text, marks, holder, state, inHand }) => {
-    const status = [said(marks), marks.length && state === "open" && faint("not finished"), holder && faint(isolated(holder), " is on it")];
-    const button = element("button", { ariaCurrent: String(Boolean(inHand)), onclick: () => go({ open: id }) }, element("span", { className: "start", dir: "auto" }, text || "(no text)"), status.flat());
-    return element("li", {}, button);
-  });
-  list.replaceChildren(...rows);
-}
-
-const confirmable = () => card?.covered.filter((item) => item.checked_as && item.checked_as.label !== "disputed") ?? [];
-const withdrawable = () => card?.covered.filter((item) => item.own_label) ?? [];
-
 function showActions() {
-  for (const button of [ui.fake, ui.real, ui.unsure]) button.disabled = !card?.covered.length;
-  const labels = new Set(confirmable().map((item) => item.checked_as.label));
-  ui.confirm.hidden = !labels.size;
-  ui.confirm.replaceChildren(`Confirm ${[...labels].join(" and ")} `, element("kbd", {}, "C"));
-  ui.withdraw.hidden = !withdrawable().length;
+  const [covered, unseen] = [card?.covered ?? [], card?.unseen ?? []];
+  for (const button of [ui.fake, ui.real, ui.unsure, ui.confirm]) button.disabled = !covered.length && !unseen.length;
+  ui.confirm.hidden = !card?.data.confirms;
+  if (ui.confirm.firstChild?.textContent !== `Confirm ${card?.data.confirms} `) ui.confirm.replaceChildren(`Confirm ${card?.data.confirms} `, element("kbd", {}, "C"));
+  ui.withdraw.hidden = !covered.some(({ line }) => line.own);
   ui.undo.disabled = !undoable.length;
-  ui.skip.disabled = !card;
-  ui.covered.textContent = card ? `${card.covered.some((item) => item.label === "disputed") ? "settles" : "for"} ${card.summary}` : "";
+  ui.skip.disabled = ui.note.disabled = !card;
+  const reach = `${covered.some(({ line }) => line.may_settle) ? "settles" : "for"} ${count(total(covered), "post")}`;
+  const rest = unseen.length ? `, not the ${total(unseen).toLocaleString("en")} that you have yet to see` : "";
+  ui.covered.textContent = !card ? "" : covered.length || unseen.length ? reach + rest : "Tick the posts to mark";
 }
 
-async function go(where) {
+async function go(wanted) {
   ui.notice.textContent = "";
-  await look(where).catch(complain);
+  forgetFailure();
+  await look(wanted).catch(complain);
 }
 
-function complain(error) {
-  if (!unsaved) ui.problem.textContent = error.message;
+// Shows what the address names.
+async function arrive() {
+  const { list, q, card: id, post } = here();
+  const isFindings = list === "findings";
+  [ui.work.hidden, ui.actions.hidden, ui.findings.hidden] = [isFindings, isFindings, !isFindings];
+  if (ui.search.value.trim() !== (q ?? "")) ui.search.value = q ?? "";
+  if (!id && !post) skipped = [];
+  if (isFindings) card = undefined;
+  await go({ card: id, post, deal: !isFindings && !id && !post });
+  if (isFindings) await showFindings().catch(complain);
 }
 
-function choose(chosen) {
-  [view, skipped] = [chosen, []];
-  return go({ next: true });
-}
-
-// Nothing on the page changes until the desk has said that the marks are on disk.
-async function save(marking, afterwards) {
+async function inOneStep(act) {
   if (busy || moving) return;
   busy = true;
   turn++;
   try {
-    await send("marks", marking);
-    unsaved = false;
-    await afterwards().catch(complain);
-  } catch (error) {
-    unsaved = true;
-    ui.notice.textContent = "";
-    ui.problem.textContent = `Your mark was not saved. ${error.message} Try again.`;
+    if (doubtfulStep()) {
+      const before = card;
+      await look().catch(complain);
+      if (doubtfulStep() || card !== before) return; // The step before this one is still in doubt, or was saved after all.
+    }
+    await act();
   } finally {
     busy = false;
   }
 }
 
-function mark(items, labelOf, verb) {
-  if (!items.length) return;
-  const { id } = card.data;
-  const byKey = (value) => Object.fromEntries(items.map((item) => [item.key, value(item)]));
-  const settling = items.filter((item) => item.label === "disputed").map((item) => item.key);
-  return save({ labels: byKey(labelOf), settling }, async () => {
-    undoable.push({ id, labels: byKey((item) => item.own_label) });
-    const saved = `Saved: ${count(items.reduce((sum, item) => sum + item.count, 0), "post")} ${verb}.`;
-    ui.notice.textContent = saved;
-    const { card: now } = await send("look", { card: id });
-    const disagrees = now.claims.flatMap((claim) => claim.items).some((item) => item.label === "disputed" && items.some(({ key }) => key === item.key));
-    if (now.state === "done" && (view === "done" || ui.search.value.trim())) skipped.push(id);
-    await look(now.state === "done" ? { next: true } : { open: id });
-    if (now.state !== "done") ui.notice.textContent = `${saved} ${disagrees ? "A colleague disagrees." : "This card is not finished."}`;
+function mark(label, verb, isMeant = () => true) {
+  if (!card || busy || moving) return;
+  if (performance.now() < readableAt) return ui.notice.append(" That key came too soon for this card, and did nothing.");
+  card.look();
+  const posts = card.covered.filter(isMeant);
+  if (!posts.length) {
+    if (card.unseen.length) card.showMore();
+    ui.notice.textContent = card.unseen.length || card.covered.length ? "Nothing was marked. Read the ticked posts first." : "Nothing was marked. Tick the posts first.";
+    return;
+  }
+  readableAt = performance.now() + AFTER_A_MARK_MILLISECONDS;
+  const [{ id, focus }, note, rest] = [card.data, label ? ui.note.value : "", card.unseen];
+  const settling = posts.filter(({ line }) => line.may_settle).map(({ key }) => key);
+  const disagrees = posts.some(({ line }) => !line.may_settle && line.marks.some((each) => each.who !== line.own?.who && [each.label, label].sort().join() === "fake,real"));
+  return inOneStep(() =>
+    take("marks", { posts: posts.map(({ key }) => key), label, note, settling }, async (step) => {
+      remember([...undoable, { step, post: focus, note }]);
+      sessionStorage.removeItem("draft");
+      const saved = `Saved: ${count(total(posts), "post")} ${verb}.${disagrees ? " A colleague disagrees." : ""}`;
+      ui.notice.textContent = saved;
+      if (here().q) skipped.push(id);
+      await look(rest.length ? { post: rest[0].key } : here().post ? { post: focus } : { card: id, deal: true });
+      if (card?.data.id === id && card.data.focus !== focus) ui.notice.textContent = `${saved} This card is not finished.`;
+    }),
+  );
+}
+
+function remember(steps) {
+  undoable.splice(0, Infinity, ...steps.slice(-200));
+  sessionStorage.undoable = JSON.stringify(undoable);
+}
+
+function undo() {
+  if (!undoable.length) return;
+  const { step, post, note } = undoable.at(-1);
+  return take("undo", { undone: step }, async () => {
+    remember(undoable.slice(0, -1));
+    await look({ post });
+    if (note) card?.keepDraft({ note: (ui.note.value = note) });
+    ui.notice.textContent = "Undone.";
   });
 }
 
-const label = (name) => card && mark(card.covered, () => name, `marked ${name}`);
-
 const ACTIONS = {
-  fake: () => label("fake"),
-  real: () => label("real"),
-  unsure: () => label("unsure"),
-  confirm: () => mark(confirmable(), (item) => item.checked_as.label, "confirmed"),
-  withdraw: () => mark(withdrawable(), () => null, "without your mark"),
-  undo() {
-    if (!undoable.length) return;
-    save({ labels: undoable.at(-1).labels, undoes: true }, async () => {
-      await look({ open: undoable.pop().id });
-      ui.notice.textContent = "Undone.";
-    });
-  },
+  fake: () => mark("fake", "marked fake"),
+  real: () => mark("real", "marked real"),
+  unsure: () => mark("unsure", "marked unsure"),
+  confirm: () => card?.data.confirms && mark(card.data.confirms, "confirmed", ({ line }) => !line.label),
+  withdraw: () => !ui.withdraw.hidden && mark(null, "without your mark", ({ line }) => line.own),
+  undo: () => inOneStep(undo),
   skip() {
     if (!card || busy) return;
     skipped.push(card.data.id);
-    go({ next: true });
+    amend({ post: undefined });
+    go({ deal: true });
   },
 };
 
-const KEYS = {
-  ...{ f: ACTIONS.fake, r: ACTIONS.real, u: ACTIONS.unsure, c: ACTIONS.confirm, w: ACTIONS.withdraw, z: ACTIONS.undo, j: ACTIONS.skip },
-  k: () => skipped.length && go({ open: skipped.pop() }),
-  m: () => card?.showMore(),
-  a: () => card?.includeAll(),
-  p: () => ui.card.querySelector(".picture")?.click(),
-  "/": () => ui.search.select(),
-};
-
-function onKey(event) {
-  if (event.isComposing || event.altKey || event.ctrlKey || event.metaKey || ui.question.open) return;
-  if (event.repeat && event.target.closest("footer")) event.preventDefault(); // A held Enter would click again.
-  if (event.target === ui.search) return event.key === "Enter" && ui.card.focus({ preventScroll: true });
-  // A layout without Latin letters gives other characters, so there the key's place counts.
-  const key = /^[ -~]$/.test(event.key) ? event.key.toLowerCase() : event.code.replace("Key", "").toLowerCase();
-  if (event.repeat) return;
-  if (ui.viewer.open) return key === "p" && ui.viewer.close();
-  const action = /^[1-9]$/.test(key) ? () => card?.toggle(Number(key)) : Object.hasOwn(KEYS, key) && KEYS[key];
-  if (!action) return;
-  event.preventDefault();
-  action();
-}
-
+listenToKeys(
+  {
+    ...{ f: ACTIONS.fake, r: ACTIONS.real, u: ACTIONS.unsure, c: ACTIONS.confirm, w: ACTIONS.withdraw, z: ACTIONS.undo, j: ACTIONS.skip },
+    k: () => skipped.length && go({ card: skipped.pop() }),
+    m: () => card?.showMore(),
+    a: () => card?.tickAllOnScreen(),
+    n: () => ui.note.focus(),
+    p: () => ui.card.querySelector(".picture")?.click(),
+    "/": () => ui.search.select(),
+  },
+  (number) => card?.toggle(number),
+);
 for (const [name, action] of Object.entries(ACTIONS)) {
-  // The second half of a double click or tap would land on the next card.
-  ui[name].onclick = (event) => event.detail <= 1 && !(event.pointerType === "touch" && performance.now() - shownAt < DOUBLE_PRESS_MILLISECONDS) && action();
-}
-for (const button of ui.views.children) {
-  button.onclick = () => {
-    ui.search.value = "";
-    choose(button.dataset.view);
+  ui[name].onclick = (event) => {
+    ui.card.focus({ preventScroll: true }); // Space would press a button that kept the focus.
+    if (event.detail <= 1) action(); // The second half of a double click would land on the next card.
   };
 }
-ui.search.oninput = () => choose(view);
+ui.note.oninput = () => card?.keepDraft({ note: ui.note.value });
+ui.search.oninput = () => {
+  history[here().q ? "replaceState" : "pushState"](null, "", addressOf({ q: ui.search.value.trim() }));
+  arrive();
+};
 ui.rename.onclick = async () => {
   await askName();
   ui.rename.textContent = localStorage.who;
-  undoable.length = 0;
-  go(card ? { open: card.data.id } : {});
+  remember([]);
+  arrive();
 };
-addEventListener("keydown", onKey);
 for (const name of ["scroll", "resize"]) addEventListener(name, () => card?.look());
 history.scrollRestoration = "manual";
+followLinks(arrive);
 
 if (!localStorage.who) await askName();
 ui.rename.textContent = localStorage.who;
+await arrive();
 for (;;) {
-  if (!busy) await look().catch(complain);
   await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+  if (!busy) await look().catch(complain);
 }

@@ -1,33 +1,53 @@
-import { badge, count, element, faint, isolated, link, moment, text } from "./dom.js";
-import { picture } from "./pictures.js";
+import { badge, count, element, faint, isolated, joined, link, moment, paragraph, text, withLinks } from "./dom.js";
+import { picture } from "./media.js";
 
-const box = (...children) => element("div", { className: "evidence" }, ...children);
+const box = (heading, ...children) => element("div", { className: "evidence" }, element("h3", {}, heading), ...children);
 
 export const said = (marks) =>
   marks.map((mark) =>
     element("span", { className: "said" }, badge(mark.label), mark.settles ? ", settled by " : " by ", isolated(mark.who), mark.at && faint(` ${moment(mark.at)}`)),
   );
 
-export const checkedBefore = (earlier) => box(element("p", {}, element("b", {}, "Checked before: "), said(earlier.marks)), text(earlier.text));
+export const saidWithNotes = (marks) => marks.map((mark) => [paragraph(said([mark])), mark.note && withLinks(mark.note)]);
 
-function factCheck({ claim, title, rating, publisher, date, url, same_claim, differs }) {
-  const heading = element("b", {}, same_claim ? "A fact-check of what seems the same claim" : "A fact-check that may be related");
+function factCheck({ claim, title, summary, rating, publisher, date, url, same_claim, similarity, differs }) {
+  const strength = `${similarity >= 0.7 ? "strong" : similarity >= 0.4 ? "fair" : "weak"} match, ${Math.round(100 * similarity)}%`;
+  const heading = [same_claim ? "A fact-check of what seems the same claim" : "A fact-check that may be related", faint(` · ${strength}`)];
   const about = [rating && ["That claim is rated ", element("b", {}, isolated(rating))], publisher && isolated(publisher), date && isolated(date.slice(0, 20).replace(/T\d.*/, "")), url && link(url, "Read it")];
-  const details = about.filter(Boolean).flatMap((part, at) => (at ? [" · ", part].flat() : part));
-  return box(element("p", {}, heading), text(claim), title && title !== claim && faint(isolated(title)), element("p", {}, details), differs && element("p", {}, element("b", {}, "This post differs in a "), isolated(differs), "."));
+  const isNew = (words) => words && words !== claim.parts.map(([part]) => part).join("");
+  return box(
+    heading,
+    text(claim),
+    paragraph(joined(about)),
+    differs && paragraph(element("mark", {}, `This post differs in a ${differs}`)),
+    isNew(title) && paragraph(faint(isolated(title))),
+    isNew(summary) && withLinks(summary),
+  );
 }
 
-function sighting([kind, { fake, real, posts }], at, all) {
-  const shownAbove = all.slice(0, at).flatMap(([, other]) => other.posts.map((post) => post.id + post.text));
-  const tally = [fake && `${count(fake, "post")} labelled fake`, real && `${count(real, "post")} labelled real`];
-  const rows = posts.filter((post) => !shownAbove.includes(post.id + post.text)).map((post) => {
-    const about = element("p", {}, badge(post.label), faint(` · ${post.date ?? "undated"} · id `, isolated(post.id.slice(0, 80))));
-    return element("div", { className: "earlier" }, post.image && picture(post.image, "small"), element("div", {}, about, text(post.text)));
+// In an album, a piece of evidence shows which of the pictures it is about.
+function which(file, line) {
+  const at = line.media.findIndex((each) => each.file === file);
+  const kind = line.media[at]?.frames.length ? "video" : "picture";
+  return line.media.length < 2 ? `This ${kind}` : at < 0 ? "One of these pictures" : `Its ${kind} ${at + 1} of ${line.media.length}`;
+}
+
+function sighting({ about, file, fake, real, posts, same_caption }, line) {
+  const tally = [fake && `${count(fake, "post")} labelled fake`, real && `${count(real, "post")} labelled real`].filter(Boolean).join(" and ");
+  const isRecaptioned = about === "picture" && !same_caption;
+  const rows = posts.map((post) => {
+    const source = faint(joined([`labelled ${post.label}`, post.date ? moment(post.date) : "undated", ["id ", isolated(post.id.slice(0, 80))]]));
+    return element("div", { className: "earlier" }, post.image && picture(post.image, "small"), element("div", {}, text(post.text), source));
   });
-  return box(element("p", {}, element("b", {}, `This ${kind} was seen before`), ` in ${tally.filter(Boolean).join(" and ")}.`), rows);
+  const heading = about === "text" ? "Much the same words were seen before" : `${which(file, line)} was seen before${same_caption === false ? ", under another caption" : ""}`;
+  return box(heading, rows, paragraph(faint(`In ${tally}.`, isRecaptioned && " Their label says nothing of this caption.")));
 }
 
-const samePicture = (earlier) =>
-  box(element("p", {}, element("b", {}, "This picture was marked under other words: "), said(earlier.marks)), text(earlier.text));
+const markedPicture = (earlier, line) => box(`${which(earlier.file, line)} was marked under other words`, text(earlier.text), saidWithNotes(earlier.marks));
 
-export const evidence = (claim) => [...claim.matches.map(factCheck), ...claim.same_picture.map(samePicture), ...Object.entries(claim.seen).map(sighting)];
+export function evidence(line) {
+  const ofPictures = line.sightings.filter((each) => each.about === "picture");
+  const ids = ofPictures.flatMap((each) => each.posts.map((post) => post.id));
+  const ofText = line.sightings.filter((each) => each.about === "text" && each.posts.some((post) => !ids.includes(post.id)));
+  return [...ofPictures.map((each) => sighting(each, line)), ...line.marked_pictures.map((each) => markedPicture(each, line)), ...line.checks.map(factCheck), ...ofText.map((each) => sighting(each, line))];
+}

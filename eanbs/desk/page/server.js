@@ -8,29 +8,36 @@ export async function askName() {
   localStorage.who = await ask("Your name, which colleagues will see beside your marks", { value: localStorage.who ?? "" });
 }
 
-async function request(path, options = {}) {
+// No answer came from the desk itself, so a request may or may not have reached it.
+export class NoAnswer extends Error {}
+
+// A header holds bytes, so a token with other letters than ASCII's is sent as its UTF-8.
+const asHeader = (token) => String.fromCharCode(...new TextEncoder().encode(token));
+
+async function request(path, { patience, ...options } = {}) {
   for (;;) {
     const token = localStorage.token;
-    const headers = { "X-Desk": "1", "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
-    const response = await fetch(`api/${path}`, { ...options, headers, signal: AbortSignal.timeout(15000) }).catch(() => {
-      throw new Error("The desk does not answer.");
-    });
+    const headers = { "X-Desk": "1", "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${asHeader(token)}` }) };
+    const response = await fetch(`api/${path}`, { ...options, headers, signal: patience && AbortSignal.timeout(patience) }).catch(noAnswer);
     if (response.ok) return response;
     if (response.status !== 401) {
-      const { detail } = await response.json().catch(() => ({}));
-      throw new Error(detail ?? `The desk answered ${response.status}.`);
+      const { detail } = await response.json().catch(noAnswer); // A proxy's own error page is no JSON.
+      throw detail ? new Error(detail) : noAnswer();
     }
     if (token !== localStorage.token) continue;
     asking ??= ask(token ? "That token was wrong. The desk's token" : "The desk's token", { type: "password", maxLength: 500 });
-    localStorage.token = (await asking).replace(/[^ -~]/g, "");
+    localStorage.token = await asking;
     asking = undefined;
   }
 }
 
-export async function send(path, values) {
-  const body = JSON.stringify({ who: localStorage.who, session: sessionStorage.session, ...values });
-  return (await request(path, { method: "POST", body })).json();
+function noAnswer() {
+  throw new NoAnswer("The desk does not answer.");
 }
 
-// An image element cannot send the token, so pictures are fetched.
-export const fetchPicture = async (key, large) => URL.createObjectURL(await (await request(`pictures/${key}?large=${large}`)).blob());
+const posted = (values) => ({ method: "POST", body: JSON.stringify({ who: localStorage.who, session: sessionStorage.session, ...values }) });
+
+export const send = async (path, values) => (await request(path, { ...posted(values), patience: 15000 })).json().catch(noAnswer);
+
+// An image, a video or a link cannot send the token, so files are fetched.
+export const fetchFile = async (path, values) => URL.createObjectURL(await (await request(path, values && posted(values))).blob());

@@ -9,11 +9,11 @@ from contextlib import closing, suppress
 from dataclasses import asdict
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from tqdm import tqdm
 
-from eanbs.desk.items import all_words
-from eanbs.desk.store import Desk
+from eanbs.desk.storage.folder import Desk
+from eanbs.desk.storage.search import all_words
 from eanbs.fact_checks.index import Description, is_of_format_1, open_store, version_of
 from eanbs.fact_checks.matching import Match, Matcher
 from eanbs.post import batched
@@ -68,6 +68,6 @@ def catch_up(desk: Desk, db: sqlite3.Connection) -> None:
         with closing(open_store(folder)) as store:
             has_changed = version_of(store) != version
         if has_changed:
-            with suppress(Timeout), FileLock(desk.folder / ".adding.lock", blocking=False), db:
+            with suppress(Timeout), desk.lock("adding").acquire(blocking=False), db:
                 match_claims(desk, db, Matcher(folder))
                 log.info("The cards now have the latest fact-checks of %s.", folder)

@@ -1,5 +1,6 @@
 """Sort a day's new items into claims, and the new claims onto cards."""
 
+import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,29 +9,32 @@ from functools import lru_cache
 import numpy as np
 
 from eanbs.copies.text_search import TextSearch, rows_by_value
-from eanbs.copies.texts import bare_words, say_different_things, signatures, wording
-from eanbs.desk.items import Item
-from eanbs.desk.marks import Marks
-from eanbs.desk.store import bands_of
+from eanbs.copies.texts import bare_words, have_own_passages, say_different_things, signatures, wording
+from eanbs.desk.adding.items import Item
+from eanbs.desk.storage.folder import bands_of
+from eanbs.desk.storage.marks import Marks
 from eanbs.post import batched
 
 _CLAIMS_ON_A_CARD = 12
 
 
+_SOURCE = """
+SELECT key, claim, line, text, items.files, pictures, unread, items.words, words_problem, files ->> 0 AS file
+FROM items LEFT JOIN (SELECT key AS first_file, words_problem FROM files) ON first_file = items.files ->> 0
+"""
+_SHARING_A_BAND = """
+SELECT item, signature FROM wordings CROSS JOIN items ON id = item
+WHERE item IN (SELECT item FROM bands WHERE band IN (SELECT value FROM json_each(?)))
+AND (id = claim OR is_marked(key)) ORDER BY wordings.rowid
+"""
+
+
 def join_earlier_claims(db: sqlite3.Connection, marks: Marks, new: Sequence[Item]) -> None:
     """Put each item that copies a marked item, or the first item of a claim, into that claim."""
-    query = "SELECT item, signature FROM wordings JOIN items ON item = id WHERE key = ? AND NOT is_first"
-    marked = [row for key in marks.marked_items() for row in db.execute(query, [key])]
     for items in batched(new, 4096):
-        _join_their_sources(db, marks, items, _firsts_that_share_a_band(db, items) + marked)
-
-
-def _firsts_that_share_a_band(db: sqlite3.Connection, items: Sequence[Item]) -> list[sqlite3.Row]:
-    """Fetch only the wordings that can be copies, so that the cost does not grow with the desk."""
-    signed = signatures([each for item in items for each in item.wordings])
-    sharing = "SELECT item FROM bands WHERE band IN (SELECT value FROM json_each(?))"
-    query = f"SELECT item, signature FROM wordings WHERE item IN ({sharing}) ORDER BY rowid"
-    return db.execute(query, [bands_of(signed.tobytes())]).fetchall()
+        # Only the wordings that can be copies are fetched, so that the cost does not grow with the desk.
+        signed = signatures([each for item in items for each in item.wordings])
+        _join_their_sources(db, marks, items, db.execute(_SHARING_A_BAND, [bands_of(signed.tobytes())]).fetchall())
 
 
 def _join_their_sources(db: sqlite3.Connection, marks: Marks, new: Sequence[Item], stored: list[sqlite3.Row]) -> None:
@@ -39,20 +43,30 @@ def _join_their_sources(db: sqlite3.Connection, marks: Marks, new: Sequence[Item
 
     @lru_cache(4096)
     def stored_item(id: int) -> sqlite3.Row:
-        return db.execute("SELECT key, claim, text, words FROM items WHERE id = ?", [id]).fetchone()
+        return db.execute(f"{_SOURCE} WHERE id = ?", [id]).fetchone()
 
     def sources_of(item: Item) -> Iterator[sqlite3.Row]:
-        yield from db.execute("SELECT key, claim FROM items WHERE line = ? LIMIT 8", [item.line]).fetchall()
+        yield from db.execute(f"{_SOURCE} WHERE line = ? LIMIT 8", [item.line]).fetchall()
         for each in item.wordings:
             for row in search.copies(each, enough=8) if search else ():
                 source = stored_item(stored[row]["item"])
-                if not _differs(item, source["text"], source["words"]):
+                if not _differs(item, source["text"], source["file"], source):
                     yield source
 
     for item in new:
         if sources := list(sources_of(item)):
-            marked = next((source for source in sources if marks.label_of(source["key"])), None)
+            marked = next(
+                (each for each in sources if marks.label_of(each["key"]) and _shows_no_other(item, each)), None
+            )
             item.claim, item.copy_of = (marked["claim"], marked["key"]) if marked else (sources[0]["claim"], None)
+
+
+def _shows_no_other(item: Item, source: sqlite3.Row) -> bool:
+    """A marked caption over other media is new work, and no copy to confirm."""
+    theirs = {*json.loads(source["files"]), *json.loads(source["pictures"])}
+    theirs |= {name for name, _ in json.loads(source["unread"] or "[]")}
+    is_a_screenshot = len(item.files) == 1 and not item.files[0]["is_video"] and bool(item.words)
+    return theirs.issuperset(item.media) or (is_a_screenshot and not item.unread)
 
 
 def form_new_claims(items: Sequence[Item]) -> list[Item]:
@@ -67,29 +81,41 @@ def form_new_claims(items: Sequence[Item]) -> list[Item]:
         firsts.append(first)
         similar = (distinct[row] for each in first.wordings for row in search.copies(each))
         for row in (*with_line[first.line], *(row for each in similar for row in with_wording[each])):
-            if not ranked[row].claim and not _differs(first, ranked[row].text, ranked[row].words):
-                ranked[row].claim = first.id
+            other = ranked[row]
+            file = other.files[0] if other.files else None
+            if not other.claim and not _differs(first, other.text, file["key"] if file else None, file):
+                other.claim = first.id
         first.claim = first.id
     return firsts
 
 
-def _differs(item: Item, text: str, words: str) -> bool:
-    """Two pictures of words make one claim only if those agree, and the captions too, since one may be a denial."""
-    if not item.words or not words:
+def _differs(item: Item, text: str, file: str | None, read: sqlite3.Row | None) -> bool:
+    """Two pictures of words make one claim only if all of those agree, and the captions too, since one may deny it.
+
+    `read` has the `words` and the `words_problem` of the other post's first `file`.
+    """
+    if not item.words or not read or not read["words"]:
         return False
     if wording(item.text) and wording(text):
         captions_differ = say_different_things(item.text, text)
     else:
         captions_differ = bare_words(item.text) != bare_words(text)
-    return captions_differ or say_different_things(item.words, words)
+    if captions_differ or file == item.file_keys[0]:
+        return captions_differ
+    is_partly_read = bool(item.files[0]["words_problem"] or read["words_problem"])
+    return (
+        is_partly_read
+        or say_different_things(item.words, read["words"])
+        or have_own_passages(item.words, read["words"])
+    )
 
 
 def note_marks_made_since(db: sqlite3.Connection, marks: Marks, new: Sequence[Item]) -> None:
     """Make the new items of a claim that was marked while they were being added into copies to confirm."""
-    keys = [key for key in marks.read_new() if marks.label_of(key)]
-    marked = {claim: key for key in keys for (claim,) in db.execute("SELECT claim FROM items WHERE key = ?", [key])}
-    copies = [(marked[item.claim], item.id) for item in new if item.claim in marked and not item.copy_of]
-    db.executemany("UPDATE items SET copy_of = ? WHERE id = ?", copies)
+    for item in (each for each in new if each.claim < new[0].id and not each.copy_of):
+        first = db.execute(f"{_SOURCE} WHERE id = ?", [item.claim]).fetchone()
+        if marks.label_of(first["key"]) and _shows_no_other(item, first):
+            db.execute("UPDATE items SET copy_of = ? WHERE id = ?", [first["key"], item.id])
 
 
 def lay_onto_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, int]:
@@ -110,10 +136,9 @@ def lay_onto_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, i
 
 
 def insert_wordings(db: sqlite3.Connection, new: Sequence[Item]) -> None:
-    owners = [(item.id, item.claim == item.id) for item in new for _ in item.wordings]
+    owners = [item.id for item in new for _ in item.wordings]
     signed = signatures([each for item in new for each in item.wordings])
-    rows = ((*owner, signature.tobytes()) for owner, signature in zip(owners, signed, strict=True))
-    db.executemany("INSERT INTO wordings VALUES (?, ?, ?)", rows)
-    bands = "SELECT value, item FROM wordings, json_each(bands_of(signature)) WHERE is_first AND item >= ? ORDER BY 1"
+    db.executemany("INSERT INTO wordings VALUES (?, ?)", zip(owners, map(np.ndarray.tobytes, signed), strict=True))
+    bands = "SELECT value, item FROM wordings, json_each(bands_of(signature)) WHERE item >= ? ORDER BY 1"
     if new:
         db.execute(f"INSERT OR IGNORE INTO bands {bands}", [new[0].id])

@@ -7,14 +7,28 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from eanbs.desk.progress import WorkedClaim
+from eanbs.desk.work.progress import State
 
 _NOTABLE_CORRECTION = 0.4
 _UNRELATED_BELOW = 0.05
 """A post's own picture has an agreement near 0.14, and another's near 0.06."""
 
 
-def heading(item: sqlite3.Row) -> str:
+def introduce(claim: sqlite3.Row, item: sqlite3.Row, state: State, correction: float) -> dict[str, object]:
+    """Give a card its heading, the tone of that, and its reasons."""
+    if state == "confirm":
+        reason = "The first post is marked. Check that each new one says the same; what differs is highlighted."
+        return {"heading": "New copies of a checked claim", "tone": "", "reasons": [reason]}
+    reasons = _reasons(claim, item, correction)
+    if item["older"] is None:
+        return {"heading": _heading(item), "tone": item["verdict"] or "", "reasons": reasons}
+    heading = f"{'An older' if item['older'] else 'A known'} picture under a new caption"
+    when = f"is older than the post: on {item['older']} it had" if item["older"] else "has been seen before with"
+    reason = f"The picture {when} another caption. The model cannot tell that, so the card has moved up."
+    return {"heading": heading, "tone": "unsure", "reasons": [reason, *reasons]}
+
+
+def _heading(item: sqlite3.Row) -> str:
     if item["p_fake"] is None:
         return "Not scored"
     if item["familiar"] == 0:
@@ -22,7 +36,7 @@ def heading(item: sqlite3.Row) -> str:
     return {"fake": "Likely fake", "real": "Likely real", "review": "The model gives no verdict"}[item["verdict"]]
 
 
-def reasons(claim: sqlite3.Row, item: sqlite3.Row, correction: float) -> list[str]:
+def _reasons(claim: sqlite3.Row, item: sqlite3.Row, correction: float) -> list[str]:
     sentences = []
     if item["p_fake"] is not None and item["familiar"] == 0:
         score = f"{item['p_fake']:.2f}"
@@ -41,22 +55,22 @@ def reasons(claim: sqlite3.Row, item: sqlite3.Row, correction: float) -> list[st
         sentences.append(f"It has {claim['reach']:,.0f} shares or views.")
     if item["agreement"] is not None and item["agreement"] < _UNRELATED_BELOW:
         sentences.append("The picture seems to have little to do with the text.")
-    if item["image_problem"]:
-        sentences.append(f"Its picture could not be used ({item['image_problem'].replace('_', ' ')}).")
     return sentences
 
 
-def track_record(worked: Iterable[WorkedClaim]) -> list[str]:
-    marked = [claim for claim in worked if claim.label in ("fake", "real") and claim.p_fake is not None]
+def track_record(worked: Iterable[sqlite3.Row]) -> list[str]:
+    marked = [claim for claim in worked if claim["label"] in ("fake", "real") and claim["p_fake"] is not None]
     sentences = []
     for verdict in ("fake", "real"):
-        if called := [claim.label == verdict for claim in marked if claim.verdict == verdict]:
+        if called := [claim["label"] == verdict for claim in marked if claim["verdict"] == verdict]:
             sentences.append(
                 f"Of {len(called):,} that it called likely {verdict}, you marked {sum(called):,} {verdict}."
             )
-    if undecided := [claim.label == "fake" for claim in marked if claim.verdict == "review"]:
+    if undecided := [claim["label"] == "fake" for claim in marked if claim["verdict"] == "review"]:
         sentences.append(f"Of {len(undecided):,} that it left open, you marked {sum(undecided):,} fake.")
-    fake, real = (np.sort([claim.p_fake or 0 for claim in marked if claim.label == each]) for each in ("fake", "real"))
+    fake, real = (
+        np.sort([claim["p_fake"] or 0 for claim in marked if claim["label"] == each]) for each in ("fake", "real")
+    )
     if min(len(fake), len(real)) >= 5:
         below = (np.searchsorted(real, fake, "left") + np.searchsorted(real, fake, "right")) / 2
         sentences.append(

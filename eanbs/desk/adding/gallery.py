@@ -7,12 +7,13 @@ from tqdm import tqdm
 
 from eanbs.copies.index import Copies
 from eanbs.copies.store import StillStore
-from eanbs.desk.store import Desk
+from eanbs.copies.texts import have_own_passages
+from eanbs.desk.storage.folder import Desk
 from eanbs.files import write_bytes
 from eanbs.hashing import digest
 from eanbs.media.examiner import Examiner
 from eanbs.media.stills import Still
-from eanbs.post import StoredImage
+from eanbs.post import ImageProblem, StoredImage, UnusableImage
 from eanbs.preprocessing.image_bytes import reading
 from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.picture_words import WordsProblem
@@ -23,20 +24,27 @@ class Gallery:
         self._desk, self._db, self._examiner = desk, db, examiner
         self._new: dict[str, WordsProblem | None] = {}
         """The key of each file that the desk lacked, with the problem of its words."""
+        self.unusable: dict[StoredImage, tuple[str | None, ImageProblem]] = {}
+        """For each file that was refused, the key of its content if that could be read, and its problem."""
         self.stills = StillStore(db)
         self.copies = Copies(self.stills, desk.folder / "pictures.faiss")
 
     def add_file(self, file: StoredImage) -> str:
         """Store a usable file with its frames, unless the desk has it, and return its key."""
-        with reading(file) as content:
-            key = digest(content)
-            if key not in self._new and not self.stills.of_file(key):
-                look = self._examiner.look(content)
-                for still in look.stills:
-                    if still.is_frame:
-                        self.store(still.jpeg)
-                self._new[self.store(content)] = look.words_problem
-        return key
+        key = None
+        try:
+            with reading(file) as content:
+                key = digest(content)
+                if key not in self._new and not self.stills.of_file(key):
+                    look = self._examiner.look(content)
+                    for still in look.stills:
+                        if still.is_frame:
+                            self.store(still.jpeg)
+                    self._new[key] = look.words_problem
+                return self.store(content)
+        except UnusableImage as error:
+            self.unusable[file] = (key, error.problem)
+            raise
 
     def record_new_files(self) -> None:
         """Give each new file the name of the picture that it copies, or its own key if it copies none."""
@@ -54,13 +62,16 @@ class Gallery:
 
     def _earlier_copy(self, file: str) -> str | None:
         def is_earlier(other: Still) -> bool:
-            return other.file not in self._new or other.file < file
+            is_before = other.file not in self._new or other.file < file
+            return is_before and not have_own_passages(stills[0].words, other.words)
 
-        copies = (copy for still in self.stills.of_file(file) for copy in self.copies.copies_of(still, is_earlier))
-        return next((copy.file for copy in copies), None)
+        if self._new[file] == "cut_short":  # Two screenshots of one app may differ only in what was not read.
+            return None
+        stills = self.stills.of_file(file)
+        return next((copy.file for still in stills for copy in self.copies.copies_of(still, is_earlier)), None)
 
     def file(self, key: str) -> sqlite3.Row:
-        return self._db.execute("SELECT * FROM files WHERE key = ?", [key]).fetchone()
+        return self._db.execute("SELECT * FROM media WHERE key = ?", [key]).fetchone()
 
     def content(self, key: str) -> bytes:
         return self._desk.image(key).read_bytes()

@@ -52,8 +52,8 @@ class Ranking:
         self.learn(db, {})
 
     def learn(self, db: sqlite3.Connection, is_fake: Mapping[int, bool]) -> None:
-        """Rank the claims again, given the marked ones in the order in which they were marked."""
-        ids = list(is_fake)[-learning.MAX_MARKS :]
+        """Rank the claims again, given the latest marked ones."""
+        ids = list(is_fake)
         self._marked = {id: self._marked.get(id) or self._features_and_prior(db, id) for id in ids}
         features = np.array([each for each, _ in self._marked.values()]).reshape(len(ids), self._features.shape[1])
         priors = np.array([prior for _, prior in self._marked.values()])

@@ -3,29 +3,30 @@
 import json
 import logging
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
-from filelock import FileLock
 from tqdm import tqdm
 
 from eanbs.config import Nightly, Source
-from eanbs.desk import claims, old_marks
-from eanbs.desk.fact_checks import match_claims
-from eanbs.desk.gallery import Gallery
-from eanbs.desk.items import SCORE_COLUMNS, Item, gather_items, insert_items, recognise, update_items
+from eanbs.desk.adding import claims, old_marks, older_pictures
+from eanbs.desk.adding.fact_checks import match_claims
+from eanbs.desk.adding.gallery import Gallery
+from eanbs.desk.adding.items import SCORE_COLUMNS, Item, insert_items, items_of, merge_repeats, recognise, update_items
+from eanbs.desk.adding.returning import replace_earlier_versions
+from eanbs.desk.adding.sightings import Tracer, find_labelled
+from eanbs.desk.adding.tools import Tools
 from eanbs.desk.learning import priority
-from eanbs.desk.marks import Marks
-from eanbs.desk.marks_table import write_marks_table
-from eanbs.desk.sightings import Tracer, find_labelled
-from eanbs.desk.store import Desk
-from eanbs.desk.tools import Tools
+from eanbs.desk.storage.folder import MARKS_TABLE, Desk
+from eanbs.desk.storage.marks import Marks
+from eanbs.desk.storage.marks_table import MarksTable
+from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.errors import EanbsError
-from eanbs.media.usable import usable_keys
 from eanbs.post import batched
 from eanbs.preprocessing.picture_words import with_words
 from eanbs.preprocessing.text import clean
@@ -49,7 +50,8 @@ class Addition:
     labelled: Path | None = None
     """A workspace or a release, whose labelled posts are searched for copies."""
     day: str = field(default_factory=lambda: datetime.now(UTC).date().isoformat())
-    budget: int = Nightly().budget
+    budget: int | None = None
+    """Without one, the day keeps the budget that it has."""
 
 
 def review(source: Source, folder: Path, addition: Addition) -> None:
@@ -65,7 +67,9 @@ def review(source: Source, folder: Path, addition: Addition) -> None:
         posts.survey.require_right_image_root()
         posts.survey.warn()
         desk, rows = Desk.make(folder), list(posts)
-        with FileLock(folder / ".adding.lock"):
+        with desk.lock("adding"):
+            with desk.opened():  # A damaged desk is refused before any work.
+                pass
             scores: Scores = [{}] * len(rows)
             with posts.images_unchanged():
                 if scorer := addition.tools.scorer:
@@ -80,27 +84,45 @@ def add_rows(
     desk: Desk, rows: Sequence[Row], scores: Scores, addition: Addition, marks_file: Path | None = None
 ) -> int:
     """Add rows with their scores, and return the number of new cards. The caller holds the desk's lock."""
-    with desk.opened() as (db, history):
-        _require_same_copy_encoder(db, desk, addition.tools)
-        marks, gallery = Marks(history), Gallery(desk, db, addition.tools.examiner())
-        keys = usable_keys((row.images for row in rows), gallery.add_file)
-        with db:
-            gallery.record_new_files()
-            row_items = gather_items(rows, [keys[row.images] for row in rows], scores, gallery)
-            items = list(dict.fromkeys(filter(None, row_items)))
-            marks.read_new()
-            new = recognise(db, items)
-            cards = _place(db, marks, items, new, addition)
-            _gather_evidence(desk, db, items, gallery, addition)
-            claims.note_marks_made_since(db, marks, new)
-        gallery.copies.save_search()
+    with adding_to(desk, addition.tools) as (db, marks, gallery):
+        pairs = zip(items_of(rows, scores, gallery), rows, strict=True)
+        shown = {item: row for item, row in pairs if item.text.strip() or item.files or item.unread}
+        items = replace_earlier_versions(db, marks, list(shown), addition.day)
+        cards = add_items(desk, db, marks, gallery, items, addition)
         if marks_file:
-            marked = ((item.key, row.cells) for item, row in zip(row_items, rows, strict=True) if item)
+            marked = ((item.key, row.cells) for item, row in shown.items())
             log.info("Brought in %d marks from %s.", old_marks.bring_in(marks, marked, marks_file), marks_file)
-    write_marks_table(desk)
+        has_marked_posts = any(marks.label_of(item.key) for item in items)
+    if has_marked_posts or not (desk.folder / MARKS_TABLE).exists():
+        with desk.opened() as both:
+            MarksTable(desk, both).update()
     log.info("Added %s posts to %s, with %s new cards.", f"{len(rows):,}", desk.folder, f"{cards:,}")
-    if empty := row_items.count(None):
-        log.warning("%s of them have neither a text nor a usable picture, and are on no card.", f"{empty:,}")
+    if empty := len(rows) - len(shown):
+        log.warning("%s of them have neither a text nor a picture, and are on no card.", f"{empty:,}")
+    return cards
+
+
+@contextmanager
+def adding_to(desk: Desk, tools: Tools) -> Iterator[tuple[sqlite3.Connection, Marks, Gallery]]:
+    """Yield the posts for one transaction. The marks have their own connection, which sees new ones as they come."""
+    with desk.naming_failures(), closing(desk.database(POSTS)) as db, closing(desk.database(MARKS)) as history:
+        _require_same_copy_encoder(db, desk, tools)
+        marks, gallery = Marks(history), Gallery(desk, db, tools.examiner())
+        db.create_function("is_marked", 1, lambda key: bool(marks.label_of(key)))
+        with db:
+            yield db, marks, gallery
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        gallery.copies.save_search()
+
+
+def add_items(
+    desk: Desk, db: sqlite3.Connection, marks: Marks, gallery: Gallery, items: Sequence[Item], addition: Addition
+) -> int:
+    items = merge_repeats(items)
+    new = recognise(db, items)
+    cards = _place(db, marks, items, new, addition)
+    _gather_evidence(desk, db, items, gallery, addition)
+    claims.note_marks_made_since(db, marks, new)
     return cards
 
 
@@ -116,12 +138,13 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
     cards = claims.lay_onto_cards(firsts, new)
     insert_items(db, new)
     claims.insert_wordings(db, new)
-    grown = update_items(db, items)
+    grown = update_items(db, items, addition.day)
 
     tools = addition.tools
+    (earlier_budget,) = db.execute("SELECT max(budget) FROM days WHERE day = ?", [addition.day]).fetchone()
+    budget = addition.budget or earlier_budget or Nightly().budget
     db.execute(
-        "REPLACE INTO days VALUES (?, ?, ?, ?)",
-        [addition.day, addition.budget, tools.text_revision, tools.copy_revision],
+        "REPLACE INTO days VALUES (?, ?, ?, ?)", [addition.day, budget, tools.text_revision, tools.copy_revision]
     )
     encoder = tools.encoders.text_encoder()
     for batch in batched(tqdm(firsts, desc="Encoding claims", mininterval=2), 2048):
@@ -152,27 +175,29 @@ def _gather_evidence(
             (json.dumps(found) if found else None, a.id) for a, found in zip(items, tracer.trace(items), strict=True)
         )
         db.executemany("UPDATE items SET seen = ? WHERE id = ?", list(seen))
+    older_pictures.note_older_pictures(db, items, addition.day)
     touched = sorted({item.claim for item in items})
     if matcher := addition.tools.matcher:
         match_claims(desk, db, matcher, touched)
     priorities = {claim: _rank(db, claim) for claim in touched}
     if scorer := addition.tools.scorer:
-        firsts = [item for item in items if item.id == item.claim and item.score["verdict"] != "real"]
+        firsts = [item for item in items if item.id == item.claim and item.score.get("verdict", "real") != "real"]
         firsts.sort(key=lambda item: -priorities[item.id])
         for item in tqdm(firsts[:EXPLAINED], desc="Explaining cards", mininterval=2):
-            words = scorer.detector().explain(item.text, gallery.content(item.files[0]) if item.files else None)
+            words = scorer.detector().explain(item.text, gallery.content(item.file_keys[0]) if item.files else None)
             db.execute("UPDATE claims SET why = ? WHERE id = ?", [json.dumps(words), item.id])
 
 
 def _rank(db: sqlite3.Connection, claim: int) -> float:
     """Count a claim's posts and their reach, and store its priority before any marks have their say."""
-    query = "SELECT count(*), total(reach) FROM items JOIN posts ON item = items.id WHERE claim = ?"
-    posts, reach = db.execute(query, [claim]).fetchone()
+    query = "SELECT count(*), total(reach), count(older) FROM items JOIN posts ON item = items.id WHERE claim = ?"
+    posts, reach, older = db.execute(query, [claim]).fetchone()
     prior, matches = db.execute(
         "SELECT p_fake, matches FROM items JOIN claims USING (id) WHERE id = ?", [claim]
     ).fetchone()
     if prior is None:  # Without a score, a claim that was worth a fact-check comes first.
         prior = 0.5 + 0.4 * max((match["similarity"] for match in json.loads(matches or "[]")), default=0)
+    prior = max(prior, older_pictures.PRIOR) if older else prior
     rank = float(priority(prior, posts, reach))
     db.execute(
         "UPDATE claims SET posts = ?, reach = ?, prior = ?, priority = ? WHERE id = ?",

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import cast, get_args
 
-from eanbs.desk.marks import Label, Marks
+from eanbs.desk.storage.marks import Label, Mark, Marks
 from eanbs.hashing import hash_file
 from eanbs.sources.cells import Cells, kept_key
 
@@ -24,7 +24,6 @@ def is_download_of_a_queue(path: Path) -> bool:
 def bring_in(marks: Marks, rows: Iterable[tuple[str, Cells]], file: Path) -> int:
     """Store each row's mark for its item's key. The file stands for the reviewer, so that two files can disagree."""
     who = f"the file {file.name} ({hash_file(file)[:6]})"  # Colleagues' downloads have the same name.
-    labels = {key: cells[kept_key("mark")] for key, cells in rows if not marks.has_spoken(key, who)}
+    labels = {key: cells[kept_key("mark")] for key, cells in rows}
     known = {key: cast(Label, label) for key, label in labels.items() if label in get_args(Label)}
-    marks.store(who, known)
-    return len(known)
+    return marks.bring_in((key, Mark(label, who, "", step=f"{who} {key}")) for key, label in known.items())

@@ -12,8 +12,9 @@ from tqdm import tqdm
 
 from eanbs.bundle import MANIFEST
 from eanbs.copies import labelled
-from eanbs.desk.gallery import Gallery
-from eanbs.desk.items import Item
+from eanbs.copies.texts import bare_words, have_own_passages
+from eanbs.desk.adding.gallery import Gallery
+from eanbs.desk.adding.items import Item
 from eanbs.errors import EanbsError
 from eanbs.preprocessing.images import CORES
 from eanbs.workspace import Workspace
@@ -41,25 +42,45 @@ class Tracer:
         self._earlier = cache(self._describe)
 
     def trace(self, items: Sequence[Item]) -> Iterator[dict[str, Sighting]]:
-        """Yield each item's sightings, of its `picture` and of its `text`, where it has them."""
-        files = list(dict.fromkeys(file for item in items for file in item.files))
+        """Yield each item's sightings, where it has them: by the key of each file, and of its `text`."""
+        files = list(dict.fromkeys(file for item in items for file in item.file_keys))
         with ThreadPoolExecutor(CORES) as pool:
             found = tqdm(pool.map(self._with_file, files), total=len(files), desc="Tracing pictures", mininterval=2)
             by_file = dict(zip(files, found, strict=True))
         for item in items:
-            matches = {
-                "picture": [rows for file in item.files for rows in by_file[file]],
-                "text": self._known.with_text(item.text, item.words),
+            with_caption = {row for rows in self._known.with_text(item.text) for row in rows}
+            sightings = {
+                file: self._sum_up(rows) | {"same_caption": self._has_caption(item, rows, with_caption)}
+                for file in item.file_keys
+                if (rows := by_file[file])
             }
-            yield {kind: self._sum_up(np.unique(np.concatenate(rows))) for kind, rows in matches.items() if rows}
+            if rows := sorted(with_caption.union(self._with_words(item))):
+                sightings["text"] = self._sum_up(rows)
+            yield sightings
 
-    def _with_file(self, file: str) -> list[list[int]]:
-        stills, found = self._gallery.stills.of_file(file), []
+    def _with_file(self, file: str) -> list[int]:
+        stills, found = self._gallery.stills.of_file(file), set[int]()
         for still in stills:
-            found += self._known.with_picture(still, labelled.CLOSEST // len(stills) + 1)
-        return found
+            found = found.union(*self._known.with_picture(still, labelled.CLOSEST // len(stills) + 1))
+        return [row for row in sorted(found) if not self._says_something_else(row, stills[0].words)]
 
-    def _sum_up(self, rows: np.ndarray) -> Sighting:
+    def _with_words(self, item: Item) -> list[int]:
+        """What was read of a picture in part may be only an app's buttons."""
+        if not item.words or item.files[0]["words_problem"]:
+            return []
+        found = (row for rows in self._known.with_text("", item.words) for row in rows)
+        return [row for row in found if not self._says_something_else(row, item.words)]
+
+    def _says_something_else(self, row: int, words: str) -> bool:
+        stills = self._known.stills[row]
+        return bool(words and stills) and all(have_own_passages(words, still["words"]) for still in stills)
+
+    def _has_caption(self, item: Item, rows: list[int], with_caption: set[int]) -> bool:
+        texts, own = self._known.posts["text"], bare_words(item.text)
+        return not with_caption.isdisjoint(rows) or any(bare_words(texts[row].as_py()) == own for row in rows[:100])
+
+    def _sum_up(self, found: list[int]) -> Sighting:
+        rows = np.array(found)
         real, fake = (rows[self._labels[rows] == label] for label in (0, 1))
         earliest = [int(each[self._date_ranks[each].argmin()]) for each in (fake, real) if len(each)]
         return {"fake": len(fake), "real": len(real), "posts": list(map(self._earlier, earliest))}

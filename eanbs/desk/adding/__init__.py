@@ -1,0 +1,1 @@
+"""Add posts to a desk, with their claims, their cards and their evidence."""

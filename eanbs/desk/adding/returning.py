@@ -1,0 +1,44 @@
+"""A post that comes again with more or fewer of its pictures is still one post. The fuller version stands."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+
+from eanbs.desk.adding.items import Item
+from eanbs.desk.storage.marks import Marks
+from eanbs.desk.storage.removal import remove_items
+
+_SAME_POST = """
+SELECT posts.rowid, item, key, files, unread FROM posts CROSS JOIN items ON items.id = item
+WHERE posts.id = :id AND text = :text AND key != :key AND (:has_own_id OR day = :day)
+AND (created_at IN ('', :created_at) OR :created_at = '')
+"""
+
+
+def replace_earlier_versions(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], day: str) -> list[Item]:
+    """Remove the posts that these items replace, and hand on their marks. Return the items that are to be added."""
+    wanted, emptied = [], set()
+    for item in items:
+        values = {"text": item.text, "key": item.key, "has_own_id": item.has_own_id, "day": day}
+        versions = db.execute(_SAME_POST, values | item.posts[0]._asdict()).fetchall()
+        own = (set(item.file_keys), bool(item.unread))
+        if any(_is_fuller(_media(earlier), own) for earlier in versions):
+            continue
+        wanted.append(item)
+        for earlier in versions:
+            # A desk of 0.3.0 knew an item by its first picture alone.
+            if _is_fuller(own, _media(earlier)) or (earlier["unread"] is None and own[0] == _media(earlier)[0]):
+                marks.bring_in((item.key, mark) for mark in marks.standing(earlier["key"]))
+                db.execute("DELETE FROM posts WHERE rowid = ?", [earlier["rowid"]])
+                emptied.add(earlier["item"])
+    remove_items(db, (id for id in emptied if not db.execute("SELECT 1 FROM posts WHERE item = ?", [id]).fetchone()))
+    return wanted
+
+
+def _media(row: sqlite3.Row) -> tuple[set[str], bool]:
+    """Return the files that were read, and whether any could not be."""
+    return set(json.loads(row["files"])), bool(json.loads(row["unread"] or "[]"))
+
+
+def _is_fuller(one: tuple[set[str], bool], other: tuple[set[str], bool]) -> bool:
+    return one[0] > other[0] or (one[0] == other[0] and one[1] > other[1])

@@ -1,0 +1,66 @@
+"""What a post says, term by term. Two posts share a tick only if all their terms and their media agree."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from eanbs.hashing import digest
+from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, UNSPACED, blank_packaging, unescape
+
+_ON_A_LETTER = "\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
+_NUMBER = r"(?:(?<!\S)[-−+.])?\d+(?:[.,:/٫٬]\d+)*"
+_WORD = rf"(?:[^\W\d_{UNSPACED}]|[{_ON_A_LETTER}])+"
+_TERM = re.compile(rf"{_NUMBER}|[?？؟¿]+|[:;]-?[()]|{_WORD}|\S")
+_TELLING_PUNCTUATION = "?؟¿%٪‰&"
+_MEDIA_LINK = re.compile(
+    r"[/.](?:youtube\.com|youtu\.be|tiktok\.com|vimeo\.com|rumble\.com|fb\.watch|instagram\.com|imgur\.com)/"
+    r"|\.(?:mp4|mov|webm|jpe?g|png|gif|webp)\b",
+    re.IGNORECASE,
+)
+_MAX_CAPTION = 8
+"""A text of at most this many terms, with no picture, may only point at its link."""
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """A word, a number, a question mark or an emoji, with its place in the text."""
+
+    plain: str
+    start: int
+    end: int
+
+
+def as_shown(text: str) -> str:
+    """An export may have escaped a text twice."""
+    return unescape(unescape(text[:MAX_CHARACTERS]))
+
+
+def terms_of(shown: str) -> list[Term]:
+    """Links, mentions, the marks of a repost, case and all other punctuation say nothing."""
+    matches = _TERM.finditer(blank_packaging(shown))
+    terms = (Term(_plain(match[0]), *match.span()) for match in matches)
+    return [term for term in terms if term.plain]
+
+
+def _plain(written: str) -> str:
+    plain = unicodedata.normalize("NFKC", written).casefold()
+    if any(mark in plain for mark in "?؟¿"):
+        return "?"
+    kind = unicodedata.category(written[0])
+    is_silent = len(written) == 1 and (kind[0] in "PCZ" or kind == "Mn") and kind != "Cn"  # Cn may be a new emoji.
+    return "" if is_silent and plain not in _TELLING_PUNCTUATION else plain
+
+
+def linked_media(text: str, has_media: bool) -> list[str]:
+    """List the links that are what a post shows, unlike those that a repost adds or changes."""
+    links = LINK.findall(text[:MAX_CHARACTERS])
+    is_a_pointer = links and not has_media and len(terms_of(text[:MAX_CHARACTERS])) <= _MAX_CAPTION
+    return [link for link in links if is_a_pointer or _MEDIA_LINK.search(link)]
+
+
+def line_of(text: str, media: Sequence[str]) -> str:
+    terms = [term.plain for term in terms_of(as_shown(text))]
+    said = [terms, text[MAX_CHARACTERS:], sorted(media), linked_media(text, bool(media))]
+    return digest(json.dumps(said).encode())[:16]

@@ -1,0 +1,150 @@
+"""A desk's folder, and the connections to its databases."""
+
+import json
+import logging
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from eanbs.desk.saying import line_of
+from eanbs.desk.storage.marks import person_of
+from eanbs.desk.storage.schema import MARKS, MIGRATIONS, POSTS
+from eanbs.desk.storage.search import searchable
+from eanbs.errors import EanbsError
+from eanbs.files import claim_folder, replacing, write_text
+from eanbs.media.stills import small_copy
+from eanbs.post import UnusableImage
+from eanbs.preprocessing.image_bytes import read_file
+from eanbs.preprocessing.images import with_decoded
+
+log = logging.getLogger(__name__)
+
+MARKS_TABLE = "marks.jsonl"
+
+
+@dataclass(frozen=True)
+class Desk:
+    folder: Path
+
+    @classmethod
+    def make(cls, folder: Path) -> "Desk":
+        if (folder / "queue.json").is_file() and (folder / "index.html").is_file():
+            raise EanbsError(
+                f"{folder} is a queue of an earlier release. Name a new folder for the desk, and bring the queue's "
+                "downloaded marks into it with: eanbs review MARKS.jsonl --model BUNDLE --out DESK"
+            )
+        if not (desk := cls(folder)).exists:
+            claim_folder(folder, "desk")
+        with desk.lock("opening"):
+            if not any((folder / name).exists() for name in (POSTS, MARKS, MARKS_TABLE)):
+                write_text(folder / ".gitignore", "*\n")
+                for name in (MARKS, POSTS):
+                    desk.create(name)
+        return desk
+
+    @classmethod
+    def at(cls, folder: Path) -> "Desk":
+        if not (desk := cls(folder)).exists:
+            raise EanbsError(f"{folder} is not a desk. Make one with: eanbs review POSTS --model BUNDLE --out {folder}")
+        return desk
+
+    @property
+    def exists(self) -> bool:
+        return any((self.folder / name).is_file() for name in (".eanbs-desk", POSTS, MARKS))
+
+    def lock(self, job: str) -> FileLock:
+        return FileLock(self.folder / f".{job}.lock")
+
+    def image(self, key: str) -> Path:
+        """Files are named by their content, so no name of the user's reaches the page or the disk."""
+        return self.folder / "images" / key
+
+    def create(self, name: str) -> None:
+        with replacing(self.folder / name) as draft, closing(self._connect(draft, "rwc")) as db:
+            _migrate(db, name)
+            db.execute("PRAGMA journal_mode = WAL")
+
+    def database(self, name: str) -> sqlite3.Connection:
+        """Open one database, and run the migrations that it lacks. One that is lost is never made afresh."""
+        path = self.folder / name
+        if not path.is_file() or not path.stat().st_size:
+            raise self.damaged(f"{name} is missing or empty")
+        db = self._connect(path, "rw")
+        if not _format_of(db):
+            raise self.damaged(f"{name} is empty")
+        if _format_of(db) > len(MIGRATIONS[name]):
+            raise EanbsError(f"{path} has a newer format than this eanbs reads. Upgrade eanbs.")
+        if _format_of(db) < len(MIGRATIONS[name]):
+            log.info("Bringing %s up to date. This takes about a minute for 10,000 pictures.", path)
+            with self.lock("opening"):
+                _migrate(db, name)
+        return db
+
+    def connect(self) -> sqlite3.Connection:
+        """Open both databases as one. A write locks only the one that it changes."""
+        self.database(POSTS).close()
+        db = self.database(MARKS)
+        db.execute("ATTACH ? AS content", [f"{(self.folder / POSTS).absolute().as_uri()}?mode=rw"])
+        db.execute("PRAGMA content.synchronous = FULL")
+        return db
+
+    @contextmanager
+    def opened(self) -> Iterator[sqlite3.Connection]:
+        with self.naming_failures(), closing(self.connect()) as db:
+            yield db
+
+    @contextmanager
+    def naming_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if is_damage(error):
+                raise self.damaged(str(error)) from error
+            raise EanbsError(f"The desk {self.folder} failed: {error}. Check that its disk has room.") from error
+
+    def damaged(self, cause: str) -> EanbsError:
+        return EanbsError(
+            f"The desk {self.folder} is damaged: {cause}. Nothing was changed. Bring it back from a backup, or from "
+            f"its other files with: eanbs recover {self.folder} --model BUNDLE"
+        )
+
+    def _connect(self, path: Path, mode: str) -> sqlite3.Connection:
+        db = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", timeout=10, check_same_thread=False, uri=True)
+        db.row_factory = sqlite3.Row
+        db.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 10000000;")
+        db.create_function("small_copy", 1, self._small_copy)
+        db.create_function("line_of", 2, lambda text, media: line_of(text, json.loads(media)))
+        for function in (bands_of, searchable, person_of):
+            db.create_function(function.__name__, 1, function)
+        return db
+
+    def _small_copy(self, key: str) -> bytes:
+        """A picture that cannot be read now must not keep the desk from opening. The next addition tries it again."""
+        try:
+            return with_decoded(read_file(self.image(key)), small_copy)
+        except UnusableImage:
+            return b""
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def bands_of(signatures: bytes) -> str:
+    """List the bands of some wordings' signatures as JSON. A wording shares at least one with each of its copies."""
+    return json.dumps(np.frombuffer(signatures, "<i8").tolist())
+
+
+def _migrate(db: sqlite3.Connection, name: str) -> None:
+    done = _format_of(db)
+    for number, script in enumerate(MIGRATIONS[name][done:], done + 1):
+        db.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
+
+
+def _format_of(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]

@@ -1,0 +1,151 @@
+"""The marks as a table of labelled posts. A workspace learns from it, and a damaged desk is recovered from it."""
+
+import json
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from eanbs.desk.storage.folder import MARKS_TABLE, Desk
+from eanbs.desk.storage.marks import Marks, read_marks
+from eanbs.files import replacing, write_bytes
+from eanbs.hashing import post_key
+
+DISPUTED_TABLE = "disputed.jsonl"
+"""The posts that reviewers disagree about are kept apart, so that no model learns from them."""
+
+_MARKED = """
+SELECT posts.*, key, text, files, unread, label, marks FROM labels
+CROSS JOIN items ON key = labels.item CROSS JOIN posts ON posts.item = items.id
+WHERE mark > ? AND (label = 'disputed') = ? ORDER BY mark
+"""
+_CHANGED = """
+SELECT 1 FROM marks AS new WHERE id > :last AND EXISTS (SELECT 1 FROM marks WHERE item = new.item AND id < new.id)
+"""
+
+Row = dict[str, Any]
+
+
+class MarksTable:
+    """Keeps the files up to date. A post's first mark adds a row, and only a change rewrites them."""
+
+    def __init__(self, desk: Desk, db: sqlite3.Connection) -> None:
+        self._desk, self._db, self._path = desk, db, desk.folder / MARKS_TABLE
+        self._last_mark = 0
+        self._as_left: tuple[int, ...] | None = None
+
+    def update(self) -> None:
+        if Marks(self._db).last_id == self._last_mark and self._is_as_left():
+            return
+        with self._desk.lock("table"), self._db:
+            self._db.execute("BEGIN")  # Every query below must see the same marks.
+            if not self._is_as_left():
+                require_every_mark(self._desk, self._db)
+                self.rewrite()
+            elif self._db.execute(_CHANGED, {"last": self._last_mark}).fetchone():
+                self.rewrite()
+            else:
+                self._append()
+            self._last_mark, self._as_left = Marks(self._db).last_id, self._state()
+
+    def rewrite(self) -> None:
+        for path, is_disputed in ((self._path.with_name(DISPUTED_TABLE), True), (self._path, False)):
+            with replacing(path) as draft, draft.open("wb") as file:
+                file.writelines(_line(_with_marks(row)) for row in self._db.execute(_MARKED, [0, is_disputed]))
+
+    def _append(self) -> None:
+        rows = self._db.execute(_MARKED, [self._last_mark, False])
+        with self._path.open("ab") as file:
+            file.write(b"".join(_line(_with_marks(row)) for row in rows))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def _is_as_left(self) -> bool:
+        return self._as_left is not None and self._as_left == self._state()
+
+    def _state(self) -> tuple[int, ...] | None:
+        with suppress(FileNotFoundError):
+            status = self._path.stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return None
+
+
+def _labelled_post(row: sqlite3.Row) -> Row:
+    return {
+        **{name: row[name] for name in ("id", "text", "created_at", "event", "url")},
+        "image": [f"images/{file}" for file in json.loads(row["files"])],
+        "label": row["label"] if row["label"] in ("fake", "real") else "",
+    }
+
+
+def _with_marks(row: sqlite3.Row) -> Row:
+    marks = read_marks(row["marks"])
+    agreeing = [mark for mark in marks if mark.label == row["label"]] or marks
+    shown = next((mark for mark in reversed(agreeing) if mark.note), agreeing[-1])
+    restoring = {"item": row["key"], "unread": json.loads(row["unread"] or "[]"), "marks": list(map(asdict, marks))}
+    return _labelled_post(row) | {"reviewer": shown.who, "marked_at": shown.at, "note": shown.note, "desk": restoring}
+
+
+def _line(row: Row) -> bytes:
+    return f"{json.dumps(row, ensure_ascii=False)}\n".encode()
+
+
+def stored_rows(desk: Desk) -> Iterator[Row]:
+    """Yield the rows of both files that can be read. Those that 0.3.0 wrote get a mark by an unknown reviewer."""
+    for path in filter(Path.is_file, (desk.folder / name for name in (MARKS_TABLE, DISPUTED_TABLE))):
+        with path.open("rb") as lines:
+            for line in lines:
+                with suppress(ValueError, TypeError, KeyError, AttributeError):
+                    row = json.loads(line)
+                    yield row if "desk" in row else row | {"desk": _of_an_earlier_row(row)}
+
+
+def _of_an_earlier_row(row: Row) -> Row:
+    key = post_key(row["text"], Path(row["image"][0]).name if row["image"] else None)
+    return {"item": key, "unread": [], "marks": [{"label": row["label"] or "unsure", "who": "unknown", "at": ""}]}
+
+
+def lacks_mark(db: sqlite3.Connection, row: Row) -> bool:
+    query = "SELECT 1 FROM marks WHERE item = ? AND at >= ?"
+    return not all(db.execute(query, [row["desk"]["item"], a["at"]]).fetchone() for a in row["desk"]["marks"])
+
+
+def lacks_post(db: sqlite3.Connection, row: Row) -> bool:
+    query = "SELECT 1 FROM items WHERE key = :item UNION ALL SELECT 1 FROM removed WHERE key = :item"
+    return not db.execute(query, row["desk"]).fetchone()
+
+
+def require_every_mark(desk: Desk, db: sqlite3.Connection) -> None:
+    """Refuse databases that are older than the table, which may then be the last copy of some marks."""
+    for row in stored_rows(desk):
+        if lacks_mark(db, row) or lacks_post(db, row):
+            raise desk.damaged(f"{MARKS_TABLE} has marked posts that its databases lack")
+
+
+def settled_posts(desk: Desk) -> bytes:
+    """Return a line of JSON for each marked post, without its reviewer. An unsure one has no label."""
+    with desk.opened() as db:
+        with desk.lock("table"):
+            require_every_mark(desk, db)
+        return b"".join(_line(_labelled_post(row)) for row in db.execute(_MARKED, [0, False]))
+
+
+def take_marks_snapshot(desk: Desk, folder: Path) -> None:
+    """Copy the marks table and its images into a folder that no marking changes. An equal copy is left alone."""
+    content, table = settled_posts(desk), folder / MARKS_TABLE
+    if table.exists() and table.read_bytes() == content:
+        return
+    images = {name for line in content.splitlines() for name in json.loads(line)["image"]}
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    for name in images:
+        if not (folder / name).exists() and (desk.folder / name).exists():  # The ledger names one that is lost.
+            with replacing(folder / name, folder / ".image.part") as draft:
+                shutil.copyfile(desk.folder / name, draft)
+    write_bytes(table, content)
+    for path in folder.glob("images/*"):
+        if f"images/{path.name}" not in images:
+            path.unlink()

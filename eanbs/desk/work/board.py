@@ -1,0 +1,146 @@
+"""Which cards each list holds, and who has which in hand."""
+
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from eanbs.desk.learning import MAX_MARKS
+from eanbs.desk.storage.folder import Desk
+from eanbs.desk.storage.marks import Marks
+from eanbs.desk.storage.schema import MARKS, POSTS
+from eanbs.desk.work.progress import Progress
+from eanbs.desk.work.ranking import Ranking
+from eanbs.errors import EanbsError
+
+View = Literal["todo", "confirm", "disputed", "beyond"]
+
+HOLD_SECONDS = 90
+"""A card is free again this long after its page was last heard from. A browser slows a hidden tab to once a minute."""
+_BEYOND = 200
+
+
+@dataclass(frozen=True)
+class Hold:
+    card: int
+    who: str
+    until: float
+
+
+class Board:
+    """Whoever calls a method holds `lock`, except for `notice_new_posts` and `require_in_place`."""
+
+    def __init__(self, desk: Desk) -> None:
+        self.desk, self.lock = desk, threading.RLock()
+        self.db = desk.connect()
+        self.marks, self.progress = Marks(self.db), Progress(self.db)
+        self._files = self._identify_files()
+        self._posts_version: int | None = None
+        self._holds: dict[str, Hold] = {}
+        self._lists: dict[View, list[int]] | None = None
+        self.notice_new_posts()
+
+    @property
+    def version(self) -> str:
+        return f"{self._posts_version} {self.progress.last_mark}"
+
+    def require_in_place(self) -> None:
+        """SQLite goes on writing to a file that has been moved or deleted, and no one would find those marks."""
+        with suppress(OSError):
+            if self._identify_files() == self._files:
+                return
+        raise EanbsError(
+            "The desk's files were moved, emptied or replaced. Start `eanbs desk` again where they are now."
+        )
+
+    def _identify_files(self) -> list[tuple[int, bool]]:
+        statuses = ((self.desk.folder / name).stat() for name in (POSTS, MARKS))
+        return [(status.st_ino, status.st_size > 0) for status in statuses]
+
+    def notice_new_posts(self) -> None:
+        """Take in what `eanbs review` has added. The slow part runs without the lock, while reviewers go on."""
+        with self.lock:
+            if (version := self.db.execute("PRAGMA content.data_version").fetchone()[0]) == self._posts_version:
+                return
+            self.progress.follow_marks(self.marks.last_id, afresh=True)
+            closed = {claim for (claim,) in self.db.execute("SELECT claim FROM progress WHERE NOT open")}
+            labels = self._labels()
+        with closing(self.desk.database(POSTS)) as db:
+            ranking = Ranking(db, closed)
+            ranking.learn(db, labels)
+        with self.lock:
+            self._ranking, self._posts_version, self._lists = ranking, version, None
+
+    def notice_new_marks(self) -> None:
+        if (last := self.marks.last_id) != self.progress.last_mark:
+            self.progress.follow_marks(last)
+            self._lists = None
+
+    def correction(self, claim: int) -> float:
+        self.lists()
+        return self._ranking.corrections.get(claim, 0.0)
+
+    def lists(self) -> dict[View, list[int]]:
+        self.notice_new_marks()
+        if self._lists is None:
+            self._ranking.learn(self.db, self._labels())
+            self._lists = self._make_lists()
+        return self._lists
+
+    def _labels(self) -> dict[int, bool]:
+        marked = reversed(self.progress.latest(MAX_MARKS))
+        return {row["claim"]: row["label"] == "fake" for row in marked if row["label"] in ("fake", "real")}
+
+    def _make_lists(self) -> dict[View, list[int]]:
+        ranked = self._ranking.order
+        begun = self.progress.begun_among([row["id"] for row in ranked])
+        dealt = self.progress.begun_on({row["day"] for row in ranked})
+        # A card that was begun, or whose mark was withdrawn, must not sink out of sight.
+        todo, beyond = self.progress.cards_with("open"), list[int]()
+        for card, day in {row["card"]: row["day"] for row in ranked if row["id"] not in begun}.items():
+            dealt[day] += 1
+            (todo if dealt[day] <= self._ranking.budgets[day] else beyond).append(card)
+        return {
+            "todo": todo,
+            "confirm": self.progress.cards_with("confirm"),
+            "disputed": self.progress.cards_with("disputed"),
+            "beyond": beyond[:_BEYOND],
+        }
+
+    def listed(self, view: View) -> list[int]:
+        """Beyond the claims that are ranked again, the bundle's own order goes on."""
+        lists = self.lists()
+        if view != "beyond" or len(lists[view]) == _BEYOND:
+            return lists[view]
+        query = "SELECT card FROM claims WHERE id NOT IN (SELECT claim FROM progress) ORDER BY day DESC, priority DESC"
+        todo = set(lists["todo"])
+        rest = self.db.execute(f"{query} LIMIT ?", [2 * len(todo) + _BEYOND])
+        return list(dict.fromkeys([*lists[view], *(card for (card,) in rest if card not in todo)]))
+
+    def cards_of(self, items: Iterable[int]) -> dict[int, int]:
+        """Map the cards that hold these items to the first of them on each."""
+        query = "SELECT card FROM items JOIN claims ON claims.id = claim WHERE items.id = ?"
+        cards: dict[int, int] = {}
+        for item in items:
+            for (card,) in self.db.execute(query, [item]).fetchall():
+                cards.setdefault(card, item)
+        return cards
+
+    def holders(self, session: str) -> dict[int, str]:
+        """Map the cards that other pages have in hand to their reviewers."""
+        self._holds = {name: hold for name, hold in self._holds.items() if hold.until > time.monotonic()}
+        return {hold.card: hold.who for name, hold in self._holds.items() if name != session}
+
+    def hold(self, session: str, who: str, card: int | None) -> None:
+        """Note which card a page has in hand. One that a colleague had first stays theirs."""
+        self._holds.pop(session, None)
+        if card is not None and card not in self.holders(session):
+            self._holds[session] = Hold(card, who, time.monotonic() + HOLD_SECONDS)
+
+    def deal(self, session: str, who: str, cards: Iterable[int]) -> int | None:
+        taken = self.holders(session)
+        card = next((card for card in cards if card not in taken), None)
+        self.hold(session, who, card)
+        return card

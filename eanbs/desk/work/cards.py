@@ -1,0 +1,115 @@
+"""A card, and a list's entry for it, as the page gets them."""
+
+import json
+import sqlite3
+from dataclasses import asdict
+
+from eanbs.desk.saying import linked_media
+from eanbs.desk.storage.marks import may_settle, own_mark
+from eanbs.desk.storage.search import files_of
+from eanbs.desk.work import reasons
+from eanbs.desk.work.board import Board
+from eanbs.desk.work.evidence import Evidence
+from eanbs.desk.work.lines import Layout, Line
+from eanbs.desk.work.shown import Json, show, web_link
+
+_VARIANTS = 30
+_POSTS = 100
+"""A line lists this many of its items, and an item this many of its posts. A mark covers them all."""
+
+
+def describe_entry(board: Board, item: int, query: str = "") -> Json:
+    row = board.db.execute("SELECT key, substr(text, 1, 200) AS text, words FROM items WHERE id = ?", [item]).fetchone()
+    marks = board.marks.standing(row["key"]) if row else []
+    return {
+        "text": show(row["text"].strip() or row["words"][:200] if row else "", query=query),
+        "marks": [{"who": mark.who, "label": mark.label} for mark in marks],
+    }
+
+
+def describe_card(board: Board, card: int, layout: Layout, who: str, query: str = "") -> Json:
+    lead = _item(board, layout.lines[0].first["id"])
+    claim = board.db.execute("SELECT * FROM claims WHERE id = ?", [lead["claim"]]).fetchone()
+    evidence, lines = Evidence(board, card), list[Json]()
+    # Once the claim's first post is marked, the rest are still compared with it, so that no highlight moves.
+    head = _item(board, claim["id"])
+    is_rest = layout.focus["state"] == "open" and board.marks.label_of(head["key"])
+    for line in layout.lines:
+        item = _item(board, line.first["id"])
+        other = head if is_rest or not lines else lead
+        compared = other if other["claim"] == item["claim"] and other["line"] != item["line"] else None
+        lines.append(_describe_line(board, line, item, compared, who, query) | evidence.about(item))
+    confirms = lines[0]["label"] if layout.focus["state"] == "confirm" else None
+    return {
+        "id": card,
+        "focus": layout.focus["key"],
+        "confirms": confirms if confirms != "disputed" else None,
+        **reasons.introduce(claim, lead, layout.focus["state"], board.correction(claim["id"])),
+        "lines": lines,
+        "hidden_posts": layout.hidden_posts,
+    }
+
+
+def _item(board: Board, id: int) -> sqlite3.Row:
+    return board.db.execute("SELECT * FROM items WHERE id = ?", [id]).fetchone()
+
+
+def _describe_line(
+    board: Board, line: Line, item: sqlite3.Row, compared: sqlite3.Row | None, who: str, query: str
+) -> Json:
+    files, marks = files_of(board.db, item["id"]), board.marks.standing(item["key"])
+    own, other_words = own_mark(marks, who), _words(files_of(board.db, compared["id"])) if compared else ""
+    return {
+        "claim": item["claim"],
+        "ticked": line.ticked,
+        "state": line.first["state"],
+        "label": line.first["label"],
+        "counts": {each["key"]: each["posts"] for each in line.items},
+        "text": show(item["text"], compared["text"] if compared else None, query),
+        "words": show(words, other_words or None, query) if (words := _words(files)) else None,
+        "words_problem": next((file["words_problem"] for file in files if file["words_problem"]), None),
+        "media": [_describe_file(board, file) for file in files],
+        "unread": [{"url": web_link(name), "problem": problem} for name, problem in _unread(item)],
+        "other_media": compared and _other_media(board, item, compared),
+        "variants": [_describe_variant(board, each) for each in line.items[:_VARIANTS]],
+        "marks": list(map(asdict, marks)),
+        "own": own and asdict(own),
+        "may_settle": may_settle(marks, who),
+        "history": list(map(asdict, board.marks.history(item["key"]))) if marks else [],
+    }
+
+
+def _words(files: list[sqlite3.Row]) -> str:
+    return " … ".join(file["words"] for file in files if file["words"])
+
+
+def _unread(item: sqlite3.Row) -> list[list[str]]:
+    if item["unread"] is None:  # A desk of 0.3.0 kept only the problem.
+        return [["", item["image_problem"]]] if item["image_problem"] else []
+    return json.loads(item["unread"])
+
+
+def _describe_file(board: Board, file: sqlite3.Row) -> Json:
+    frames = board.db.execute("SELECT key FROM stills WHERE file = ? ORDER BY number", [file["key"]])
+    return {"file": file["key"], "frames": [key for (key,) in frames] if file["is_video"] else []}
+
+
+def _other_media(board: Board, item: sqlite3.Row, compared: sqlite3.Row) -> str | None:
+    own, theirs = (
+        sorted([*(file["name"] for file in files_of(board.db, each["id"])), *(name for name, _ in _unread(each))])
+        for each in (item, compared)
+    )
+    if own != theirs:
+        return "Other media" if own and theirs else "It adds media" if own else "It has no media"
+    links = (linked_media(each["text"], bool(own)) for each in (item, compared))
+    return "Another link" if next(links) != next(links) else None
+
+
+def _describe_variant(board: Board, item: sqlite3.Row) -> Json:
+    query = "SELECT id, created_at, url FROM posts WHERE item = ? ORDER BY created_at LIMIT ?"
+    posts = board.db.execute(query, [item["id"], _POSTS])
+    return {
+        "key": item["key"],
+        "text": show(_item(board, item["id"])["text"][:1000]),
+        "posts": [{"id": id[:100], "date": date, "url": web_link(url)} for id, date, url in posts],
+    }

@@ -1,0 +1,92 @@
+"""What the team has found: a claim's posts that have one label, with their notes, their reach and their days."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import BaseModel, StringConstraints
+
+from eanbs.desk.storage.marks import Label, Mark, person_of, read_marks
+
+Short = Annotated[str, StringConstraints(max_length=100)]
+
+_FOUND = """
+SELECT claim, label FROM labels CROSS JOIN items ON key = item
+WHERE label != 'disputed' AND :label IN ('', label) AND EXISTS (
+    SELECT 1 FROM json_each(marks) WHERE value ->> 3 BETWEEN :since AND :until
+    AND (:reviewer = '' OR person_of(value ->> 2) = person_of(:reviewer))
+)
+GROUP BY claim, label ORDER BY max(mark) DESC
+"""
+_ITEMS = """
+SELECT items.id, key, text, words, files, marks FROM items CROSS JOIN labels ON item = key
+WHERE claim = ? AND label = ? ORDER BY items.id != claim, items.id
+"""
+_POSTS_BY_DAY = """
+SELECT substr(coalesce(nullif(created_at, ''), nullif(day, '0001-01-01'), date()), 1, 10),
+    count(own.label), count(*) - count(own.label), total(iif(own.label IS NULL, 0, reach))
+FROM items LEFT JOIN labels AS own ON own.item = key LEFT JOIN labels AS earlier ON earlier.item = copy_of
+CROSS JOIN posts ON posts.item = items.id WHERE claim = ? AND coalesce(own.label, earlier.label) = ? GROUP BY 1
+"""
+
+
+class Filter(BaseModel):
+    label: Label | Annotated[str, StringConstraints(max_length=0)] = ""
+    reviewer: Short = ""
+    since: Short = ""
+    until: Short = "9"
+    """A mark was made between these times, in UTC."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    post: str
+    """The key of its first item."""
+    label: Label
+    text: str
+    words: str
+    picture: str | None
+    reviewers: list[str]
+    marked_at: str
+    notes: list[Mark]
+    posts: int
+    reach: int
+    days: list[tuple[str, int, int]]
+    """Each day, with its marked posts and with the copies that wait to be confirmed."""
+    first_id: str
+    first_url: str
+
+
+def find(db: sqlite3.Connection, wanted: Filter) -> list[tuple[int, Label]]:
+    """List the findings by their claims and labels, the latest first."""
+    return list(map(tuple, db.execute(_FOUND, wanted.model_dump())))
+
+
+def describe(db: sqlite3.Connection, found: Iterable[tuple[int, Label]]) -> Iterator[Finding]:
+    for claim, label in found:
+        first, *others = db.execute(_ITEMS, [claim, label]).fetchall()
+        listed = dict.fromkeys(item["marks"] for item in (first, *others))
+        marks = [mark for each in listed for mark in read_marks(each) if mark.label == label]
+        days = db.execute(_POSTS_BY_DAY, [claim, label]).fetchall()
+        post = db.execute("SELECT id, url FROM posts WHERE item = ? ORDER BY created_at", [first["id"]]).fetchone()
+        still = db.execute("SELECT key FROM stills WHERE file = (? ->> 0) ORDER BY number", [first["files"]]).fetchone()
+        yield Finding(
+            post=first["key"],
+            label=label,
+            text=first["text"],
+            words=first["words"],
+            picture=still and still[0],
+            reviewers=list({person_of(mark.who): mark.who for mark in marks}.values()),
+            marked_at=max(mark.at for mark in marks),
+            notes=list({mark.note: mark for mark in marks if mark.note}.values()),
+            posts=sum(day[1] for day in days),
+            reach=int(sum(day[3] for day in days)),
+            days=[tuple(day)[:3] for day in days],
+            first_id=post["id"],
+            first_url=post["url"],
+        )
+
+
+def reviewers(db: sqlite3.Connection) -> list[str]:
+    return [who for who, _ in db.execute("SELECT who, max(id) FROM marks GROUP BY person")]

@@ -1,0 +1,80 @@
+"""Answer a page that asks for the desk as it is now: its lists, and the card that it has or is dealt."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from eanbs.desk.learning import MAX_MARKS
+from eanbs.desk.storage.search import find_items
+from eanbs.desk.work import reasons
+from eanbs.desk.work.board import Board, View
+from eanbs.desk.work.cards import describe_card, describe_entry
+from eanbs.desk.work.lines import Layout, lay_out
+from eanbs.desk.work.shown import Json
+
+KEY = "^[0-9a-f]{32}$"
+_LISTED = 30
+
+Key = Annotated[str, StringConstraints(pattern=KEY)]
+CardId = Annotated[int, Field(ge=0, lt=2**62)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=60)]
+
+
+class Looking(BaseModel):
+    who: Name
+    session: Annotated[str, StringConstraints(max_length=60)] = ""
+    """It tells one page from another, whoever sits at them."""
+    view: View = "todo"
+    query: Annotated[str, StringConstraints(strip_whitespace=True, max_length=300)] = ""
+    card: CardId | None = None
+    post: Key | None = None
+    """The item to put in focus, on whichever card it is."""
+    deal: bool = False
+    """Whether to deal a card if the page names none, or one on which nothing waits for this reviewer."""
+    skipped: list[CardId] = []
+    step: Name | None = None
+    """A step whose answer was lost, of which the page wants to know whether it was saved."""
+    version: str = ""
+    """If the desk still has this version, the card is not sent again."""
+
+
+def look(board: Board, looking: Looking) -> Json:
+    lists, found = board.lists(), board.cards_of(find_items(board.db, looking.query) if looking.query else ())
+    listed = list(found) if looking.query else board.listed(looking.view)
+    card, layout = _card_in_hand(board, looking, listed, found)
+    board.hold(looking.session, looking.who, card)
+    holders, version = board.holders(looking.session), f"{board.version} {layout and layout.focus['key']}"
+    entries = ((each, describe_entry(board, found.get(each, each), looking.query)) for each in listed[:_LISTED])
+    answer = {
+        "version": version,
+        "saved": bool(looking.step and board.marks.has_step(looking.step)),
+        "counts": {view: len(each) for view, each in lists.items()},
+        "listed": len(listed),
+        "entries": [entry | {"card": id, "holder": holders.get(id)} for id, entry in entries],
+        "holder": holders.get(card) if card else None,
+    }
+    if version != looking.version:
+        latest = board.progress.latest(MAX_MARKS)
+        answer["card"] = describe_card(board, card, layout, looking.who, looking.query) if card and layout else None
+        answer["latest"] = [describe_entry(board, row["claim"]) | {"post": row["key"]} for row in latest[:5]]
+        answer["track_record"] = reasons.track_record(latest)
+    return answer
+
+
+def _card_in_hand(
+    board: Board, looking: Looking, listed: list[int], found: dict[int, int]
+) -> tuple[int | None, Layout | None]:
+    def with_layout(card: int | None, item: int | None) -> tuple[int | None, Layout | None]:
+        return card, lay_out(board, card, looking.who, looking.view, item) if card else None
+
+    named = board.db.execute("SELECT id FROM items WHERE key = ?", [looking.post]).fetchall()
+    if holding := board.cards_of(id for (id,) in named):
+        return with_layout(*holding.popitem())
+    card, layout = with_layout(looking.card, None if looking.deal else found.get(looking.card or 0))
+    if not looking.deal or (layout and layout.has_work):
+        return card, layout
+    skipped = {*looking.skipped, card}
+    free = (each for each in listed if each not in skipped)
+    # Whoever searches wants that very card, even if a colleague has it.
+    dealt = next(free, None) if looking.query else board.deal(looking.session, looking.who, free)
+    return with_layout(dealt, found.get(dealt or 0))
