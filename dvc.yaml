@@ -40,6 +40,7 @@ stages:
     - eanbs/sources/dates.py
     - eanbs/sources/delimited.py
     - eanbs/sources/findings.py
+    - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
     - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py
@@ -506,6 +507,7 @@ stages:
     - eanbs/sources/columns.py
     - eanbs/sources/delimited.py
     - eanbs/sources/findings.py
+    - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
     - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py
@@ -645,6 +647,7 @@ stages:
     - eanbs/sources/columns.py
     - eanbs/sources/delimited.py
     - eanbs/sources/findings.py
+    - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
     - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py

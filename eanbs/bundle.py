@@ -41,6 +41,11 @@ class Manifest(StoredContents):
     def knows_familiarity(self) -> bool:
         return self.format_version >= 2
 
+    @property
+    def reads_pictures(self) -> bool:
+        """A model that has learnt from text alone has no use for a post's pictures."""
+        return "image" in self.modalities
+
     def seal(self, folder: Path) -> None:
         """Write the manifest, with the hash of every other file."""
         self.files = {path.name: hash_file(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST}

@@ -8,8 +8,8 @@ import os
 import shutil
 import sqlite3
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Protocol, TypeVar
@@ -38,7 +38,7 @@ T = TypeVar("T")
 class Cache(Protocol):
     def get(self, key: str) -> Arrays | None: ...
 
-    def set(self, key: str, arrays: Arrays) -> None: ...
+    def set(self, key: str, arrays: Arrays, file: str | None = None) -> None: ...
 
 
 class MemoryCache:
@@ -50,7 +50,7 @@ class MemoryCache:
         with self._lock:
             return self._entries.get(key)
 
-    def set(self, key: str, arrays: Arrays) -> None:
+    def set(self, key: str, arrays: Arrays, file: str | None = None) -> None:
         with self._lock:
             self._entries[key] = arrays
 
@@ -74,11 +74,26 @@ class DiskCache:
         is_whole = checksum == xxhash.xxh3_64_digest(content)
         return safetensors.numpy.load(content) if is_whole else None
 
-    def set(self, key: str, arrays: Arrays) -> None:
+    def set(self, key: str, arrays: Arrays, file: str | None = None) -> None:
+        """An entry that holds the words or the pixels of a file names that file's key, so that it can be forgotten."""
         # NumPy's own format is parsed as Python, which some releases of 3.11 cannot do in several threads at once.
         content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         entry = xxhash.xxh3_64_digest(content) + content
-        self._use(lambda entries: entries.set(key, entry, retry=True))
+        self._use(lambda entries: entries.set(key, entry, tag=file, retry=True))
+
+    def forget(self, files: Collection[str]) -> None:
+        def evict(entries: diskcache.Cache) -> None:
+            entries.create_tag_index()
+            for file in files:
+                entries.evict(file, retry=True)
+
+        if files and self._folder.exists():
+            self._use(evict)
+
+    def compact(self) -> None:
+        """Leave no bytes of forgotten entries in the database."""
+        if self._folder.exists():
+            self._use(lambda _: _vacuum(self._folder / diskcache.core.DBNAME))
 
     def get_files(self, key: str, folder: Path) -> bool:
         """Copy an entry's files into a folder, and tell whether there was a whole entry."""
@@ -121,6 +136,11 @@ class DiskCache:
                     str(self._folder), size_limit=_size_limit(), eviction_policy="least-recently-used"
                 )
             return self._entries
+
+
+def _vacuum(database: Path) -> None:
+    with closing(sqlite3.connect(database, timeout=60)) as db:
+        db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
 
 
 def _size_limit() -> int:

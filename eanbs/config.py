@@ -146,6 +146,8 @@ class Nightly(Section):
     """The desk deals this many cards of each day."""
     fact_checks: list[str] = []
     """Files of published fact-checks, with which each day's posts are matched."""
+    retention_days: int | None = Field(default=None, ge=1)
+    """Scores, matches and the desk's unmarked posts are deleted after this many days. With null, nothing is."""
     settle_seconds: float = Field(default=120, ge=0)
     """How long files must rest before they count as whole."""
     max_bad_images: float = Field(default=0.1, ge=0, le=1)

@@ -14,6 +14,9 @@ class Place:
     keys: tuple[str, ...]
 
 
+VERBOSE = "EANBS_VERBOSE"
+"""If this variable is set, commands and the stages that they start also log their details."""
+
 _READING = ("columns", "encoding")
 SOURCE = Place("`{}` for the source in params.yaml", (*_READING, "images", "format", "fake", "real"))
 FEED = Place("`{}` beside the path in `--set 'feed=[{{path: POSTS}}]'`", (*_READING, "images", "format"))

@@ -3,12 +3,15 @@
 import errno
 import os
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from eanbs.errors import EanbsError
+
+DAY_SECONDS = 24 * 3600
 
 _NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _NO_ROOM += ["database or disk is full", "disk I/O error"]  # These are SQLite's words.
@@ -79,6 +82,14 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
+
+
+def remove_drafts(folder: Path, older_than: float = 0) -> None:
+    """Delete what killed jobs have left below a folder: drafts, and chunks to resume from. Ages are in seconds."""
+    for path in [*folder.rglob(".*.part"), *folder.rglob(".*.part.old"), *folder.rglob("*.parts/*.part")]:
+        with suppress(FileNotFoundError):
+            if time.time() - path.lstat().st_mtime >= older_than:
+                remove(path)
 
 
 def claim_folder(folder: Path, kind: str) -> None:

@@ -55,6 +55,14 @@ class Workspace:
     scratch = _Output("artifacts/.encoders.part")
     """A stage's encoders lie here while it runs, where neither git nor DVC looks."""
 
+    machine = _Output(".eanbs")
+    """What belongs to this machine, and is never committed."""
+
+    @property
+    def own_folders(self) -> list[Path]:
+        """List the folders in which only eanbs leaves drafts."""
+        return [self.rows.parent, self.report.parent, self.releases, self.scores]
+
     def summary(self, stage: str) -> Path:
         return self.root / "reports/stages" / f"{stage}.json"
 

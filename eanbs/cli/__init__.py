@@ -1,13 +1,15 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
-import logging
 import signal
 import sys
 import warnings
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
-from eanbs.cli import on_posts, on_workspaces
+from eanbs.cli import on_folders, on_posts, on_workspaces
+from eanbs.cli.options import start_logging
 from eanbs.errors import EanbsError
 
 app = typer.Typer(
@@ -17,31 +19,46 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(on_workspaces.demo)
-app.command(context_settings={"allow_extra_args": True})(on_workspaces.init)
-app.command()(on_workspaces.run)
-app.command()(on_workspaces.ui)
-app.command()(on_posts.score)
-app.command()(on_posts.fetch)
-app.command()(on_posts.evaluate)
-app.command()(on_posts.review)
-app.command()(on_posts.desk)
-app.command()(on_posts.recover)
-app.command()(on_posts.index)
-app.command()(on_posts.match)
-app.command()(on_posts.serve)
-app.command()(on_workspaces.release)
-app.command()(on_workspaces.rollback)
-app.command()(on_workspaces.compare)
+
+
+class _Command(TyperCommand):
+    def get_params(self, context: Any) -> list[Any]:
+        """Typer would show each argument's Python type, as in `<list[Path]>`."""
+        params = super().get_params(context)
+        for argument in (each for each in params if isinstance(each, TyperArgument)):
+            argument.display_type_rich = lambda ctx: None  # type: ignore[method-assign]
+        return params
+
+
+for command in (
+    *(on_workspaces.demo, on_workspaces.init, on_workspaces.run, on_workspaces.ui),
+    *(on_posts.score, on_posts.fetch, on_posts.evaluate, on_posts.review, on_posts.desk),
+    *(on_posts.index, on_posts.match, on_posts.serve),
+    *(on_workspaces.release, on_workspaces.rollback, on_workspaces.compare),
+    *(on_folders.status, on_folders.forget, on_folders.recover),
+):
+    # `init` takes several tables after one --data.
+    app.command(cls=_Command, context_settings={"allow_extra_args": command is on_workspaces.init})(command)
 app.command(hidden=True)(on_workspaces.stage)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"eanbs {version('eanbs')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
-    handler = logging.StreamHandler()
-    for package in ("eanbs", "eanbs_export", "eanbs_orchestration"):
-        logger = logging.getLogger(package)
-        logger.handlers, logger.propagate = [handler], False
-        logger.setLevel(logging.INFO)
+    start_logging()
     # Our own, lower limit on pixels speaks first, and broken metadata beside good pixels is no concern of the user's.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.

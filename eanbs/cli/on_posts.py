@@ -41,7 +41,10 @@ def score(
     fake_share: FakeShare = None,
     keep: Keep = None,
 ) -> None:
-    """Score posts with a bundle: one row for each input row, in order. After a kill, the same command resumes."""
+    """Score posts with a bundle.
+
+    It writes one row for each input row, in order. After a kill, the same command resumes.
+    """
     from eanbs.scoring.batch import score_file
     from eanbs.scoring.scorer import Scorer
 
@@ -57,6 +60,7 @@ def score(
 def fetch(
     posts: Posts,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A folder for the images and the table that names them.")],
+    format: Format = "table",
     images: Images = None,
     columns: Columns = None,
     encoding: Encoding = None,
@@ -69,7 +73,7 @@ def fetch(
     """Download the images that posts link to. After a kill, the same command resumes."""
     from eanbs.fetching import job
 
-    job.fetch(source_from(posts, "table", images, columns, encoding), out, allow_host or (), rate, keep or ())
+    job.fetch(source_from(posts, format, images, columns, encoding), out, allow_host or (), rate, keep or ())
 
 
 def evaluate(
@@ -87,6 +91,8 @@ def evaluate(
     fake_share: Annotated[
         float | None, typer.Option(help="The share of fakes that the verdicts expect. [default: the posts' own]")
     ] = None,
+    scheduler: Scheduler = None,
+    keep: Keep = None,
 ) -> None:
     """Measure a bundle on labelled posts. With two bundles, say whether they differ beyond the noise."""
     require_pipeline()
@@ -96,7 +102,9 @@ def evaluate(
     source = source_from(posts, format, images, columns, encoding).model_copy(
         update={"fake": fake or [], "real": real or []}
     )
-    evaluate_bundles(source, [Scorer.of(model, device, precision) for model in models], out, fake_share)
+    evaluate_bundles(
+        source, [Scorer.of(model, device, precision) for model in models], out, fake_share, keep or (), scheduler
+    )
 
 
 def review(
@@ -119,16 +127,20 @@ def review(
     device: Device = "auto",
     precision: Precision = "auto",
     fake_share: FakeShare = None,
+    scheduler: Scheduler = None,
+    keep: Keep = None,
+    retention_days: Annotated[
+        int | None, typer.Option(min=1, metavar="DAYS", help="Delete the unmarked posts that were added before then.")
+    ] = None,
 ) -> None:
-    """Add posts to a desk, at which fact-checkers work through them, claim by claim."""
+    """Add posts to a desk, for fact-checkers to work through."""
     from eanbs.desk.adding import addition
     from eanbs.desk.adding.tools import Tools
     from eanbs.scoring.scorer import Scorer
 
     tools = Tools.of(Scorer.of(model, device, precision, fake_share) if model else None, index)
-    addition.review(
-        source_from(posts, format, images, columns, encoding), out, addition.Addition(tools, seen, budget=budget)
-    )
+    today = addition.Addition(tools, seen, budget=budget, retention_days=retention_days)
+    addition.review(source_from(posts, format, images, columns, encoding), out, today, keep or (), scheduler)
 
 
 def desk(
@@ -142,24 +154,9 @@ def desk(
     serve_desk(folder, host, port)
 
 
-def recover(
-    folder: Annotated[Path, typer.Argument(metavar="DESK", help="The folder that `eanbs review` wrote.")],
-    model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Needed only if posts.sqlite is lost.")] = None,
-    index: Annotated[
-        Path | None, typer.Option("--index", metavar="INDEX", help="It serves in place of a bundle.")
-    ] = None,
-) -> None:
-    """Bring a damaged desk back from the files that are left. Stop its server first."""
-    from eanbs.desk.adding import recovery
-    from eanbs.desk.adding.tools import Tools
-    from eanbs.scoring.scorer import Scorer
-
-    recovery.recover(folder, lambda: Tools.of(Scorer.of(model) if model else None, index))
-
-
 def index(
     fact_checks: Annotated[
-        list[Path], typer.Argument(metavar="FACT_CHECKS...", help="ClaimReview as JSON or in saved pages, or tables.")
+        list[Path], typer.Argument(metavar="FACT_CHECKS", help="ClaimReview as JSON or in saved pages, or tables.")
     ],
     out: Annotated[Path, typer.Option(metavar="INDEX", help="The index's folder, which is made if need be.")],
     columns: Annotated[
@@ -167,7 +164,7 @@ def index(
         typer.Option("--column", metavar="FIELD=NAME", help="A table's column, as in claim=Statement."),
     ] = None,
 ) -> None:
-    """Add published fact-checks to an index, with which posts can be matched."""
+    """Add published fact-checks to an index."""
     require_pipeline()
     from eanbs_export.index import build_index
 

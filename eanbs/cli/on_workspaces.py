@@ -19,8 +19,9 @@ from eanbs.cli.options import (
     parse_pairs,
     require_pipeline,
     source_from,
+    start_logging,
 )
-from eanbs.errors import EanbsError
+from eanbs.errors import VERBOSE, EanbsError
 from eanbs.jobs.cluster import SCHEDULER
 
 if TYPE_CHECKING:
@@ -30,7 +31,10 @@ log = logging.getLogger(__name__)
 
 
 def demo(folder: Folder = Path("demo")) -> None:
-    """Generate a small synthetic set, run every stage, score new posts and put them on a desk."""
+    """Try the whole product on synthetic posts.
+
+    It runs every stage, scores new posts and puts them on a desk.
+    """
     require_pipeline()
     from eanbs.config import Source
     from eanbs.demo import FAKE_SHARE
@@ -92,19 +96,23 @@ def run(
     device: Annotated[
         Literal["auto", "cpu", "cuda"] | None, typer.Option(help="auto takes CUDA where it works. [default: auto]")
     ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also show DVC's output and each epoch.")] = False,
 ) -> None:
     """Run the stages that are stale, as `dvc repro` does."""
     workspace = _workspace(folder)
     from eanbs.config import Params
     from eanbs.training.device import DEVICE
-    from eanbs_orchestration import runner, stages
+    from eanbs_orchestration import runner, stages, summaries
 
     # Each stage is a process of its own.
-    os.environ.update({name: value for name, value in ((SCHEDULER, scheduler), (DEVICE, device)) if value})
+    settings = {SCHEDULER: scheduler, DEVICE: device, VERBOSE: "1" if verbose else None}
+    os.environ.update({name: value for name, value in settings.items() if value})
+    start_logging()
     if until:
         stages.find_stage(until, Params.load(workspace.params))
     if not runner.bring_up_to_date(workspace, until):
         raise typer.Exit(1)
+    log.info("%s", summaries.result(workspace, until))
 
 
 def ui(folder: Folder = Path(), port: int = 3000) -> None:
@@ -116,7 +124,7 @@ def ui(folder: Folder = Path(), port: int = 3000) -> None:
 
 
 def release(folder: Folder = Path()) -> None:
-    """Run the stale stages, and make the model the current release unless it is clearly worse than that."""
+    """Retrain, and release the model unless it is clearly worse."""
     workspace = _workspace(folder)
     from eanbs_orchestration.workflows import retrain_and_release
 
@@ -148,7 +156,10 @@ def compare(
         ),
     ] = None,
 ) -> None:
-    """Rerun the paper's experiments: baselines, ablations and figures. Finished runs are kept."""
+    """Rerun the paper's experiments.
+
+    These are its baselines, ablations and figures. Finished runs are kept.
+    """
     workspace = _workspace(folder)
     from eanbs_orchestration.workflows import prepare_and_compare
 
@@ -157,6 +168,7 @@ def compare(
 
 def stage(name: str) -> None:
     """Run one stage in the current workspace, stale or not. DVC calls this."""
+    os.environ.setdefault("TQDM_DELAY", "0" if os.environ.get(VERBOSE) else "3")  # Short work needs no bar.
     workspace = _workspace(Path())
     from eanbs_orchestration.stage_process import run_stage
 

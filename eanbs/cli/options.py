@@ -1,12 +1,14 @@
 """The options that commands share, how they are read, and the check for the pipeline extra."""
 
 import importlib.util
+import logging
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from eanbs.errors import EanbsError
+from eanbs.errors import VERBOSE, EanbsError
 
 if TYPE_CHECKING:
     from eanbs.config import Source
@@ -36,6 +38,14 @@ Precision = Annotated[
 FakeShare = Annotated[
     float | None, typer.Option(help="The share of fakes that you expect. It sets the verdicts. [default: 0.02]")
 ]
+
+
+def start_logging() -> None:
+    handler = logging.StreamHandler()
+    for package in ("eanbs", "eanbs_export", "eanbs_orchestration"):
+        logger = logging.getLogger(package)
+        logger.handlers, logger.propagate = [handler], False
+        logger.setLevel(logging.DEBUG if os.environ.get(VERBOSE) else logging.INFO)
 
 
 def require_pipeline() -> None:

@@ -16,6 +16,7 @@ from eanbs.curation.shards import ShardWriter
 from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, ImageProblem, UnusableImage, batched
 from eanbs.preprocessing.image_bytes import read_file
+from eanbs.sources import forgotten
 from eanbs.sources.columns import Columns
 from eanbs.sources.dates import parse_dates
 from eanbs.sources.labels import label_meanings, require_both_labels, split_name
@@ -34,6 +35,7 @@ _SCHEMA: dict[str, pl.DataType] = {
     "id": pl.String(),
     **{str(role): pl.String() for role in _CELLS},
     "named_images": pl.List(pl.Struct({"key": pl.String, "problem": pl.String})),
+    "reason": pl.String(),
 }
 
 
@@ -52,7 +54,7 @@ def run(workspace: Workspace, params: Params, sources: Sequence[Snapshot], feed:
         parts = [_read(each, pack).with_columns(source=pl.lit(number, pl.Int32)) for number, each in enumerate(sources)]
         sample = sample_rows(chain(*feed), MAX_FEED_POSTS)
         unlabelled = [{"id": row.id, "text": row.text, "named_images": list(map(pack, row.images))} for row in sample]
-    rows = pl.concat(parts).with_columns(reason=pl.lit(None, pl.String))
+    rows = pl.concat(parts).select(pl.exclude("reason"), "reason")
     rows = drop(rows, pl.col("label").is_null(), "no_label")
     if params.split.file:
         rows = _apply_split_file(rows, workspace.root / params.split.file)
@@ -76,6 +78,7 @@ def _read(snapshot: Snapshot, pack: Callable[[ImageFile], NamedImage]) -> pl.Dat
             "id": [row.id for row in chunk],
             **{str(role): [row.cells.get(role, "") for row in chunk] for role in _CELLS},
             "named_images": [[pack(image) for image in row.images] for row in chunk],
+            "reason": [forgotten.FLAG if forgotten.FLAG in row.cells else None for row in chunk],
         }
         chunks.append(pl.DataFrame(columns, _SCHEMA))
     rows = pl.concat(chunks)

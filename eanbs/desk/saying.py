@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eanbs.hashing import digest
-from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, UNSPACED, blank_packaging, unescape
+from eanbs.preprocessing.text import MAX_CHARACTERS, UNSPACED, blank_packaging, links_in, unescape
 
 _ON_A_LETTER = "\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
 _NUMBER = r"(?:(?<!\S)[-−+.])?\d+(?:[.,:/٫٬]\d+)*"
@@ -15,12 +15,12 @@ _WORD = rf"(?:[^\W\d_{UNSPACED}]|[{_ON_A_LETTER}])+"
 _TERM = re.compile(rf"{_NUMBER}|[?？؟¿]+|[:;]-?[()]|{_WORD}|\S")
 _TELLING_PUNCTUATION = "?؟¿%٪‰&"
 _MEDIA_LINK = re.compile(
-    r"[/.](?:youtube\.com|youtu\.be|tiktok\.com|vimeo\.com|rumble\.com|fb\.watch|instagram\.com|imgur\.com)/"
-    r"|\.(?:mp4|mov|webm|jpe?g|png|gif|webp)\b",
+    r"\b(?:youtube\.com|youtu\.be|tiktok\.com|vimeo\.com|rumble\.com|fb\.watch|instagram\.com|imgur\.com)/"
+    r"|/(?:videos?|watch|reels?|shorts)\b|\.(?:mp4|mov|webm|jpe?g|png|gif|webp)\b",
     re.IGNORECASE,
 )
 _MAX_CAPTION = 8
-"""A text of at most this many terms, with no picture, may only point at its link."""
+"""A text of at most this many words, with no picture, may only point at its link."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,9 +55,14 @@ def _plain(written: str) -> str:
 
 def linked_media(text: str, has_media: bool) -> list[str]:
     """List the links that are what a post shows, unlike those that a repost adds or changes."""
-    links = LINK.findall(text[:MAX_CHARACTERS])
-    is_a_pointer = links and not has_media and len(terms_of(text[:MAX_CHARACTERS])) <= _MAX_CAPTION
+    links = links_in(text := text[:MAX_CHARACTERS])
+    is_a_pointer = links and not has_media and _length_in_words(text) <= _MAX_CAPTION
     return [link for link in links if is_a_pointer or _MEDIA_LINK.search(link)]
+
+
+def _length_in_words(text: str) -> float:
+    """In a script without spaces, each character is a term, and about two make a word."""
+    return len(terms_of(text)) - len(re.findall(f"[{UNSPACED}]", text)) / 2
 
 
 def line_of(text: str, media: Sequence[str]) -> str:

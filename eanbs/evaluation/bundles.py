@@ -20,6 +20,7 @@ from eanbs.evaluation.summary import FEWEST_GROUPS
 from eanbs.files import claim_folder, remove, write_text
 from eanbs.metrics import Metrics
 from eanbs.scoring.batch import score_snapshot
+from eanbs.scoring.columns import SCHEMA
 from eanbs.scoring.scorer import Scorer
 from eanbs.sources.labels import label_meanings
 from eanbs.sources.reader import FOR_TRAINING, Reader
@@ -46,21 +47,26 @@ class Evaluation(Metrics):
 
 
 def evaluate_bundles(
-    source: Source, scorers: Sequence[Scorer], folder: Path, fake_share: float | None = None
+    source: Source,
+    scorers: Sequence[Scorer],
+    folder: Path,
+    fake_share: float | None = None,
+    keep: Sequence[str] = (),
+    scheduler: str | None = None,
 ) -> Evaluation:
     """Write report.html, metrics.json and each model's scores. By default the verdicts expect the posts' own share."""
     expected_share(fake_share)  # It refuses a bad share before any work.
     if len(scorers) > 2:
         raise EanbsError("Name one --model, or two to compare.")
-    reader = Reader(source, Path(), FOR_TRAINING)
+    reader = Reader(source, Path(), FOR_TRAINING, keep)
     with take_snapshot(reader) as snapshot:
         snapshot.survey.require_right_image_root()
         if all(label is None for label in label_meanings(snapshot.survey.labels, source).values()):
             raise EanbsError(f"No post in {source.path} has a label. To score such posts, use `eanbs score`.")
-        snapshot.survey.warn()
+        snapshot.survey.warn(any(Manifest.load(scorer.bundle).reads_pictures for scorer in scorers))
         claim_folder(folder, "evaluation")
-        for name in ("metrics.json", "report.html", "other_scores.parquet"):
-            remove(folder / name)  # They must not outlive the scores that they describe.
+        for name in ("metrics.json", "report.html", "scores.parquet", "other_scores.parquet"):
+            remove(folder / name)  # No report may outlive the scores that it describes.
         files = (folder / "scores.parquet", folder / "other_scores.parquet")
         with snapshot.images_unchanged():
             table = LabelledTable.read(snapshot, scorers[0].bundle)
@@ -70,7 +76,7 @@ def evaluate_bundles(
             scorers = [
                 replace(each, fake_share=expected_share(fake_share or share_of_fakes(table.posts))) for each in scorers
             ]
-            scores = [_score(snapshot, scorer, file) for scorer, file in zip(scorers, files, strict=False)]
+            scores = [_score(snapshot, scorer, file, scheduler) for scorer, file in zip(scorers, files, strict=False)]
         return _write_report(table, scores, scorers, reader.path, folder, knows_learnt=len(known) == len(scorers))
 
 
@@ -114,9 +120,9 @@ def _write_report(
     return evaluation
 
 
-def _score(posts: Snapshot, scorer: Scorer, file: Path) -> pl.DataFrame:
-    score_snapshot(posts, scorer.sharing("words"), file, checks_fit=False)
-    return pl.read_parquet(file)
+def _score(posts: Snapshot, scorer: Scorer, file: Path, scheduler: str | None) -> pl.DataFrame:
+    score_snapshot(posts, scorer.sharing("words"), file, scheduler, checks_fit=False)
+    return pl.read_parquet(file, columns=SCHEMA.names)
 
 
 def _as_evaluation(metrics: Metrics, scorer: Scorer) -> Evaluation:

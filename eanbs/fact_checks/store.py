@@ -133,6 +133,9 @@ class Store:
                 return Segment(**file)
         return None
 
+    def count(self) -> int:
+        return self._rows("SELECT count(*) FROM checks")[0][0]
+
     def everything(self) -> dict[int, tuple[str, FactCheck]]:
         """Give each fact-check by its number, with the file that it came from."""
         return {number: (source, FactCheck(*check)) for number, source, *check in self._rows("SELECT * FROM checks")}

@@ -21,14 +21,14 @@ Tables = Iterator[pa.Table]
 
 
 @contextmanager
-def posts_for(reader: Reader, output: Output) -> Iterator[Snapshot]:
+def posts_for(reader: Reader, output: Output, reads_images: bool = True) -> Iterator[Snapshot]:
     """Read a job's posts, unless the job could only fail or do harm."""
     if reader.would_read(output.path):
         raise EanbsError(f"{output.path} is the input, or lies among its tables. Choose another ", Option("out"), ".")
     output.require_replaceable()
     with take_snapshot(reader) as posts:
         posts.survey.require_right_image_root()
-        posts.survey.warn()
+        posts.survey.warn(reads_images)
         yield posts
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eanbs.errors import EanbsError, Option
@@ -55,6 +56,18 @@ class Output:
     @property
     def _suffix(self) -> str:
         return self.path.suffix.lower()
+
+
+def remove_rows(path: Path, ids: Collection[str]) -> int:
+    """Take some posts' rows out of a Parquet file, if there is one, and return their number."""
+    if not path.is_file() or "id" not in pq.read_schema(path).names:
+        return 0
+    column = pq.ParquetFile(path).read(["id"])["id"].cast(pa.string())
+    is_named = pc.is_in(column, pa.array(ids, pa.string()))
+    if count := pc.sum(is_named).as_py():
+        with replacing(path) as draft:
+            pq.write_table(pq.ParquetFile(path).read().filter(pc.invert(is_named)), draft)
+    return count or 0
 
 
 def _parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:

@@ -82,7 +82,7 @@ class Examiner:
     def _remembered(self, identity: str, step: Callable[[OpenFile], Arrays], file: OpenFile) -> Arrays:
         key = digest(f"{identity} {file.key}".encode())
         if not (answer := self._cache.get(key)):
-            self._cache.set(key, answer := step(file))
+            self._cache.set(key, answer := step(file), file.key)
         return answer
 
     def _check(self, file: OpenFile) -> Arrays:

@@ -10,6 +10,7 @@ from eanbs.errors import EanbsError
 from eanbs.operations.arrivals import Arrival, receipt
 from eanbs.operations.releases import Release
 from eanbs.scoring.scorer import Scorer
+from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_REVIEW, FOR_SCORING, Reader, Roles
 from eanbs.sources.snapshot import Snapshot, take_snapshot
 from eanbs.workspace import Workspace
@@ -54,4 +55,5 @@ class Day(ExitStack):
 
     def _read(self, roles: Roles) -> Snapshot:
         source = Source(path=str(self.folder), columns=self.settings.columns, encoding=self.settings.encoding)
-        return self.enter_context(take_snapshot(Reader(source, self.workspace.root, roles, self.settings.keep)))
+        reader = Reader(source, self.workspace.root, roles, self.settings.keep)
+        return self.enter_context(take_snapshot(reader, forgotten=Forgotten(self.workspace.root)))

@@ -1,24 +1,35 @@
 """What follows the scoring of a day: its posts are matched with fact-checks, and added to the desk."""
 
+from contextlib import closing, suppress
 from itertools import compress
 from pathlib import Path
 
 import polars as pl
 
 from eanbs.desk.adding import addition
+from eanbs.desk.adding.fact_checks import match_claims
 from eanbs.desk.adding.items import SCORE_COLUMNS
 from eanbs.desk.adding.tools import Tools
 from eanbs.desk.storage.folder import Desk
+from eanbs.desk.storage.schema import POSTS
+from eanbs.errors import EanbsError
 from eanbs.fact_checks.job import match_snapshot
+from eanbs.fact_checks.matching import Matcher
 from eanbs.operations.day import Day
 from eanbs.operations.releases import Release
+from eanbs.sources.forgotten import FLAG
 
 
 def match_day(day: Day, release: Release) -> tuple[Path, int]:
     """Return the file of a day's matches, and the number of posts that seem to be about a checked claim."""
     day.require_scored_as_read()
     path = day.workspace.matches / f"{day.name}.parquet"
-    return path, match_snapshot(day.posts, day.workspace.index, path, scorer=day.scorer(release))
+    flagged = match_snapshot(day.posts, day.workspace.index, path, scorer=day.scorer(release))
+    # The day may have reached the desk first, which never waits for the fact-checks.
+    if day.settings.desk and (desk := Desk(day.workspace.root / day.settings.desk)).exists:
+        with desk.lock("adding"), desk.naming_failures(), closing(desk.database(POSTS)) as db, db:
+            match_claims(desk, db, Matcher(day.workspace.index))
+    return path, flagged
 
 
 def add_day_to_desk(day: Day, release: Release) -> int:
@@ -29,10 +40,18 @@ def add_day_to_desk(day: Day, release: Release) -> int:
     workspace, settings, posts = day.workspace, day.settings, day.posts_for_the_desk
     assert settings.desk
     day.require_scored_as_read()
-    scores = pl.read_parquet(day.scores, columns=list(SCORE_COLUMNS))
+    # The scores have lost the rows of posts that were forgotten since.
+    forgotten = {row.id for row in posts if FLAG in row.cells}
+    scores = pl.read_parquet(day.scores, columns=["id", *SCORE_COLUMNS]).filter(~pl.col("id").is_in(list(forgotten)))
+    if not scores["id"].equals(pl.Series([row.id for row in posts if row.id not in forgotten], dtype=pl.String)):
+        raise EanbsError(f"The scores of {day.name} are not those of its posts. Score the day again.")
     is_added = scores["p_fake"].fill_null(0).rank("ordinal", descending=True) <= addition.MAX_POSTS
-    tools = Tools.of(day.scorer(release), workspace.index if settings.fact_checks else None)
+    tools = Tools.of(day.scorer(release), None)
+    if settings.fact_checks:
+        with suppress(EanbsError):  # The index's own step says what is wrong with it.
+            tools = Tools.of(day.scorer(release), workspace.index)
     desk = Desk.make(workspace.root / settings.desk)
+    rows = list(compress((row for row in posts if row.id not in forgotten), is_added))
     with desk.lock("adding"):
-        today = addition.Addition(tools, release.folder, day.name, settings.budget)
-        return addition.add_rows(desk, list(compress(posts, is_added)), scores.filter(is_added).to_dicts(), today)
+        today = addition.Addition(tools, release.folder, day.name, settings.budget, settings.retention_days)
+        return addition.add_rows(desk, rows, scores.filter(is_added).drop("id").to_dicts(), today)

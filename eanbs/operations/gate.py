@@ -47,7 +47,10 @@ def release(workspace: Workspace, params: Params) -> Release:
     with releases.candidate() as candidate:
         evidence = _judge(workspace, params, candidate, current)
         published = releases.publish(candidate, current, evidence)
-    log.info("Released %s: %s", published.name, json.dumps(evidence))
+    auc, posts = evidence["auc"]["candidate"], f"{evidence['unseen_posts']:,}"
+    log.info(
+        "Released %s, with an AUC of %.3f on %s unseen posts. Use it as %s", published.name, auc, posts, releases.link
+    )
     return published
 
 

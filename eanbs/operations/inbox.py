@@ -7,10 +7,11 @@ import polars as pl
 
 from eanbs.bundle import Manifest
 from eanbs.curation.ledger import count_values
+from eanbs.desk.storage.forgetting import first_day_kept
 from eanbs.errors import NIGHTLY, EanbsError, options_as_settings
-from eanbs.files import replacing, write_text
+from eanbs.files import DAY_SECONDS, remove_drafts, replacing, write_text
 from eanbs.operations import checks
-from eanbs.operations.arrivals import Arrival, reading_settings, receipt
+from eanbs.operations.arrivals import Arrival, days_in, reading_settings, receipt
 from eanbs.operations.day import Day
 from eanbs.operations.releases import Release
 from eanbs.scoring.batch import score_snapshot, scores_output
@@ -42,7 +43,7 @@ def score_day(day: Day, release: Release) -> ScoredDay:
             posts = day.posts
         except EanbsError as error:
             raise BadInput(*error.args) from error
-        posts.survey.warn()
+        posts.survey.warn(reads_images=manifest.reads_pictures)
         statuses = score_snapshot(posts, day.scorer(release), draft)
         scores = pl.read_parquet(draft)
         results = {
@@ -55,7 +56,18 @@ def score_day(day: Day, release: Release) -> ScoredDay:
     misread = results["input"].problems or results["images"].problems
     made_from = f"{arrival.fingerprint} {reading_settings(settings)}" if misread else arrival.fingerprint
     write_text(receipt(workspace.scores, day.name), made_from)
+    _tidy_scores(day)
     verdicts = count_values(
         scores.select(pl.concat_str("verdict", "reason", separator=": ", ignore_nulls=True))["verdict"]
     )
     return ScoredDay(day.scores, dict(statuses), verdicts, scores.select((~pl.col("familiar")).mean()).item(), results)
+
+
+def _tidy_scores(day: Day) -> None:
+    """An expired day keeps its receipt, so that the sensor does not score it again."""
+    remove_drafts(day.workspace.scores, older_than=7 * DAY_SECONDS)
+    if retention := day.settings.retention_days:
+        for folder in (day.workspace.scores, day.workspace.matches):
+            for old in days_in(folder):
+                if old < first_day_kept(retention) and str(old) != day.name:
+                    (folder / f"{old}.parquet").unlink(missing_ok=True)

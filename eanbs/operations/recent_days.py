@@ -12,6 +12,7 @@ from eanbs.files import replacing
 from eanbs.operations.arrivals import Arrival, days_in, reading_settings
 from eanbs.post import batched, first_usable
 from eanbs.preprocessing.image_bytes import read_file
+from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_FEED, Reader, Row
 from eanbs.sources.sampling import sample_rows
 from eanbs.sources.snapshot import take_snapshot
@@ -33,7 +34,7 @@ def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
             source = Source(path=str(inbox / day), columns=settings.columns, encoding=settings.encoding)
             try:
                 with options_as_settings(NIGHTLY):
-                    _write_sample(source, MAX_FEED_POSTS // settings.feed_days, tables[day])
+                    _write_sample(source, MAX_FEED_POSTS // settings.feed_days, tables[day], Forgotten(workspace.root))
             except EanbsError as error:  # The day's own run reports this, and it must not stop a retraining.
                 log.warning("%s is left out of the sample of the feed: %s", day, error)
     latest = sorted(tables.values(), reverse=True)[: settings.feed_days]
@@ -41,8 +42,8 @@ def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
         table.unlink()
 
 
-def _write_sample(source: Source, count: int, table: Path) -> None:
-    with take_snapshot(Reader(source, Path(), FOR_FEED)) as posts:
+def _write_sample(source: Source, count: int, table: Path, forgotten: Forgotten) -> None:
+    with take_snapshot(Reader(source, Path(), FOR_FEED), forgotten=forgotten) as posts:
         table.parent.mkdir(parents=True, exist_ok=True)
         with replacing(table) as draft, pq.ParquetWriter(draft, _SCHEMA) as writer:
             for rows in batched(sample_rows(posts, count), 16):

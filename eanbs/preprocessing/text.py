@@ -55,6 +55,10 @@ def replace_mentions(text: str, replacement: str, cleaning: Cleaning = "light") 
     return (_MENTION if cleaning in ("light", "paper") else _EARLIER_MENTION).sub(replacement, text)
 
 
+def links_in(text: str) -> list[str]:
+    return _FULL_LINK.findall(text) + _LINK_WITHOUT_SCHEME.findall(_FULL_LINK.sub(" ", text))
+
+
 def blank_packaging(text: str) -> str:
     """Put spaces in place of a text's links, its mentions and the marks of a repost. All else keeps its place."""
     for pattern in (_FULL_LINK, _LINK_WITHOUT_SCHEME, _REPOST, _MENTION):

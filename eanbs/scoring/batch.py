@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
+from eanbs.bundle import Manifest
 from eanbs.config import Source
 from eanbs.jobs.frame import Tables, posts_for, run_job
 from eanbs.jobs.output import ABOUT, Output
@@ -33,7 +34,8 @@ def score_file(
 ) -> Counter[str]:
     """Write one row for each input row, in order, and return the count of each status."""
     out = locate(destination)
-    with posts_for(Reader(source, Path(), FOR_SCORING, keep), scores_output(out, keep)) as posts:
+    reader, reads_images = Reader(source, Path(), FOR_SCORING, keep), Manifest.load(scorer.bundle).reads_pictures
+    with posts_for(reader, scores_output(out, keep), reads_images) as posts:
         return score_snapshot(posts, scorer, out, scheduler)
 
 

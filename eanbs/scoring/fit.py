@@ -64,7 +64,7 @@ class FitCheck:
             return None
         return (
             f"The model does not fit these posts, so its verdicts are withheld. It would call {self.flagged:,} of "
-            f"{self.claims:,} distinct claims fake, and at most {limit:.1%} can rightly be where {self._share:.1%} of "
+            f"{self.claims:,} distinct posts fake, and at most {limit:.1%} can rightly be where {self._share:.1%} of "
             "the posts are fake. Train with a sample of the feed (eanbs init --feed). If fakes are more common than "
             f"that, state their share with {Option('fake-share')}."
         )

@@ -109,12 +109,13 @@ def matching_routes(matcher: Matcher) -> Routes:
 
     async def matched(sent: Sequence[Sent]) -> list[Matched]:
         matches = await batcher.submit([post for _, post in sent])
-        return [Matched(id=id, matches=own) for (id, _), own in zip(sent, matches, strict=True)]
+        pairs = zip(sent, matches, strict=True)
+        return [Matched(**asdict(a), id=id, rank=rank) for (id, _), own in pairs for rank, a in enumerate(own, 1)]
 
     @router.post("/match", responses=REFUSALS)
-    async def match(sent: Sent) -> Matched:
+    async def match(sent: Sent) -> list[Matched]:
         """Find up to five fact-checks for one post, the best first."""
-        return (await matched([sent]))[0]
+        return await matched([sent])
 
     @router.post("/match/batch", responses=REFUSALS)
     async def match_several(batch: Batch) -> list[Matched]:

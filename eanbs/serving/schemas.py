@@ -42,9 +42,10 @@ class Explained(BaseModel):
     words: list[str]
 
 
-class Matched(BaseModel):
+@dataclass(frozen=True)
+class Matched(Match):
     id: str | None
-    matches: list[Match]
+    rank: int
 
 
 class Identity(BaseModel):

@@ -16,6 +16,7 @@ from eanbs.files import naming_a_full_disk
 from eanbs.fingerprints import unchanged
 from eanbs.hashing import digest
 from eanbs.post import ImageFile, ImageProblem, SpooledImage
+from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.locations import is_remote, locate
 from eanbs.sources.reader import Reader, Row
 from eanbs.sources.survey import Survey
@@ -61,7 +62,10 @@ class Snapshot:
 
 
 @contextmanager
-def take_snapshot(reader: Reader, max_rows: int | None = None) -> Iterator[Snapshot]:
+def take_snapshot(
+    reader: Reader, max_rows: int | None = None, forgotten: Forgotten | None = None
+) -> Iterator[Snapshot]:
+    rows = forgotten.emptied(reader, reader.path) if forgotten else reader
     survey = Survey(reader)
     local_tables = [table for table in reader.tables if not is_remote(table)]  # A store replaces a file in one step.
     with TemporaryFile() as file, TemporaryFile(buffering=0) as spool:
@@ -72,7 +76,7 @@ def take_snapshot(reader: Reader, max_rows: int | None = None) -> Iterator[Snaps
             open(file.fileno(), "wb", closefd=False) as writer,
             gzip.open(writer, "wt", compresslevel=1, encoding="ascii") as lines,
         ):
-            for row in islice(reader, max_rows):
+            for row in islice(rows, max_rows):
                 survey.add([row])
                 images = [_store_image(spool, image) for image in row.images]
                 lines.write(json.dumps([row.id, row.cells, images]) + "\n")

@@ -91,7 +91,8 @@ class Survey:
                 ".",
             )
 
-    def warn(self) -> None:
+    def warn(self, reads_images: bool = True) -> None:
+        """A model that reads text alone has no need to hear of images."""
         path = self.reader.path
         self.reader.findings.log(path)
         if self.rounded_ids:
@@ -100,8 +101,14 @@ class Survey:
                 "a spreadsheet rounded them. Every post is kept, but its id no longer identifies it. "
                 "Export the id column as text."
             )
-        for problem in filter(None, (self.missing_image_column(), self.unread_files())):
-            log.warning(f"{problem}.")
+        if unread := self.unread_files():
+            log.warning(f"{unread}.")
+        if reads_images:
+            self._warn_of_images()
+
+    def _warn_of_images(self) -> None:
+        if no_column := self.missing_image_column():
+            log.warning(f"{no_column}.")
         if self.linked_images:
             log.warning(f"{self.describe_urls()}. Until then they have only their text.")
         if self._most_images_are_lost and self.lost_images > self.linked_images:

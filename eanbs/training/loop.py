@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
+from tqdm import trange
 
 from eanbs.config import Train
 from eanbs.errors import EanbsError
@@ -59,7 +60,7 @@ def fit(
     optimiser = OPTIMISERS[optimiser_name](network.parameters(), settings.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: (1 + 10 * step / steps) ** -0.75)
     history: list[Epoch] = []
-    for number in range(1, settings.epochs + 1):
+    for number in trange(1, settings.epochs + 1, desc="Epochs", mininterval=2, leave=False):
         network.train()
         totals = {"label": 0.0, "event": 0.0}
         for rows in torch.randperm(len(training)).split(settings.batch_size):
@@ -81,7 +82,7 @@ def fit(
         accuracy = ((logits >= 0) == truth).float().mean().item()
         rate = optimiser.param_groups[0]["lr"]
         history.append(Epoch(number, totals["label"], val_loss, accuracy, totals["event"], rate))
-        log.info("Epoch %d: training loss %.4f, validation loss %.4f", number, totals["label"], val_loss)
+        log.debug("Epoch %d: training loss %.4f, validation loss %.4f", number, totals["label"], val_loss)
         if (since_best := number - best_epoch(history).epoch) == 0:
             best = copy.deepcopy(network.state_dict())
         elif since_best >= settings.patience:

@@ -38,7 +38,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
     labelled = dataset.labelled().posts.filter(is_learnt(params))
     modalities = [each for each in MODALITIES if _is_common_enough(each, labelled)]
     if len(modalities) == 1:
-        log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
+        if labelled.filter(has("text"), has("image")).height:
+            log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
         dataset = dataset.where(~pl.col("is_feed") | has(modalities[0])).hiding_all_but(modalities[0])
 
     method, stories = hold_out_stories(dataset.labelled().head(LINEAR_SAMPLE))
@@ -87,7 +88,7 @@ def _train_folds(
     fold_numbers = assign_folds(dataset.posts, params)
     folds = []
     for number in range(params.train.folds):
-        log.info("Network %d of %d", number + 1, params.train.folds)
+        log.info("Training network %d of %d", number + 1, params.train.folds)
         is_held_out = pl.lit(fold_numbers == number)
         folds.append(train_fold(dataset.where(~is_held_out), dataset.where(is_held_out), modalities, new_story, params))
     return folds

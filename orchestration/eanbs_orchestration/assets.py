@@ -22,10 +22,12 @@ def stage_assets(workspace: Workspace, stages: Sequence[Stage]) -> list[dg.Asset
 
 def input_assets(stages: Sequence[Stage]) -> list[dg.AssetSpec]:
     description = "The parameters, data and code of `{}` and the stages before it. A change makes that stage stale."
-    return [
-        dg.AssetSpec(results.inputs_key(stage), description=description.format(stage.name), group_name="inputs")
-        for stage in stages
-    ]
+    return [dg.AssetSpec(results.inputs_key(stage), description=description.format(stage.name)) for stage in stages]
+
+
+def ran_in_this_run(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> bool:
+    event = context.instance.get_latest_materialization_event(asset)
+    return event is not None and event.run_id == context.run.run_id
 
 
 def _asset(workspace: Workspace, stage: Stage, earlier: Sequence[Stage]) -> dg.AssetsDefinition:
@@ -38,7 +40,6 @@ def _asset(workspace: Workspace, stage: Stage, earlier: Sequence[Stage]) -> dg.A
     @dg.asset(
         name=stage.name,
         description=stage.description + (f" [Open the report]({url})" if url else ""),
-        group_name=stage.group,
         deps=[results.inputs_key(stage), *(each.name for each in earlier[-1:])],
         kinds={"dvc"},
         check_specs=checks if is_gate else None,
@@ -54,14 +55,14 @@ def _asset(workspace: Workspace, stage: Stage, earlier: Sequence[Stage]) -> dg.A
             tail.append(line)
             context.log.info(line)
 
-        # The first stage of a run looks at the sources, since DVC also reproduces the stages before it.
-        is_first = not earlier or dg.AssetKey(earlier[-1].name) not in context.job_def.asset_layer.selected_asset_keys
+        # The first stage of a run also has DVC reproduce those before it. The others keep to what that one took in.
+        is_first = not earlier or not ran_in_this_run(context, dg.AssetKey(earlier[-1].name))
         with failing_clearly(SOURCE):
             if is_first or stage.name == "ingest":
-                runner.look_at_sources(workspace, new_marks=stage.name == "ingest")
+                succeeded = runner.bring_up_to_date(workspace, stage.name, on_line)
             else:
                 dvc_setup.refresh(workspace)
-            succeeded = runner.reproduce(workspace, stage.name, on_line)
+                succeeded = runner.reproduce(workspace, stage.name, on_line, alone=True)
         if is_gate and (succeeded or ran) and workspace.validation.exists():
             for name, passed, details in results.check_results(workspace):
                 yield dg.AssetCheckResult(check_name=name, passed=passed, metadata=details)

@@ -11,7 +11,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import uvicorn
+from starlette.applications import Starlette
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
 from eanbs.errors import EanbsError
@@ -24,7 +28,7 @@ _POLL_SECONDS = 2
 def main(workspace: Workspace, reports: socket.socket, dagster_pid: int, dagster_port: int) -> None:
     workspace.report.parent.mkdir(exist_ok=True)
     # The check of the host keeps a web page from reading the reports by pointing its own name at loopback.
-    app = TrustedHostMiddleware(StaticFiles(directory=workspace.report.parent), ["127.0.0.1", "localhost"])
+    app = TrustedHostMiddleware(reports_app(workspace), ["127.0.0.1", "localhost"])
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none", lifespan="off"))
     threading.Thread(target=server.run, args=[[reports]], daemon=True).start()
     loaded = Layout.of(workspace)
@@ -34,6 +38,17 @@ def main(workspace: Workspace, reports: socket.socket, dagster_pid: int, dagster
                 _reload_definitions(dagster_port)
                 loaded = current
         time.sleep(_POLL_SECONDS)
+
+
+def reports_app(workspace: Workspace) -> Starlette:
+    """A stage deletes its report before it writes a new one, so a missing page asks for itself again."""
+
+    async def not_there_yet(request: Request, error: Exception) -> Response:
+        page = "<title>Report</title><p>This report is being written, or has yet to be. It will appear here by itself."
+        return HTMLResponse(page, 404, {"Refresh": "5"})
+
+    files = Mount("/", StaticFiles(directory=workspace.report.parent))
+    return Starlette(routes=[files], exception_handlers={404: not_there_yet})
 
 
 def _reload_definitions(port: int) -> None:

@@ -14,7 +14,18 @@ from eanbs_orchestration.stages import GENERATE, RELATIVE
 from eanbs_orchestration.state_sensor import state_sensor
 
 
+class _FilesOfTheirOwn(dg.IOManager):
+    """Steps write their own files, and hand nothing on. So Dagster stores nothing, and can resume at any step."""
+
+    def handle_output(self, context: dg.OutputContext, obj: None) -> None:
+        pass
+
+    def load_input(self, context: dg.InputContext) -> None:
+        pass
+
+
 def definitions(workspace: Workspace) -> dg.Definitions:
+    """All assets are in one group, since Dagster collapses several, and then hides which assets are unsynced."""
     layout = Layout.of(workspace)
     assets = stage_assets(workspace, layout.stages)
     example = str(RELATIVE.demo_data / "new_posts.csv") if GENERATE in layout.stages else "new_posts.csv"
@@ -27,8 +38,7 @@ def definitions(workspace: Workspace) -> dg.Definitions:
         ],
         sensors=[state_sensor(workspace, layout)],
         executor=dg.in_process_executor,
-        # The default manager would pickle what each step returns. Results here are files that the steps write.
-        resources={"io_manager": dg.mem_io_manager},
+        resources={"io_manager": _FilesOfTheirOwn()},
     )
     # Without an inbox, opening Dagster starts no run, and "Materialize all" asks for no partition.
     if not layout.first_day:

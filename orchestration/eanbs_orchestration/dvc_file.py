@@ -9,12 +9,15 @@ from urllib.parse import quote, unquote
 import yaml
 
 from eanbs.config import Params, Source
+from eanbs.desk.storage.folder import MARKS_TABLE, Desk
 from eanbs.errors import EanbsError
+from eanbs.sources import forgotten
 from eanbs.sources.locations import is_remote, locate
 from eanbs.sources.reader import FOR_FEED, Reader
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
-from eanbs_orchestration.stages import RELATIVE, STAGES, Stage, stages_of
+from eanbs_orchestration.marks import desks_of
+from eanbs_orchestration.stages import MARKS, RELATIVE, STAGES, Stage, stages_of
 
 LINKS = ".eanbs"
 """This folder holds links to the installed code, so that dvc.yaml names no path of one machine."""
@@ -50,9 +53,10 @@ def load(workspace: Workspace) -> dict[str, Any] | None:
 def data_dependencies(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> list[str]:
     """List what the stage `ingest` reads: the tables, the labelled images' folders and the split file."""
     demo = [str(RELATIVE.demo_data)] if params.demo else []
-    sources = [portable(path, workspace) for survey in surveys for path in _source_paths(survey, workspace)]
+    paths = (path for survey in surveys for path in _source_paths(survey, workspace))
+    sources = [portable(path, workspace) for path in paths if not path.is_relative_to(workspace.marks)]
     feed = [portable(table, workspace) for reader in feed_readers(workspace, params) for table in reader.tables]
-    return [*demo, *dict.fromkeys(sources + feed), *_existing_files(workspace, params.split.file)]
+    return [*demo, *dict.fromkeys(sources + feed), *_existing_files(workspace, params.split.file, forgotten.FILE)]
 
 
 def feed_readers(workspace: Workspace, params: Params) -> list[Reader]:
@@ -90,8 +94,8 @@ def _behind_link(path: str) -> str:
 def listed_data(workspace: Workspace, stage: Stage = STAGES[0]) -> list[str]:
     """List the user's own files among a stage's dependencies, by default the data that `ingest` reads."""
     code_folders = ("eanbs/", "export/") if is_checkout(workspace) else f"{LINKS}/"
-    listed = listed_dependencies(workspace, stage.name)
-    return [path for path in listed if not path.startswith(code_folders) and Path(path) not in stage.inputs]
+    listed, inputs = listed_dependencies(workspace, stage.name), (*stage.inputs, RELATIVE.marks)
+    return [path for path in listed if not path.startswith(code_folders) and Path(path) not in inputs]
 
 
 def locked_outputs(workspace: Workspace) -> dict[str, str]:
@@ -124,7 +128,28 @@ def pipeline(workspace: Workspace, params: Params, data: list[str]) -> dict[str,
         stage.name: _entry(stage, params, users_files.get(stage.name, []), is_checkout(workspace))
         for stage in stages_of(params)
     }
+    if desks := desks_of(workspace, params):
+        stages["ingest"]["deps"].insert(0, str(RELATIVE.marks))
+        stages = {MARKS: _marks_entry(workspace, list(desks.values()))} | stages
     return {"stages": stages, "metrics": [str(RELATIVE.metrics)], "plots": _PLOTS}
+
+
+def _marks_entry(workspace: Workspace, desks: list[Desk]) -> dict[str, Any]:
+    return {
+        "desc": "Takes a snapshot of the desks' marks, which stays as it is while reviewers go on.",
+        "cmd": _command(MARKS, is_checkout(workspace)),
+        "deps": sorted({portable(desk.folder / MARKS_TABLE, workspace).replace("${", "\\${") for desk in desks}),
+        "outs": [{str(RELATIVE.marks): {"persist": True}}],  # Only new pictures are copied.
+    }
+
+
+def _command(stage: str, checkout: bool) -> str:
+    """The path lets `dvc repro` work without an activated environment."""
+    return f'PATH="{".venv" if checkout else LINKS}/bin:$PATH" eanbs stage {stage}'
+
+
+def outputs_of(entry: dict[str, Any]) -> list[str]:
+    return [out if isinstance(out, str) else next(iter(out)) for out in entry["outs"]]
 
 
 def render(document: dict[str, Any]) -> str:
@@ -143,8 +168,7 @@ def _entry(stage: Stage, params: Params, users_files: list[str], checkout: bool)
         code = [f"{LINKS}/{path}" for path in stage.code(params)]
     return {
         "desc": stage.description,
-        # So that `dvc repro` works without an activated environment.
-        "cmd": f'PATH="{".venv" if checkout else LINKS}/bin:$PATH" eanbs stage {stage.name}',
+        "cmd": _command(stage.name, checkout),
         "deps": [*(path.replace("${", "\\${") for path in users_files), *map(str, stage.inputs), *code],
         # DVC refuses a key that params.yaml lacks, as one from before there were feeds lacks `feed`.
         "params": [key for key in stage.params if key != "feed" or key in params.model_fields_set],

@@ -33,11 +33,9 @@ def own_sources(workspace: Workspace, params: Params) -> list[Source]:
 
 
 def source_tables(workspace: Workspace, params: Params) -> list[Path]:
-    return [
-        table
-        for source in own_sources(workspace, params)
-        for table in Reader(source, workspace.root, FOR_TRAINING).tables
-    ]
+    """List the sources' tables, but for the snapshots of desks."""
+    readers = (Reader(source, workspace.root, FOR_TRAINING) for source in own_sources(workspace, params))
+    return [table for reader in readers for table in reader.tables if workspace.marks not in table.parents]
 
 
 def survey_sources(workspace: Workspace) -> list[Survey]:

@@ -4,10 +4,11 @@ import dagster as dg
 
 from eanbs.config import Params
 from eanbs.errors import NIGHTLY, EanbsError
+from eanbs.operations.locks import locked
 from eanbs.operations.releases import Release, Releases
 from eanbs.workspace import Workspace
+from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.failures import failing_clearly
-from eanbs_orchestration.locks import locked
 
 
 def current_release(workspace: Workspace) -> Release:
@@ -17,7 +18,7 @@ def current_release(workspace: Workspace) -> Release:
 
 
 def matching_assets(workspace: Workspace, days: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
-    @dg.asset(group_name="nightly")
+    @dg.asset
     def fact_check_index() -> dg.MaterializeResult[None]:
         """The index of the fact-checks in `nightly.fact_checks`. Only new ones cost work."""
         from eanbs_export.index import build_index
@@ -29,7 +30,6 @@ def matching_assets(workspace: Workspace, days: dg.DailyPartitionsDefinition) ->
             )
 
     @dg.asset(
-        group_name="nightly",
         deps=[fact_check_index, "daily_scores"],
         partitions_def=days,
         required_resource_keys={"days"},
@@ -45,10 +45,9 @@ def matching_assets(workspace: Workspace, days: dg.DailyPartitionsDefinition) ->
     return [fact_check_index, daily_matches]
 
 
-def desk_asset(workspace: Workspace, days: dg.DailyPartitionsDefinition, with_index: bool) -> dg.AssetsDefinition:
+def desk_asset(workspace: Workspace, days: dg.DailyPartitionsDefinition) -> dg.AssetsDefinition:
     @dg.asset(
-        group_name="nightly",
-        deps=["daily_scores", *["fact_check_index"] * with_index],
+        deps=["daily_scores"],
         partitions_def=days,
         required_resource_keys={"days"},
     )
@@ -61,6 +60,7 @@ def desk_asset(workspace: Workspace, days: dg.DailyPartitionsDefinition, with_in
             if not day.settings.desk:
                 raise EanbsError("The desk needs `nightly.desk` in params.yaml.")
             cards = add_day_to_desk(day, current_release(workspace))
+            dvc_setup.refresh(workspace)  # From now on, DVC watches this desk's marks.
         return dg.MaterializeResult(metadata={"new_cards": cards, "path": str(workspace.root / day.settings.desk)})
 
     return desk

@@ -4,9 +4,16 @@ from pathlib import Path
 
 from eanbs.config import Params, Source
 from eanbs.desk.storage.folder import MARKS_TABLE, Desk
-from eanbs.desk.storage.marks_table import settled_posts, take_marks_snapshot
+from eanbs.desk.storage.marks_table import MarksTable, settled_posts, take_marks_snapshot
 from eanbs.hashing import digest
+from eanbs.sources.forgotten import Forgotten
 from eanbs.workspace import Workspace
+
+
+def desks_of(workspace: Workspace, params: Params) -> dict[Path, Desk]:
+    """Map the folder of each snapshot to its desk."""
+    desks = ((source, desk_of(source, workspace.root)) for source in _all_sources(workspace, params))
+    return {_snapshot(source, workspace): desk for source, desk in desks if desk}
 
 
 def sources_with_snapshots(workspace: Workspace, params: Params) -> list[Source]:
@@ -17,23 +24,25 @@ def sources_with_snapshots(workspace: Workspace, params: Params) -> list[Source]
             sources.append(source)
             continue
         if not (table := _snapshot(source, workspace) / MARKS_TABLE).exists():
-            take_marks_snapshot(desk, table.parent)
+            take_marks_snapshot(desk, table.parent, Forgotten(workspace.root))
         if table.stat().st_size:
             sources.append(Source(path=str(table.relative_to(workspace.root))))
     return sources
 
 
 def take_snapshots(workspace: Workspace) -> None:
-    """The caller holds the lock `run`, so that no stage is reading one."""
-    for source in _all_sources(workspace, Params.load(workspace.params)):
-        if desk := desk_of(source, workspace.root):
-            take_marks_snapshot(desk, _snapshot(source, workspace))
+    """No stage may be reading one."""
+    for folder, desk in desks_of(workspace, Params.load(workspace.params)).items():
+        take_marks_snapshot(desk, folder, Forgotten(workspace.root))
+        if not (desk.folder / MARKS_TABLE).exists():  # DVC watches this file.
+            with desk.opened() as db:
+                MarksTable(desk, db).update()
 
 
 def marks_state(workspace: Workspace, params: Params) -> str:
     """Return a hash of the settled marks at all the desks, or nothing if there are none."""
-    desks = filter(None, (desk_of(source, workspace.root) for source in _all_sources(workspace, params)))
-    return digest(marks) if (marks := b"".join(map(settled_posts, desks))) else ""
+    marks = b"".join(map(settled_posts, desks_of(workspace, params).values()))
+    return digest(marks) if marks else ""
 
 
 def _all_sources(workspace: Workspace, params: Params) -> list[Source]:

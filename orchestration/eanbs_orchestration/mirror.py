@@ -9,7 +9,6 @@ from typing import Any
 from uuid import uuid4
 
 import dagster as dg
-from dagster._core.definitions import data_version as versions
 
 from eanbs.bundle import MANIFEST, model_id
 from eanbs.operations.releases import Releases
@@ -17,6 +16,9 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration import results
 from eanbs_orchestration.dvc_file import locked_outputs
 from eanbs_orchestration.stages import RELATIVE, STAGES, Stage
+
+_VERSION = "dagster/data_version"
+"""This tag and those in `_materialise` are how Dagster records versions, also for events that come from outside."""
 
 
 def record_stale(instance: dg.DagsterInstance, stages: Sequence[Stage]) -> None:
@@ -71,11 +73,15 @@ def _tags(instance: dg.DagsterInstance, asset: dg.AssetKey) -> dict[str, str]:
 
 
 def _recorded_input(instance: dg.DagsterInstance, asset: dg.AssetKey, input: dg.AssetKey) -> str | None:
-    return _tags(instance, asset).get(versions.get_input_data_version_tag(input))
+    return _tags(instance, asset).get(_input_tag(input))
+
+
+def _input_tag(key: dg.AssetKey) -> str:
+    return f"dagster/input_data_version/{key.to_user_string()}"
 
 
 def _version(instance: dg.DagsterInstance, key: dg.AssetKey) -> str:
-    return _tags(instance, key).get(versions.DATA_VERSION_TAG, versions.DEFAULT_DATA_VERSION.value)
+    return _tags(instance, key).get(_VERSION, "INITIAL")
 
 
 def _materialise(
@@ -86,11 +92,11 @@ def _materialise(
     figures: dict[str, Any],
 ) -> None:
     tags = {
-        versions.DATA_VERSION_TAG: version,
-        versions.DATA_VERSION_IS_USER_PROVIDED_TAG: "true",
-        versions.CODE_VERSION_TAG: "outside",  # Without one, Dagster ignores the inputs' versions.
-        **{versions.get_input_data_version_tag(key): each for key, each in made_from.items()},
-        **{versions.get_input_event_pointer_tag(key): versions.NULL_EVENT_POINTER for key in made_from},
+        _VERSION: version,
+        "dagster/data_version_is_user_provided": "true",
+        "dagster/code_version": "outside",  # Without one, Dagster ignores the inputs' versions.
+        **{_input_tag(key): each for key, each in made_from.items()},
+        **{f"dagster/input_event_pointer/{key.to_user_string()}": "NULL" for key in made_from},
     }
     description = "This is the workspace's state. It was not made by a run of this asset."
     instance.report_runless_asset_event(dg.AssetMaterialization(asset, description, figures, tags=tags))

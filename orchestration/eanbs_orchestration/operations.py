@@ -11,14 +11,15 @@ import dagster as dg
 from eanbs.bundle import model_id
 from eanbs.config import Params
 from eanbs.errors import SOURCE, EanbsError
+from eanbs.operations.locks import locked
 from eanbs.workspace import Workspace
+from eanbs_orchestration.assets import ran_in_this_run
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.follow_up import current_release, desk_asset, matching_assets
 from eanbs_orchestration.layout import Layout
-from eanbs_orchestration.locks import locked
 from eanbs_orchestration.results import release_figures
 from eanbs_orchestration.sensors import inbox_sensor, labels_sensor
-from eanbs_orchestration.workflows import retrain_and_release
+from eanbs_orchestration.workflows import release_model, retrain_and_release
 
 DAY_CHECKS = {
     "input": "Great Expectations: the day has readable posts, with proper ids and something to score.",
@@ -34,7 +35,7 @@ def nightly_definitions(workspace: Workspace, layout: Layout, stages: Sequence[d
         scores = _scores_asset(workspace, release, days)
     retrain = dg.define_asset_job("retrain", [*stages, release], description="The stale stages, then the release gate.")
     daily = [scores, *(matching_assets(workspace, days) if layout.has_fact_checks else [])]
-    daily += [desk_asset(workspace, days, layout.has_fact_checks)] if layout.has_desk else []
+    daily += [desk_asset(workspace, days)] if layout.has_desk else []
     score_day = dg.define_asset_job("score_day", daily, description="Scores one day of the inbox, and follows it up.")
     return dg.Definitions(
         assets=[release, *daily],
@@ -57,11 +58,12 @@ def _days_resource(workspace: Workspace) -> dg.ResourceDefinition:
 
 
 def _release_asset(workspace: Workspace, last_stage: dg.AssetsDefinition) -> dg.AssetsDefinition:
-    @dg.asset(group_name="nightly", deps=[last_stage])
+    @dg.asset(deps=[last_stage])
     def release(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         """Makes the model current, unless it is clearly worse than TF-IDF or the current release on new posts."""
         with failing_clearly(SOURCE):
-            current = retrain_and_release(workspace, context.log.info, new_marks=False)
+            is_trained = ran_in_this_run(context, last_stage.key)
+            current = release_model(workspace) if is_trained else retrain_and_release(workspace, context.log.info)
         return dg.MaterializeResult(data_version=dg.DataVersion(current.name), metadata=release_figures(current))
 
     return release
@@ -76,7 +78,6 @@ def _scores_asset(
     ]
 
     @dg.asset(
-        group_name="nightly",
         deps=[release],
         partitions_def=days,
         check_specs=checks,

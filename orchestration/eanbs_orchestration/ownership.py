@@ -28,7 +28,7 @@ def _claimed(workspace: Workspace) -> set[str]:
         return set(_record(workspace).read_text(encoding="utf-8").splitlines())
     # A clone has no record, and neither has a workspace of an earlier release. Its dvc.yaml lists what is its own.
     stages = (dvc_file.load(workspace) or {"stages": {}})["stages"]
-    return {output for stage in stages.values() for output in stage["outs"]}
+    return {output for stage in stages.values() for output in dvc_file.outputs_of(stage)}
 
 
 def _record(workspace: Workspace) -> Path:

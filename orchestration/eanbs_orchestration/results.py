@@ -21,7 +21,7 @@ _REPORTS = {"validate": RELATIVE.data_report, "evaluate": RELATIVE.report}
 
 def inputs_key(stage: Stage) -> dg.AssetKey:
     """Name the asset that stands for a stage's parameters, data and code."""
-    return dg.AssetKey(["inputs", stage.name])
+    return dg.AssetKey(["inputs", f"{stage.name}_inputs"])
 
 
 def stage_version(stage: Stage, hashes: dict[str, str]) -> str:

@@ -1,82 +1,107 @@
 """Run the pipeline through DVC, which alone decides what is stale."""
 
-import json
+import logging
+import os
 import re
 import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import psutil
-import yaml
 
 from eanbs.config import Params
-from eanbs.errors import SOURCE, EanbsError, options_as_settings
-from eanbs.files import write_text
+from eanbs.errors import SOURCE, VERBOSE, options_as_settings
+from eanbs.files import DAY_SECONDS, remove, remove_drafts
+from eanbs.operations.locks import locked
 from eanbs.operations.recent_days import sample_recent_days
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import load_lock, locked_outputs
-from eanbs_orchestration.locks import locked
 from eanbs_orchestration.marks import take_snapshots
-from eanbs_orchestration.stage_inputs import doubtful_stages, drop_receipts
+from eanbs_orchestration.stage_inputs import first_overtaken
 from eanbs_orchestration.stage_process import EVIDENCE, last_started
-from eanbs_orchestration.stages import STAGES
+from eanbs_orchestration.stages import MARKS, STAGES, find_stage, stages_of
+
+log = logging.getLogger(__name__)
 
 DVC = [sys.executable, "-m", "dvc", "--wait-for-lock"]
+_SKIPPED = re.compile(r"Stage '(\w+)' (didn't change|is cached)")
+
+OnLine = Callable[[str], None] | None
 
 
-def look_at_sources(workspace: Workspace, new_marks: bool) -> None:
-    """Rewrite dvc.yaml from the parameters and the sources. `new_marks` first takes the latest marks and days."""
-    if new_marks:
-        params = Params.load(workspace.params)  # A folder that is no workspace gets no lock.
-        with locked(workspace, "run"):
-            take_snapshots(workspace)
-            sample_recent_days(workspace, params.nightly)
+def look_at_sources(workspace: Workspace) -> None:
+    """Take the latest marks and days, and rewrite dvc.yaml from the parameters and the sources."""
+    params = Params.load(workspace.params)  # A folder that is no workspace gets no lock.
+    with locked(workspace, "run"):
+        for folder in workspace.own_folders:
+            remove_drafts(folder, older_than=7 * DAY_SECONDS)
+        take_snapshots(workspace)
+        sample_recent_days(workspace, params.nightly)
     dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))
 
 
-def bring_up_to_date(
-    workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None, new_marks: bool = True
-) -> bool:
+def bring_up_to_date(workspace: Workspace, target: str | None, on_line: OnLine = None) -> bool:
     """Run the stale stages, and tell whether all succeeded."""
     with options_as_settings(SOURCE):
-        look_at_sources(workspace, new_marks)
+        look_at_sources(workspace)
     return reproduce(workspace, target, on_line)
 
 
-def reproduce(workspace: Workspace, target: str | None, on_line: Callable[[str], None] | None = None) -> bool:
-    """Run `dvc repro`, up to a stage or to the end. Its output goes to `on_line`, or else to ours."""
-    # DVC inherits the lock, so that one that outlives us still keeps the next run waiting.
+def reproduce(workspace: Workspace, target: str | None, on_line: OnLine = None, alone: bool = False) -> bool:
+    """Run `dvc repro` to the end, or up to a stage, or for that stage `alone`. `on_line` gets all of its output."""
+    params = Params.load(workspace.params)
+    stages = stages_of(params)
+    if target:
+        last = stages.index(find_stage(target, params))
+        stages = stages[last if alone else 0 : last + 1]
+    arguments = ["--single-item"] * alone + ([target] if target else [])
     with locked(workspace, "run") as lock:
-        _release_dead_claims(workspace)
-        last_started(workspace).unlink(missing_ok=True)
-        # DVC's cache of runs holds a doubtful result too.
-        options = ["--no-run-cache"] if _forget_untrue_results(workspace) else []
-        process = subprocess.Popen(
-            [*DVC, "repro", *options, *([target] if target else [])],
-            cwd=workspace.root,
-            pass_fds=[lock.fileno()],
-            stdout=subprocess.PIPE if on_line else None,
-            stderr=subprocess.STDOUT if on_line else None,
-            encoding="utf-8",
-            errors="replace",
-        )
-        try:
-            if on_line and process.stdout:
-                for line in filter(str.strip, process.stdout):
-                    on_line(line.rstrip())
-            process.wait()
-        finally:
-            if process.poll() is None:
-                end_tree(process)
-                _release_dead_claims(workspace)
-            if process.returncode:
-                _restore_outputs(workspace)
-        if not process.returncode:
-            drop_receipts(workspace, keep=doubtful_stages(workspace))
+        release_dead_claims(workspace)
+        _remove_a_damaged_lock(workspace)
+        while _run_dvc(workspace, arguments, lock, on_line):
+            if not (overtaken := first_overtaken(workspace, stages)):
+                return True
+            remove(workspace.root / ".dvc/cache/runs")  # It may pair the earlier result with the new inputs too.
+            if not _run_dvc(workspace, ["--force", "--single-item", overtaken.name], lock, on_line):
+                break
+    return False
+
+
+def _run_dvc(workspace: Workspace, arguments: list[str], lock: IO[str], on_line: OnLine) -> bool:
+    last_started(workspace).unlink(missing_ok=True)
+    # DVC inherits the lock, so that one that outlives us still keeps the next run waiting.
+    process = subprocess.Popen(
+        [*DVC, "repro", *arguments],
+        cwd=workspace.root,
+        env=os.environ | ({VERBOSE: "1"} if on_line else {}),
+        pass_fds=[lock.fileno()],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT if on_line else None,
+        encoding="utf-8",
+        errors="replace",
+    )
+    try:
+        for line in filter(str.strip, process.stdout or ()):
+            (on_line or _report)(line.rstrip())
+        process.wait()
+    finally:
+        if process.poll() is None:
+            end_tree(process)
+            release_dead_claims(workspace)
+        if process.returncode:
+            _restore_outputs(workspace)
     return process.returncode == 0
+
+
+def _report(line: str) -> None:
+    """A stage that runs gives its own line, and DVC writes its errors past us."""
+    log.debug("%s", line)
+    if (skipped := _SKIPPED.match(line)) and skipped[1] != MARKS:
+        log.info("%s: %s", skipped[1], "restored from DVC's cache" if skipped[2] == "is cached" else "up to date")
 
 
 def end_tree(process: subprocess.Popen[str]) -> None:
@@ -87,7 +112,7 @@ def end_tree(process: subprocess.Popen[str]) -> None:
     process.wait()
 
 
-def _release_dead_claims(workspace: Workspace) -> None:
+def release_dead_claims(workspace: Workspace) -> None:
     """Remove a killed DVC's claims on files. They last as long as its process id, which a container may never free."""
     path = workspace.root / ".dvc/tmp/rwlock"
     if path.exists():
@@ -99,15 +124,11 @@ def _release_dead_claims(workspace: Workspace) -> None:
         path.unlink(missing_ok=True)
 
 
-def _forget_untrue_results(workspace: Workspace) -> bool:
-    """Take out of dvc.lock what is damaged or doubtful, and tell whether any result was doubtful."""
-    path, lock, doubtful = workspace.root / "dvc.lock", load_lock(workspace), doubtful_stages(workspace)
-    if path.exists() and not lock and b"<<<<<<<" not in path.read_bytes():  # A merge conflict is the user's to settle.
-        path.unlink()  # DVC's cache of runs still knows the finished stages.
-    if lock and doubtful:
-        lock["stages"] = {name: entry for name, entry in lock["stages"].items() if name not in doubtful}
-        write_text(path, yaml.safe_dump(lock, sort_keys=False))
-    return bool(doubtful)
+def _remove_a_damaged_lock(workspace: Workspace) -> None:
+    """DVC's cache of runs still knows the finished stages. A merge conflict is the user's to settle."""
+    path = workspace.root / "dvc.lock"
+    if path.exists() and not load_lock(workspace) and b"<<<<<<<" not in path.read_bytes():
+        path.unlink()
 
 
 def _restore_outputs(workspace: Workspace) -> None:
@@ -123,13 +144,3 @@ def _restore_outputs(workspace: Workspace) -> None:
     if outputs:
         command = [*DVC, "checkout", "--quiet", "--force", "--allow-missing", *outputs]
         subprocess.run(command, cwd=workspace.root, capture_output=True)
-
-
-def stale_stages(workspace: Workspace, seconds: float) -> list[str]:
-    """Ask DVC which stages have changed. The caller holds the lock `run`."""
-    _release_dead_claims(workspace)
-    command = [*DVC, "status", "--json"]
-    result = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True, timeout=seconds)
-    if result.returncode:
-        raise EanbsError(f"dvc status failed: {result.stderr.strip()[-300:]}")
-    return list(json.loads(result.stdout))

@@ -11,6 +11,8 @@ import dagster as dg
 
 from eanbs.config import Params
 from eanbs.errors import SOURCE, EanbsError, options_as_settings
+from eanbs.fingerprints import fingerprint, list_files
+from eanbs.hashing import digest
 from eanbs.operations.arrivals import Arrival, days_in, reading_settings, receipt
 from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
@@ -20,6 +22,7 @@ from eanbs_orchestration.marks import marks_state
 
 _GRACE = timedelta(hours=6)
 """A day that has no files this long after its end in UTC, or an upload stalled this long, is run to fail its check."""
+_MATCHING = [dg.AssetKey("fact_check_index"), dg.AssetKey("daily_matches")]
 MARKS_SECONDS = 24 * 3600
 _TICK_SECONDS = 30
 """Dagster ends a tick after 60."""
@@ -32,7 +35,7 @@ def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
         try:
             params = Params.load(workspace.params)
             with options_as_settings(SOURCE):
-                tables = [table for table in source_tables(workspace, params) if workspace.marks not in table.parents]
+                tables = source_tables(workspace, params)
             # The cursor has the last run's tables and marks, and the time at which new marks last started a run.
             last_tables, last_marks, last_time = f"{context.cursor or ''}||".split("|")[:3]
             may_take_marks = time.time() - float(last_time or 0) >= MARKS_SECONDS
@@ -44,7 +47,7 @@ def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
             return dg.SensorResult(skip_reason="No new labels." if may_take_marks else "New marks wait for a day.")
         # Images may come after their table, and those posts would be learnt as text alone.
         data = (workspace.root / name for name in listed_data(workspace))
-        folders = [path for path in data if path.is_dir() and workspace.marks not in path.parents]
+        folders = [path for path in data if path.is_dir()]
         if obstacle := Arrival.of(*tables, *folders).obstacle(params.nightly.settle_seconds):
             return dg.SensorResult(skip_reason=f"Waiting: {obstacle}.")
         cursor = f"{arrival.fingerprint}|{marks}|{last_time if marks == last_marks else time.time()}"
@@ -65,7 +68,8 @@ def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsD
             return dg.SensorResult(skip_reason=str(error))
         inbox, deadline = workspace.root / settings.inbox, time.monotonic() + _TICK_SECONDS
         requested: dict[str, str] = json.loads(context.cursor or "{}")
-        runs = []
+        runs, matched = [], set(map(str, days_in(workspace.matches)))
+        checks = digest(f"{settings.fact_checks} {_fingerprint_of(workspace, settings.fact_checks)}".encode())[:8]
         days = [day.isoformat() for day in days_in(inbox)]
         strays = (path.name for path in inbox.glob("[!.]*") if path.name not in days or not path.is_dir())
         waiting = [f"{name} is not a folder named like 2030-01-31" for name in islice(strays, 3)]
@@ -78,6 +82,11 @@ def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsD
             if requested.get(day) == state or (
                 scored.exists() and scored.read_text() in (arrival.fingerprint, as_read)
             ):
+                # A day whose fact-checks failed gets its matches once their paths or their files have changed.
+                is_unmatched = (workspace.scores / f"{day}.parquet").exists() and day not in matched
+                if is_unmatched and settings.fact_checks and requested.get(f"{day} checks", checks) != checks:
+                    requested[f"{day} checks"] = checks
+                    runs.append(dg.RunRequest(partition_key=day, asset_selection=_MATCHING, asset_check_keys=[]))
                 continue
             if not partitions.has_partition_key(day):
                 waiting.append(f"{day} is in the future, or so old that Dagster's definitions must be reloaded")
@@ -91,12 +100,16 @@ def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsD
                     day <= _last_due().isoformat() and day not in requested and not scored.exists()
                 )
             if due and requested.get(day) != state:
-                requested[day] = state
+                requested |= {day: state} | ({f"{day} checks": checks} if settings.fact_checks else {})
                 runs.append(dg.RunRequest(partition_key=day))
         reason = f"Waiting: {'; '.join(waiting)}." if waiting else "No new posts."
         return dg.SensorResult(runs, None if runs else reason, json.dumps(requested))
 
     return new_posts
+
+
+def _fingerprint_of(workspace: Workspace, names: list[str]) -> str:
+    return fingerprint(list_files(workspace.root / name for name in names))
 
 
 def _last_due() -> date:

@@ -3,24 +3,27 @@
 import importlib
 import json
 import logging
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from eanbs.config import Params
-from eanbs.errors import SOURCE, EanbsError, options_as_settings
+from eanbs.errors import SOURCE, options_as_settings
 from eanbs.files import naming_a_full_disk, remove, write_text
+from eanbs.operations.locks import locked
+from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.dvc_file import LINKS, feed_readers
-from eanbs_orchestration.locks import locked
-from eanbs_orchestration.marks import sources_with_snapshots
+from eanbs_orchestration.marks import sources_with_snapshots, take_snapshots
 from eanbs_orchestration.ownership import claim_outputs
 from eanbs_orchestration.stage_inputs import steady_inputs
-from eanbs_orchestration.stages import RELATIVE, Stage, find_stage
+from eanbs_orchestration.stages import MARKS, RELATIVE, Stage, find_stage
+from eanbs_orchestration.summaries import sentence
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +38,12 @@ def last_started(workspace: Workspace) -> Path:
 
 def run_stage(workspace: Workspace, name: str) -> None:
     params = Params.load(workspace.params)
-    stage = find_stage(name, params)
-    _require_current_dvc_file(workspace, None)
+    if name == MARKS:
+        with locked(workspace, "stage"):
+            take_snapshots(workspace)
+        return
+    stage, began = find_stage(name, params), time.monotonic()
+    _list_new_files(workspace, None)
     # The lock is needed because a stage whose DVC was killed may still be writing.
     with (
         locked(workspace, "stage"),
@@ -48,27 +55,31 @@ def run_stage(workspace: Workspace, name: str) -> None:
         sources = _read_sources(workspace, params, stack) if name == "ingest" else ()
         summary = importlib.import_module(stage.module).run(workspace, params, *sources)
         write_text(workspace.summary(name), json.dumps(summary, indent=1))
-    log.info("%s: %s", name, json.dumps(summary))
+    log.debug("%s: %s", name, json.dumps(summary))
+    log.info("%s: %s (%.0f s)", name, sentence(name, summary), time.monotonic() - began)
 
 
 def _read_sources(workspace: Workspace, params: Params, stack: ExitStack) -> tuple[list[Snapshot], list[Snapshot]]:
     """Read the labelled posts, and the feed."""
+    forgotten = Forgotten(workspace.root)
     readers = [Reader(source, workspace.root, FOR_TRAINING) for source in sources_with_snapshots(workspace, params)]
-    sources = [stack.enter_context(take_snapshot(reader)) for reader in readers]
+    sources = [stack.enter_context(take_snapshot(reader, forgotten=forgotten)) for reader in readers]
     own = dvc_setup.own_sources(workspace, params)
     surveys = [each.survey for each in sources if each.reader.source in own]
-    _require_current_dvc_file(workspace, surveys)
-    feed = [stack.enter_context(take_snapshot(reader)) for reader in feed_readers(workspace, params)]
+    _list_new_files(workspace, surveys)
+    feed = [
+        stack.enter_context(take_snapshot(reader, forgotten=forgotten)) for reader in feed_readers(workspace, params)
+    ]
     for survey in (*surveys, *(each.survey for each in feed)):
         survey.require_right_image_root()
-        survey.warn()
+        survey.warn(reads_images=any(each.survey.naming_images for each in sources))
     return sources, feed
 
 
-def _require_current_dvc_file(workspace: Workspace, surveys: Sequence[Survey] | None) -> None:
-    """Stop if dvc.yaml lacks a file that params.yaml names, since a plain `dvc repro` would miss its changes."""
+def _list_new_files(workspace: Workspace, surveys: Sequence[Survey] | None) -> None:
+    """After a plain `dvc repro`, DVC would miss every change to a file that only params.yaml names."""
     if dvc_setup.refresh(workspace, surveys):
-        raise EanbsError("dvc.yaml did not list the files that params.yaml names, and now does. Run this again.")
+        log.info("dvc.yaml now lists the files that params.yaml names, so DVC will check this stage once more.")
 
 
 @contextmanager

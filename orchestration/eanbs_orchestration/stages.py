@@ -16,7 +16,6 @@ RELATIVE = Workspace(Path())
 @dataclass(frozen=True)
 class Stage:
     name: str
-    group: str
     description: str
     module: str
     """The module whose function `run(workspace, params)` does the work and returns a summary."""
@@ -48,9 +47,11 @@ _REPORTED = ("sources", "seed", "quality", "dedupe", "split", "text", "image", "
 _POSTS = (RELATIVE.grouped, RELATIVE.splits, RELATIVE.feed)
 _DATASET = (*_POSTS, RELATIVE.features)
 
+MARKS = "marks"
+"""Where a desk is a source, dvc.yaml has this step before `ingest`. It takes the snapshot of the marks."""
+
 GENERATE = Stage(
     "generate",
-    "data",
     "Invents synthetic posts and draws their pictures, for the demo.",
     "eanbs.demo",
     params=("demo",),
@@ -61,7 +62,6 @@ GENERATE = Stage(
 STAGES = (
     Stage(
         "ingest",
-        "data",
         "Reads the sources, and packs every row and image into a few files.",
         "eanbs.curation.ingest",
         params=("sources", "feed", "split.file"),
@@ -70,7 +70,6 @@ STAGES = (
     ),
     Stage(
         "quality",
-        "data",
         "Sets unusable images aside, reads the words in the others, and takes and embeds their stills.",
         "eanbs.curation.quality",
         params=("quality", "dedupe.encoder"),
@@ -80,7 +79,6 @@ STAGES = (
     ),
     Stage(
         "dedupe",
-        "data",
         "Drops repeats, caps viral pictures, and groups the posts that copy a picture or a text.",
         "eanbs.curation.dedupe",
         params=("dedupe.max_per_image", "split.protocol", "quality"),
@@ -89,7 +87,6 @@ STAGES = (
     ),
     Stage(
         "split",
-        "data",
         "Splits the posts 7:1:2, or as the data gives, and writes the ledger of every row.",
         "eanbs.curation.split",
         params=("split.protocol", "split.seed"),
@@ -98,7 +95,6 @@ STAGES = (
     ),
     Stage(
         "validate",
-        "data",
         "Checks the posts and the split with Great Expectations, and writes the data report. A failure stops training.",
         "eanbs.curation.validate",
         params=("split.protocol",),
@@ -115,7 +111,6 @@ STAGES = (
     ),
     Stage(
         "features",
-        "model",
         "Runs the frozen encoders once per distinct text and image.",
         "eanbs.training.features",
         params=("text", "image", "model.embeddings", "quality"),
@@ -125,7 +120,6 @@ STAGES = (
     ),
     Stage(
         "train",
-        "model",
         "Trains EANBS on the stored features, and calibrates it on held-out posts.",
         "eanbs.training.train",
         params=("seed", "model", "train"),
@@ -134,7 +128,6 @@ STAGES = (
     ),
     Stage(
         "export",
-        "model",
         "Writes the ONNX bundle, and fails unless onnxruntime matches PyTorch.",
         "eanbs_export.bundle.stage",
         params=_REPORTED,
@@ -146,7 +139,6 @@ STAGES = (
     ),
     Stage(
         "evaluate",
-        "model",
         "Measures the bundle on the test split, beside its baselines, and writes the report.",
         "eanbs.evaluation.evaluate",
         params=_REPORTED,

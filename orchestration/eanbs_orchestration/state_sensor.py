@@ -9,11 +9,12 @@ import dagster as dg
 from eanbs.config import Params
 from eanbs.errors import EanbsError
 from eanbs.fingerprints import fingerprint, list_files
+from eanbs.operations.locks import locked
 from eanbs.workspace import Workspace
-from eanbs_orchestration import dvc_file, dvc_setup, mirror, runner
+from eanbs_orchestration import dvc_file, dvc_setup, mirror
 from eanbs_orchestration.layout import Layout
-from eanbs_orchestration.locks import locked
 from eanbs_orchestration.stages import Stage
+from eanbs_orchestration.staleness import count_fresh
 
 _STATUS_SECONDS = 45
 """Dagster ends a tick after 60. DVC keeps the hashes that it has computed, so a later tick goes on from there."""
@@ -51,13 +52,9 @@ def _count_fresh(workspace: Workspace, stages: Sequence[Stage], cursor: str | No
     """
     tables = dvc_setup.source_tables(workspace, Params.load(workspace.params))
     entries = (dvc_file.load(workspace) or {"stages": {}})["stages"].values()
-    names = {name.replace("\\${", "${") for entry in entries for name in (*entry["deps"], *entry["outs"])}
+    names = {name.replace("\\${", "${") for entry in entries for name in (*entry["deps"], *dvc_file.outputs_of(entry))}
     paths = {*tables, *(workspace.root / name for name in (*names, "params.yaml", "dvc.yaml", "dvc.lock"))}
     files = fingerprint(list_files(paths))
     if cursor and json.loads(cursor)[0] == files:
         return files, json.loads(cursor)[1]
-    stale = runner.stale_stages(workspace, _STATUS_SECONDS)
-    # DVC cannot know of a table that has joined a folder since dvc.yaml was written.
-    if not {dvc_file.portable(table, workspace) for table in tables} <= set(dvc_file.listed_data(workspace)):
-        stale.append("ingest")
-    return files, next((position for position, stage in enumerate(stages) if stage.name in stale), len(stages))
+    return files, count_fresh(workspace, stages, _STATUS_SECONDS)

@@ -1,5 +1,7 @@
 """Start Dagster's UI for a workspace."""
 
+import errno
+import logging
 import os
 import socket
 import subprocess
@@ -10,25 +12,45 @@ from typing import NoReturn
 
 import yaml
 
+from eanbs.errors import EanbsError
 from eanbs.files import write_text
+from eanbs.operations.locks import locked
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
-from eanbs_orchestration.dvc_file import LINKS
 from eanbs_orchestration.results import REPORTS_URL
+
+log = logging.getLogger(__name__)
+
+PIPELINE_PAGE = "/locations/eanbs_orchestration.definitions/jobs/pipeline"
+"""It has no daily asset, so "Materialize unsynced" there never asks for days."""
 
 _INSTANCE = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
     "run_launcher": {"module": "eanbs_orchestration.launcher", "class": "WatchfulLauncher"},
-    "run_monitoring": {"enabled": True, "poll_interval_seconds": 30},
-    "run_retries": {"enabled": True, "max_retries": 2, "retry_on_asset_or_op_failure": False},
+    "run_monitoring": {"enabled": True, "poll_interval_seconds": 10},
+    "run_retries": {"enabled": True, "max_retries": 10, "retry_on_asset_or_op_failure": False},
     "concurrency": {"runs": {"max_concurrent_runs": 4}},
 }
 
 
 def start(workspace: Workspace, port: int) -> NoReturn:
     dvc_setup.refresh(workspace)
-    own_home = workspace.root / LINKS / "dagster"
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+        with locked(workspace, "ui", wait=False) as lock:
+            os.set_inheritable(lock.fileno(), True)  # Dagster takes this process's place, and holds it to its end.
+            _become_dagster(workspace, port)
+    except BlockingIOError as error:
+        raise EanbsError(f"Dagster is already running for {workspace.root}. Use that one, or stop it.") from error
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        raise EanbsError(f"The port {port} is in use. Stop what listens there, or choose another --port.") from error
+
+
+def _become_dagster(workspace: Workspace, port: int) -> NoReturn:
+    own_home = workspace.machine / "dagster"
     settings = Path(os.environ.setdefault("DAGSTER_HOME", str(own_home))) / "dagster.yaml"
     if settings.parent == own_home or not settings.exists():
         _add_missing_settings(settings)
@@ -38,6 +60,7 @@ def start(workspace: Workspace, port: int) -> NoReturn:
         os.environ[REPORTS_URL] = f"http://127.0.0.1:{reports.getsockname()[1]}"
         numbers = map(str, (reports.fileno(), os.getpid(), port))
         subprocess.Popen([sys.executable, "-m", "eanbs_orchestration.companion", *numbers], pass_fds=[reports.fileno()])
+    log.info("The pipeline will be at http://127.0.0.1:%d%s", port, PIPELINE_PAGE)
     dagster = str(Path(sysconfig.get_path("scripts")) / "dagster")
     arguments = ["dev", "-m", "eanbs_orchestration.definitions", "--host", "127.0.0.1", "--port", str(port)]
     os.execv(sys.executable, [sys.executable, dagster, *arguments])

@@ -5,19 +5,21 @@ from pathlib import Path
 
 from eanbs.config import Params
 from eanbs.errors import EanbsError
+from eanbs.operations.locks import locked
 from eanbs.operations.releases import Release
 from eanbs.workspace import Workspace
 from eanbs_orchestration import runner
-from eanbs_orchestration.locks import locked
 
 
-def retrain_and_release(
-    workspace: Workspace, on_line: Callable[[str], None] | None = None, new_marks: bool = True
-) -> Release:
+def retrain_and_release(workspace: Workspace, on_line: Callable[[str], None] | None = None) -> Release:
+    if not runner.bring_up_to_date(workspace, None, on_line):
+        raise EanbsError("Not released: the pipeline failed.")
+    return release_model(workspace)
+
+
+def release_model(workspace: Workspace) -> Release:
     from eanbs.operations import gate
 
-    if not runner.bring_up_to_date(workspace, None, on_line, new_marks):
-        raise EanbsError("Not released: the pipeline failed.")
     with locked(workspace, "run"):
         return gate.release(workspace, Params.load(workspace.params))
 

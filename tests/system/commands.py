@@ -47,7 +47,8 @@ def stale(folder):
 
 
 def stages_run(output):
-    return re.findall(r"Running stage '(\w+)'", output)
+    """These are the stages that DVC says it starts, or else those that have given their line."""
+    return re.findall(r"Running stage '(\w+)'", output) or re.findall(r"^(\w+): .* \(\d+ s\)$", output, re.MULTILINE)
 
 
 def wait_for(condition, seconds=240, pause=0.005):

@@ -15,6 +15,7 @@ from eanbs.config import Params
 from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
 from eanbs_orchestration.stages import STAGES
+from eanbs_orchestration.ui import PIPELINE_PAGE
 from tests.helpers import picture, text_posts, write_table
 from tests.system.commands import BIN, background, eanbs, free_port, listening, set_params, stale, wait_for
 
@@ -72,7 +73,7 @@ class Ui:
         dialog = self.page.locator(".dagster-dialog")
 
         def lists_them():
-            self.open("asset-groups")
+            self.open(PIPELINE_PAGE[1:])
             self.page.get_by_role("button", name="Materialize all").locator("xpath=following::button[1]").click()
             self.page.get_by_text("Materialize unsynced").click()
             expect(dialog).to_contain_text(re.compile("Asset Name|up to date"))
@@ -144,7 +145,9 @@ def test_an_inbox_is_operated_from_when_it_appears_and_through_a_reboot(ui, work
     with ui.running():
         ui.shows("assets", "export")
         (workspace / "inbox").mkdir()
-        wait_for(lambda: [run for run in ui.runs("retrain") if run.status == dg.DagsterRunStatus.STARTED], pause=0.5)
+        wait_for(
+            lambda: (workspace / ".eanbs/last_started").exists() and not (workspace / "bundle").exists(), pause=0.1
+        )
 
     with ui.running():
         assert ui.finished(1, "retrain").is_failure
@@ -152,6 +155,8 @@ def test_an_inbox_is_operated_from_when_it_appears_and_through_a_reboot(ui, work
         ui.shows("assets/release", releases.current().name)
         eanbs("rollback", workspace)
         ui.shows("assets/release", first.name)
+        assert "is in use" in eanbs("ui", workspace, "--port", ui.port, succeeds=False)
+        assert "already running" in eanbs("ui", workspace, "--port", free_port(), succeeds=False)
 
         rows = [{"text": row["text"], "scan": "a.png"} for row in text_posts(3)]
         (upload := workspace / "upload").mkdir()
@@ -164,3 +169,4 @@ def test_an_inbox_is_operated_from_when_it_appears_and_through_a_reboot(ui, work
         set_params(workspace, {"nightly.columns": {"image": "scan"}})
         assert ui.checks(ui.finished(2, "score_day"))["images"] is True
         assert pl.read_parquet(workspace / "scores" / f"{day}.parquet")["status"].to_list() == ["ok"] * 3
+        ui.unsynced(*(stage.name for stage in STAGES))  # The desk that the day has made is a new source.

@@ -161,7 +161,7 @@ def test_one_key_marks_only_what_says_the_same_today_and_tomorrow(add, reviewer,
         reviewer.type("c")
         reviewer.sees("#notice", "Nothing was marked")
         reviewer.find("repeat7")
-        reviewer.mark("r", "Saved: 801 posts marked real")
+        reviewer.mark("r", "Saved: 801 posts marked real.")
         sees_marks(folder, dict.fromkeys([*expected, "copy"], "real") | {id: "" for id, _ in others})
 
 
@@ -206,6 +206,7 @@ def test_a_lost_answer_behind_a_proxy_is_found_and_undo_takes_that_very_mark(add
         proxy.loses = ()
         reviewer.sees("#notice", "Saved: 1 post marked fake")
         reviewer.sees("[data-view=todo]", "3")
+        reviewer.arrive(reviewer.run("return location.href"))
         reviewer.mark("z", "Undone")
         assert (reviewer.claim, reviewer.text_of("#problem")) == (waiting, "")
         sees_marks(folder, first)
@@ -251,7 +252,7 @@ def test_a_card_shows_each_post_as_its_readers_saw_it(add, reviewer, tmp_path):
     assert marks_table(tmp_path / "desk") == {}
 
 
-def test_a_finding_leaves_the_desk_and_meets_tomorrows_paraphrase(add, ana, page, index, tmp_path):
+def test_a_finding_leaves_the_desk_from_a_phone(add, ana, page, tmp_path):
     add([("hoax", HOAX), ("calm", "A calm day at the harbour")])
     page.set_viewport_size({"width": 360, "height": 640})
     with servers.desk(tmp_path / "desk") as (address, _):
@@ -274,16 +275,6 @@ def test_a_finding_leaves_the_desk_and_meets_tomorrows_paraphrase(add, ana, page
         (row,) = pl.read_csv(tmp_path / "findings.csv").to_dicts()
         assert ana.arrive(row["card"]).claim == row["claim"] == HOAX
 
-        eanbs("index", tmp_path / "findings.json", "--out", shutil.copytree(index, tmp_path / "index"))
-        add(
-            [("again", "No water for three days, the city cuts it on Friday, and no tankers")],
-            "2030-01-02",
-            index=tmp_path / "index",
-        )
-        ana.find("again")
-        ana.sees(".evidence", "The utility denies it")
-        ana.sees(".evidence h3", " match, ")
-
 
 def test_another_site_can_neither_mark_nor_read(add, reviewer, tmp_path):
     board = add([("post", HOAX)])
@@ -293,8 +284,8 @@ def test_another_site_can_neither_mark_nor_read(add, reviewer, tmp_path):
     def tries(address, options):
         sent = json.dumps({"method": "POST", "body": marking, **options})
         answer = f"fetch('{address}/api/marks', {sent}).then((a) => a.type, () => 'refused')"
-        reviewer.run(f"window.got = null; {answer}.then((a) => got = a)")
-        return wait_for(lambda: reviewer.run("return got"), 30, 0.05)
+        reviewer.run(f"window.got = null; {answer}.then((a) => window.got = a)")
+        return wait_for(lambda: reviewer.run("return window.got"), 30, 0.05)
 
     with (
         servers.desk(tmp_path / "desk") as (address, _),

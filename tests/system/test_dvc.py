@@ -82,7 +82,7 @@ def test_a_kill_in_each_stage_and_a_full_disk_change_no_output(tmp_path, finishe
     }
     for stage in STAGES:
         first_output = min(stage.outputs, key=lambda path: path.suffix != "")
-        with background(BIN / "eanbs", "run", folder, log=log, env=environment):
+        with background(BIN / "eanbs", "run", folder, "--verbose", log=log, env=environment):
             wait_for(signs.get(stage.name, (folder / first_output).exists))
         assert str(first_output) not in locked_outputs(Workspace(folder))
     eanbs("run", folder, env=environment)

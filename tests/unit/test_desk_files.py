@@ -144,6 +144,8 @@ def test_findings_are_all_listed_by_claim_and_filtered(add):
         mark(board, "Ben", "real", row["id"])
     mark(board, "Ana", "real", "debunk")
     mark(board, "Ana", "fake", "hoax", note="=No such plan: https://checks.example/1")
+    mark(board, "Ben", "real", "hoax")
+    mark(board, "Ana", "fake", "hoax", settles=True, note="=No such plan: https://checks.example/1")
     client = client_of(add(("same", HOAX), ("again", HOAX), ("copy", f"RT @a: {HOAX}"), day="2030-01-03"))
 
     def found(**wanted):

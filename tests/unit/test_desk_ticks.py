@@ -1,9 +1,11 @@
 """A mark lands only on the posts that it was meant for, and evidence stands beside the post that it is about."""
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from eanbs import Detector
 from eanbs.desk.saying import line_of as name_of_line
+from eanbs.desk.work.looking import Looking, look
 from eanbs.desk.work.shown import show
 from tests import desks, screenshots
 from tests.clips import clip, scenes
@@ -32,6 +34,8 @@ def test_a_repost_says_the_same(repeat):
         (HOAX, HOAX.replace("will cut", "w\u0336i\u0336l\u0336l\u0336 cut")), ("It is -5 today", "It is 5 today"),
         ("Up by 5%", "Up by 5"), ("$5 each", "€5 each"), ("the therapist", "the the rapist"), ("वह जीता", "वह जाता"),
         ("Watch this https://t.co/a", "Watch this https://t.co/b"), ("x" * 10_000 + " yes", "x" * 10_000 + " no"),
+        ("Watch youtu.be/aaA1", "Watch youtu.be/bbB2"),
+        ("快看这个视频马上就要被删掉了 t.cn/A1", "快看这个视频马上就要被删掉了 t.cn/B2"),
         (f"{HOAX} https://youtu.be/a", f"{HOAX} https://youtu.be/b"), ("It spreads via water", "It spreads water"),
     ],
 )  # fmt: skip
@@ -59,7 +63,8 @@ def test_a_change_of_mind_covers_what_was_marked_together_and_nothing_else(add):
     board = add(("hoax", HOAX), ("longer", f"{HOAX} at all"), ("debunk", f"HOAX: {HOAX}"))
     mark(board, "Ana", "real", "hoax", "longer")
     mark(board, "Ana", "real", "debunk")
-    mark(board := add(("copy", f"RT @a: {HOAX} now")), "Ben", "real", "copy")
+    board = add(("copy", f"RT @a: {HOAX} at all"), ("denial", HOAX.replace("will cut", "will not cut")))
+    mark(board, "Ben", "real", "copy", "denial")
     assert ticked(card_of(board, "hoax")) == ["copy", "hoax", "longer"]
 
 
@@ -90,6 +95,38 @@ def test_a_post_that_comes_again_with_its_picture_replaces_itself_and_keeps_its_
         assert [len(line_of(board, id)["media"]) for id in ("post", "other")] == [1, 1]
         assert (labels(board), line_of(board, "post")["own"]["note"]) == ({"post": "fake"}, "Checked.")
     assert [len(desks.search(board, query)) for query in ("tankers", "calm")] == [1, 1]
+
+
+def test_a_returning_post_keeps_a_mark_made_meanwhile_and_changes_no_other(add, monkeypatch):
+    board = add(("post", HOAX, "gone.png"), ("twin", "Calm", "b.png"), ("other", "Calm", "gone.png"))
+    earlier = desks.key_of(board, "post")
+    mark(board, "Ana", "real", "twin")
+    mark(board, "Ana", "fake", "other")
+    monkeypatch.setattr(Detector, "explain", lambda *_: mark(board, "Ben", "fake", "post") and [])
+    later = add(("post", HOAX, "a.png"), ("other", "Calm", "b.png"))
+    assert labels(later) == {"post": "fake", "twin": "real", "other": "fake"}
+    assert ticked(desks.card(later, post=earlier)) == ["post"]
+
+
+def test_a_resized_picture_shares_a_tick_and_a_doctored_one_does_not(add, tmp_path):
+    picture(1).resize((200, 150)).save(tmp_path / "small.jpg", quality=60)
+    ImageDraw.Draw(doctored := picture(1)).line((20, 20, 60, 60), "red", 4)
+    doctored.save(tmp_path / "doctored.png")
+    add(("first", HOAX, "a.png"))
+    add(("small", HOAX, "small.jpg"))
+    assert ticked(card_of(add(("doctored", HOAX, "doctored.png")), "first")) == ["first", "small"]
+
+
+def test_a_repeat_follows_its_own_post_and_not_a_marked_debunk(add):
+    mark(add(("hoax", HOAX), ("debunk", f"HOAX: {HOAX}")), "Ana", "real", "debunk")
+    assert ticked(card_of(add(("repeat", f"RT @a: {HOAX}")), "hoax")) == ["hoax", "repeat"]
+
+
+def test_a_disagreement_is_dealt_only_to_someone_who_can_settle_it(add):
+    mark(board := add(("post", HOAX)), "Ben", "fake", "post")
+    mark(board, "Ana", "real", "post")
+    assert desks.card(board, view="disputed", deal=True) is None
+    assert look(board, Looking(who="Cy", view="disputed", deal=True))["card"]
 
 
 def test_the_same_row_of_another_day_is_another_post(add):

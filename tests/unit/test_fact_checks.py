@@ -309,9 +309,9 @@ def test_python_and_the_server_give_the_rows_of_the_command(index, feed, tmp_pat
     expected = [asdict(match) for match in matcher.match("Look", tmp_path / "shot.png")]
     with TestClient(create_app(None, None, matcher)) as client:
         answer = client.post("/match", data={"text": "Look"}, files={"image": (tmp_path / "shot.png").read_bytes()})
-        assert answer.json() == {"id": None, "matches": expected}
-        first, second = client.post("/match/batch", json={"posts": [{"id": "a", "text": CLAIMS["quake"]}, {}]}).json()
-        assert (first["id"], first["matches"][0]["fact_check"], second["matches"]) == ("a", "quake", [])
+        assert answer.json() == [row | {"id": None, "rank": rank} for rank, row in enumerate(expected, 1)]
+        rows = client.post("/match/batch", json={"posts": [{"id": "a", "text": CLAIMS["quake"]}, {}]}).json()
+        assert ({row["id"] for row in rows}, rows[0]["fact_check"]) == ({"a"}, "quake")
         assert client.post("/score", data={"text": "a"}).status_code == 404
 
 

@@ -47,7 +47,7 @@ def problem(flagged, others, picture=None, recent=None):
 
 def test_too_many_flagged_claims_are_a_poor_fit_but_chance_and_a_viral_fake_are_not():
     texts = distinct(1500)
-    assert "30 of 530 distinct claims" in problem(texts[:30], texts[1000:])
+    assert "30 of 530 distinct posts" in problem(texts[:30], texts[1000:])
     assert not problem(texts[:16], texts[1000:])
     assert not problem(texts[:1], [])
     assert not problem([f"RT @user{n}: {HOAX} wow {n} https://t.co/{n}" for n in range(900)], texts[1000:])
@@ -183,11 +183,11 @@ def test_an_inbox_gives_the_feed_from_its_latest_readable_days(scratch, caplog):
     write_table(scratch.root / "inbox/2030-01-29/posts.csv", chatter(5, seed=1))
     write_posts(scratch.root / "inbox/2030-01-30/posts.csv", 5, seed=8, labelled=False)
     write_table(scratch.root / "inbox/2030-01-31/posts.csv", [{"no": "posts"}])
-    runner.look_at_sources(scratch, new_marks=True)
+    runner.look_at_sources(scratch)
     assert "2030-01-31 is left out" in caplog.text
     assert sum("recent_days/2030-01-30" in path for path in dvc_file.listed_data(scratch)) == 1
     shutil.rmtree(scratch.root / "inbox")  # The pipeline reads a copy, which outlives its day.
-    runner.look_at_sources(scratch, new_marks=True)
+    runner.look_at_sources(scratch)
     run_stages(scratch, "ingest", "dedupe")
     feed = pl.read_parquet(scratch.feed)
     assert (len(feed), feed["image"].count()) == (5, 5)

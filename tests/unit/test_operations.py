@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
+from starlette.testclient import TestClient
 
 from eanbs import Detector, EanbsError
 from eanbs.bundle import Manifest
@@ -31,6 +32,7 @@ from eanbs.scoring import engine
 from eanbs.sources.reader import Reader
 from eanbs_export import index as indexing
 from eanbs_orchestration import runner, sensors
+from eanbs_orchestration.companion import reports_app
 from eanbs_orchestration.definitions import definitions
 from tests import desks, screenshots
 from tests.edits import EDITS
@@ -319,7 +321,7 @@ def test_a_day_feeds_the_desk_whose_marks_retrain_once_a_day_from_a_snapshot(scr
     desks.mark(board, "Ana", "fake", ids[0])
     desks.mark(board, "Ana", "unsure", ids[1])
     assert retrains()
-    runner.look_at_sources(scratch, new_marks=True)
+    runner.look_at_sources(scratch)
     desks.mark(board, "Ana", "real", ids[2])
     run_stages(scratch, "ingest", "ingest")
     added = pl.read_parquet(scratch.rows).filter(source=1)
@@ -371,3 +373,33 @@ def test_a_column_that_only_the_desk_reads_keeps_no_day_unscored(scratch):
         assert inbox.score_day(day, release).statuses == {"no_image": 3}
         with pytest.raises(EanbsError, match="no 'story' column"):
             follow_up.add_day_to_desk(day, release)
+
+
+def test_a_wrong_path_of_fact_checks_keeps_no_day_off_the_desk_and_mending_it_matches_the_day(scratch, monkeypatch):
+    monkeypatch.setattr(addition, "EXPLAINED", 0)
+    change(scratch, {"nightly.settle_seconds": 0, "nightly.fact_checks": ["checks.csv"]})
+    day = f"{datetime.now(UTC):%F}"
+    write_posts(scratch.root / "inbox" / day / "posts.csv", 4, seed=7, labelled=False)
+    publish(scratch)
+    defs, cursor = definitions(scratch), None
+
+    def requests():
+        nonlocal cursor
+        context = dg.build_sensor_context(cursor=cursor, definitions=defs, instance=dg.DagsterInstance.ephemeral())
+        result = defs.resolve_sensor_def("new_posts").evaluate_tick(context)
+        cursor = result.cursor
+        return [[key.path[0] for key in each.asset_selection or ()] for each in result.run_requests]
+
+    assert requests() == [[]]
+    assert not defs.resolve_job_def("score_day").execute_in_process(partition_key=day, raise_on_error=False).success
+    assert desks.all_cards(scratch.root / "desk")
+    assert requests() == []
+    write_table(scratch.root / "checks.csv", [{"claim": "Tea cures colds"}])
+    assert [requests(), requests()] == [[["fact_check_index", "daily_matches"]], []]
+
+
+def test_a_report_that_is_being_written_asks_for_itself_again(scratch):
+    client = TestClient(reports_app(scratch))
+    assert client.get("/report.html").status_code == 200
+    scratch.report.unlink()
+    assert client.get("/report.html").headers["Refresh"]

@@ -151,8 +151,8 @@ def test_a_new_source_is_never_left_untracked(table):
     Params.load(workspace.params).updated({"sources": [{"path": str(table)}, {"path": str(more)}]}).save(
         workspace.params
     )
-    with pytest.raises(EanbsError, match="Run this again"):
-        stage_process.run_stage(workspace, "ingest")
+    stage_process.run_stage(workspace, "ingest")
+    assert len(pl.read_parquet(workspace.rows)) == 8
     assert "../more.csv" in ingest_dependencies(workspace)
 
 

@@ -18,19 +18,22 @@ from eanbs.desk.adding import claims, old_marks, older_pictures
 from eanbs.desk.adding.fact_checks import match_claims
 from eanbs.desk.adding.gallery import Gallery
 from eanbs.desk.adding.items import SCORE_COLUMNS, Item, insert_items, items_of, merge_repeats, recognise, update_items
-from eanbs.desk.adding.returning import replace_earlier_versions
+from eanbs.desk.adding.returning import hand_on_marks, replace_earlier_versions
 from eanbs.desk.adding.sightings import Tracer, find_labelled
 from eanbs.desk.adding.tools import Tools
 from eanbs.desk.learning import priority
 from eanbs.desk.storage.folder import MARKS_TABLE, Desk
+from eanbs.desk.storage.forgetting import expire_posts
 from eanbs.desk.storage.marks import Marks
 from eanbs.desk.storage.marks_table import MarksTable
 from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.errors import EanbsError
+from eanbs.files import DAY_SECONDS, remove_drafts
 from eanbs.post import batched
 from eanbs.preprocessing.picture_words import with_words
 from eanbs.preprocessing.text import clean
 from eanbs.scoring.batch import score_snapshot
+from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_REVIEW, Reader, Row
 from eanbs.sources.snapshot import take_snapshot
 
@@ -52,20 +55,24 @@ class Addition:
     day: str = field(default_factory=lambda: datetime.now(UTC).date().isoformat())
     budget: int | None = None
     """Without one, the day keeps the budget that it has."""
+    retention_days: int | None = None
+    """Unmarked posts that were added more days ago are deleted."""
 
 
-def review(source: Source, folder: Path, addition: Addition) -> None:
+def review(
+    source: Source, folder: Path, addition: Addition, keep: Sequence[str] = (), scheduler: str | None = None
+) -> None:
     """Score a source's posts, if there is a model, and add them to a desk, which is made if need be."""
     if addition.labelled:
         find_labelled(addition.labelled, addition.tools.copy_revision)  # It refuses before any work.
     has_marks = old_marks.is_download_of_a_queue(Path(source.path))
     addition = replace(addition, day=old_marks.DAY) if has_marks else addition
-    reader = Reader(source, Path(), FOR_REVIEW, old_marks.COLUMNS if has_marks else ())
-    with take_snapshot(reader, MAX_POSTS + 1) as posts:
+    reader = Reader(source, Path(), FOR_REVIEW, old_marks.COLUMNS if has_marks else keep)
+    with take_snapshot(reader, MAX_POSTS + 1, Forgotten(folder)) as posts:
         if len(posts) > MAX_POSTS:
             raise EanbsError(f"At most {MAX_POSTS:,} posts can be added at once. Split the table.")
         posts.survey.require_right_image_root()
-        posts.survey.warn()
+        posts.survey.warn(addition.tools.reads_pictures)
         desk, rows = Desk.make(folder), list(posts)
         with desk.lock("adding"):
             with desk.opened():  # A damaged desk is refused before any work.
@@ -74,7 +81,7 @@ def review(source: Source, folder: Path, addition: Addition) -> None:
             with posts.images_unchanged():
                 if scorer := addition.tools.scorer:
                     (folder / "scores.parquet").unlink(missing_ok=True)
-                    score_snapshot(posts, scorer, folder / "scores.parquet")
+                    score_snapshot(posts, scorer, folder / "scores.parquet", scheduler)
                     scores = pq.read_table(folder / "scores.parquet", columns=list(SCORE_COLUMNS)).to_pylist()
             add_rows(desk, rows, scores, addition, Path(source.path) if has_marks else None)
     log.info("Open the desk with: eanbs desk %s", folder)
@@ -84,18 +91,22 @@ def add_rows(
     desk: Desk, rows: Sequence[Row], scores: Scores, addition: Addition, marks_file: Path | None = None
 ) -> int:
     """Add rows with their scores, and return the number of new cards. The caller holds the desk's lock."""
+    remove_drafts(desk.folder, older_than=DAY_SECONDS)
+    if addition.retention_days and (expired := expire_posts(desk, addition.retention_days)):
+        log.info("Deleted %s unmarked posts of more than %d days ago.", f"{expired:,}", addition.retention_days)
     with adding_to(desk, addition.tools) as (db, marks, gallery):
+        rows = list(Forgotten(desk.folder).emptied(rows, "The table"))
         pairs = zip(items_of(rows, scores, gallery), rows, strict=True)
         shown = {item: row for item, row in pairs if item.text.strip() or item.files or item.unread}
-        items = replace_earlier_versions(db, marks, list(shown), addition.day)
+        items, successors = replace_earlier_versions(db, marks, list(shown), addition.day)
         cards = add_items(desk, db, marks, gallery, items, addition)
         if marks_file:
             marked = ((item.key, row.cells) for item, row in shown.items())
             log.info("Brought in %d marks from %s.", old_marks.bring_in(marks, marked, marks_file), marks_file)
-        has_marked_posts = any(marks.label_of(item.key) for item in items)
-    if has_marked_posts or not (desk.folder / MARKS_TABLE).exists():
-        with desk.opened() as both:
-            MarksTable(desk, both).update()
+    with desk.opened() as db:
+        hand_on_marks(marks := Marks(db), successors)  # Until now, a reviewer could still mark a replaced post.
+        if any(marks.label_of(item.key) for item in items) or not (desk.folder / MARKS_TABLE).exists():
+            MarksTable(desk, db).update()
     log.info("Added %s posts to %s, with %s new cards.", f"{len(rows):,}", desk.folder, f"{cards:,}")
     if empty := len(rows) - len(shown):
         log.warning("%s of them have neither a text nor a picture, and are on no card.", f"{empty:,}")

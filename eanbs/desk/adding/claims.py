@@ -46,7 +46,10 @@ def _join_their_sources(db: sqlite3.Connection, marks: Marks, new: Sequence[Item
         return db.execute(f"{_SOURCE} WHERE id = ?", [id]).fetchone()
 
     def sources_of(item: Item) -> Iterator[sqlite3.Row]:
-        yield from db.execute(f"{_SOURCE} WHERE line = ? LIMIT 8", [item.line]).fetchall()
+        """A post that says just the same comes before any that is only alike, which may be its debunk."""
+        if same := db.execute(f"{_SOURCE} WHERE line = ? LIMIT 8", [item.line]).fetchall():
+            yield from same
+            return
         for each in item.wordings:
             for row in search.copies(each, enough=8) if search else ():
                 source = stored_item(stored[row]["item"])
@@ -66,7 +69,8 @@ def _shows_no_other(item: Item, source: sqlite3.Row) -> bool:
     theirs = {*json.loads(source["files"]), *json.loads(source["pictures"])}
     theirs |= {name for name, _ in json.loads(source["unread"] or "[]")}
     is_a_screenshot = len(item.files) == 1 and not item.files[0]["is_video"] and bool(item.words)
-    return theirs.issuperset(item.media) or (is_a_screenshot and not item.unread)
+    own = [file["key" if file["is_video"] else "picture"] for file in item.files] + [each.name for each in item.unread]
+    return theirs.issuperset(own) or (is_a_screenshot and not item.unread)
 
 
 def form_new_claims(items: Sequence[Item]) -> list[Item]:

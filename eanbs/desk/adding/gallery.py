@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tqdm import tqdm
 
 from eanbs.copies.index import Copies
+from eanbs.copies.pictures_alike import is_only_resized
 from eanbs.copies.store import StillStore
 from eanbs.copies.texts import have_own_passages
 from eanbs.desk.storage.folder import Desk
@@ -58,7 +59,16 @@ class Gallery:
         for key, source in zip(files, sources, strict=True):
             picture = self.file(source)["picture"] if source else key
             words = self.stills.of_file(key)[0].words
-            self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?)", (key, picture, words, self._new[key]))
+            self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (key, picture, words, self._new[key], key))
+            if source and self._look_just_alike(key, name := self.file(source)["name"]):
+                self._db.execute("UPDATE files SET name = ? WHERE key = ?", [name, key])
+
+    def _look_just_alike(self, *files: str) -> bool:
+        """A changed letter or a cut is too small to see, so a picture of words or a video is like no other file."""
+        if any(not row or row["is_video"] or row["words"] or row["words_problem"] for row in map(self.file, files)):
+            return False
+        jpegs = [self.stills.of_file(file)[0].jpeg for file in files]
+        return all(jpegs) and is_only_resized(*jpegs)
 
     def _earlier_copy(self, file: str) -> str | None:
         def is_earlier(other: Still) -> bool:

@@ -14,25 +14,38 @@ WHERE posts.id = :id AND text = :text AND key != :key AND (:has_own_id OR day = 
 AND (created_at IN ('', :created_at) OR :created_at = '')
 """
 
+Successors = dict[str, str]
+"""For the key of each item that has lost a post, the key of the item that has that post now."""
 
-def replace_earlier_versions(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], day: str) -> list[Item]:
-    """Remove the posts that these items replace, and hand on their marks. Return the items that are to be added."""
-    wanted, emptied = [], set()
+
+def replace_earlier_versions(
+    db: sqlite3.Connection, marks: Marks, items: Sequence[Item], day: str
+) -> tuple[list[Item], Successors]:
+    """Remove the posts that these items replace, and return the items that are to be added."""
+    wanted, successors, emptied = [], Successors(), set()
     for item in items:
         values = {"text": item.text, "key": item.key, "has_own_id": item.has_own_id, "day": day}
         versions = db.execute(_SAME_POST, values | item.posts[0]._asdict()).fetchall()
         own = (set(item.file_keys), bool(item.unread))
-        if any(_is_fuller(_media(earlier), own) for earlier in versions):
+        # If the fuller version has been given another label, the post keeps the one that was meant for it.
+        labels = {marks.label_of(key) for key in (item.key, *(each["key"] for each in versions))} if versions else set()
+        if len(labels - {None}) > 1 or any(_is_fuller(_media(earlier), own) for earlier in versions):
             continue
         wanted.append(item)
         for earlier in versions:
             # A desk of 0.3.0 knew an item by its first picture alone.
             if _is_fuller(own, _media(earlier)) or (earlier["unread"] is None and own[0] == _media(earlier)[0]):
-                marks.bring_in((item.key, mark) for mark in marks.standing(earlier["key"]))
                 db.execute("DELETE FROM posts WHERE rowid = ?", [earlier["rowid"]])
+                successors[earlier["key"]] = item.key
                 emptied.add(earlier["item"])
+                hand_on_marks(marks, {earlier["key"]: item.key})
     remove_items(db, (id for id in emptied if not db.execute("SELECT 1 FROM posts WHERE item = ?", [id]).fetchone()))
-    return wanted
+    db.executemany("UPDATE removed SET successor = ? WHERE key = ?", ((new, old) for old, new in successors.items()))
+    return wanted, successors
+
+
+def hand_on_marks(marks: Marks, successors: Successors) -> None:
+    marks.bring_in((new, mark) for old, new in successors.items() for mark in marks.standing(old))
 
 
 def _media(row: sqlite3.Row) -> tuple[set[str], bool]:

@@ -37,6 +37,10 @@ class Tools:
         assert self.encoders.contents.copy_encoder
         return self.encoders.contents.copy_encoder.revision
 
+    @property
+    def reads_pictures(self) -> bool:
+        return not self.scorer or bool(self.matcher) or Manifest.load(self.scorer.bundle).reads_pictures
+
     def examiner(self) -> Examiner:
         """Use the scorer's own, which finds in the cache what it has seen of a file."""
         detector = self.scorer.detector() if self.scorer else None

@@ -5,7 +5,7 @@ import { showFindings } from "./findings.js";
 import { listenToKeys } from "./keys.js";
 import { showLists } from "./lists.js";
 import { askName, send } from "./server.js";
-import { complain, doubtfulStep, forgetFailure, resolveDoubt, take } from "./steps.js";
+import { complain, doubtfulStep, forgetFailure, keepUndoable, resolveDoubt, take, undoable } from "./steps.js";
 
 const POLL_MILLISECONDS = 2000;
 // No one has read a card this soon after their last mark, or after it appeared.
@@ -25,7 +25,6 @@ let busy = false;
 let readableAt = 0;
 let turn = 0;
 let moving = 0; // The number of requests for another card that are under way.
-const undoable = JSON.parse(sessionStorage.undoable ?? "[]");
 
 // Asks for the desk as it is now. `wanted` may name a card or a post, and have one dealt. Without it, the card stays.
 async function look(wanted) {
@@ -38,8 +37,8 @@ async function look(wanted) {
   ui.card.ariaBusy = String((moving += Boolean(wanted)) > 0);
   const answer = await send("look", asked).finally(() => (ui.card.ariaBusy = String((moving -= Boolean(wanted)) > 0)));
   if (own !== turn) return; // A later request has overtaken this one.
-  if (asked.step && answer.saved) return resolveDoubt(true);
-  if (asked.step) resolveDoubt(false);
+  if (asked.step) await resolveDoubt(answer.saved);
+  if (own !== turn) return;
   version = answer.version;
   complain();
   if (!wanted && card && answer.card?.focus === card.data.focus) {
@@ -68,7 +67,7 @@ function showActions() {
   ui.confirm.hidden = !card?.data.confirms;
   if (ui.confirm.firstChild?.textContent !== `Confirm ${card?.data.confirms} `) ui.confirm.replaceChildren(`Confirm ${card?.data.confirms} `, element("kbd", {}, "C"));
   ui.withdraw.hidden = !covered.some(({ line }) => line.own);
-  ui.undo.disabled = !undoable.length;
+  ui.undo.disabled = !undoable().length;
   ui.skip.disabled = ui.note.disabled = !card;
   const reach = `${covered.some(({ line }) => line.may_settle) ? "settles" : "for"} ${count(total(covered), "post")}`;
   const rest = unseen.length ? `, not the ${total(unseen).toLocaleString("en")} that you have yet to see` : "";
@@ -90,6 +89,7 @@ async function arrive() {
   if (!id && !post) skipped = [];
   if (isFindings) card = undefined;
   await go({ card: id, post, deal: !isFindings && !id && !post });
+  if (!card && (id || post) && !isFindings) ui.notice.textContent = "The post at this address is no longer on the desk.";
   if (isFindings) await showFindings().catch(complain);
 }
 
@@ -120,32 +120,29 @@ function mark(label, verb, isMeant = () => true) {
     return;
   }
   readableAt = performance.now() + AFTER_A_MARK_MILLISECONDS;
-  const [{ id, focus }, note, rest] = [card.data, label ? ui.note.value : "", card.unseen];
+  const [{ id, focus }, note] = [card.data, label ? ui.note.value : ""];
+  // After a change of mind, the claim's other posts with the old label get their turn.
+  const old = card.focus;
+  const keepOld = old.label && old.label !== label ? card.posts.filter((post) => post.line.claim === old.claim && post.line.label === old.label && !posts.includes(post)) : [];
+  const rest = [...card.unseen, ...keepOld];
   const settling = posts.filter(({ line }) => line.may_settle).map(({ key }) => key);
   const disagrees = posts.some(({ line }) => !line.may_settle && line.marks.some((each) => each.who !== line.own?.who && [each.label, label].sort().join() === "fake,real"));
   return inOneStep(() =>
-    take("marks", { posts: posts.map(({ key }) => key), label, note, settling }, async (step) => {
-      remember([...undoable, { step, post: focus, note }]);
+    take("marks", { posts: posts.map(({ key }) => key), label, note, settling }, (step) => [...undoable(), { step, post: focus, note }], async () => {
       sessionStorage.removeItem("draft");
       const saved = `Saved: ${count(total(posts), "post")} ${verb}.${disagrees ? " A colleague disagrees." : ""}`;
       ui.notice.textContent = saved;
       if (here().q) skipped.push(id);
       await look(rest.length ? { post: rest[0].key } : here().post ? { post: focus } : { card: id, deal: true });
-      if (card?.data.id === id && card.data.focus !== focus) ui.notice.textContent = `${saved} This card is not finished.`;
+      if (card?.data.id === id && card.data.focus !== focus) ui.notice.textContent = `${saved} ${keepOld.length ? `${count(total(keepOld), "similar post")} kept the old label.` : "This card is not finished."}`;
     }),
   );
 }
 
-function remember(steps) {
-  undoable.splice(0, Infinity, ...steps.slice(-200));
-  sessionStorage.undoable = JSON.stringify(undoable);
-}
-
 function undo() {
-  if (!undoable.length) return;
-  const { step, post, note } = undoable.at(-1);
-  return take("undo", { undone: step }, async () => {
-    remember(undoable.slice(0, -1));
+  if (!undoable().length) return;
+  const { step, post, note } = undoable().at(-1);
+  return take("undo", { undone: step }, () => undoable().slice(0, -1), async () => {
     await look({ post });
     if (note) card?.keepDraft({ note: (ui.note.value = note) });
     ui.notice.textContent = "Undone.";
@@ -193,7 +190,7 @@ ui.search.oninput = () => {
 ui.rename.onclick = async () => {
   await askName();
   ui.rename.textContent = localStorage.who;
-  remember([]);
+  keepUndoable([]);
   arrive();
 };
 for (const name of ["scroll", "resize"]) addEventListener(name, () => card?.look());

@@ -14,6 +14,7 @@ from eanbs.desk.storage.folder import MARKS_TABLE, Desk
 from eanbs.desk.storage.marks import Marks, read_marks
 from eanbs.files import replacing, write_bytes
 from eanbs.hashing import post_key
+from eanbs.sources.forgotten import Forgotten
 
 DISPUTED_TABLE = "disputed.jsonl"
 """The posts that reviewers disagree about are kept apart, so that no model learns from them."""
@@ -126,17 +127,22 @@ def require_every_mark(desk: Desk, db: sqlite3.Connection) -> None:
             raise desk.damaged(f"{MARKS_TABLE} has marked posts that its databases lack")
 
 
-def settled_posts(desk: Desk) -> bytes:
+def settled_posts(desk: Desk, forgotten: Forgotten | None = None) -> bytes:
     """Return a line of JSON for each marked post, without its reviewer. An unsure one has no label."""
     with desk.opened() as db:
         with desk.lock("table"):
             require_every_mark(desk, db)
-        return b"".join(_line(_labelled_post(row)) for row in db.execute(_MARKED, [0, False]))
+        rows = (
+            row
+            for row in db.execute(_MARKED, [0, False])
+            if not (forgotten and forgotten.has(row["id"], row["text"], json.loads(row["files"])))
+        )
+        return b"".join(_line(_labelled_post(row)) for row in rows)
 
 
-def take_marks_snapshot(desk: Desk, folder: Path) -> None:
+def take_marks_snapshot(desk: Desk, folder: Path, forgotten: Forgotten) -> None:
     """Copy the marks table and its images into a folder that no marking changes. An equal copy is left alone."""
-    content, table = settled_posts(desk), folder / MARKS_TABLE
+    content, table = settled_posts(desk, forgotten), folder / MARKS_TABLE
     if table.exists() and table.read_bytes() == content:
         return
     images = {name for line in content.splitlines() for name in json.loads(line)["image"]}

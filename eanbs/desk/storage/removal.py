@@ -3,10 +3,11 @@
 import sqlite3
 from collections.abc import Iterable
 
+from eanbs.cache import DiskCache
+from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.search import remove_from_search
 
 _TRACES = (
-    "INSERT OR IGNORE INTO removed VALUES (:key)",
     """DELETE FROM bands WHERE item = :id AND band IN (
         SELECT value FROM wordings, json_each(bands_of(signature)) WHERE item = :id
     )""",
@@ -18,12 +19,15 @@ _TRACES = (
 )
 
 
-def remove_items(db: sqlite3.Connection, ids: Iterable[int]) -> None:
+def remove_items(db: sqlite3.Connection, ids: Iterable[int], were_marked: bool = True) -> None:
+    """The keys of items that may have had marks are kept, so that those marks are not taken for a sign of damage."""
     for id in sorted(ids, reverse=True):
         item = db.execute("SELECT id, key, claim, pictures FROM items WHERE id = ?", [id]).fetchone()
         remove_from_search(db, id)
         for statement in _TRACES:
             db.execute(statement, dict(item))
+        if were_marked:
+            db.execute("INSERT OR IGNORE INTO removed (key) VALUES (?)", [item["key"]])
         if item["claim"] == id:
             _hand_on_claim(db, id)
 
@@ -38,3 +42,24 @@ def _hand_on_claim(db: sqlite3.Connection, claim: int) -> None:
         db.execute("DELETE FROM claims WHERE id = ?", [claim])
     (first,) = db.execute("SELECT min(id) FROM claims WHERE card = ?", [claim]).fetchone()
     db.execute("UPDATE claims SET card = ? WHERE card = ?", [heir or first, claim])
+
+
+def remove_unused_files(desk: Desk, db: sqlite3.Connection) -> int:
+    """Delete the files that no item shows, and return their number. The caller holds the lock for adding."""
+    with db:
+        db.execute("DELETE FROM files WHERE key NOT IN (SELECT value FROM items, json_each(items.files))")
+        # The search for copies knows a still by its number, so the row stays, empty.
+        db.execute("""
+            UPDATE stills SET key = '', file = '', words = '', jpeg = NULL, embedding = zeroblob(length(embedding))
+            WHERE file != '' AND file NOT IN (SELECT key FROM files)
+        """)
+    query = """
+        SELECT key FROM files UNION SELECT key FROM stills
+        UNION SELECT value FROM items, json_tree(seen) AS part WHERE seen IS NOT NULL AND part.key = 'image'
+    """
+    used = {key for (key,) in db.execute(query)}
+    unused = [path for path in desk.folder.glob("images/*") if path.name not in used]
+    DiskCache().forget([path.name for path in unused])
+    for path in unused:
+        path.unlink()
+    return len(unused)

@@ -40,11 +40,11 @@ ALTER TABLE wordings DROP COLUMN is_first;
 CREATE TABLE bands (band INTEGER, item INTEGER, PRIMARY KEY (band, item)) WITHOUT ROWID;
 INSERT OR IGNORE INTO bands SELECT value, item FROM wordings, json_each(bands_of(signature));
 
--- A copy of a photograph shows what its source does. That of a video or a screenshot may not, so it has its own name.
+-- Copies of a picture may have been doctored. Only the files that look just alike share a `name`.
 ALTER TABLE files ADD COLUMN words_problem TEXT;
-CREATE VIEW media AS
-SELECT *, iif(is_video OR words != '' OR words_problem IS NOT NULL, key, picture) AS name
-FROM (SELECT *, key NOT IN (SELECT key FROM stills WHERE file = files.key) AS is_video FROM files);
+ALTER TABLE files ADD COLUMN name TEXT;
+UPDATE files SET name = key;
+CREATE VIEW media AS SELECT *, key NOT IN (SELECT key FROM stills WHERE file = files.key) AS is_video FROM files;
 CREATE TABLE showings (picture TEXT, item INTEGER, PRIMARY KEY (picture, item)) WITHOUT ROWID;
 INSERT OR IGNORE INTO showings SELECT value, items.id FROM items, json_each(pictures);
 
@@ -54,7 +54,7 @@ ALTER TABLE items ADD COLUMN older TEXT;
 UPDATE items SET line = line_of(text, iif(image_problem IS NULL, (
     SELECT json_group_array(name) FROM json_each(items.files) AS own JOIN media ON media.key = own.value
 ), json_array(key)));
-CREATE TABLE removed (key TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE removed (key TEXT PRIMARY KEY, successor TEXT) WITHOUT ROWID;
 
 ALTER TABLE posts ADD COLUMN day TEXT;
 UPDATE posts SET day = (SELECT day FROM items JOIN claims ON claims.id = claim WHERE items.id = item);

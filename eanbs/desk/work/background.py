@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
@@ -46,8 +47,10 @@ class Background:
             is_last = self._stop.is_set()
             with self._trying("The table of marks is not up to date"):
                 self._board.require_in_place()
+                began = time.monotonic()
                 self._table.update()
                 Marks(self._db).write_through()  # A long reading may have held a mark back.
+                self._stop.wait(5 * (time.monotonic() - began))  # Rewriting a large table must leave others the time.
 
     def _follow_posts(self) -> None:
         while not self._stop.wait(1):

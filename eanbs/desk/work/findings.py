@@ -68,6 +68,11 @@ def describe(db: sqlite3.Connection, found: Iterable[tuple[int, Label]]) -> Iter
         first, *others = db.execute(_ITEMS, [claim, label]).fetchall()
         listed = dict.fromkeys(item["marks"] for item in (first, *others))
         marks = [mark for each in listed for mark in read_marks(each) if mark.label == label]
+        if any(mark.settles for mark in marks):  # A settlement sets aside even the marks that it agrees with.
+            query = (
+                "SELECT label, who, at, settles, note, step FROM last_marks WHERE item = ? AND label = ? ORDER BY id"
+            )
+            marks = [Mark(*row) for row in db.execute(query, [first["key"], label])] + marks
         days = db.execute(_POSTS_BY_DAY, [claim, label]).fetchall()
         post = db.execute("SELECT id, url FROM posts WHERE item = ? ORDER BY created_at", [first["id"]]).fetchone()
         still = db.execute("SELECT key FROM stills WHERE file = (? ->> 0) ORDER BY number", [first["files"]]).fetchone()

@@ -58,7 +58,7 @@ def lay_out(board: Board, card: int, who: str, view: View, wanted: int | None = 
     lines = _group([lead, *dict.fromkeys(item for item in (focus, *items) if item is not lead)])
     together = _marked_together(board, focus, items)
     for line in lines:
-        is_alike = line.first["line"] == lead["line"] or any(item["key"] in together for item in line.items)
+        is_alike = line.first["line"] == lead["line"] or line.first["line"] in together
         line.ticked = is_alike and (line.first["state"], line.first["label"]) == (focus["state"], focus["label"])
 
     def place(line: Line) -> tuple[bool, ...]:
@@ -81,8 +81,8 @@ def _group(items: list[sqlite3.Row]) -> list[Line]:
 
 
 def _marked_together(board: Board, focus: sqlite3.Row, items: list[sqlite3.Row]) -> set[str]:
-    """Find the items that got their label with this one, or as its copies. A change of mind is about them all."""
+    """Find the lines that got their label with this item. A change of mind is about them all."""
     query = "SELECT item FROM marks WHERE step = ?"
     steps = {mark.step for mark in board.marks.standing(focus["key"])}
     keys = {key for step in steps for (key,) in board.db.execute(query, [step]).fetchall()}
-    return keys | {item["key"] for item in items if item["copy_of"] in keys}
+    return {item["line"] for item in items if item["key"] in keys}

@@ -67,7 +67,8 @@ def _card_in_hand(
     def with_layout(card: int | None, item: int | None) -> tuple[int | None, Layout | None]:
         return card, lay_out(board, card, looking.who, looking.view, item) if card else None
 
-    named = board.db.execute("SELECT id FROM items WHERE key = ?", [looking.post]).fetchall()
+    query = "SELECT id FROM items WHERE key IN (:post, (SELECT successor FROM removed WHERE key = :post))"
+    named = board.db.execute(query, {"post": looking.post}).fetchall()
     if holding := board.cards_of(id for (id,) in named):
         return with_layout(*holding.popitem())
     card, layout = with_layout(looking.card, None if looking.deal else found.get(looking.card or 0))
@@ -75,6 +76,8 @@ def _card_in_hand(
         return card, layout
     skipped = {*looking.skipped, card}
     free = (each for each in listed if each not in skipped)
+    if looking.view == "disputed" and not looking.query:
+        free = (each for each in free if (own := with_layout(each, None)[1]) and own.has_work)
     # Whoever searches wants that very card, even if a colleague has it.
     dealt = next(free, None) if looking.query else board.deal(looking.session, looking.who, free)
     return with_layout(dealt, found.get(dealt or 0))

@@ -46,7 +46,7 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
     predictor = Predictor.load(workspace.model)
     read = {feature.name for feature in predictor.features}
     dataset, contents = Dataset.open(workspace).with_features(read), _store_encoders(bundle, workspace, params, read)
-    log.info("Exporting the head")
+    log.debug("Exporting the head")
     example = dataset.inputs(np.arange(4), torch.device("cpu"), ngrams=True)
     write_head(predictor, example | {name: example[name].float() for name in read}, bundle)
     fuse([graph_path(bundle, name) for name in (*contents.encoders, "head")], bundle / "model.onnx")

@@ -48,7 +48,7 @@ def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace
     for precision, count in JUDGED_POSTS.items():
         variant, posts = bundle.contents.variant(precision), replace(dataset, posts=unseen.head(count))
         if variant.shipped and precision != learnt and len(posts):
-            log.info("Checking %s on the CPU, on %d held-out posts", precision, len(posts))
+            log.debug("Checking %s on the CPU, on %d held-out posts", precision, len(posts))
             judged = _Trial(bundle, predictor, posts, shards).judge_together(precision)
             variant = judged.model_copy(update={"probe_errors": variant.probe_errors})
         variants[precision] = variant

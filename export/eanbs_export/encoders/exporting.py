@@ -80,7 +80,7 @@ def _write_close_int8(source: Path, path: Path, samples: list[Arrays], own_probe
 
     if error_with([]) <= MAX_ERROR:
         return
-    log.info("Looking for the layers of %s that int8 harms most", source.name)
+    log.debug("Looking for the layers of %s that int8 harms most", source.name)
     exact: list[str] = []
     for stretch in sorted(stretches(source, _STRETCHES), key=error_with)[: _STRETCHES // 2]:
         exact += stretch

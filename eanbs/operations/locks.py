@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import IO
 
 from eanbs.workspace import Workspace
-from eanbs_orchestration.dvc_file import LINKS
 
 log = logging.getLogger(__name__)
 
@@ -15,8 +14,8 @@ log = logging.getLogger(__name__)
 @contextmanager
 def locked(workspace: Workspace, name: str, wait: bool = True) -> Iterator[IO[str]]:
     """Hold a lock. If it is taken and `wait` is false, this raises `BlockingIOError`."""
-    (workspace.root / LINKS).mkdir(exist_ok=True)
-    with (workspace.root / LINKS / f"{name}.lock").open("w") as file:
+    workspace.machine.mkdir(exist_ok=True)
+    with (workspace.machine / f"{name}.lock").open("w") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,0 +1,67 @@
+"""The commands that look after what eanbs has stored."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eanbs.cli.options import require_pipeline
+from eanbs.errors import EanbsError
+
+
+def status(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A workspace, bundle, index or desk.")] = Path(),
+) -> None:
+    """Say what a folder holds, what is stale, and what takes the disk."""
+    from eanbs.operations.status import describe, describe_disk
+    from eanbs.workspace import Workspace
+
+    if (workspace := Workspace(folder.resolve())).params.is_file():
+        require_pipeline()
+        from eanbs_orchestration.status import describe_workspace
+
+        lines = describe_workspace(workspace)
+    else:
+        lines = describe(folder)
+    for title, text in (lines | describe_disk(folder)).items():
+        typer.echo(f"{title + ':':14}{text}")
+
+
+def forget(
+    folders: Annotated[list[Path], typer.Argument(metavar="FOLDER", help="Workspaces and desks.")],
+    ids: Annotated[
+        list[str] | None, typer.Option("--id", metavar="ID", help="A post's id. It may be repeated.")
+    ] = None,
+    file: Annotated[Path | None, typer.Option("--ids", metavar="FILE", help="A file with an id on each line.")] = None,
+    every_match: Annotated[bool, typer.Option("--every-match", help="Go on if a number names several posts.")] = False,
+) -> None:
+    """Remove some posts' texts and pictures for good.
+
+    After a kill, the same command finishes the job.
+    """
+    from eanbs.operations import forgetting
+    from eanbs.sources.text_files import read_lines
+
+    if any((folder / "params.yaml").exists() for folder in folders):
+        require_pipeline()
+    if not (named := {id.strip() for id in (*(ids or ()), *(read_lines(file, None) if file else ()))} - {""}):
+        raise EanbsError("Name the posts with --id ID or --ids FILE.")
+    forgetting.forget(folders, named, every_match)
+
+
+def recover(
+    folder: Annotated[Path, typer.Argument(metavar="DESK", help="The folder that `eanbs review` wrote.")],
+    model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Needed only if posts.sqlite is lost.")] = None,
+    index: Annotated[
+        Path | None, typer.Option("--index", metavar="INDEX", help="It serves in place of a bundle.")
+    ] = None,
+) -> None:
+    """Bring a damaged desk back from the files that are left.
+
+    Stop its server first.
+    """
+    from eanbs.desk.adding import recovery
+    from eanbs.desk.adding.tools import Tools
+    from eanbs.scoring.scorer import Scorer
+
+    recovery.recover(folder, lambda: Tools.of(Scorer.of(model) if model else None, index))

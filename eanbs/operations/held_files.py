@@ -1,0 +1,97 @@
+"""The files in which a workspace may hold posts. One in DVC's cache has no name, so each is told by its content."""
+
+import os
+import re
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+import pyarrow as pa
+
+from eanbs.copies.store import StillStore
+from eanbs.errors import EanbsError
+from eanbs.files import remove
+from eanbs.fingerprints import list_files
+from eanbs.workspace import Workspace
+
+Kind = Literal["parquet", "marks", "pictures", "stills", "report", "csv", "listing", "other"]
+
+_STARTS: dict[Kind, bytes] = {
+    "parquet": rb"PAR1",
+    "marks": rb'\{"id": "[^\n]*"created_at": "[^\n]*"event": "[^\n]*"url": "[^\n]*"image": \[',
+    "pictures": rb"ARROW1",
+    "stills": rb"SQLite format 3",
+    "report": rb"(?is)<!doctype html>.{0,999}<title>(Data|Model) report",
+    "csv": rb"(\xef\xbb\xbf)?id,label,p_fake,cause,",
+    "listing": rb'\[\{"md5": ',
+}
+_MARKS = pl.Schema({"id": pl.String(), "text": pl.String(), "image": pl.List(pl.String)})
+_FIRST_LINE = 2**16
+_OWN_COLUMNS = (("row", "source", "reason"), ("key", "label", "created_at"))
+
+
+@dataclass(frozen=True)
+class HeldFile:
+    path: Path
+    kind: Kind
+    is_cached: bool
+
+    def rows(self) -> pl.LazyFrame:
+        if self.kind == "marks":
+            return pl.scan_ndjson(self.path.read_bytes(), schema=_MARKS)
+        return pl.scan_parquet(self.path, glob=False) if self.kind == "parquet" else pl.LazyFrame()
+
+    def has_columns(self, *names: str) -> bool:
+        return set(names) <= set(self.rows().collect_schema())
+
+    @property
+    def holds_posts(self) -> bool:
+        """DVC's cache may also hold tables that the user has added, which have none of our own columns."""
+        is_ours = self.kind == "marks" or any(self.has_columns(*each) for each in _OWN_COLUMNS)
+        return self.has_columns("id", "text") and (is_ours or not self.is_cached)
+
+    @property
+    def is_half_written(self) -> bool:
+        try:
+            self.rows().collect_schema()
+            if self.kind == "pictures":
+                read_pictures(self.path)
+            elif self.kind == "stills":
+                with closing((store := StillStore.read_only(self.path)).db):
+                    store.keys_and_words()
+        except (pl.exceptions.PolarsError, pa.ArrowException, sqlite3.DatabaseError):
+            return True
+        return False
+
+
+def held_files(workspace: Workspace) -> Iterator[HeldFile]:
+    cache = _dvc_cache(workspace)
+    for draft in list(cache.rglob("*.tmp")):
+        remove(draft)
+    places = [workspace.rows.parent, *workspace.releases.glob("[0-9]*/labelled"), cache]
+    for path in (Path(name) for name, _, _ in list_files(places)):
+        with path.open("rb") as file:
+            start = file.read(_FIRST_LINE)
+        kind: Kind = next((kind for kind, pattern in _STARTS.items() if re.match(pattern, start)), "other")
+        kind = "marks" if path.name == "marks.jsonl" and start else kind
+        if not (found := HeldFile(path, kind, path.is_relative_to(cache))).is_half_written:
+            yield found
+        elif not found.is_cached:  # A killed stage has left it, and no one can tell what it holds.
+            path.unlink()
+
+
+def _dvc_cache(workspace: Workspace) -> Path:
+    answer = subprocess.run([sys.executable, "-m", "dvc", "cache", "dir"], cwd=workspace.root, capture_output=True)
+    if answer.returncode:
+        raise EanbsError(f"DVC does not say where its cache is: {answer.stderr.decode(errors='replace').strip()}")
+    return Path(os.fsdecode(answer.stdout.strip()))
+
+
+def read_pictures(path: Path) -> pa.Table:
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()

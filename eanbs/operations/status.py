@@ -1,0 +1,76 @@
+"""Say what a bundle, an index or a desk holds, and what takes the disk."""
+
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+from eanbs.bundle import Manifest, model_id
+from eanbs.desk.storage.folder import Desk
+from eanbs.desk.work.board import Board
+from eanbs.errors import EanbsError
+from eanbs.fact_checks.index import Description, open_store
+from eanbs.fingerprints import list_files
+from eanbs.operations.releases import Release
+
+Status = dict[str, str]
+"""Each line's title and text."""
+
+
+def describe(folder: Path) -> Status:
+    if Desk(folder).exists:
+        return _describe_desk(Desk(folder))
+    if (folder / Description.FILE).is_file():
+        with closing(open_store(folder)) as store:
+            return {"Index": f"{store.count():,} fact-checks"}
+    for bundle in (folder, Release(folder).bundle):
+        if (bundle / Manifest.FILE).is_file():
+            return describe_bundle(bundle)
+    raise EanbsError(f"{folder} is not a workspace, a bundle, a release, an index or a desk.")
+
+
+def describe_bundle(folder: Path) -> Status:
+    manifest = Manifest.load(folder)
+    precisions = [name for name in ("int8", "fp16", "fp32") if manifest.variant(name).shipped]
+    lines = {
+        "Bundle": f"the model {model_id(folder)}, in format {manifest.format_version}, at {', '.join(precisions)}",
+        "Reads": " and ".join(manifest.modalities),
+        "Encoders": ", ".join(dict.fromkeys(origin.name for origin in manifest.encoders.values())),
+    }
+    if (metrics := manifest.metrics) and metrics.auc is not None:
+        lines["Test"] = f"AUC {metrics.auc:.3f} and accuracy {metrics.accuracy:.3f}, on {metrics.posts:,} posts"
+    return lines
+
+
+def _describe_desk(desk: Desk) -> Status:
+    with desk.naming_failures():
+        board = Board(desk)
+        posts, days, last = board.db.execute("SELECT count(*), count(DISTINCT day), max(day) FROM posts").fetchone()
+        query = "SELECT label, count(*) FROM labels JOIN items ON key = labels.item JOIN posts ON posts.item = items.id"
+        marked = [f"{count:,} {label}" for label, count in board.db.execute(f"{query} GROUP BY label")]
+        waiting = {view: len(cards) for view, cards in board.lists().items()}
+    return {
+        "Desk": f"{posts:,} posts from {days:,} days" + (f", the last {last}" if last else ""),
+        "Marked posts": ", ".join(marked) or "none",
+        "Cards": "{todo:,} to do, {confirm:,} to confirm, {disputed:,} with a disagreement".format(**waiting),
+    }
+
+
+def describe_disk(folder: Path) -> Status:
+    """A file that has several links counts once, under the first of their folders."""
+    sizes, counted = Counter[str](), set[int]()
+    for entry in sorted(folder.iterdir()):
+        for _, _, status in list_files([] if entry.is_symlink() else [entry]):
+            sizes[entry.name] += 0 if status.st_ino in counted else status.st_size
+            counted.add(status.st_ino)
+    largest = ", ".join(f"{name} {_size(size)}" for name, size in sizes.most_common(5) if 100 * size >= sizes.total())
+    return {"Disk": f"{_size(sizes.total())}: {largest}"}
+
+
+def _size(count: int) -> str:
+    return (
+        f"{count / 1e9:.1f} GB"
+        if count >= 1e9
+        else f"{count / 1e6:.0f} MB"
+        if count >= 1e6
+        else f"{count / 1e3:.0f} kB"
+    )

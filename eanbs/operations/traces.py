@@ -1,0 +1,155 @@
+"""Find and remove what a workspace holds of some posts: in its artifacts, its releases, its scores and DVC's cache.
+
+A file of the workspace is written again without them. One in DVC's cache is named by its content, so it is deleted.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eanbs.cache import DiskCache
+from eanbs.copies.store import StillStore
+from eanbs.files import remove, remove_drafts, replacing
+from eanbs.hashing import digest
+from eanbs.jobs.output import remove_rows
+from eanbs.operations.held_files import HeldFile, held_files, read_pictures
+from eanbs.sources.forgotten import Found
+from eanbs.workspace import Workspace
+
+_NAMING_KEYS = ("key", "named_images", "candidates", "image", "stills")
+
+
+class Traces:
+    """The caller holds the workspace's locks."""
+
+    def __init__(self, workspace: Workspace, ids: Collection[str]) -> None:
+        self._workspace, self._ids = workspace, list(ids)
+        for folder in workspace.own_folders:
+            remove_drafts(folder)
+        for path in (
+            workspace.releases / ".candidate",
+            *workspace.scores.glob(".*.parquet"),
+        ):
+            remove(path)
+        self._files = list(held_files(workspace))
+        is_theirs = pl.col("id").is_in(self._ids)
+        self.posts: set[Found] = set()
+        self._tables: list[HeldFile] = []
+        self._their_keys, others_keys = set[str](), set[str]()
+        for file in (each for each in self._files if each.holds_posts):
+            if len(found := file.rows().filter(is_theirs).collect()):
+                self.posts.update(Found(a["id"], a["text"], _first_file(a)) for a in found.iter_rows(named=True))
+                self._their_keys |= _keys_in(found.lazy())
+                self._tables.append(file)
+            others_keys |= set() if file.is_cached else _keys_in(file.rows().filter(~is_theirs))
+        self._keys = self._their_keys - others_keys
+
+    def remove(self) -> str:
+        """Say what was removed. The tables go last, since a second run finds all else through them."""
+        workspace = self._workspace
+        DiskCache().forget(self._their_keys)
+        reports = (workspace.data_report, workspace.report, workspace.mislabelled, workspace.comparison)
+        remove(workspace.comparison.with_suffix(".part"))
+        holding = [file for file in self._files if self.posts and self._holds_their_content(file)]
+        holding += self._vectors_beside({file.path for file in holding if file.kind == "parquet"})
+        for report in reports if self.posts else ():
+            remove(report)
+        for files in (holding[::-1], self._tables):
+            for file in sorted(files, key=lambda each: each.is_cached):  # A workspace's file may link to the cache.
+                self._purge(file)
+        scores = sum(remove_rows(path, self._ids) for path in workspace.scores.rglob("*.parquet"))
+        cached = sum(file.is_cached for file in (*holding, *self._tables))
+        own = len(holding) + len(self._tables) - cached
+        found = len({post.id for post in self.posts})
+        return f"{found:,} posts from {own:,} files, {cached:,} files of DVC's cache and {scores:,} rows of scores"
+
+    def _holds_their_content(self, file: HeldFile) -> bool:
+        match file.kind:
+            case "pictures" if "image" in read_pictures(file.path).column_names:
+                return pc.any(self._is_theirs(read_pictures(file.path))).as_py() or False
+            case "stills":
+                with closing(StillStore.read_only(file.path).db) as db:
+                    return any(self._keys.intersection(row) for row in db.execute("SELECT key, file FROM stills"))
+            case "parquet" if file.has_columns("key", "cleaned"):
+                return not file.rows().filter(pl.col("key").is_in(list(self._keys))).collect().is_empty()
+            case "csv":
+                content = file.path.read_bytes()
+                return any(re.search(rb"\n[\"']*" + re.escape(id.encode()) + rb'"?,', content) for id in self._ids)
+            case "other":
+                is_of_a_desk = file.path in self._snapshots_pictures or file.path.is_relative_to(self._workspace.marks)
+                return is_of_a_desk and digest(file.path.read_bytes()) in self._keys
+        return file.kind == "report"
+
+    def _vectors_beside(self, indexes: Collection[Path]) -> list[HeldFile]:
+        """The features' vectors are of no use without their index, and some are those of the posts that go."""
+        paths = {path for index in indexes if index.name == "index.parquet" for path in index.parent.glob("*.npy")}
+        for members in self._cached_folders:
+            if not members.keys().isdisjoint(indexes):
+                paths.update(path for path, name in members.items() if name.endswith(".npy"))
+        return [file for file in self._files if file.path in paths]
+
+    @cached_property
+    def _cached_folders(self) -> list[dict[Path, str]]:
+        """For each folder that DVC has stored, map its files in the cache to their names."""
+        listings = (file.path for file in self._files if file.kind == "listing")
+        return [
+            {path.parents[1] / a["md5"][:2] / a["md5"][2:]: a["relpath"] for a in json.loads(path.read_bytes())}
+            for path in listings
+        ]
+
+    @cached_property
+    def _snapshots_pictures(self) -> set[Path]:
+        members = (member for folder in self._cached_folders for member in folder.items())
+        return {path for path, name in members if re.fullmatch("[0-9a-f]{8}/images/[0-9a-f]{32}", name)}
+
+    def _is_theirs(self, pictures: pa.Table) -> pa.ChunkedArray:
+        return pc.is_in(pictures["image"], pa.array(self._keys, pictures["image"].type))
+
+    def _purge(self, file: HeldFile) -> None:
+        path, mode = file.path, file.path.stat().st_mode
+        if file.is_cached or file.kind == "other" or (file.kind == "parquet" and file not in self._tables):
+            path.unlink()
+            return
+        if file.kind == "parquet":
+            remove_rows(path, self._ids)
+        else:
+            with replacing(path) as draft:
+                self._write_without_them(file, draft)
+        path.chmod(mode)
+
+    def _write_without_them(self, file: HeldFile, draft: Path) -> None:
+        if file.kind == "pictures":
+            pictures = read_pictures(file.path)
+            with draft.open("wb") as sink, pa.ipc.new_file(sink, pictures.schema) as writer:
+                writer.write_table(pictures.filter(pc.invert(self._is_theirs(pictures))))
+        elif file.kind == "stills":
+            old, new = StillStore.read_only(file.path), StillStore.create(draft)
+            with closing(old.db), closing(new.db), new.db:
+                new.add(a for a in map(old.numbered, range(len(old))) if self._keys.isdisjoint((a.key, a.file)))
+        else:
+            lines = file.path.read_bytes().splitlines(keepends=True)
+            draft.write_bytes(b"".join(line for line in lines if json.loads(line)["id"] not in self._ids))
+
+
+def _first_file(row: dict[str, Any]) -> str:
+    if isinstance(image := row.get("image"), bytes):
+        return digest(image)
+    keys = re.findall("[0-9a-f]{32}", str([row.get(name) for name in _NAMING_KEYS[1:]]))
+    return keys[0] if keys else ""
+
+
+def _keys_in(rows: pl.LazyFrame) -> set[str]:
+    """Collect the keys of some posts and of their files and stills, whichever release wrote the table."""
+    names = [name for name, type in rows.collect_schema().items() if name in _NAMING_KEYS and type != pl.Binary]
+    if not names:
+        return set()
+    keys = pl.struct(names).struct.json_encode().str.extract_all("[0-9a-f]{32}").explode().drop_nulls().unique()
+    return set(rows.select(keys).collect().to_series())

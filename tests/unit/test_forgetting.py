@@ -1,0 +1,162 @@
+"""A forgotten post leaves no byte behind, an old one expires, and no other post or mark is touched."""
+
+import os
+import shutil
+
+import polars as pl
+import pytest
+
+from eanbs import EanbsError
+from eanbs.config import Nightly
+from eanbs.desk.adding import addition
+from eanbs.operations import follow_up, inbox, traces
+from eanbs.operations.day import Day
+from eanbs.operations.forgetting import forget
+from eanbs.operations.releases import Releases
+from eanbs.operations.status import describe, describe_disk
+from eanbs.workspace import Workspace
+from tests import desks, screenshots
+from tests.desks import labels, mark
+from tests.helpers import build, picture, run_stages, text_posts, write_table
+from tests.released.stored import FORMATS, unpack
+from tests.searching import files_with
+
+NAME = "Quillfeather"
+SAID = f"Marta {NAME} was seen taking the sandbags from the school last night"
+
+
+def test_a_desk_forgets_a_post_and_keeps_its_copy(add, tmp_path, monkeypatch):
+    monkeypatch.setenv("EANBS_CACHE", str(tmp_path / "cache"))
+    screenshots.tweet(SAID).save(tmp_path / "shot.png")
+    posts = [
+        ("text", SAID),
+        ("shot", "Look", "shot.png|a.png"),
+        ("copy", SAID.replace(NAME, "Q")),
+        ("kept", "Calm", "a.png"),
+    ]
+    mark(board := add(*posts), "Ana", "fake", "text", "shot", note=f"{NAME} denies it")
+    mark(board, "Ana", "real", "copy", "kept")
+    places, picture_bytes = [tmp_path / "desk", tmp_path / "cache"], (tmp_path / "shot.png").read_bytes()
+    assert all(files_with(NAME, [place]) for place in places)
+    for _ in range(2):
+        forget([tmp_path / "desk"], {"text", "shot"})
+        assert files_with(NAME, places) == files_with(picture_bytes, places) == []
+        board = add(*posts, ("new", "More", "mirror.png"))
+        assert labels(board) == {"copy": "real", "kept": "real"}
+    assert desks.line_of(board, "new")["marked_pictures"]
+    assert [len(desks.search(board, query)) for query in ("sandbags", NAME)] == [1, 0]
+    assert files_with(NAME, places) == []
+
+
+def test_a_number_that_names_two_posts_is_refused(add, tmp_path):
+    add({"text": "One"})
+    board = add({"text": "Another"})
+    with pytest.raises(EanbsError, match="2 different posts"):
+        forget([tmp_path / "desk"], {"1"})
+    forget([tmp_path / "desk"], {"1"}, every_match=True)
+    assert not desks.search(board, "one")
+    board = add({"text": "A third"}, {"text": "One"})
+    assert [len(desks.search(board, query)) for query in ("third", "one")] == [1, 0]
+
+
+def test_a_note_on_an_earlier_version_of_a_post_goes_too(add, tmp_path):
+    mark(add(("post", "Look", "gone.png")), "Ana", "fake", "post", note=NAME)
+    add(("post", "Look", "a.png"))
+    forget([tmp_path / "desk"], {"post"})
+    assert files_with(NAME, [tmp_path / "desk"]) == []
+
+
+def test_a_workspace_forgets_though_it_is_stopped_and_its_source_keeps_the_post(
+    networks, trained, tmp_path, monkeypatch, caplog
+):
+    shutil.copytree(os.environ["EANBS_CACHE"], cache := tmp_path / "cache")
+    monkeypatch.setenv("EANBS_CACHE", str(cache))
+    screenshots.tweet(SAID).save(tmp_path / "shot.png")
+    picture(5).save(tmp_path / "kept.png")
+    rows = [("text", SAID, ""), ("shot", "Look at this", "shot.png"), ("kept", "A calm day", "kept.png")]
+    rows = [{"id": id, "text": text, "image": image, "label": "fake"} for id, text, image in rows]
+    table = write_table(tmp_path / "labelled.csv", rows + text_posts(60))
+    workspace = build(tmp_path.with_name("forgetful"), table, networks, until="features")
+    again = [("again", "Seen this?", "shot.png"), ("same", "Hello", "kept.png")]
+    monkeypatch.setattr(addition, "EXPLAINED", 0)
+    desks.add_posts(
+        [("other", SAID.replace(NAME, "Q")), again[1]], tmp_path / "desk", trained.bundle, labelled=workspace.root
+    )
+    places = [workspace.root, tmp_path / "desk", cache]
+    (workspace.root / "artifacts/.rows.parquet.1234.part").write_text(SAID)
+    workspace.feed.write_bytes(b"PAR1" + SAID.encode())  # A killed stage has left half of it.
+    (own := workspace.root / ".dvc/cache/files/md5/00/mine").parent.mkdir(parents=True)
+    pl.DataFrame({"id": ["text"], "text": ["A table that the user has added"]}).write_parquet(own)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(traces, "remove_rows", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            forget([workspace.root], {"text", "shot"})
+    forget([workspace.root, tmp_path / "desk"], {"text", "shot"})
+    assert files_with(NAME, places) == files_with((tmp_path / "shot.png").read_bytes(), places) == []
+    assert own.exists()
+    board = desks.add_posts(again[1:], tmp_path / "second", trained.bundle, labelled=workspace.root)
+    assert desks.line_of(board, "same")["sightings"]
+
+    run_stages(workspace, "ingest", "split")
+    assert "still holds 2 forgotten posts" in caplog.text
+    assert pl.read_parquet(workspace.ledger).filter(~pl.col("kept"))["id", "reason"].rows() == [
+        ("text", "forgotten"),
+        ("shot", "forgotten"),
+    ]
+    assert files_with(NAME, places) == []
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_what_an_earlier_release_stored_forgets_too(name, tmp_path):
+    workspace = Workspace(unpack(name, tmp_path) / "work")
+    rows = pl.read_parquet(workspace.grouped).filter(pl.len().over("group") == 1).drop_nulls(["image", "group"])
+    id, text = rows.filter(pl.col("text").str.len_chars() > 40)["id", "text"].row(0)
+    places = [workspace.root / name for name in ("artifacts", "reports", "releases", ".dvc")]
+    assert files_with(text, places)
+    forget([workspace.root], {id})
+    assert files_with(text, places) == []
+    board = desks.add_posts(
+        [("new", rows["text"][-1])], tmp_path / "new", Releases(workspace).link, labelled=Releases(workspace).link
+    )
+    assert desks.line_of(board, "new")["sightings"]
+
+
+def test_old_posts_expire_unless_they_are_marked_and_by_default_none_does(add, tmp_path):
+    mark(add(("marked", "Fire", "a.png"), ("old", "Flood", "b.png"), day="2020-01-01"), "Ana", "fake", "marked")
+    assert desks.search(add(("new", "Storm")), "flood")
+    board = add(("newer", "Rain", "mirror.png"), retention_days=30)
+    assert [len(desks.search(board, query)) for query in ("fire", "flood", "storm", "rain")] == [1, 0, 1, 1]
+    assert (labels(board), len(list((tmp_path / "desk/images").iterdir()))) == ({"marked": "fake"}, 2)
+    assert desks.line_of(add(("back", "Flood", "b.png")), "back")["media"]
+
+
+def test_a_days_scores_expire_and_hold_no_forgotten_post(scratch):
+    with Releases(scratch).candidate() as candidate:
+        release = Releases(scratch).publish(candidate, None, {})
+
+    def score(name, **settings):
+        write_table(
+            scratch.root / "inbox" / name / "posts.csv", [{"id": id, "text": "Hi", "by": id * 9} for id in "ab"]
+        )
+        with Day(scratch, Nightly(settle_seconds=0, keep=["by"], **settings), name) as day:
+            return pl.read_parquet(inbox.score_day(day, release).path)
+
+    score("2020-01-01")
+    forget([scratch.root], {"a"})
+    assert pl.read_parquet(scratch.scores / "2020-01-01.parquet")["id"].to_list() == ["b"]
+    with Day(scratch, Nightly(), "2020-01-01") as day:
+        follow_up.add_day_to_desk(day, release)
+    assert list(map(desks.ids_of, desks.all_cards(scratch.root / "desk"))) == [[["b"]]]
+    assert score("2020-01-02")["by"].to_list() == ["", "b" * 9]
+    score("2999-01-01", retention_days=30)
+    assert [path.name for path in scratch.scores.glob("*.parquet")] == ["2999-01-01.parquet"]
+
+
+def test_status_says_what_a_bundle_and_a_desk_hold(add, trained, tmp_path):
+    mark(add(("a", "Fire"), ("b", "Flood")), "Ana", "fake", "a")
+    assert describe(tmp_path / "desk")["Marked posts"] == "1 fake"
+    assert describe(trained.bundle)["Reads"] == "text and image"
+    assert "posts.sqlite" in describe_disk(tmp_path / "desk")["Disk"]
+    with pytest.raises(EanbsError, match="is not a workspace"):
+        describe(tmp_path)
