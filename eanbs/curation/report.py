@@ -47,6 +47,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
         **summaries,
         "protocol": protocol,
         "kept": len(posts),
+        "has_images": posts["image"].count() > 0,
         "checks": checks,
         "funnel": [("reading", len(rows)), *((stage, summary["kept"]) for stage, summary in summaries.items())],
         "drops": gallery.kinds(rows, "reason"),
@@ -66,12 +67,11 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
 
 def shortcuts(posts: pl.DataFrame) -> list[tuple[Any, ...]]:
     """Measure the accuracy of each look-up: from training to test, and if the posts were split at random."""
-    clues = {
-        "nothing (the majority class)": pl.lit(0),
-        "the picture": pl.col("picture"),
-        "the event": pl.col("event"),
-        "whether there is an image": pl.col("image").is_null(),
-    }
+    clues = {"nothing (the majority class)": pl.lit(0)}
+    if posts["image"].count():
+        clues |= {"the picture": pl.col("picture"), "whether there is an image": pl.col("image").is_null()}
+    if posts["event"].count():
+        clues["the event"] = pl.col("event")
     vote = 2 * pl.col("label").cast(pl.Int64) - 1
     training_vote = vote * (pl.col("split") == "train")
     # Each fifth is judged by the other four. Leaving out single posts would make every balanced look-up lose its vote.

@@ -44,12 +44,12 @@ def describe_bundle(folder: Path) -> Status:
 def _describe_desk(desk: Desk) -> Status:
     with desk.naming_failures():
         board = Board(desk)
-        posts, days, last = board.db.execute("SELECT count(*), count(DISTINCT day), max(day) FROM posts").fetchone()
+        posts, last = board.db.execute("SELECT count(*), max(day) FROM posts").fetchone()
         query = "SELECT label, count(*) FROM labels JOIN items ON key = labels.item JOIN posts ON posts.item = items.id"
         marked = [f"{count:,} {label}" for label, count in board.db.execute(f"{query} GROUP BY label")]
         waiting = {view: len(cards) for view, cards in board.lists().items()}
     return {
-        "Desk": f"{posts:,} posts from {days:,} days" + (f", the last {last}" if last else ""),
+        "Desk": f"{posts:,} posts" + (f", the latest from {last}" if last else ""),
         "Marked posts": ", ".join(marked) or "none",
         "Cards": "{todo:,} to do, {confirm:,} to confirm, {disputed:,} with a disagreement".format(**waiting),
     }
@@ -67,10 +67,6 @@ def describe_disk(folder: Path) -> Status:
 
 
 def _size(count: int) -> str:
-    return (
-        f"{count / 1e9:.1f} GB"
-        if count >= 1e9
-        else f"{count / 1e6:.0f} MB"
-        if count >= 1e6
-        else f"{count / 1e3:.0f} kB"
-    )
+    if count >= 1e9:
+        return f"{count / 1e9:.1f} GB"
+    return f"{count / 1e6:.0f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"

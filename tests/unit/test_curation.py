@@ -154,6 +154,12 @@ def test_the_data_report_keeps_text_as_text(curate):
     assert "<script" not in page
 
 
+@pytest.mark.parametrize("image", ["", "a.png"])
+def test_the_data_report_has_rows_on_images_only_if_a_post_has_one(curate, image):
+    page = curate([post("one", image=image)], until="validate").data_report.read_text()
+    assert ("With image" in page) == ("whether there is an image" in page) == bool(image)
+
+
 def test_the_picture_shortcut_shows_what_a_random_split_would_leak():
     pictures = [str(n // 4) for n in range(40)]
     posts = pl.DataFrame(
