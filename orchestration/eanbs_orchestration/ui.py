@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -63,6 +64,8 @@ def _become_dagster(workspace: Workspace, port: int) -> NoReturn:
     log.info("The pipeline will be at http://127.0.0.1:%d%s", port, PIPELINE_PAGE)
     dagster = str(Path(sysconfig.get_path("scripts")) / "dagster")
     arguments = ["dev", "-m", "eanbs_orchestration.definitions", "--host", "127.0.0.1", "--port", str(port)]
+    # A script's `&` makes a program ignore interrupts, and Dagster would then ignore `kill` too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(sys.executable, [sys.executable, dagster, *arguments])
 
 

@@ -170,3 +170,14 @@ def test_an_inbox_is_operated_from_when_it_appears_and_through_a_reboot(ui, work
         assert ui.checks(ui.finished(2, "score_day"))["images"] is True
         assert pl.read_parquet(workspace / "scores" / f"{day}.parquet")["status"].to_list() == ["ok"] * 3
         ui.unsynced(*(stage.name for stage in STAGES))  # The desk that the day has made is a new source.
+
+
+def test_kill_stops_a_ui_that_a_script_started_in_the_background(workspace):
+    port = free_port()
+    as_a_script_would = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+    command = [*as_a_script_would, BIN / "eanbs", "ui", workspace, "--port", port]
+    with background(*command, log=workspace.parent / "log") as server:
+        wait_for(lambda: listening(port), pause=0.2)
+        server.terminate()
+        server.wait(timeout=120)
+        assert not listening(port)
