@@ -34,10 +34,6 @@ class InputFormat:
     """How those words are read."""
 
     @property
-    def token_formats(self) -> dict[str, TokenFormat]:
-        return {graph: format for graph, format in self.encoders.items() if isinstance(format, TokenFormat)}
-
-    @property
     def pixel_formats(self) -> dict[str, PixelFormat]:
         return {graph: format for graph, format in self.encoders.items() if isinstance(format, PixelFormat)}
 
