@@ -1,5 +1,6 @@
 """The encoder that proposes copies of pictures."""
 
+import torch
 from torch import Tensor, nn
 
 from eanbs.encoders.loading import load_transformer
@@ -14,6 +15,6 @@ class MirrorBlindEmbedding(nn.Module):
         self.network = load_transformer(weights)
 
     def forward(self, pixel_values: Tensor) -> tuple[Tensor]:  # (B, 3, 112, 112) → unit (B, d)
-        plain = self.network(pixel_values=pixel_values).pooler_output
-        mirrored = self.network(pixel_values=pixel_values.flip(3)).pooler_output
-        return (nn.functional.normalize(plain + mirrored, dim=-1),)
+        # One pass for both halves the graph, and the time that its export takes.
+        both = self.network(pixel_values=torch.cat([pixel_values, pixel_values.flip(3)])).pooler_output  # (2B, d)
+        return (nn.functional.normalize(both.unflatten(0, (2, -1)).sum(0), dim=-1),)
