@@ -41,8 +41,9 @@ def forget(
     """
     from eanbs.operations import forgetting
     from eanbs.sources.text_files import read_lines
+    from eanbs.workspace import Workspace
 
-    if any((folder / "params.yaml").exists() for folder in folders):
+    if any(Workspace(folder).params.exists() for folder in folders):
         require_pipeline()
     if not (named := {id.strip() for id in (*(ids or ()), *(read_lines(file, None) if file else ()))} - {""}):
         raise EanbsError("Name the posts with --id ID or --ids FILE.")

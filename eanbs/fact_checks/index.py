@@ -114,24 +114,13 @@ def add_fact_checks(folder: Path, files: Iterable[tuple[Path, Sequence[FactCheck
         for path, checks in files:
             shelf.add(digest(bytes(path.resolve()))[:8], checks)
         changed = [each for id, each in shelf.by_id.items() if id not in held or held[id].check != each.check]
-        encoded = _encode(
-            folder,
-            store,
-            [each.check for each in changed],
-            {_key(a): n for n, (_, a) in stored.items()} if changed else {},
-        )
-        free = count(max(stored, default=-1) + 1)
-        new = (
-            (
-                numbers[each.check.id] if each.check.id in numbers else next(free),
-                each.source,
-                each.check,
-                _waiting(store, each.check),
-            )
-            for each in tqdm(changed, desc="Storing fact-checks", mininterval=2, delay=2)
-        )
-        for step in batched(new, SEGMENT):  # Those who read the index wait for one step at most.
-            store.change(step)
+        by_texts = {_key(check): number for number, (_, check) in stored.items()} if changed else {}
+        encoded = _encode(folder, store, [each.check for each in changed], by_texts)
+        new_ids = (each.check.id for each in changed if each.check.id not in numbers)
+        numbers |= dict(zip(new_ids, count(max(stored, default=-1) + 1)))
+        # Those who read the index wait for one step at most.
+        for step in batched(tqdm(changed, desc="Storing fact-checks", mininterval=2, delay=2), SEGMENT):
+            store.change([(numbers[a.check.id], a.source, a.check, _waiting(store, a.check)) for a in step])
         store.change([], gone=[number for id, number in numbers.items() if id not in shelf.by_id])
         store.forget_waiting()
     if replaced := sum(each.check.id in held for each in changed):

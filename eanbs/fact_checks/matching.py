@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from eanbs.cache import MemoryCache
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.conflicts import differences
+from eanbs.fact_checks.fact_check import FIELDS
 from eanbs.fact_checks.index import is_of_format_1, open_index, open_store, version_of
 from eanbs.fact_checks.ranking import COEFFICIENTS, Coefficients
 from eanbs.fact_checks.search import Candidates, Search
@@ -103,8 +104,9 @@ class Matcher:
     ) -> Table:
         """Match a pandas, Polars or Arrow table, and return one of the same kind with the rows of `eanbs match`."""
         from eanbs.fact_checks.rows import match_frame
+        from eanbs.scoring.frames import Frame
 
-        return match_frame(self.match_posts, table, images, columns or {}, [keep] if isinstance(keep, str) else keep)
+        return match_frame(self.match_posts, Frame(table, images, columns, keep))
 
     def match_posts(self, posts: Iterable[Post], examiner: Examiner | None = None) -> Iterator[list[Match]]:
         """An `examiner` is one that has already read these posts' pictures."""
@@ -139,7 +141,6 @@ class Matcher:
             if check := checks.get(number):  # It may have been removed a moment ago.
                 differs = differences(text, check) if similarity >= _COMPARED_FROM else ""
                 same_claim = similarity >= self._coefficients.same_claim_from and not differs
-                about = check.rating, check.url, check.claim, check.publisher, check.date
-                more = differs or None, check.title, check.summary
-                matches.append(Match(check.id, round(similarity, 4), same_claim, *about, *more))
+                about = {name: getattr(check, name) for name in FIELDS if name != "id"}
+                matches.append(Match(check.id, round(similarity, 4), same_claim, differs=differs or None, **about))
         return matches

@@ -1,7 +1,6 @@
 """Matches as the rows of a table: up to five for each post."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -28,14 +27,8 @@ def as_rows(ids: Iterable[str], matches: Iterable[Sequence[Match]]) -> pa.Table:
     return pa.Table.from_pylist(rows, SCHEMA.append(pa.field("post", pa.int64())))
 
 
-def match_frame(
-    match: Callable[[Iterable[Post]], Iterator[list[Match]]],
-    table: Any,
-    images: str | os.PathLike[str] | None,
-    columns: Mapping[str, str],
-    keep: Sequence[str],
-) -> Any:
-    frame = Frame(table, images, columns, keep)
+def match_frame(match: Callable[[Iterable[Post]], Iterator[list[Match]]], frame: Frame) -> Any:
     matches = list(match(frame.posts()))
     rows = as_rows(frame.ids, matches)
-    return frame.result(rows.drop_columns("post"), Carried.of((), keep, own=SCHEMA.names), rows["post"].to_pylist())
+    carried = Carried.of((), frame.keep, own=SCHEMA.names)
+    return frame.result(rows.drop_columns("post"), carried, rows["post"].to_pylist())

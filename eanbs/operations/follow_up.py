@@ -1,6 +1,6 @@
 """What follows the scoring of a day: its posts are matched with fact-checks, and added to the desk."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def match_day(day: Day, release: Release) -> tuple[Path, int]:
     flagged = match_snapshot(day.posts, day.workspace.index, path, scorer=day.scorer(release))
     # The day may have reached the desk first, which never waits for the fact-checks.
     if day.settings.desk and (desk := Desk(day.workspace.root / day.settings.desk)).exists:
-        with desk.lock("adding"), desk.naming_failures(), closing(desk.database(POSTS)) as db, db:
+        with desk.lock("adding"), desk.opened(POSTS) as db, db:
             match_claims(desk, db, Matcher(day.workspace.index))
     return path, flagged
 
@@ -41,15 +41,17 @@ def add_day_to_desk(day: Day, release: Release) -> int:
     assert settings.desk
     day.require_scored_as_read()
     # The scores have lost the rows of posts that were forgotten since.
-    forgotten = {row.id for row in posts if FLAG in row.cells}
+    listed = [(row.id, FLAG in row.cells) for row in posts]
+    forgotten = {id for id, is_forgotten in listed if is_forgotten}
     scores = pl.read_parquet(day.scores, columns=["id", *SCORE_COLUMNS]).filter(~pl.col("id").is_in(list(forgotten)))
-    if not scores["id"].equals(pl.Series([row.id for row in posts if row.id not in forgotten], dtype=pl.String)):
+    if not scores["id"].equals(pl.Series([id for id, _ in listed if id not in forgotten], dtype=pl.String)):
         raise EanbsError(f"The scores of {day.name} are not those of its posts. Score the day again.")
     is_added = scores["p_fake"].fill_null(0).rank("ordinal", descending=True) <= addition.MAX_POSTS
-    tools = Tools.of(day.scorer(release), None)
+    scorer = day.scorer(release)
+    tools = Tools.of(scorer, None)
     if settings.fact_checks:
         with suppress(EanbsError):  # The index's own step says what is wrong with it.
-            tools = Tools.of(day.scorer(release), workspace.index)
+            tools = Tools.of(scorer, workspace.index)
     desk = Desk.make(workspace.root / settings.desk)
     rows = list(compress((row for row in posts if row.id not in forgotten), is_added))
     with desk.lock("adding"):

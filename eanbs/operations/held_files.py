@@ -15,6 +15,7 @@ import polars as pl
 import pyarrow as pa
 
 from eanbs.copies.store import StillStore
+from eanbs.desk.storage.folder import MARKS_TABLE
 from eanbs.errors import EanbsError
 from eanbs.files import remove
 from eanbs.fingerprints import list_files
@@ -79,7 +80,7 @@ def held_files(workspace: Workspace) -> Iterator[HeldFile]:
         with path.open("rb") as file:
             start = file.read(_FIRST_LINE)
         kind: Kind = next((kind for kind, pattern in _STARTS.items() if re.match(pattern, start)), "other")
-        kind = "marks" if path.name == "marks.jsonl" and start else kind
+        kind = "marks" if path.name == MARKS_TABLE and start else kind
         if not (found := HeldFile(path, kind, path.is_relative_to(cache))).is_half_written:
             yield found
         elif not found.is_cached:  # A killed stage has left it, and no one can tell what it holds.

@@ -111,8 +111,7 @@ class Detector:
         """
         from eanbs.scoring.frames import Frame, score_frame
 
-        keep = [keep] if isinstance(keep, str) else keep
-        return score_frame(self.score_posts, Frame(table, images, columns or {}, keep), keep)
+        return score_frame(self.score_posts, Frame(table, images, columns, keep))
 
     def explain(self, text: str | None = None, image: Images = None) -> list[str]:
         """Name up to three words of a post's text that most raise its `p_fake`, in the text's order."""

@@ -26,10 +26,11 @@ class Frame:
     """A data frame of posts. Without `images`, its paths start at the current folder and may lead anywhere."""
 
     def __init__(
-        self, table: Any, images: str | os.PathLike[str] | None, columns: Mapping[str, str], keep: Sequence[str]
+        self, table: Any, images: str | os.PathLike[str] | None, columns: Mapping[str, str] | None, keep: Sequence[str]
     ) -> None:
-        self._frame, named = _as_frame(table), Source.checked({"path": "", "columns": columns}).columns
-        self._wanted = Columns(("text",), ("id", "image", "url", "reach"), named, tuple(keep))
+        self._frame, named = _as_frame(table), Source.checked({"path": "", "columns": columns or {}}).columns
+        self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
+        self._wanted = Columns(("text",), ("id", "image", "url", "reach"), named, self.keep)
         self._root = ImageRoot(Path(images)) if images else ImageRoot(Path(), confined=False)
         self.rows: list[Cells] = []
         """The cells of the posts that have been taken so far."""
@@ -58,10 +59,11 @@ class Frame:
         return result if index is None else result.set_axis(index[list(positions)])
 
 
-def score_frame(score: Callable[[Iterable[Post]], Iterator[Any]], frame: Frame, keep: Sequence[str]) -> Any:
+def score_frame(score: Callable[[Iterable[Post]], Iterator[Any]], frame: Frame) -> Any:
     scores = [asdict(each) for each in score(frame.posts())]
     rows = pa.Table.from_pylist([each | {"id": id} for each, id in zip(scores, frame.ids, strict=True)], SCHEMA)
-    return frame.result(rows, Carried.of({key for cells in frame.rows for key in cells}, keep), range(len(rows)))
+    roles = {key for cells in frame.rows for key in cells}
+    return frame.result(rows, Carried.of(roles, frame.keep), range(len(rows)))
 
 
 def _as_frame(table: Any) -> nw.DataFrame[Any]:

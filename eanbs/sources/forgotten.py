@@ -52,8 +52,10 @@ class Forgotten:
 
     def has(self, id: str, text: str, files: Iterable[str]) -> bool:
         """The files' keys are asked for only if the text is that of a forgotten post."""
-        if not self._hashes or not may_be_a_row_number(id):
-            return bool(self._hashes) and _hash("id", id) in self._hashes
+        if not self._hashes:
+            return False
+        if not may_be_a_row_number(id):
+            return _hash("id", id) in self._hashes
         if _hash("text", text) not in self._hashes:
             return False
         return any(_hash("post", text, file) in self._hashes for file in list(files) or [""])

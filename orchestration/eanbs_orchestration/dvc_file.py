@@ -19,7 +19,7 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration.marks import desks_of
 from eanbs_orchestration.stages import MARKS, RELATIVE, STAGES, Stage, stages_of
 
-LINKS = ".eanbs"
+LINKS = str(RELATIVE.machine)
 """This folder holds links to the installed code, so that dvc.yaml names no path of one machine."""
 DATA_LINKS = f"{LINKS}/data"
 """DVC ignores litter only inside a workspace, so it reaches a folder of images outside through a link here."""
@@ -76,7 +76,16 @@ def _from_anywhere(source: Source, workspace: Workspace) -> Source:
 def listed_dependencies(workspace: Workspace, stage: str) -> list[str]:
     """List the files on which a stage depended when dvc.yaml was last written."""
     entry = (load(workspace) or {"stages": {}})["stages"].get(stage, {})
-    return [_behind_link(path.replace("\\${", "${")) for path in entry.get("deps", [])]
+    return [_behind_link(unescaped(path)) for path in entry.get("deps", [])]
+
+
+def _escaped(path: str) -> str:
+    """DVC would take `${` for the start of a variable."""
+    return path.replace("${", "\\${")
+
+
+def unescaped(path: str) -> str:
+    return path.replace("\\${", "${")
 
 
 def link_to(path: str, workspace: Workspace) -> str | None:
@@ -138,7 +147,7 @@ def _marks_entry(workspace: Workspace, desks: list[Desk]) -> dict[str, Any]:
     return {
         "desc": "Takes a snapshot of the desks' marks, which stays as it is while reviewers go on.",
         "cmd": _command(MARKS, is_checkout(workspace)),
-        "deps": sorted({portable(desk.folder / MARKS_TABLE, workspace).replace("${", "\\${") for desk in desks}),
+        "deps": sorted({_escaped(portable(desk.folder / MARKS_TABLE, workspace)) for desk in desks}),
         "outs": [{str(RELATIVE.marks): {"persist": True}}],  # Only new pictures are copied.
     }
 
@@ -169,7 +178,7 @@ def _entry(stage: Stage, params: Params, users_files: list[str], checkout: bool)
     return {
         "desc": stage.description,
         "cmd": _command(stage.name, checkout),
-        "deps": [*(path.replace("${", "\\${") for path in users_files), *map(str, stage.inputs), *code],
+        "deps": [*map(_escaped, users_files), *map(str, stage.inputs), *code],
         # DVC refuses a key that params.yaml lacks, as one from before there were feeds lacks `feed`.
         "params": [key for key in stage.params if key != "feed" or key in params.model_fields_set],
         "outs": list(map(str, stage.all_outputs)),

@@ -76,7 +76,7 @@ def check_sources(surveys: Sequence[Survey], params: Params) -> None:
 
 def prepare_machine(workspace: Workspace) -> None:
     """Set up what belongs to this machine and is never committed."""
-    links = workspace.root / dvc_file.LINKS
+    links = workspace.machine
     if not (links / ".gitignore").exists():
         write_text(links / ".gitignore", "*\n")
     if not dvc_file.is_checkout(workspace):

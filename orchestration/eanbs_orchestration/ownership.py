@@ -32,4 +32,4 @@ def _claimed(workspace: Workspace) -> set[str]:
 
 
 def _record(workspace: Workspace) -> Path:
-    return workspace.root / dvc_file.LINKS / "outputs"
+    return workspace.machine / "outputs"

@@ -18,7 +18,7 @@ from eanbs.sources.snapshot import Snapshot, take_snapshot
 from eanbs.sources.survey import Survey
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
-from eanbs_orchestration.dvc_file import LINKS, feed_readers
+from eanbs_orchestration.dvc_file import feed_readers
 from eanbs_orchestration.marks import sources_with_snapshots, take_snapshots
 from eanbs_orchestration.ownership import claim_outputs
 from eanbs_orchestration.stage_inputs import steady_inputs
@@ -33,7 +33,7 @@ EVIDENCE = (RELATIVE.validation, RELATIVE.data_report)
 
 def last_started(workspace: Workspace) -> Path:
     """Name the file that says which stage started last."""
-    return workspace.root / LINKS / "last_started"
+    return workspace.machine / "last_started"
 
 
 def run_stage(workspace: Workspace, name: str) -> None:

@@ -52,7 +52,7 @@ def _count_fresh(workspace: Workspace, stages: Sequence[Stage], cursor: str | No
     """
     tables = dvc_setup.source_tables(workspace, Params.load(workspace.params))
     entries = (dvc_file.load(workspace) or {"stages": {}})["stages"].values()
-    names = {name.replace("\\${", "${") for entry in entries for name in (*entry["deps"], *dvc_file.outputs_of(entry))}
+    names = {dvc_file.unescaped(name) for entry in entries for name in (*entry["deps"], *dvc_file.outputs_of(entry))}
     paths = {*tables, *(workspace.root / name for name in (*names, "params.yaml", "dvc.yaml", "dvc.lock"))}
     files = fingerprint(list_files(paths))
     if cursor and json.loads(cursor)[0] == files:

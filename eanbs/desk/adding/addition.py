@@ -4,7 +4,7 @@ import json
 import logging
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,7 +22,7 @@ from eanbs.desk.adding.returning import hand_on_marks, replace_earlier_versions
 from eanbs.desk.adding.sightings import Tracer, find_labelled
 from eanbs.desk.adding.tools import Tools
 from eanbs.desk.learning import priority
-from eanbs.desk.storage.folder import MARKS_TABLE, Desk
+from eanbs.desk.storage.folder import MARKS_TABLE, NO_DAY, Desk
 from eanbs.desk.storage.forgetting import expire_posts
 from eanbs.desk.storage.marks import Marks
 from eanbs.desk.storage.marks_table import MarksTable
@@ -66,7 +66,7 @@ def review(
     if addition.labelled:
         find_labelled(addition.labelled, addition.tools.copy_revision)  # It refuses before any work.
     has_marks = old_marks.is_download_of_a_queue(Path(source.path))
-    addition = replace(addition, day=old_marks.DAY) if has_marks else addition
+    addition = replace(addition, day=NO_DAY) if has_marks else addition
     reader = Reader(source, Path(), FOR_REVIEW, old_marks.COLUMNS if has_marks else keep)
     with take_snapshot(reader, MAX_POSTS + 1, Forgotten(folder)) as posts:
         if len(posts) > MAX_POSTS:
@@ -80,9 +80,9 @@ def review(
             scores: Scores = [{}] * len(rows)
             with posts.images_unchanged():
                 if scorer := addition.tools.scorer:
-                    (folder / "scores.parquet").unlink(missing_ok=True)
-                    score_snapshot(posts, scorer, folder / "scores.parquet", scheduler)
-                    scores = pq.read_table(folder / "scores.parquet", columns=list(SCORE_COLUMNS)).to_pylist()
+                    desk.scores.unlink(missing_ok=True)
+                    score_snapshot(posts, scorer, desk.scores, scheduler)
+                    scores = pq.read_table(desk.scores, columns=list(SCORE_COLUMNS)).to_pylist()
             add_rows(desk, rows, scores, addition, Path(source.path) if has_marks else None)
     log.info("Open the desk with: eanbs desk %s", folder)
 
@@ -116,7 +116,7 @@ def add_rows(
 @contextmanager
 def adding_to(desk: Desk, tools: Tools) -> Iterator[tuple[sqlite3.Connection, Marks, Gallery]]:
     """Yield the posts for one transaction. The marks have their own connection, which sees new ones as they come."""
-    with desk.naming_failures(), closing(desk.database(POSTS)) as db, closing(desk.database(MARKS)) as history:
+    with desk.opened(POSTS) as db, desk.opened(MARKS) as history:
         _require_same_copy_encoder(db, desk, tools)
         marks, gallery = Marks(history), Gallery(desk, db, tools.examiner())
         db.create_function("is_marked", 1, lambda key: bool(marks.label_of(key)))

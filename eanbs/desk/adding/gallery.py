@@ -28,7 +28,7 @@ class Gallery:
         self.unusable: dict[StoredImage, tuple[str | None, ImageProblem]] = {}
         """For each file that was refused, the key of its content if that could be read, and its problem."""
         self.stills = StillStore(db)
-        self.copies = Copies(self.stills, desk.folder / "pictures.faiss")
+        self.copies = Copies(self.stills, desk.picture_search)
 
     def add_file(self, file: StoredImage) -> str:
         """Store a usable file with its frames, unless the desk has it, and return its key."""

@@ -11,8 +11,6 @@ from eanbs.hashing import hash_file
 from eanbs.sources.cells import Cells, kept_key
 
 COLUMNS = ("mark", "queue")
-DAY = "0001-01-01"
-"""Their cards are filed under this day, so that they use up no real day's budget."""
 
 
 def is_download_of_a_queue(path: Path) -> bool:

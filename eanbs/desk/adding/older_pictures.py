@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import cache
 
-from eanbs.desk.adding import old_marks
 from eanbs.desk.adding.items import Item
+from eanbs.desk.storage.folder import NO_DAY
 
 PRIOR = 0.8
 """Such a claim is ranked as if its score were at least this."""
@@ -15,7 +15,7 @@ _SAME_NEWS = timedelta(days=2)
 """Within this time, many people put their own words under one news photograph."""
 
 _MARKED_SHOWINGS = f"""
-SELECT claim, min(substr(coalesce(nullif(created_at, ''), nullif(day, '{old_marks.DAY}')), 1, 10)) FROM showings
+SELECT claim, min(substr(coalesce(nullif(created_at, ''), nullif(day, '{NO_DAY}')), 1, 10)) FROM showings
 CROSS JOIN items ON items.id = showings.item CROSS JOIN posts ON posts.item = items.id
 WHERE picture = ? AND is_marked(key) GROUP BY claim
 """

@@ -7,11 +7,10 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from eanbs.desk.adding import old_marks
 from eanbs.desk.adding.addition import Addition, add_items, adding_to
 from eanbs.desk.adding.items import Unread, items_of
 from eanbs.desk.adding.tools import Tools
-from eanbs.desk.storage.folder import Desk, is_damage
+from eanbs.desk.storage.folder import NO_DAY, Desk, is_damage
 from eanbs.desk.storage.marks import Mark, Marks
 from eanbs.desk.storage.marks_table import MarksTable, Row, lacks_mark, lacks_post, stored_rows
 from eanbs.desk.storage.schema import MARKS, POSTS
@@ -28,7 +27,7 @@ def recover(folder: Path, tools: Callable[[], Tools]) -> None:
         encoders = tools() if POSTS in damaged else None  # This may refuse, so it comes before any change.
         rows = list(stored_rows(desk))
         for name in damaged:
-            _set_aside(folder / name)
+            _set_aside(desk, name)
             desk.create(name)
         with desk.opened() as db:
             lost = (row["desk"] for row in rows if lacks_mark(db, row))
@@ -55,12 +54,12 @@ def _is_sound(path: Path) -> bool:
         raise
 
 
-def _set_aside(database: Path) -> None:
+def _set_aside(desk: Desk, name: str) -> None:
     stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%S}"
-    for path in list(database.parent.glob(f"{database.name}*")):
+    for path in list(desk.folder.glob(f"{name}*")):
         log.info("%s is kept as %s.", path.name, path.rename(path.with_name(f"damaged-{stamp}-{path.name}")).name)
-    if database.name == POSTS:
-        (database.parent / "pictures.faiss").unlink(missing_ok=True)  # It is worked out from that database.
+    if name == POSTS:
+        desk.picture_search.unlink(missing_ok=True)
 
 
 def _add_again(desk: Desk, rows: Sequence[Row], tools: Tools) -> None:
@@ -73,4 +72,4 @@ def _add_again(desk: Desk, rows: Sequence[Row], tools: Tools) -> None:
         for item, row in zip(items, rows, strict=True):
             item.key = row["desk"]["item"]
             item.unread += [Unread(*each) for each in row["desk"]["unread"]]
-        add_items(desk, db, marks, gallery, items, Addition(tools, day=old_marks.DAY))
+        add_items(desk, db, marks, gallery, items, Addition(tools, day=NO_DAY))

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from eanbs.desk.adding.items import Item
 from eanbs.desk.storage.marks import Marks
@@ -18,6 +19,19 @@ Successors = dict[str, str]
 """For the key of each item that has lost a post, the key of the item that has that post now."""
 
 
+@dataclass(frozen=True)
+class _Media:
+    files: set[str]
+    has_unread: bool
+
+    @classmethod
+    def stored(cls, item: sqlite3.Row) -> "_Media":
+        return cls(set(json.loads(item["files"])), bool(json.loads(item["unread"] or "[]")))
+
+    def is_fuller_than(self, other: "_Media") -> bool:
+        return self.files > other.files or (self.files == other.files and self.has_unread and not other.has_unread)
+
+
 def replace_earlier_versions(
     db: sqlite3.Connection, marks: Marks, items: Sequence[Item], day: str
 ) -> tuple[list[Item], Successors]:
@@ -26,15 +40,16 @@ def replace_earlier_versions(
     for item in items:
         values = {"text": item.text, "key": item.key, "has_own_id": item.has_own_id, "day": day}
         versions = db.execute(_SAME_POST, values | item.posts[0]._asdict()).fetchall()
-        own = (set(item.file_keys), bool(item.unread))
+        own = _Media(set(item.file_keys), bool(item.unread))
         # If the fuller version has been given another label, the post keeps the one that was meant for it.
         labels = {marks.label_of(key) for key in (item.key, *(each["key"] for each in versions))} if versions else set()
-        if len(labels - {None}) > 1 or any(_is_fuller(_media(earlier), own) for earlier in versions):
+        if len(labels - {None}) > 1 or any(_Media.stored(earlier).is_fuller_than(own) for earlier in versions):
             continue
         wanted.append(item)
         for earlier in versions:
+            theirs = _Media.stored(earlier)
             # A desk of 0.3.0 knew an item by its first picture alone.
-            if _is_fuller(own, _media(earlier)) or (earlier["unread"] is None and own[0] == _media(earlier)[0]):
+            if own.is_fuller_than(theirs) or (earlier["unread"] is None and own.files == theirs.files):
                 db.execute("DELETE FROM posts WHERE rowid = ?", [earlier["rowid"]])
                 successors[earlier["key"]] = item.key
                 emptied.add(earlier["item"])
@@ -46,12 +61,3 @@ def replace_earlier_versions(
 
 def hand_on_marks(marks: Marks, successors: Successors) -> None:
     marks.bring_in((new, mark) for old, new in successors.items() for mark in marks.standing(old))
-
-
-def _media(row: sqlite3.Row) -> tuple[set[str], bool]:
-    """Return the files that were read, and whether any could not be."""
-    return set(json.loads(row["files"])), bool(json.loads(row["unread"] or "[]"))
-
-
-def _is_fuller(one: tuple[set[str], bool], other: tuple[set[str], bool]) -> bool:
-    return one[0] > other[0] or (one[0] == other[0] and one[1] > other[1])

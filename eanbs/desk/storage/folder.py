@@ -25,6 +25,8 @@ from eanbs.preprocessing.images import with_decoded
 log = logging.getLogger(__name__)
 
 MARKS_TABLE = "marks.jsonl"
+NO_DAY = "0001-01-01"
+"""Posts that come with their marks are filed under this day, so that they use up no real day's budget."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,16 @@ class Desk:
     def lock(self, job: str) -> FileLock:
         return FileLock(self.folder / f".{job}.lock")
 
+    @property
+    def scores(self) -> Path:
+        """The scores of the latest addition."""
+        return self.folder / "scores.parquet"
+
+    @property
+    def picture_search(self) -> Path:
+        """It is worked out from the posts' database, so it may be deleted."""
+        return self.folder / "pictures.faiss"
+
     def image(self, key: str) -> Path:
         """Files are named by their content, so no name of the user's reaches the page or the disk."""
         return self.folder / "images" / key
@@ -94,8 +106,9 @@ class Desk:
         return db
 
     @contextmanager
-    def opened(self) -> Iterator[sqlite3.Connection]:
-        with self.naming_failures(), closing(self.connect()) as db:
+    def opened(self, name: str | None = None) -> Iterator[sqlite3.Connection]:
+        """Open the database of this name, or else both."""
+        with self.naming_failures(), closing(self.database(name) if name else self.connect()) as db:
             yield db
 
     @contextmanager

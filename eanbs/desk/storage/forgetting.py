@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from collections.abc import Collection
-from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 
 from eanbs.cache import DiskCache
@@ -52,8 +51,8 @@ def forget_posts(desk: Desk, ids: Collection[str]) -> str:
             db.execute("INSERT INTO search (search) VALUES ('optimize')")  # Until then it keeps deleted words.
         pictures = remove_unused_files(desk, db)
         MarksTable(desk, db).rewrite()
-        (desk.folder / "pictures.faiss").unlink(missing_ok=True)
-        remove_rows(desk.folder / "scores.parquet", ids)
+        desk.picture_search.unlink(missing_ok=True)
+        remove_rows(desk.scores, ids)
         remove_drafts(desk.folder)
         for name in (MARKS, POSTS):
             _leave_no_deleted_bytes(desk, name)
@@ -88,7 +87,7 @@ def _remove_sightings(db: sqlite3.Connection, ids: Collection[str]) -> int:
 
 
 def _leave_no_deleted_bytes(desk: Desk, name: str) -> None:
-    with closing(desk.database(name)) as db:
+    with desk.opened(name) as db:
         db.execute("VACUUM")
         if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
             raise EanbsError(f"Another program keeps reading {desk.folder / name}. Stop it, and run this again.")
@@ -104,7 +103,7 @@ def expire_posts(desk: Desk, retention_days: int) -> int:
         old = db.execute(_EXPIRED, {"limit": first_day_kept(retention_days).isoformat()}).fetchall()
         items = [id for id, key in old if not db.execute("SELECT 1 FROM marks WHERE item = ?", [key]).fetchone()]
     # This connection reads no marks, so it holds none back from their file.
-    with desk.naming_failures(), closing(desk.database(POSTS)) as db:
+    with desk.opened(POSTS) as db:
         with db:
             remove_items(db, items, were_marked=False)
         remove_unused_files(desk, db)

@@ -58,7 +58,7 @@ def _describe_line(
     board: Board, line: Line, item: sqlite3.Row, compared: sqlite3.Row | None, who: str, query: str
 ) -> Json:
     files, marks = files_of(board.db, item["id"]), board.marks.standing(item["key"])
-    own, other_words = own_mark(marks, who), _words(files_of(board.db, compared["id"])) if compared else ""
+    own, other_files = own_mark(marks, who), files_of(board.db, compared["id"]) if compared else []
     return {
         "claim": item["claim"],
         "ticked": line.ticked,
@@ -66,11 +66,11 @@ def _describe_line(
         "label": line.first["label"],
         "counts": {each["key"]: each["posts"] for each in line.items},
         "text": show(item["text"], compared["text"] if compared else None, query),
-        "words": show(words, other_words or None, query) if (words := _words(files)) else None,
+        "words": show(words, _words(other_files) or None, query) if (words := _words(files)) else None,
         "words_problem": next((file["words_problem"] for file in files if file["words_problem"]), None),
         "media": [_describe_file(board, file) for file in files],
         "unread": [{"url": web_link(name), "problem": problem} for name, problem in _unread(item)],
-        "other_media": compared and _other_media(board, item, compared),
+        "other_media": compared and _other_media(item, files, compared, other_files),
         "variants": [_describe_variant(board, each) for each in line.items[:_VARIANTS]],
         "marks": list(map(asdict, marks)),
         "own": own and asdict(own),
@@ -94,15 +94,18 @@ def _describe_file(board: Board, file: sqlite3.Row) -> Json:
     return {"file": file["key"], "frames": [key for (key,) in frames] if file["is_video"] else []}
 
 
-def _other_media(board: Board, item: sqlite3.Row, compared: sqlite3.Row) -> str | None:
-    own, theirs = (
-        sorted([*(file["name"] for file in files_of(board.db, each["id"])), *(name for name, _ in _unread(each))])
-        for each in (item, compared)
-    )
+def _media_names(item: sqlite3.Row, files: list[sqlite3.Row]) -> list[str]:
+    return sorted([*(file["name"] for file in files), *(name for name, _ in _unread(item))])
+
+
+def _other_media(
+    item: sqlite3.Row, files: list[sqlite3.Row], compared: sqlite3.Row, other_files: list[sqlite3.Row]
+) -> str | None:
+    own, theirs = _media_names(item, files), _media_names(compared, other_files)
     if own != theirs:
         return "Other media" if own and theirs else "It adds media" if own else "It has no media"
-    links = (linked_media(each["text"], bool(own)) for each in (item, compared))
-    return "Another link" if next(links) != next(links) else None
+    own_links, other_links = (linked_media(each["text"], bool(own)) for each in (item, compared))
+    return "Another link" if own_links != other_links else None
 
 
 def _describe_variant(board: Board, item: sqlite3.Row) -> Json:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, StringConstraints
 
+from eanbs.desk.storage.folder import NO_DAY
 from eanbs.desk.storage.marks import Label, Mark, person_of, read_marks
 
 Short = Annotated[str, StringConstraints(max_length=100)]
@@ -23,8 +24,8 @@ _ITEMS = """
 SELECT items.id, key, text, words, files, marks FROM items CROSS JOIN labels ON item = key
 WHERE claim = ? AND label = ? ORDER BY items.id != claim, items.id
 """
-_POSTS_BY_DAY = """
-SELECT substr(coalesce(nullif(created_at, ''), nullif(day, '0001-01-01'), date()), 1, 10),
+_POSTS_BY_DAY = f"""
+SELECT substr(coalesce(nullif(created_at, ''), nullif(day, '{NO_DAY}'), date()), 1, 10),
     count(own.label), count(*) - count(own.label), total(iif(own.label IS NULL, 0, reach))
 FROM items LEFT JOIN labels AS own ON own.item = key LEFT JOIN labels AS earlier ON earlier.item = copy_of
 CROSS JOIN posts ON posts.item = items.id WHERE claim = ? AND coalesce(own.label, earlier.label) = ? GROUP BY 1
