@@ -18,6 +18,7 @@ from eanbs.workspace import Workspace
 from tests import desks, screenshots
 from tests.desks import labels, mark
 from tests.helpers import build, picture, run_stages, text_posts, write_table
+from tests.nights import publish
 from tests.released.stored import FORMATS, unpack
 from tests.searching import files_with
 
@@ -132,8 +133,7 @@ def test_old_posts_expire_unless_they_are_marked_and_by_default_none_does(add, t
 
 
 def test_a_days_scores_expire_and_hold_no_forgotten_post(scratch):
-    with Releases(scratch).candidate() as candidate:
-        release = Releases(scratch).publish(candidate, None, {})
+    release = publish(scratch)
 
     def score(name, **settings):
         write_table(

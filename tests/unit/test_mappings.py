@@ -25,7 +25,7 @@ from eanbs.sources.reader import FOR_REVIEW, Reader
 from eanbs.sources.survey import Survey
 from eanbs.sources.tables import read_table
 from tests.helpers import write_table
-from tests.unit.test_exports import rows_of, write_lines
+from tests.tables import rows_of, write_lines
 
 CLAIM = "The ferry has sunk near the harbour"
 NAMES = {
