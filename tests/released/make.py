@@ -23,15 +23,14 @@ import tempfile
 from pathlib import Path
 
 import torch
-from eanbs.desk.marks_table import write_marks_table
 from PIL import Image, ImageFilter
 from safetensors.torch import load_file, save_file
 
-from eanbs.preprocessing.picture_words import installed_models
+from eanbs.desk.storage.marks_table import MarksTable
 from eanbs_export import index as indexing
 from tests import desks, screenshots, tiny
 from tests.helpers import draw_picture, encoded, invent_text, picture, text_posts, write_table
-from tests.released.stored import BORROWED, describe_desk
+from tests.released.stored import BORROWED, borrowed_networks, describe_desk
 from tests.system.commands import eanbs, init
 
 BUNDLES = ("work/releases/current", "paper-bundle")
@@ -116,18 +115,17 @@ def write_index(folder, networks, scratch):
 
 def mark_cards(board):
     """A colleague disagrees about two cards, and one of those is then settled."""
-    for card, label in zip(desks.cards(board), ["fake", "real", "fake", "real", "unsure"], strict=False):
-        board.mark("A reviewer", {item["key"]: label for item in desks.items_of(card)})
-    disputed, settled = (card for card in desks.cards(board, "done") if desks.items_of(card)[0]["label"] == "fake")
-    for card in (disputed, settled):
-        board.mark("A colleague", {item["key"]: "real" for item in desks.items_of(card)})
-    keys = [item["key"] for item in desks.items_of(settled)]
-    board.mark("An editor", dict.fromkeys(keys, "real"), settling=keys)
-    write_marks_table(board.desk)
+    cards = [desks.ids_in(*card["lines"]) for card in desks.cards(board)]
+    for ids, label in zip(cards, ["fake", "real", "fake", "real", "unsure"], strict=False):
+        desks.mark(board, "A reviewer", label, *ids)
+    desks.mark(board, "A colleague", "real", *cards[0], *cards[2])
+    desks.mark(board, "An editor", "real", *cards[2], settles=True, note="The council confirmed it")
+    MarksTable(board.desk, board.db).rewrite()
+    board.notice_new_marks()
 
 
 def leave_out_borrowed(folder):
-    contents = {path.read_bytes(): step for step, path in installed_models().items()}
+    contents = {content: step for step, content in borrowed_networks().items()}
     files = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
     borrowed = {str(path.relative_to(folder)): step for path in files if (step := contents.get(path.read_bytes()))}
     for name in borrowed:

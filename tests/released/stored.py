@@ -1,17 +1,28 @@
 """What users stored with a released eanbs. `make.py` says what each archive holds."""
 
 import json
-import shutil
 import tarfile
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from eanbs.preprocessing.picture_words import installed_models
+from eanbs_export.encoders.word_reader import write_int8_reader
 
 FOLDER = Path(__file__).parent
-FORMATS = ["format1", "format2"]
+FORMATS = ["format1", "format2", "format3"]
 BORROWED = "borrowed.json"
+
+
+@cache
+def borrowed_networks():
+    """The bytes of RapidOCR's networks, and of the int8 graph that an export derives from one of them."""
+    networks = {step: path.read_bytes() for step, path in installed_models().items()}
+    with TemporaryDirectory() as folder:
+        write_int8_reader(installed_models()["Rec"], derived := Path(folder) / "int8.onnx")
+        return networks | {"Rec int8": derived.read_bytes()}
 
 
 def unpack(name, folder):
@@ -19,7 +30,7 @@ def unpack(name, folder):
         archive.extractall(folder, filter="tar")
     if (folder / BORROWED).exists():
         for path, step in json.loads((folder / BORROWED).read_text()).items():
-            shutil.copyfile(installed_models()[step], folder / path)
+            (folder / path).write_bytes(borrowed_networks()[step])
     return folder
 
 

@@ -25,7 +25,7 @@ def test_one_run_upgrades_a_workspace_whose_marks_train_and_whose_release_comes_
     marks = [json.loads(line) for line in (tmp_path / "queue/marks.jsonl").read_text().splitlines()]
     splits = pl.read_parquet(work / "artifacts/splits.parquet").filter(pl.col("id").str.starts_with("p"))
     assert dict(splits["id", "label"].rows()) == {row["id"]: row["label"] == "fake" for row in marks if row["label"]}
-    assert len(splits) == {"format1": 4, "format2": 3}[name]  # A disputed post trains nothing.
+    assert len(splits) == {"format1": 4, "format2": 3, "format3": 3}[name]  # A disputed post trains nothing.
     assert (work / "releases/current").resolve() != first_release
 
     eanbs("rollback", work)

@@ -31,6 +31,12 @@ def stored(request, tmp_path_factory):
     return request.param, unpack(request.param, tmp_path_factory.mktemp("stored"))
 
 
+@pytest.fixture(params=FORMATS[1:])
+def folder(request, tmp_path):
+    """A release that had a desk and an index, which a test may change."""
+    return unpack(request.param, tmp_path)
+
+
 @pytest.mark.parametrize("bundle", BUNDLES)
 def test_a_released_bundle_gives_its_pinned_scores(stored, bundle, tmp_path):
     name, folder = stored
@@ -58,8 +64,7 @@ def test_its_real_verdict_misses_few_fakes_whatever_share_is_stated(stored, shar
     assert (detector.predict("OMG").familiar is None) == (name == "format1")
 
 
-def test_a_released_desk_has_its_cards_and_marks(tmp_path):
-    folder = unpack("format2", tmp_path)
+def test_a_released_desk_has_its_cards_and_marks(folder):
     cards = describe_desk(board := Board(Desk(folder / "queue")))
     assert cards == json.loads((folder / "cards.json").read_text())
     assert cards["disputed"]
@@ -69,41 +74,37 @@ def test_a_released_desk_has_its_cards_and_marks(tmp_path):
 
 
 @pytest.mark.parametrize("lost", ["marks.sqlite", "posts.sqlite"])
-def test_a_released_desk_that_lost_a_database_is_recovered(tmp_path, lost):
-    folder = unpack("format2", tmp_path)
+def test_a_released_desk_that_lost_a_database_is_recovered(folder, lost):
     stored = dict(pl.read_ndjson(folder / "queue/marks.jsonl")["id", "label"].rows())
     (folder / "queue" / lost).unlink()
     recover(folder / "queue", lambda: Tools.of(Scorer.of(folder / BUNDLES[0]), None))
     assert desks.labels(Board(Desk(folder / "queue"))) == stored
 
 
-def test_a_released_desks_posts_keep_their_marks_when_they_are_added_again(tmp_path):
-    folder = unpack("format2", tmp_path)
+def test_a_released_desks_posts_keep_their_marks_when_they_are_added_again(folder):
     before = desks.labels(board := Board(Desk(folder / "queue")))
     count = board.db.execute("SELECT count(*) FROM posts").fetchone()[0]
     board = desks.add(folder / "queue/marks.jsonl", folder / "queue", (folder / BUNDLES[0]).resolve())
     assert (desks.labels(board), board.db.execute("SELECT count(*) FROM posts").fetchone()[0]) == (before, count)
 
 
-def test_a_released_desk_and_release_know_a_copy_of_their_pictures_even_if_one_is_lost(tmp_path):
-    folder = unpack("format2", tmp_path)
+def test_a_released_desk_and_release_know_a_copy_of_their_pictures_even_if_one_is_lost(folder):
     with closing(sqlite3.connect(folder / "queue/posts.sqlite")) as db:
         query = "SELECT files ->> 0 FROM items JOIN posts ON item = items.id WHERE posts.id < 'p2' ORDER BY posts.id"
         marked, lost = (folder / "queue/images" / key for (key,) in db.execute(query))
     lost.unlink()
-    ImageOps.mirror(decode(marked.read_bytes())).save(tmp_path / "mirrored.png")
-    table = write_table(tmp_path / "new.csv", [{"id": "new", "text": "Look at this", "image": "mirrored.png"}])
+    ImageOps.mirror(decode(marked.read_bytes())).save(folder / "mirrored.png")
+    table = write_table(folder / "new.csv", [{"id": "new", "text": "Look at this", "image": "mirrored.png"}])
     release = (folder / BUNDLES[0]).resolve()
     line = desks.line_of(desks.add(table, folder / "queue", release, labelled=release.parent), "new")
     assert [marked["marks"][-1]["label"] for marked in line["marked_pictures"]] == ["real"]
     assert line["sightings"][0]["about"] == "picture"
 
 
-def test_a_released_desk_knows_a_copy_of_its_texts(tmp_path):
-    folder = unpack("format2", tmp_path)
+def test_a_released_desk_knows_a_copy_of_its_texts(folder):
     with closing(sqlite3.connect(folder / "queue/posts.sqlite")) as db:
         claim, text = db.execute("SELECT id, text FROM items WHERE id = claim ORDER BY length(text) DESC").fetchone()
-    table = write_table(tmp_path / "new.csv", [{"id": "new", "text": f"{text} wow"}])
+    table = write_table(folder / "new.csv", [{"id": "new", "text": f"{text} wow"}])
     board = desks.add(table, folder / "queue", (folder / BUNDLES[0]).resolve())
     assert board.db.execute("SELECT claim FROM items ORDER BY id DESC").fetchone()[0] == claim
 
@@ -118,11 +119,10 @@ def assert_pinned_matches(folder):
     assert len(sure.join(now, on=sure.columns)) == len(sure) > 0
 
 
-def test_a_released_index_gives_its_matches_before_and_after_its_upgrade(tmp_path):
-    folder = unpack("format2", tmp_path)
+def test_a_released_index_gives_its_matches_before_and_after_its_upgrade(folder):
     assert_pinned_matches(folder)
     build_index(
-        [write_table(tmp_path / "again.csv", [{"id": "check-2", "claim": "北京发生地震", "rating": "False"}])],
+        [write_table(folder / "again.csv", [{"id": "check-2", "claim": "北京发生地震", "rating": "False"}])],
         folder / "index",
     )
     assert json.loads((folder / "index/index.json").read_text())["format_version"] == 2
