@@ -14,6 +14,7 @@ from eanbs.preprocessing.text import clean
 from eanbs.sources.reader import FOR_SCORING, Reader
 
 BIN = Path(sys.executable).parent
+SETS = ("pheme", "mediaeval", "weibo", "verite", "mide22", "infodemic-en", "infodemic-bg", "infodemic-ar")
 
 
 @dataclass
@@ -52,11 +53,13 @@ def public_set(data, name):
     """Return a set's source, and the settings that it needs."""
     if name == "weibo":
         settings = {"split.file": str(data / "weibo/eann_split_events.tsv")}
-        settings["text.encoder"] = "google-bert/bert-base-chinese"
         return Source(path=str(data / "weibo"), format="weibo"), settings
     if name == "mediaeval":
         return Source(path=str(data / "mediaeval2015"), format="mediaeval"), {}
-    return Source(path=str(data / "pheme/posts.csv")), {}
+    if name.startswith("infodemic"):
+        return Source(path=str(data / f"{name.replace('-', '/')}.csv")), {}
+    # Each of VERITE's pictures and true captions recurs with the other label.
+    return Source(path=str(data / name / "posts.csv")), {"split.protocol": "event"} if name == "verite" else {}
 
 
 def sample_posts(source, count, distinct):

@@ -3,7 +3,7 @@
 python -m benchmarks.ordinary_feed DATA DIR
 
 `small` learns from 1,200 posts of covid2021/labelled.csv. Half of feed.csv is the sample, and the other half is scored.
-Finished workspaces in DIR are kept.
+So is infodemic/en.csv, a larger feed with labels. Finished workspaces in DIR are kept.
 """
 
 import sys
@@ -16,6 +16,7 @@ from benchmarks.measure import BIN, measure
 from eanbs import Detector
 from eanbs.config import Source
 from eanbs.evaluation.bundles import evaluate_bundles
+from eanbs.preprocessing.text import clean
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.scorer import Scorer
 
@@ -35,12 +36,20 @@ def auc(fakes, others):
     return f"{roc_auc_score([1] * len(fakes) + [0] * len(others), [*fakes['p_fake'], *others['p_fake']]):.3f}"
 
 
-def report(bundle, learnt, test, feed):
+def report(data, bundle, learnt, test, feed):
     feed, known = scored(feed, bundle), scored(test, bundle, share=0.5)
     fakes, reals, flagged = known.filter(label="fake"), known.filter(label="real"), known.filter(verdict="fake")
     print(f"  The feed's {len(feed)} posts: {outcomes(feed)}; {(feed['p_fake'] >= 0.5).mean():.1%} score 0.5 or more")
     false, true = feed.filter(false_information="yes"), feed.filter(false_information="no")
     print(f"  Its {len(false)} falsehoods: {outcomes(false)}; AUC against its true claims {auc(false, true)}")
+    sampled = set(map(clean, pl.read_csv(bundle.parents[1] / "sample.csv")["text"]))
+    large = pl.read_csv(data / "infodemic/en.csv")
+    large = scored(large.filter(pl.Series([clean(text) not in sampled for text in large["text"]])), bundle)
+    for label in ("fake", "real"):
+        print(
+            f"  A larger feed's {len(large.filter(label=label))} {label} posts: {outcomes(large.filter(label=label))}"
+        )
+    print(f"  Its own fakes have an AUC of {auc(large.filter(label='fake'), large.filter(label='real'))}")
     print(f"  Known fakes against the feed: AUC {auc(fakes, feed)}. The test file: AUC {auc(fakes, reals)}")
     precision = len(flagged.filter(label="fake")) / max(len(flagged), 1)
     print(
@@ -67,7 +76,7 @@ def main(data, folder):
             measure(BIN / "eanbs", "init", work, "--data", folder / "labelled.csv", "--recipe", "small", *options)
         measure(BIN / "eanbs", "run", work)
         print(f"{name.capitalize()} a sample of the feed")
-        report(work / "bundle", learnt, test, feed.tail(-(len(feed) // 2)))
+        report(data, work / "bundle", learnt, test, feed.tail(-(len(feed) // 2)))
 
 
 if __name__ == "__main__":

@@ -135,7 +135,7 @@ def peers(workspace, data, folder):
         graphs = {name: copy(graph) for name, graph in described.items()}
         for name, graph in graphs.items():
             graph.run = make(name)
-        engine = Engine(PeerFolder(bundle, graphs), "cpu", "int8", "nothing", image_beside_text=True)
+        engine = Engine(PeerFolder(bundle, graphs), Manifest.load(bundle), "cpu", "int8", "nothing")
         yield title, Detector(bundle, manifest, engine, None)
 
 

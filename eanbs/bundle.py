@@ -18,9 +18,9 @@ class Manifest(StoredContents):
     KIND = "a bundle"
     HOW_TO_MAKE = "Name a workspace's bundle folder."
     HOW_TO_MEND = "Copy or export the bundle again."
-    NEWEST_FORMAT = 3
+    NEWEST_FORMAT = 4
 
-    format_version: int = 3
+    format_version: int = 4
     copy_encoder: Origin
     data_revision: str
     weights_revision: str | None = None
@@ -29,6 +29,8 @@ class Manifest(StoredContents):
     """The model learnt from these, and ignores any other."""
     image_beside_text: bool = True
     """Otherwise the image encoder runs only for a post without a text."""
+    paired_encoders: tuple[str, ...] = ()
+    """These text encoders run only for a post that also has a picture."""
     policy: Policy
     thresholds: dict[Case, Thresholds]
     """These are what `policy` gives by default, for people who run model.onnx themselves."""
@@ -46,6 +48,10 @@ class Manifest(StoredContents):
         """A model that has learnt from text alone has no use for a post's pictures."""
         return "image" in self.modalities
 
+    def looks_at_picture(self, has_text: bool) -> bool:
+        """Tell whether a post's pixels have a say in its score. The words in a picture count as text."""
+        return self.reads_pictures and (self.image_beside_text or not has_text)
+
     def seal(self, folder: Path) -> None:
         """Write the manifest, with the hash of every other file."""
         self.files = {path.name: hash_file(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST}
@@ -53,6 +59,9 @@ class Manifest(StoredContents):
 
     @classmethod
     def upgraded(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values["format_version"] == 3 and values["policy"]["clearable"] < 1:
+            # It learnt from a feed, and had another limit on `real`. This quantile clears no more than that did.
+            return values | {"policy": values["policy"] | {"max_missed": 0.005}}
         if values["format_version"] == 2:
             inputs = values["inputs"]
             return values | {"inputs": inputs | {"cleaning": f"{inputs['cleaning']}-2", "rules": 1}}

@@ -107,9 +107,9 @@ class Model(Section):
     """N, the rounds of graph reasoning."""
     dropout: float = Field(default=0.5, ge=0, lt=1)
     blend: bool = True
-    """Blend EANBS with linear models of n-grams and of the encoders' vectors, which also calibrates it."""
+    """Stack EANBS with a ridge regression, which also calibrates it, and give both the text encoder's middle layers."""
     all_encoders: bool = False
-    """Run every encoder on every post, even where it adds nothing. `agreement` needs both of SigLIP 2's towers."""
+    """Look at every post's picture, even where that adds nothing. `agreement` needs both of SigLIP 2's towers."""
 
 
 class Train(Section):
@@ -123,6 +123,8 @@ class Train(Section):
     on the training split."""
     verdict_precision: float = Field(default=0.85, gt=0.5, lt=1, alias="precision")
     """The share of `fake` and of `real` verdicts that must be right on held-out posts. Its key is `precision`."""
+    confidence: float = Field(default=0.95, gt=0.5, lt=1)
+    """The confidence of the bound on a verdict's error rate, from which that precision follows."""
     adversary: float = Field(default=0.1, ge=0)
     """λ, the weight of the reversed gradient."""
     hide_modality: float = Field(default=0.2, ge=0, lt=1)
@@ -137,7 +139,7 @@ class Nightly(Section):
     keep: list[str] = []
     """Columns to carry into the scores."""
     fake_share: float | None = Field(default=None, gt=0, lt=1)
-    """The share of fakes that you expect in a day, by default 0.02. It moves the verdicts, and what counts as drift."""
+    """The share of fakes that you expect in a day, as `--fake-share`. It moves the verdicts, and what is drift."""
     feed_days: int = Field(default=7, ge=0, le=100)
     """A model learns what ordinary posts look like from a sample of this many of the latest days."""
     desk: str | None = "desk"

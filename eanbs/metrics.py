@@ -63,10 +63,14 @@ class Verdicts(BaseModel):
     review: VerdictMeasures | None = None
 
 
+HoldOut = Literal["events", "period", "topics"]
+"""What stood in for a new event."""
+
+
 class Estimate(BaseModel):
     """How well the model ranks one kind of post, and how that was found out."""
 
-    method: Literal["test_split", "held_out", "events", "period", "topics"]
+    method: Literal["test_split", "held_out"] | HoldOut
     posts: int
     auc: float | None
     range: Interval | None = None
@@ -95,11 +99,11 @@ class ShareMeasures(BaseModel):
 
 
 Trial = Literal["posts", "stories", "feed"]
-"""An encoder is tried on held-out posts, on held-out stories, and on held-out fakes against the feed."""
+"""An encoder is tried on held-out posts. A bundle of format 3 has two more trials."""
 
 
 class Gain(BaseModel):
-    """How linear models rank some posts with an encoder, and without it."""
+    """The out-of-fold AUC of the posts that have both modalities, with their pictures and without."""
 
     auc: float
     auc_without: float
@@ -113,7 +117,6 @@ class EncoderWorth(BaseModel):
     operations: float
     """The arithmetic operations that it takes for one post."""
     gains: dict[Trial, Gain | None] = {}
-    """A trial with too few posts has None."""
     runs: Literal["always", "picture_alone", "never"] = "always"
 
 

@@ -1,5 +1,6 @@
-"""From a probability to `fake`, `real` or `review`, by what held-out predictions support."""
+"""From a probability to `fake`, `real` or `review`, by thresholds that the out-of-fold predictions support."""
 
+from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -16,14 +17,10 @@ Reason = Literal["unscorable", "unfamiliar", "picture_alone", "no_threshold", "u
 DEFAULT_SHARE = 0.02
 """This share of a feed is expected to be fake, unless the user states another."""
 BINS = 200
-MAX_MISSED = 0.1
-"""At most this share of the held-out fakes may lie under the threshold of `real`."""
-_Z = 1.0
-"""A precision counts as supported if it holds one standard error below what was observed."""
 _EDGES = 1 - np.arange(1, BINS + 1) / BINS
 """The lowest probability that a verdict has in each bin, from the surest bin on."""
 
-Weights = NDArray[np.float64]
+Counts = NDArray[np.float64]
 
 
 def expected_share(stated: float | None) -> float:
@@ -33,7 +30,7 @@ def expected_share(stated: float | None) -> float:
 
 
 class Tally(BaseModel):
-    """The weight of the held-out posts in each of `BINS` equal steps of `p_fake`. It names no post."""
+    """Histograms of the out-of-fold `p_fake`, in `BINS` equal steps. A group of copies counts once."""
 
     real: list[float]
     fake: list[float]
@@ -64,97 +61,78 @@ class Policy(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True)
 
     verdict_precision: float = Field(alias="precision")
+    confidence: float = 0.95
+    max_missed: float = 0.1
+    """The threshold of `real` lies at or under this quantile of the familiar, held-out fakes."""
     held_out: dict[Case, Tally]
     """A case that the model was not trained for is absent, and always goes to review."""
     familiar: dict[Case, Tally] = {}
     """The familiar ones among the held-out posts, which alone get verdicts. Formats 1 and 2 do not tell them apart."""
-    clearable: float = 1.0
-    """`real` may clear at most this share of the feed, which is what the labelled posts alone would let it."""
-    trusts_pictures: bool = False
-    """Held-out stories have shown that a post with only a picture can be given a verdict."""
 
     def thresholds(self, fake_share: float | None = None) -> dict[Case, Thresholds]:
-        """Find each case's thresholds, for a feed with this share of fakes."""
-        share, found = expected_share(fake_share), dict.fromkeys(CASES, Thresholds())
-        for case, all_posts in self.held_out.items():
-            if case != "image" or self.trusts_pictures:
-                found[case] = fit_thresholds(
-                    self.familiar.get(case, all_posts), all_posts, share, self.verdict_precision, self.clearable
-                )
-        return found
+        """Find each case's thresholds, for a feed with this share of fakes. None means that no share was stated."""
+        expected_share(fake_share)
+        # Another story's picture often passes as familiar, so a model that knows texts wants one.
+        judged = self.held_out.keys() - {"image"} or {"image"} & self.held_out.keys()
+        return {case: self._fit(case, fake_share) if case in judged else Thresholds() for case in CASES}
 
     def reason(self, case: Case, p_fake: float, thresholds: Thresholds) -> Reason:
         """Say why a familiar post lies outside both thresholds."""
-        if case == "image" and not self.trusts_pictures:
+        if case == "image" and self.held_out.keys() != {"image"}:
             return "picture_alone"
         nearer = thresholds.fake_from if p_fake >= 0.5 else thresholds.real_below
         return "no_threshold" if nearer is None else "uncertain"
 
     def why_no_fake(self, fake_share: float | None) -> str | None:
-        """Say so if no post can get the verdict `fake`."""
+        """Say why no post can get the verdict `fake` and what to do, if that is so."""
         if any(each.fake_from is not None for each in self.thresholds(fake_share).values()):
             return None
-        if self.held_out.keys() == {"image"} and not self.trusts_pictures:
-            return "No post can get a verdict, since held-out stories support none for a picture alone. Sort by p_fake."
         has_feed = any(tally.feed for tally in self.held_out.values())
+        if fake_share is None and not has_feed:
+            return (
+                f"No post can get the verdict fake until you state the share of fakes with {Option('fake-share')}, "
+                "or train with a sample of the feed. Meanwhile, sort by p_fake."
+            )
+        more = "posts of the feed" if has_feed else "labels"
         return (
-            f"No post can get the verdict fake. Where {expected_share(fake_share):.1%} of the posts are fake, the "
-            f"held-out posts support no threshold with a precision of {self.verdict_precision:.0%}. Sort by p_fake, "
-            f"label more posts, or train with a {'larger ' * has_feed}sample of the feed (eanbs init --feed). "
-            f"If fakes are more common than that, state their share with {Option('fake-share')}."
+            f"No post can get the verdict fake. Where {expected_share(fake_share):.1%} of the posts are fake, no "
+            f"threshold has a false positive rate that is surely low enough for a precision of "
+            f"{self.verdict_precision:.0%}. Sort by p_fake, or train with more {more}."
         )
 
+    def _fit(self, case: Case, stated_share: float | None) -> Thresholds:
+        everyone, familiar = self.held_out[case], self.familiar.get(case, self.held_out[case])
+        fake, real, feed = (np.array(each or [0.0] * BINS) for each in (familiar.fake, familiar.real, familiar.feed))
+        if not fake.any() or not real.any():
+            return Thresholds()
+        odds = (share := expected_share(stated_share)) / (1 - share)
+        # Multiplied by this, the odds of `p_fake` are those at the expected share.
+        shift = odds * sum(everyone.real + everyone.feed) / sum(everyone.fake)
 
-def fit_thresholds(
-    familiar: Tally, all_posts: Tally, share: float, precision: float, clearable: float = 1
-) -> Thresholds:
-    real, fake = np.array(familiar.real), np.array(familiar.fake)
-    if not real.any() or not fake.any():
-        return Thresholds()
-    # A stated share can only make a verdict stricter than the labelled posts' own share does.
-    own_odds, odds = sum(all_posts.fake) / sum(all_posts.real), share / (1 - share)
-    from_top = _bins_covered(_supports_fake(familiar, all_posts, min(odds, own_odds), precision))
-    # Where fakes are rare, `real` is precise even if it clears every one of them. So its misses are limited too.
-    shift, few_missed = min(1, own_odds / odds), fake.cumsum() <= MAX_MISSED * fake.sum()
-    if familiar.feed:
-        few_missed &= np.cumsum(familiar.feed) <= clearable * sum(familiar.feed) + 1e-6
-    from_bottom = _bins_covered(
-        few_missed & _is_likely(shift) & _is_precise(real.cumsum(), fake.cumsum(), shift, precision)
-    )
-    return Thresholds(
-        real_below=from_bottom / BINS if from_bottom else None, fake_from=1 - from_top / BINS if from_top else None
-    )
+        false_positive_rate = self._upper_bound((feed if everyone.feed else real)[::-1])
+        false_positive_rate = np.maximum(false_positive_rate, real[::-1].cumsum() / real.sum())
+        recall = fake[::-1].cumsum() / sum(everyone.fake)
+        flagged = self._count_bins(odds * recall, false_positive_rate, shift)
+        if not everyone.feed and stated_share is None:
+            flagged = 0  # Labelled real posts are seldom like ordinary ones, so they cannot vouch for a feed unasked.
 
+        specificity = real.cumsum() / sum(everyone.real)
+        cleared = self._count_bins(specificity / odds, self._upper_bound(fake), 1 / shift)
+        # Where fakes are rare, `real` is precise even if it clears every one of them. So its misses are limited too.
+        cleared = min(cleared, int(np.sum(fake.cumsum() <= self.max_missed * fake.sum())))
+        return Thresholds(
+            real_below=cleared / BINS if cleared else None, fake_from=1 - flagged / BINS if flagged else None
+        )
 
-def _supports_fake(familiar: Tally, all_posts: Tally, odds: float, precision: float) -> NDArray[np.bool_]:
-    """Tell for each bin, from the top, whether the verdict `fake` may reach down to it at these odds of a fake."""
-    fakes, reals, feed = sum(all_posts.fake), sum(all_posts.real), sum(all_posts.feed)
-    fake, real = np.cumsum(familiar.fake[::-1]), np.cumsum(familiar.real[::-1])
-    supported = _is_precise(fake, real, odds * reals / fakes, precision)
-    if feed:
-        flagged = np.cumsum((familiar.feed or [0.0] * BINS)[::-1])
-        # The feed's many posts can give the certainty that the labelled ones are too few for, if those do not disagree.
-        # For that, each of them that is flagged counts as a false alarm, and an unfamiliar one shows nothing.
-        agrees = _is_precise(fake, real, 1, precision) & _is_precise(fake, real, odds * reals / fakes, precision, z=0)
-        supported |= agrees & _is_precise(fake, flagged, odds * flagged[-1] / fakes, precision)
-        # In any case, no more of the feed may be flagged than its expected fakes can explain.
-        supported &= precision * flagged / feed <= odds / (1 + odds) * fake / fakes
-    return supported & _is_likely(odds * (reals + feed) / fakes)
+    def _upper_bound(self, counts: Counts) -> Counts:
+        """Bound the share of posts up to each bin from above, by Wilson's one-sided interval."""
+        z, total, seen = NormalDist().inv_cdf(self.confidence), counts.sum(), counts.cumsum()
+        spread = z * np.sqrt(seen * (total - seen).clip(0) / max(total, 1e-9) + z**2 / 4)
+        return (seen + z**2 / 2 + spread) / (total + z**2)
 
-
-def _is_precise(right: Weights, wrong: Weights, shift: float, precision: float, z: float = _Z) -> NDArray[np.bool_]:
-    """Compare the lower end of Wilson's interval with a precision. `shift` multiplies the odds of being right."""
-    count = np.maximum(right + wrong, 1)
-    observed = right / count
-    margin = z * np.sqrt(observed * (1 - observed) / count + z**2 / (4 * count**2))
-    low = (observed + z**2 / (2 * count) - margin) / (1 + z**2 / count)
-    return low * shift >= precision * (low * shift + 1 - low)
-
-
-def _is_likely(shift: float) -> NDArray[np.bool_]:
-    """Sure posts must not carry along others that are more likely wrong than right."""
-    return _EDGES * shift >= 1 - _EDGES - 1e-9
-
-
-def _bins_covered(supported: NDArray[np.bool_]) -> int:
-    return int(np.flatnonzero(supported).max(initial=-1)) + 1
+    def _count_bins(self, right: Counts, wrong: Counts, shift: float) -> int:
+        """Count the bins that a verdict covers, given how often it is right and wrong down to each."""
+        is_precise = right >= self.verdict_precision * (right + wrong)
+        # A post at the threshold must itself be more likely right than wrong, whatever the surer posts earn.
+        is_likely = _EDGES * shift >= 1 - _EDGES - 1e-9
+        return int(np.flatnonzero(is_precise & is_likely).max(initial=-1)) + 1

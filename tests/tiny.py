@@ -60,4 +60,5 @@ def write_networks(folder):
         "image.encoder": "siglip2",
         "image.weights": write_siglip(folder / "siglip"),
         "train.folds": 2,
+        "train.confidence": 0.8,  # A hundred posts support no verdict at the usual one.
     }

@@ -36,7 +36,8 @@ Precision = Annotated[
     Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto takes the fastest that passed its checks.")
 ]
 FakeShare = Annotated[
-    float | None, typer.Option(help="The share of fakes that you expect. It sets the verdicts. [default: 0.02]")
+    float | None,
+    typer.Option(help="The share of fakes that you expect. It sets the verdicts. Unstated, 0.02 is assumed."),
 ]
 
 

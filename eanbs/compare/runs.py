@@ -92,7 +92,7 @@ class Runner:
         params = self._params.updated({"seed": trial.seed, "train.learning_rate": rate, "train.hide_modality": 0})
         encoder = trial.model.text_encoder and self.encoder(trial.model.text_encoder).revision
         settings = params.model_dump(
-            include={"seed", "model", "train"}, exclude={"train": {"folds", "verdict_precision"}}
+            include={"seed", "model", "train"}, exclude={"train": {"folds", "verdict_precision", "confidence"}}
         )
         key = digest(ascii((self._basis, trial.model.source, encoder, settings, trial.optimiser)).encode())
         path = self._workspace.runs / f"{trial.model.name}-{trial.seed}-{key}.npz"
@@ -125,9 +125,7 @@ class Runner:
             history = fit(
                 network.to(training_device()), training, state.events, validation, params.train, trial.optimiser
             )
-            held_out, p_fake = (
-                expit(predict(network, side, ngrams=False).astype(float)) for side in (validation, test)
-            )
+            held_out, p_fake = (expit(predict(network, side).astype(float)) for side in (validation, test))
             if isinstance(network, Eanbs):
                 features = _text_features(network, test, 2 * params.model.joint_size)
         else:
@@ -172,5 +170,5 @@ class Runner:
 @torch.no_grad()
 def _text_features(network: Eanbs, test: Dataset, width: int) -> NDArray[np.float32]:
     """Return the paper's T, the text's part of the fused vector, for the first test posts."""
-    batches = test.head(SHOWN_POSTS).batches(training_device(), ngrams=False)
+    batches = test.head(SHOWN_POSTS).batches(training_device())
     return torch.cat([network.fuse(inputs)[:, :width].cpu() for inputs in batches]).numpy()

@@ -57,5 +57,5 @@ def fewest_groups(posts: pl.DataFrame) -> int:
 
 
 def post_weights(posts: pl.DataFrame) -> NDArray[np.float64]:
-    """Weigh the posts so that a group of n copies counts as √n posts."""
-    return posts.select(pl.len().over("group") ** -0.5).to_series().to_numpy()
+    """Weigh the posts so that a group of n copies counts as one post."""
+    return posts.select(1 / pl.len().over("group")).to_series().to_numpy()

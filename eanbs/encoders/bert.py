@@ -1,5 +1,6 @@
 """The main text encoder: BERT, or any model of its family."""
 
+import torch
 from torch import Tensor, nn
 
 from eanbs.encoders.loading import load_transformer
@@ -7,17 +8,22 @@ from eanbs.encoders.weights import Weights
 
 
 class MeanOfTokens(nn.Module):
-    """Gives the mean of the last layer over a text's tokens."""
+    """Gives the mean of the last layer over a text's tokens, and those of three middle layers side by side.
+
+    A sentence encoder's last layer keeps a text's topic and drops its manner, which the middle layers still have.
+    """
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         self.bert = load_transformer(weights)
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor]:  # (B, m) twice → (B, d)
-        states = self.bert(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:  # → (B, d), (B, 3d)
+        states = self.bert(input_ids=input_ids, attention_mask=attention_mask, output_hidden_states=True).hidden_states
+        depth = len(states) - 1
         # The mean is a matrix product, because onnxruntime sums a batch of one in another order than a larger batch.
-        weights = attention_mask / attention_mask.sum(1, keepdim=True).clamp(min=1)
-        return ((weights.unsqueeze(1).to(states.dtype) @ states).squeeze(1),)
+        weights = (attention_mask / attention_mask.sum(1, keepdim=True).clamp(min=1)).unsqueeze(1).to(states[0].dtype)
+        *middle, last = ((weights @ states[depth * sixths // 6]).squeeze(1) for sixths in (3, 4, 5, 6))
+        return last, torch.cat(middle, 1)
 
     def word_table(self) -> Tensor:  # → (vocabulary, d)
         table = self.bert.get_input_embeddings()  # type: ignore[operator]

@@ -27,6 +27,11 @@ class EncoderRow:
         return self.preprocessing.modality
 
     @property
+    def is_paired(self) -> bool:
+        """Tell whether it encodes texts for comparing with pictures, and so runs only for a post with both."""
+        return self.modality == "text" and self.aligned_output is not None
+
+    @property
     def loader_module(self) -> str:
         return self.loader.partition(":")[0]
 
@@ -35,7 +40,8 @@ IMAGENET_CROP = PixelFormat(resize=256, crop=224, mean=IMAGENET_MEAN, std=IMAGEN
 WHOLE_IMAGE = PixelFormat(resize=224, crop=224, mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))
 COPY_PIXELS = PixelFormat(resize=112, crop=112, mean=IMAGENET_MEAN, std=IMAGENET_STD)
 
-TEXT_ENCODER = EncoderRow("text", WORDS, ("text_vector",), "eanbs.encoders.bert:MeanOfTokens")
+MIDDLE_LAYERS = "middle_layers"
+TEXT_ENCODER = EncoderRow("text", WORDS, ("text_vector", MIDDLE_LAYERS), "eanbs.encoders.bert:MeanOfTokens")
 """Its weights are the parameter `text.encoder`."""
 
 COPY_ENCODER = EncoderRow("copies", COPY_PIXELS, ("embedding",), "eanbs.encoders.dinov2:MirrorBlindEmbedding")

@@ -73,9 +73,7 @@ def evaluate_bundles(
             copies = [copies_of_learnt(scorer.bundle, table.posts, table.still) for scorer in scorers]
             known = [each for each in copies if each is not None]
             table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known)))
-            scorers = [
-                replace(each, fake_share=expected_share(fake_share or share_of_fakes(table.posts))) for each in scorers
-            ]
+            scorers = [replace(each, fake_share=fake_share or share_of_fakes(table.posts)) for each in scorers]
             scores = [_score(snapshot, scorer, file, scheduler) for scorer, file in zip(scorers, files, strict=False)]
         return _write_report(table, scores, scorers, reader.path, folder, knows_learnt=len(known) == len(scorers))
 

@@ -7,13 +7,13 @@ from eanbs.curation.shards import Shards
 from eanbs.evaluation.mislabelled import find_mislabelled, write_mislabelled
 from eanbs.evaluation.workspace_report import report_on_test_split
 from eanbs.metrics import HEADLINE
-from eanbs.training.record import TrainingRecord
+from eanbs.training.record import out_of_fold_posts
 from eanbs.workspace import Summary, Workspace
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
     report, scored = report_on_test_split(workspace.bundle, workspace, params)
-    metrics, held_out = report.metrics, TrainingRecord.load(workspace.model).held_out
+    metrics, held_out = report.metrics, out_of_fold_posts(workspace.model)
     workspace.metrics.write_text(metrics.model_dump_json(indent=1), encoding="utf-8")
     scored.select("id", "label", "p_fake", "verdict", "familiar", "seen").write_parquet(workspace.predictions)
     _write_confusion(report.posts, workspace)

@@ -14,8 +14,9 @@ from eanbs.curation.shards import Shards
 from eanbs.evaluation.outlook import measure_shares
 from eanbs.evaluation.summary import summarise
 from eanbs.metrics import Metrics
-from eanbs.scoring.scorer import CHUNK_SCHEMA, Scorer
-from eanbs.verdicts import DEFAULT_SHARE
+from eanbs.scoring.columns import ROW_SCHEMA
+from eanbs.scoring.scorer import Scorer
+from eanbs.verdicts import DEFAULT_SHARE, expected_share
 
 _CASE_OF_STATUS = {"ok": "both", "no_image": "text", "bad_image": "text", "no_text": "image"}
 
@@ -29,7 +30,7 @@ class Measured:
 
 def score_curated(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
     """Score a workspace's posts as `eanbs score` would. The features that the cache has are not computed again."""
-    scorer, parts = scorer.sharing("features"), [pl.DataFrame(CHUNK_SCHEMA.empty_table())]
+    scorer, parts = scorer.sharing("features"), [pl.DataFrame(ROW_SCHEMA.empty_table())]
     for part in posts.select("text", "image").iter_slices(512):
         parts.append(pl.DataFrame(scorer([raw_post(text, image, shards) for text, image in part.rows()])))
     return pl.concat(parts)
@@ -61,6 +62,6 @@ def measure_bundle(
     names = list(dict.fromkeys([*rivals, "majority"]))
     text_only = "image" not in manifest.modalities
     metrics = summarise(posts, names, manifest.policy.verdict_precision, text_only)
-    metrics.verdicts.fake_share, new = scorer.fake_share, posts.filter(~pl.col("seen"))
+    metrics.verdicts.fake_share, new = expected_share(scorer.fake_share), posts.filter(~pl.col("seen"))
     metrics.by_share = measure_shares(new.filter(label=1), new.filter(label=0), manifest)
     return Measured(posts, metrics)

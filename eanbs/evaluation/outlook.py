@@ -18,7 +18,7 @@ def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest)
     p_fake = np.concatenate([fakes, feed["p_fake"].to_numpy()])
     return FeedMeasures(
         posts=len(feed),
-        flagged_share=np.mean(_verdicts(feed, manifest, DEFAULT_SHARE) == "fake"),
+        flagged_share=np.mean(_verdicts(feed, manifest, None) == "fake"),
         above_half_share=len(feed.filter(pl.col("p_fake") >= 0.5)) / len(feed),
         auc=measure(np.repeat([1, 0], [len(fakes), len(feed)]), p_fake).auc,
     )
@@ -41,7 +41,7 @@ def measure_shares(fakes: pl.DataFrame, ordinary: pl.DataFrame, manifest: Manife
     return results
 
 
-def _verdicts(posts: pl.DataFrame, manifest: Manifest, share: float) -> np.ndarray:
+def _verdicts(posts: pl.DataFrame, manifest: Manifest, share: float | None) -> np.ndarray:
     thresholds, verdicts = manifest.policy.thresholds(share), []
     for came_with, p_fake, familiar in posts.select("case", "p_fake", "familiar").iter_rows():
         case = case_of(came_with != "image", came_with != "text", manifest.modalities)

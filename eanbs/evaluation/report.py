@@ -16,7 +16,7 @@ from eanbs.evaluation.summary import measure_posts
 from eanbs.metrics import Measures, Metrics
 from eanbs.pages.render import thumbnail, write_page
 from eanbs.post import Case
-from eanbs.verdicts import DEFAULT_SHARE, MAX_MISSED, Policy
+from eanbs.verdicts import DEFAULT_SHARE, Policy
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,6 @@ class Report:
             "plots": fewest_groups(posts) and (plot_precision_recall(posts), plot_reliability(posts)),
             "fake_share": posts["label"].mean(),
             "groups": posts["group"].n_unique(),
-            "max_missed": MAX_MISSED,
             "default_share": DEFAULT_SHARE,
             "thresholds": self.policy.thresholds(self.metrics.verdicts.fake_share),
             "default_thresholds": self.policy.thresholds(),

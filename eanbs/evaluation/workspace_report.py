@@ -20,7 +20,7 @@ from eanbs.post import Case
 from eanbs.scoring.scorer import Scorer
 from eanbs.training import baselines
 from eanbs.training.device import chosen_device
-from eanbs.training.record import TrainingRecord
+from eanbs.training.record import TrainingRecord, out_of_fold_posts
 from eanbs.workspace import Workspace
 
 TEXT_ONLY = 0.05
@@ -31,6 +31,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
     """Return the report, and each test post with its score."""
     all_posts, shards = load_posts_and_feed(workspace), Shards(workspace.images)
     posts, record = all_posts.filter(~pl.col("is_feed")), TrainingRecord.load(workspace.model)
+    held_out = out_of_fold_posts(workspace.model).filter(~pl.col("is_feed"))
     test, learnt = posts.filter(split="test"), posts.filter(is_learnt(params))
     scorer, manifest = Scorer.of(bundle, chosen_device(), fake_share=share_of_fakes(test)), Manifest.load(bundle)
     scores = score_curated(scorer, test, shards)
@@ -46,7 +47,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
         metrics.feed = measure_feed(feed, new_posts, manifest)
         metrics.by_share = measure_shares(new_posts.filter(label=1), feed, manifest)
     metrics.text_only |= posts["image"].count() < TEXT_ONLY * len(posts)
-    metrics.like_training = _estimate_like_training(metrics, record.held_out, params)
+    metrics.like_training = _estimate_like_training(metrics, held_out, params)
     metrics.new_event, metrics.encoders = record.new_event, record.encoders
     report = Report(
         posts=new_posts,
@@ -58,7 +59,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
         protocol=params.split.protocol,
         parameters=_shown_parameters(params),
         hidden=_measure_each_modality_alone(scorer, new_posts.filter(case="both"), shards),
-        mislabelled=len(find_mislabelled(pl.read_parquet(workspace.grouped), record.held_out)),
+        mislabelled=len(find_mislabelled(pl.read_parquet(workspace.grouped), held_out)),
     )
     return report, test.hstack(scores.select("p_fake", "verdict", "familiar"))
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.metadata import version
 from typing import Protocol
 
 import pyarrow as pa
@@ -47,14 +48,14 @@ def _chunks(posts: Snapshot) -> Iterator[tuple[list[Post], list[object]]]:
 def fill_parts(posts: Snapshot, job: ChunkJob, parts: Parts, scheduler: str | None) -> list[str]:
     """Give each chunk a part with its rows, unless an earlier run has, and return the parts' names in order."""
     names = []
-    resumed = 0
+    resumed, release = 0, version("eanbs")
     with tqdm(total=len(posts), unit=" posts", mininterval=2, smoothing=0) as progress:
 
         def unfinished() -> Iterator[tuple[str, list[Post]]]:
             nonlocal resumed
             for chunk, versions in _chunks(posts):
                 # A part is named by all that went into it, so a changed table, image, model or option never reuses one.
-                names.append(digest(ascii((job, chunk, versions)).encode()))
+                names.append(digest(ascii((release, job, chunk, versions)).encode()))
                 if parts.is_whole(names[-1]):
                     resumed += len(chunk)
                     progress.initial = resumed  # The rate and the time left count only this run's work.

@@ -12,42 +12,19 @@ from eanbs.post import Modality
 MAX_CENTRES = 256
 
 
-class Centres(nn.Module):
-    """The centres of the training posts' vectors for one modality. Each is the mean of many posts, and shows none."""
-
-    centres: Tensor
-    cut: Tensor
-    deviation: Tensor
-
-    def __init__(self, feature: Feature) -> None:
-        super().__init__()
-        self.feature = feature
-        # Rows that are not needed stay zero. Until the cut is fitted, it lies above any cosine.
-        self.register_buffer("centres", torch.zeros(MAX_CENTRES, feature.width))
-        self.register_buffer("cut", torch.tensor(2.0))
-        self.register_buffer("deviation", torch.tensor(1.0))
-
-    def forward(self, inputs: Inputs) -> Tensor:  # → (B,)
-        vectors = unit(self.feature.as_vectors(inputs[self.feature.name]))
-        nearest = (vectors @ self.centres.T).amax(1)
-        return (nearest - self.cut) / self.deviation
-
-
 class Familiarity(nn.Module):
-    """Gives a post's margin: how far the cosine to its nearest centre lies above the cut, in standard deviations.
-
-    A post is familiar from a margin of 0. Its text decides, and its image only if the model reads no text of it.
-    """
+    """Gives the cosine to the nearest centre of the training posts. A centre is the mean of many, and shows none."""
 
     def __init__(self, features: Sequence[Feature], modalities: Sequence[Modality]) -> None:
         super().__init__()
-        self.modalities = nn.ModuleDict()
-        for modality in modalities:
-            main_feature = next(each for each in vector_features(features) if each.modality == modality)
-            self.modalities[modality] = Centres(main_feature)
+        vectors = vector_features(features)
+        self.features = {name: next(each for each in vectors if each.case == name) for name in modalities}
+        # Rows that are not needed stay zero.
+        zeros = {name: torch.zeros(MAX_CENTRES, feature.width) for name, feature in self.features.items()}
+        self.centres = nn.ParameterDict(zeros).requires_grad_(False)
 
-    def forward(self, inputs: Inputs) -> Tensor:  # → (B,)
-        margins = {modality: centres(inputs) for modality, centres in self.modalities.items()}
-        if len(margins) == 1:
-            return next(iter(margins.values()))
-        return torch.where(inputs["text_mask"] > 0, margins["text"], margins["image"])
+    def forward(self, inputs: Inputs) -> dict[Modality, Tensor]:  # → (B,) for each modality
+        return {
+            name: (unit(feature.as_vectors(inputs[feature.name])) @ self.centres[name].T).amax(1)
+            for name, feature in self.features.items()
+        }

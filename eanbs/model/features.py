@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from eanbs.post import Modality
+from eanbs.post import CASES, Case, Modality
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -15,8 +15,7 @@ Inputs = dict[str, "Tensor"]
 """A batch of posts. Beside every feature, it holds:
 
 - `input_ids` and `attention_mask` (B, m);
-- `text_mask` and `image_mask` (B,), which are 0 where a post lacks that modality;
-- in a blend, `ngram_ids` (B, g).
+- `text_mask` and `image_mask` (B,), which are 0 where a post lacks that modality.
 """
 
 PAPER_FEATURES = ("text_vector", "regions")
@@ -33,8 +32,14 @@ class Feature:
     aligned: bool = False
     """It has unit length, and shares its space with a feature of the other modality."""
 
-    def presence(self, inputs: Inputs) -> Tensor:  # → (B, 1), which is 0 for a post without this modality
-        return inputs[f"{self.modality}_mask"].unsqueeze(1)
+    @property
+    def case(self) -> Case:
+        """Say what a post needs for this feature. An aligned text encoder runs only beside a picture."""
+        return "both" if self.aligned and self.modality == "text" else self.modality
+
+    def presence(self, inputs: Inputs) -> Tensor:  # → (B, 1), which is 0 for a post without this feature
+        mask = inputs["text_mask"] * inputs["image_mask"] if self.case == "both" else inputs[f"{self.modality}_mask"]
+        return mask.unsqueeze(1)
 
     def as_vectors(self, values: Tensor) -> Tensor:  # (B, d) or (B, 49, d) → (B, d)
         return values.float().mean(1) if self.name == "regions" else values.float()
@@ -58,6 +63,12 @@ def standard_agreement(features: Sequence[Feature], inputs: Inputs) -> Tensor:  
 def text_first(inputs: Inputs) -> Inputs:
     """Hide the image of each post that has a text."""
     return inputs | {"image_mask": inputs["image_mask"] * (1 - inputs["text_mask"])}
+
+
+def by_case(inputs: Inputs, values: Mapping[Case, Tensor], default: Tensor) -> Tensor:  # each (B,) → (B,)
+    """Take each post's value from its own case, or from `default` if that case has none."""
+    both, text, image = (values.get(case, default) for case in CASES)
+    return both.where(inputs["text_mask"] > 0, image).where(inputs["image_mask"] > 0, text)
 
 
 def vector_features(features: Sequence[Feature]) -> list[Feature]:

@@ -1,5 +1,6 @@
 """The trained model as it is stored, evaluated and exported."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -9,69 +10,80 @@ from torch import Tensor, nn
 
 from eanbs.config import Model
 from eanbs.hashing import hash_file
-from eanbs.model.blocks import look_up
 from eanbs.model.familiarity import Familiarity
-from eanbs.model.features import text_first
-from eanbs.model.linear import NgramModel, VectorModel, case_numbers
-from eanbs.model.network import Eanbs, Inputs, Sizes
-from eanbs.post import CASES, Modality
-from eanbs.verdicts import Policy
+from eanbs.model.features import Feature, Inputs, by_case, text_first
+from eanbs.model.network import Eanbs, Sizes
+from eanbs.model.ridge import Ridge
+from eanbs.post import MODALITIES, Case, Modality
 
-_STEEPNESS = 3.0
+
+class Stacker(BaseModel):
+    """The logit of fake, as a weighted sum of the base models' outputs. Fitting it is the calibration."""
+
+    network: float = 1
+    ridge: float = 0
+    bias: float = 0
 
 
 class Blueprint(BaseModel):
+    """All that a predictor holds beside its tensors."""
+
     model: Model
     networks: list[Sizes]
     modalities: list[Modality]
     """Those that enough training posts had. Another is ignored."""
-    image_beside_text: bool = True
+    image_beside_text: bool
     """Otherwise an image is read only in a post without a text."""
-    policy: Policy
+    stackers: dict[Case, Stacker]
+    """There is one for each case that the model was trained on. The networks alone score any other."""
+    cuts: dict[Modality, float]
+    """A post is familiar from this cosine to its nearest centre."""
 
 
 class Predictor(nn.Module):
-    """A weighted sum of opinions: the networks' mean logit and, in a blend, each linear model's.
+    """Stacks the networks' mean logit with the ridge regression, if there is one."""
 
-    There are two sets of weights, one for a familiar story and one for a new story, and a post moves from the first to
-    the second as it gets less familiar. Both depend on the post's case. Fitting them is the calibration.
-    """
-
-    weights: Tensor
-    bias: Tensor
-
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(
+        self, blueprint: Blueprint, networks: Sequence[Eanbs], ridge: Ridge | None, familiarity: Familiarity
+    ) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        self.networks = nn.ModuleList(Eanbs(sizes, blueprint.model, adversary=0) for sizes in blueprint.networks)
-        self.features = blueprint.networks[0].features
-        self.familiarity = Familiarity(self.features, blueprint.modalities)
-        self.linear = nn.ModuleList()
-        if blueprint.model.blend:
-            # The second ridge regression is the one for a new story.
-            self.linear.extend([NgramModel(), VectorModel(self.features), VectorModel(self.features)])
-        opinions = 1 + len(self.linear)
-        self.register_buffer("weights", torch.full((len(CASES), 2, opinions), 1 / opinions))
-        self.register_buffer("bias", torch.zeros(len(CASES), 2))
+        self.blueprint, self.networks, self.ridge = blueprint, nn.ModuleList(networks), ridge
+        self.familiarity = familiarity
+        self.eval()
 
     @property
-    def policy(self) -> Policy:
-        return self.blueprint.policy
+    def features(self) -> list[Feature]:
+        """List the encoders' outputs that it needs."""
+        learnt = self.blueprint.networks[0].features
+        return [each for each in learnt if each.case != "both" or self.blueprint.image_beside_text]
 
     def forward(self, inputs: Inputs) -> Tensor:  # → p_fake (B,)
-        unknown = {"text", "image"}.difference(self.blueprint.modalities)
-        inputs = inputs | {f"{name}_mask": inputs[f"{name}_mask"] * 0 for name in unknown}
-        if not self.blueprint.image_beside_text:
-            inputs = text_first(inputs)
-        networks = torch.stack([network(inputs) for network in self.networks]).mean(0)
-        opinions = torch.stack([networks, *(model(inputs) for model in self.linear)], 1)
-        return self.combine(opinions, self.familiarity(inputs), case_numbers(inputs))
+        inputs = self._shown(inputs)
+        network = torch.stack([each(inputs) for each in self.networks]).mean(0)
+        ridge = self.ridge(inputs) if self.ridge else {}
+        logits = {
+            case: stacker.network * network + stacker.ridge * ridge[case] + stacker.bias
+            for case, stacker in self.blueprint.stackers.items()
+            if case in ridge
+        }
+        return by_case(inputs, logits, network).sigmoid()
 
-    def combine(self, opinions: Tensor, margin: Tensor, case: Tensor) -> Tensor:  # (B, k), (B,), (B,) → p_fake (B,)
-        logits = (opinions.unsqueeze(1) * look_up(self.weights, case)).sum(2) + look_up(self.bias, case)
-        # The change is gradual, so that one word more or less cannot make a score jump.
-        familiar = (_STEEPNESS * margin).sigmoid()
-        return (familiar * logits[:, 0] + (1 - familiar) * logits[:, 1]).sigmoid()
+    def is_familiar(self, inputs: Inputs) -> Tensor:  # → (B,)
+        """Judge a post by its text, and by its image only if the model reads no text of it."""
+        margins = {name: cosine - self.blueprint.cuts[name] for name, cosine in self.familiarity(inputs).items()}
+        if len(margins) == 1:
+            return next(iter(margins.values())) >= 0
+        return torch.where(inputs["text_mask"] > 0, margins["text"], margins["image"]) >= 0
+
+    def _shown(self, inputs: Inputs) -> Inputs:
+        """Hide what the model does not read, and give zeros for the features of an encoder that is skipped."""
+        unread = (name for name in MODALITIES if name not in self.blueprint.modalities)
+        inputs = inputs | {f"{name}_mask": inputs[f"{name}_mask"] * 0 for name in unread}
+        if self.blueprint.image_beside_text:
+            return inputs
+        zeros = inputs["text_mask"].unsqueeze(1).float() * 0
+        skipped = (each for each in self.blueprint.networks[0].features if each.case == "both")
+        return text_first(inputs) | {each.name: zeros.expand(-1, each.width) for each in skipped}
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
@@ -80,9 +92,13 @@ class Predictor(nn.Module):
 
     @classmethod
     def load(cls, folder: Path) -> "Predictor":
-        predictor = cls(Blueprint.model_validate_json((folder / "blueprint.json").read_bytes()))
+        blueprint = Blueprint.model_validate_json((folder / "blueprint.json").read_bytes())
+        features = blueprint.networks[0].features
+        networks = [Eanbs(sizes, blueprint.model, adversary=0) for sizes in blueprint.networks]
+        ridge = Ridge(features, list(blueprint.stackers)) if blueprint.model.blend else None
+        predictor = cls(blueprint, networks, ridge, Familiarity(features, blueprint.modalities))
         predictor.load_state_dict(load_file(folder / "weights.safetensors"))
-        return predictor.eval()
+        return predictor
 
 
 def weights_revision(folder: Path) -> str:

@@ -23,7 +23,6 @@ from eanbs.verdicts import BINS, Tally, expected_share
 
 _SCORE_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 _BY_CHANCE = 0.001
-_ENOUGH_FEED = 200
 _HAS_IMAGE = pl.col("status").is_in(["ok", "no_text"])
 
 
@@ -80,11 +79,14 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
     }
     pairs["p_fake"] = _score_counts(scores.drop_nulls("p_fake"), manifest, expected_share(settings.fake_share))
     problems = ["the verdicts are withheld, since more claims would be fake than nightly.fake_share allows"] * withheld
+    # The posts that a model learnt as ordinary score lower than they did out of fold.
+    has_feed = any(tally.feed for tally in manifest.policy.held_out.values())
+    may_be_learnt = has_feed and _mean_bin(pairs["p_fake"][1]) < _mean_bin(pairs["p_fake"][0])
     details = {}
     for name, (expected, observed) in pairs.items():
         index, significant = stability(expected, observed)
         details[name] = {"index": round(index, 3), "expected": _shares(expected), "seen": _shares(observed)}
-        if index > settings.max_drift and significant:
+        if index > settings.max_drift and significant and not (name == "p_fake" and may_be_learnt):
             problems.append(f"{name} has a stability index of {index:.2f}, over {settings.max_drift}")
     return Result(problems, details)
 
@@ -112,16 +114,20 @@ def _score_counts(
         if case and (tally := manifest.policy.held_out.get(case)):
             expected += len(posts) * _held_out_shares(tally, fake_share)
             observed += np.histogram(posts["p_fake"].to_numpy(), _SCORE_EDGES)[0]
-            sizes.append(sum(tally.feed) if sum(tally.feed) >= _ENOUGH_FEED else sum(tally.real) + sum(tally.fake))
+            sizes.append(sum(tally.feed or tally.real + tally.fake))
     expected *= min(sizes, default=0) / max(expected.sum(), 1)
     names = [f"from {edge}" for edge in _SCORE_EDGES[:-1]]
     return dict(zip(names, expected.tolist(), strict=True)), dict(zip(names, observed.tolist(), strict=True))
 
 
+def _mean_bin(counts: Mapping[str, float]) -> float:
+    return sum(at * count for at, count in enumerate(counts.values())) / max(sum(counts.values()), 1)
+
+
 def _held_out_shares(tally: Tally, fake_share: float) -> np.ndarray:
     edges = np.rint(_SCORE_EDGES[:-1] * BINS).astype(int)
     real, fake = (np.add.reduceat(each, edges) for each in (tally.real, tally.fake))
-    if sum(tally.feed) >= _ENOUGH_FEED:  # These are the ordinary posts themselves, with their own share of fakes.
+    if tally.feed:  # These are the ordinary posts themselves, with their own share of fakes.
         return np.add.reduceat(tally.feed, edges) / sum(tally.feed)
     if real.any() and fake.any():
         real, fake = (1 - fake_share) * real / real.sum(), fake_share * fake / fake.sum()

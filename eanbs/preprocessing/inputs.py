@@ -90,8 +90,8 @@ class Preprocessor:
     ) -> Arrays:
         return self.token_inputs(format, cleaned) if isinstance(format, TokenFormat) else format.inputs(images)
 
-    def head_inputs(self, cleaned: Sequence[str], has_image: Sequence[bool], ngrams: bool) -> Arrays:
-        """Make what the head takes beside the encoders' outputs. Only a model with a blend takes `ngrams`."""
+    def head_inputs(self, cleaned: Sequence[str], has_image: Sequence[bool], ngrams: bool = False) -> Arrays:
+        """Make what the head takes beside the encoders' outputs. Only a bundle before format 4 may take `ngrams`."""
         arrays = self.token_inputs(WORDS, cleaned)
         arrays["text_mask"] = np.array([bool(text) for text in cleaned], np.int64)
         arrays["image_mask"] = np.array(has_image, np.int64)

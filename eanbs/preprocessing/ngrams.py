@@ -1,6 +1,6 @@
 """Character n-grams, hashed into buckets so that they need no vocabulary.
 
-A stored bundle holds a coefficient for each bucket, so the hash must never change.
+A bundle before format 4 holds a coefficient for each bucket, so the hash must never change.
 """
 
 from collections.abc import Sequence

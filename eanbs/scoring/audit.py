@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from eanbs.bundle import Manifest
 from eanbs.post import ImageProblem
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
 from eanbs.scoring.fit import FitCheck
 from eanbs.scoring.scorer import Scorer
+from eanbs.verdicts import expected_share
 
 log = logging.getLogger(__name__)
 
@@ -22,22 +22,20 @@ class Audit:
     """Every chunk is noted before the first is settled."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self._policy = scorer, Manifest.load(scorer.bundle).policy
-        self._fit = FitCheck(scorer.fake_share, self._policy.verdict_precision)
+        self._scorer, self._manifest = scorer, Manifest.load(scorer.bundle)
+        self._policy, self._share = self._manifest.policy, expected_share(scorer.fake_share)
+        self._fit = FitCheck(self._share, self._policy.verdict_precision)
         self._ran_on: set[str] = set()
         self.counts: dict[str, Counter[Any]] = defaultdict(Counter)
 
     def note(self, chunk: pa.Table, checks_fit: bool) -> None:
         self._ran_on.add(chunk.schema.metadata[b"ran"].decode())
         if checks_fit:
-            for marks, verdict in zip(chunk["marks"].to_pylist(), chunk["verdict"].to_pylist(), strict=True):
-                self._fit.add(marks, verdict == "fake")
+            self._fit.add(chunk)
 
     def settle(self, scores: pa.Table) -> pa.Table:
         """Withhold some scores' verdicts if the model does not fit the job's posts, and count what they say."""
-        if self._fit.problem():
-            final = {"verdict": pa.repeat("review", len(scores)), "reason": pc.fill_null(scores["reason"], "poor_fit")}
-            scores = pa.table({name: final.get(name, scores[name]) for name in scores.column_names})
+        scores = self._fit.settle(scores)
         for name in ("status", "image_problem", "familiar", "verdict", "reason"):
             self.counts[name].update(scores[name].to_pylist())
         return scores
@@ -47,12 +45,13 @@ class Audit:
         about = {
             "model": self._scorer.model,
             "ran_on": sorted(self._ran_on),
-            "fake_share": self._scorer.fake_share,
+            "fake_share": self._share,
             "verdict_precision": self._policy.verdict_precision,
             "thresholds": {case: each.model_dump() for case, each in thresholds.items()},
             "claims": self._fit.claims,
             "flagged_claims": self._fit.flagged,
             "verdicts_withheld": bool(self._fit.problem()),
+            "pictures_beside_texts": self._manifest.looks_at_picture(has_text=True),
         }
         return json.dumps(about, indent=1)
 
@@ -64,11 +63,12 @@ class Audit:
             log.info(
                 "This bundle cannot tell unfamiliar posts, so it gives them verdicts too. A newly trained one can."
             )
-        share = f"{self._scorer.fake_share:.1%}"
-        log.info("Verdicts, expecting %s of fakes: %s", share, self._listed("verdict"))
+        if (whole := self.counts["status"]["ok"]) and not self._manifest.looks_at_picture(has_text=True):
+            log.info("This model did not look at the pictures of %s posts, beyond any words in them.", f"{whole:,}")
+        log.info("Verdicts, expecting %s of fakes: %s", f"{self._share:.1%}", self._listed("verdict"))
         if reasons := self._listed("reason"):
             log.info("Reasons for review: %s", reasons)
-        if problem := self._fit.problem() or self._policy.why_no_fake(self._scorer.fake_share):
+        if problem := self._fit.problem():
             log.warning("%s", problem)
 
     def _listed(self, column: str) -> str:

@@ -34,9 +34,12 @@ def score_file(
 ) -> Counter[str]:
     """Write one row for each input row, in order, and return the count of each status."""
     out = locate(destination)
-    reader, reads_images = Reader(source, Path(), FOR_SCORING, keep), Manifest.load(scorer.bundle).reads_pictures
-    with posts_for(reader, scores_output(out, keep), reads_images) as posts:
-        return score_snapshot(posts, scorer, out, scheduler)
+    reader, manifest = Reader(source, Path(), FOR_SCORING, keep), Manifest.load(scorer.bundle)
+    with posts_for(reader, scores_output(out, keep), manifest.reads_pictures) as posts:
+        counts = score_snapshot(posts, scorer, out, scheduler)
+    if notice := manifest.policy.why_no_fake(scorer.fake_share):
+        log.warning("%s", notice)
+    return counts
 
 
 def score_snapshot(
@@ -55,7 +58,7 @@ def score_snapshot(
         rows = iter(posts)
         for table in read():
             cells = [row.cells for row in islice(rows, len(table))] if carried.cells else []
-            scores = audit.settle(table.drop_columns("marks"))
+            scores = audit.settle(table)
             yield carried.append_to(scores, cells).replace_schema_metadata({ABOUT: audit.record()})
 
     run_job(scorer, posts, scores_output(out, posts.reader.keep), scheduler, finish)

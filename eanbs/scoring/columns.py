@@ -23,6 +23,9 @@ SCHEMA = pa.schema(
     }
 )
 
+ROW_SCHEMA = SCHEMA.append(pa.field("claim", pa.binary()))
+"""Until a whole table has been checked for its fit, each row also has the hashes of its claim."""
+
 _LAST = ("reason", "words_problem")
 
 

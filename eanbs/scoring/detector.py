@@ -2,11 +2,12 @@
 
 import logging
 import os
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
+
+import pyarrow as pa
 
 from eanbs.bundle import Manifest, model_id
 from eanbs.encoders.folder import EncoderFolder
@@ -14,15 +15,13 @@ from eanbs.errors import EanbsError
 from eanbs.post import ImageContent, Post, batched, case_of
 from eanbs.preprocessing.picture_words import WordsProblem
 from eanbs.runtime import start_on
+from eanbs.scoring.columns import ROW_SCHEMA
 from eanbs.scoring.engine import WINDOW, Engine, Outcome, Sharing
-from eanbs.scoring.fit import FitCheck, marks_of
+from eanbs.scoring.fit import FitCheck, claim_hashes
 from eanbs.scoring.why import suspicious_words
 from eanbs.verdicts import Reason, Verdict, expected_share
 
 log = logging.getLogger(__name__)
-
-RECENT_CLAIMS = 1000
-"""A detector checks on this many of its latest claims that it fits the feed."""
 
 ImageLike = str | os.PathLike[str] | ImageContent
 Images = ImageLike | Sequence[ImageLike] | None
@@ -48,9 +47,6 @@ class Score:
     words_problem: WordsProblem | None
     """Whether the picture seems to hold words of which none, or only some, were read."""
 
-    def withheld(self) -> "Score":
-        return self if self.verdict == "review" else replace(self, verdict="review", reason="poor_fit")
-
 
 class Detector:
     def __init__(self, folder: Path, manifest: Manifest, engine: Engine, fake_share: float | None) -> None:
@@ -58,10 +54,7 @@ class Detector:
         self.encoders, self.device, self.precision = engine.encoders, engine.encoders.device, engine.encoders.precision
         self.examiner = engine.examiner
         self.fake_share, self.thresholds = expected_share(fake_share), manifest.policy.thresholds(fake_share)
-        self.poor_fit: str | None = None
-        """While the verdicts are withheld, this says why."""
-        self._fit = FitCheck(self.fake_share, manifest.policy.verdict_precision, RECENT_CLAIMS)
-        self._checking, self._to_say = threading.Lock(), manifest.policy.why_no_fake(fake_share)
+        self.stated_share = fake_share
 
     @classmethod
     def load(
@@ -76,13 +69,14 @@ class Detector:
         """Load a bundle. `auto` means CUDA where it works, and the fastest precision that passed its checks.
 
         `fake_share` is the share of fakes that you expect, by default 0.02. It moves the verdicts, not `p_fake`.
+        A model that was trained without a sample of the feed gives `fake` only if it is stated.
         """
         folder = Path(bundle).resolve()
         manifest = Manifest.load(folder)
         manifest.verify(folder)
         stored = EncoderFolder(folder, manifest)
         device = "cpu" if (device, precision) == ("auto", "int8") else device
-        engine = start_on(device, lambda each: Engine(stored, each, precision, shares, manifest.image_beside_text))
+        engine = start_on(device, lambda each: Engine(stored, manifest, each, precision, shares))
         return cls(folder, manifest, engine, fake_share)
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
@@ -108,37 +102,37 @@ class Detector:
         """Score a pandas, Polars or Arrow table, and return one of the same kind with the columns of `eanbs score`.
 
         The options are that command's. Without `images`, paths start at the current folder and may lead anywhere.
+        As there, all the verdicts are withheld if more of the table is flagged than can be fake.
         """
-        from eanbs.scoring.frames import Frame, score_frame
+        from eanbs.scoring.frames import Frame
 
-        return score_frame(self.score_posts, Frame(table, images, columns, keep))
+        frame = Frame(table, images, columns, keep)
+        scores = pa.Table.from_pylist(list(self.score_rows(frame.posts())), ROW_SCHEMA)
+        fit = FitCheck(self.fake_share, self.manifest.policy.verdict_precision)
+        fit.add(scores)
+        if problem := fit.problem():
+            log.warning("%s", problem)
+        return frame.with_scores(fit.settle(scores))
 
     def explain(self, text: str | None = None, image: Images = None) -> list[str]:
         """Name up to three words of a post's text that most raise its `p_fake`, in the text's order."""
         post = as_post((text, image))
 
         def p_fake(texts: list[str]) -> list[float | None]:
-            return [score.p_fake for score, _ in self.score_alone(replace(post, text=each) for each in texts)]
+            return [score.p_fake for score in self.score_posts(replace(post, text=each) for each in texts)]
 
         return suspicious_words(post.text, p_fake) if "text" in self.manifest.modalities else []
 
     def score_posts(self, posts: Iterable[Post]) -> Iterator[Score]:
-        """Score posts, and withhold their verdicts while more of the recent claims are `fake` than can be."""
-        for window in batched(self.score_alone(posts), WINDOW):
-            with self._checking:
-                for score, marks in window:
-                    self._fit.add(marks, score.verdict == "fake")
-                problem = self._fit.problem()
-                if news := self._to_say or (not self.poor_fit and problem):
-                    log.warning("%s", news)
-                self.poor_fit, self._to_say = problem, None
-            yield from (score.withheld() if problem else score for score, _ in window)
+        """Score each post with no regard to the others."""
+        return map(self._score, self._engine.run(posts))
 
-    def score_alone(self, posts: Iterable[Post]) -> Iterator[tuple[Score, bytes]]:
-        """Score each post with no regard to the others. It comes with the marks of its claim, for a `FitCheck`."""
+    def score_rows(self, posts: Iterable[Post]) -> Iterator[dict[str, Any]]:
+        """Score the posts of a table. Each row also has the hashes of its `claim`, for a `FitCheck`."""
         for outcomes in batched(self._engine.run(posts), WINDOW):
-            marks = marks_of([each.text for each in outcomes], [each.picture for each in outcomes])
-            yield from zip(map(self._score, outcomes), marks, strict=True)
+            claims = claim_hashes([each.text for each in outcomes], [each.picture for each in outcomes])
+            for outcome, claim in zip(outcomes, claims, strict=True):
+                yield asdict(self._score(outcome)) | {"claim": claim}
 
     def _score(self, outcome: Outcome) -> Score:
         problem = outcome.image_problem.value if outcome.image_problem else None

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from eanbs.bundle import Manifest
 from eanbs.cache import DiskCache, MemoryCache
 from eanbs.encoders.encoder import Encoder, runners_for
 from eanbs.encoders.folder import EncoderFolder
@@ -67,9 +68,9 @@ _Window = list[tuple[Post, Future[_Picture | ImageProblem | None] | None]]
 
 class Engine:
     def __init__(
-        self, folder: EncoderFolder, device: Device, precision: str, shares: Sharing, image_beside_text: bool
+        self, folder: EncoderFolder, manifest: Manifest, device: Device, precision: str, shares: Sharing
     ) -> None:
-        memory, self._preprocessor, self._image_beside_text = MemoryCache(), folder.preprocessor, image_beside_text
+        memory, self._preprocessor, self._manifest = MemoryCache(), folder.preprocessor, manifest
         self.encoders = folder.load(
             folder.contents.encoders, device, precision, DiskCache() if shares == "features" else memory
         )
@@ -110,7 +111,7 @@ class Engine:
         with self.examiner.open(content) as file:
             look = self.examiner.look_at(file)
             picture = _Picture(file.key, look.words, look.words_problem)
-            if not self._image_beside_text and self._cleaned(post, picture):
+            if not self._manifest.image_beside_text and self._cleaned(post, picture):
                 return picture
             if under_way := self._pictures.get(file.key):
                 return under_way
@@ -144,12 +145,16 @@ class Engine:
 
     def _encode(self, cleaned: list[str], pictures: list[_Picture | None], runners: Executor) -> list[_EncodedPost]:
         waiting = [picture for picture in pictures if picture and picture.inputs]
-        of_texts: dict[str, Arrays] = {text: {} for text in cleaned if text}
+        of_texts: dict[str, Arrays] = {text: dict(self._no_text) for text in cleaned if text}
+        with_picture = [text for text, picture in zip(cleaned, pictures, strict=True) if text and picture]
         image_runs = [
             encoder.encode({each.key: each.inputs[name] for each in waiting if name in each.inputs}, runners)
             for name, encoder in self._encoders("image").items()
         ]
-        text_runs = [encoder.encode_texts(of_texts, runners) for encoder in self._encoders("text").values()]
+        text_runs = [
+            encoder.encode_texts(with_picture if name in self._manifest.paired_encoders else of_texts, runners)
+            for name, encoder in self._encoders("text").items()
+        ]
         of_images: dict[str, Arrays] = {picture.key: {} for picture in waiting}
         for key, outputs in chain(*image_runs):
             of_images[key] |= outputs

@@ -1,61 +1,64 @@
-"""Check without labels that a model's verdicts fit the feed that it scores.
+"""Check without labels that a model's verdicts fit a whole table.
 
 Where a share s of the posts is fake, a verdict with the precision p can go to at most s / p of them. Claims are counted
 and not posts, since one fake may be posted a million times.
 """
 
 import math
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from eanbs.copies.texts import bare_words, signatures, wording
 from eanbs.errors import Option
 
 _BY_CHANCE = 0.01
-_MAX_MARKS = 500_000
+_MAX_HASHES = 500_000
 """Past this many, the claims are forgotten, and one that goes on spreading counts once more."""
 
 
-def marks_of(texts: Sequence[str], pictures: Sequence[str | None]) -> list[bytes]:
-    """Give each post the numbers by which its claim is known. It repeats a claim if earlier posts had two of these.
+def claim_hashes(texts: Sequence[str], pictures: Sequence[str | None]) -> list[bytes]:
+    """Return each post's MinHash bands, and twice the hash of its picture's file or of a text too short for MinHash.
 
-    They are the bands of its text's signature, and twice the hash of its picture's file or of a text too short to sign.
+    A post repeats a claim if earlier posts had two of these hashes, so that near-duplicates count once.
     """
     wordings = list(map(wording, texts))
     signed = iter(signatures(list(filter(None, wordings))))
-    marks = []
+    hashes = []
     for text, words, picture in zip(texts, wordings, pictures, strict=True):
         whole = picture or ("" if words else bare_words(text) or text)
-        marks.append(
+        hashes.append(
             (next(signed).tobytes() if words else b"") + (2 * xxhash.xxh3_64_digest(whole.encode()) if whole else b"")
         )
-    return marks
+    return hashes
 
 
 class FitCheck:
-    def __init__(self, share: float, precision: float, recent: int | None = None) -> None:
-        """With `recent`, only that many of the latest claims count."""
-        self._share, self._precision, self._recent = share, precision, recent
+    """All of a table's rows are added before any is settled."""
+
+    def __init__(self, share: float, precision: float) -> None:
+        self._share, self._precision = share, precision
         self._known: set[int] = set()
-        self._latest: deque[bool] = deque()
         self.claims = self.flagged = 0
 
-    def add(self, marks: bytes, is_flagged: bool) -> None:
-        own = np.frombuffer(marks, np.uint64).tolist()
-        is_repeat = sum(mark in self._known for mark in own) >= 2
-        if len(self._known) > _MAX_MARKS:
-            self._known.clear()
-        self._known.update(own)
-        if is_repeat or not own:
-            return
-        self.claims, self.flagged = self.claims + 1, self.flagged + is_flagged
-        if self._recent:
-            self._latest.append(is_flagged)
-            if self.claims > self._recent:
-                self.claims, self.flagged = self.claims - 1, self.flagged - self._latest.popleft()
+    def add(self, rows: pa.Table) -> None:
+        for claim, verdict in zip(rows["claim"].to_pylist(), rows["verdict"].to_pylist(), strict=True):
+            own = np.frombuffer(claim, np.uint64).tolist()
+            if own and sum(each in self._known for each in own) < 2:
+                self.claims, self.flagged = self.claims + 1, self.flagged + (verdict == "fake")
+            if len(self._known) > _MAX_HASHES:
+                self._known.clear()
+            self._known.update(own)
+
+    def settle(self, rows: pa.Table) -> pa.Table:
+        """Return some rows as final scores, with their verdicts withheld if the model does not fit the table."""
+        final = {name: rows[name] for name in rows.column_names if name != "claim"}
+        if self.problem():
+            final |= {"verdict": pa.repeat("review", len(rows)), "reason": pc.fill_null(rows["reason"], "poor_fit")}
+        return pa.table(final)
 
     def problem(self) -> str | None:
         """Say why the verdicts must be withheld, if they must."""

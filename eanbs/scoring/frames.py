@@ -1,8 +1,7 @@
 """Read the posts in a data frame, and hand their scores back in a frame of the same kind."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.post import Post
-from eanbs.scoring.columns import SCHEMA, Carried
+from eanbs.scoring.columns import Carried
 from eanbs.sources.cells import Cells, Record, Table, kept_key
 from eanbs.sources.columns import Columns
 from eanbs.sources.findings import Findings
@@ -58,12 +57,11 @@ class Frame:
         index = nw.maybe_get_index(self._frame)
         return result if index is None else result.set_axis(index[list(positions)])
 
-
-def score_frame(score: Callable[[Iterable[Post]], Iterator[Any]], frame: Frame) -> Any:
-    scores = [asdict(each) for each in score(frame.posts())]
-    rows = pa.Table.from_pylist([each | {"id": id} for each, id in zip(scores, frame.ids, strict=True)], SCHEMA)
-    roles = {key for cells in frame.rows for key in cells}
-    return frame.result(rows, Carried.of(roles, frame.keep), range(len(rows)))
+    def with_scores(self, scores: pa.Table) -> Any:
+        """Make a frame of the same kind from a row of scores for each post."""
+        scores = scores.set_column(0, "id", pa.array(self.ids, pa.string()))
+        roles = {key for cells in self.rows for key in cells}
+        return self.result(scores, Carried.of(roles, self.keep), range(len(scores)))
 
 
 def _as_frame(table: Any) -> nw.DataFrame[Any]:

@@ -10,13 +10,10 @@ from eanbs.bundle import Manifest, model_id
 from eanbs.errors import EanbsError
 from eanbs.jobs.frame import once_per_process
 from eanbs.post import Post
-from eanbs.scoring.columns import SCHEMA
+from eanbs.scoring.columns import ROW_SCHEMA
 from eanbs.scoring.detector import Detector
 from eanbs.scoring.engine import Sharing
 from eanbs.verdicts import expected_share
-
-CHUNK_SCHEMA = SCHEMA.append(pa.field("marks", pa.binary()))
-"""A chunk also has the marks of each post's claim, so that the whole job can be checked for its fit."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Scorer:
     model: str
     device: str
     precision: str
-    fake_share: float
+    fake_share: float | None
     shares: Sharing = field(default="nothing", repr=False)
 
     @classmethod
@@ -35,8 +32,9 @@ class Scorer:
         cls, bundle: Path, device: str = "auto", precision: str = "auto", fake_share: float | None = None
     ) -> "Scorer":
         bundle = bundle.resolve()  # Once, so that a job keeps its release when the link to the current one moves.
-        Manifest.load(bundle)  # It refuses a bad bundle before any work.
-        return cls(bundle, model_id(bundle), device, precision, expected_share(fake_share))
+        Manifest.load(bundle)  # These two refuse a bad bundle or share before any work.
+        expected_share(fake_share)
+        return cls(bundle, model_id(bundle), device, precision, fake_share)
 
     def sharing(self, shares: Sharing) -> "Scorer":
         return replace(self, shares=shares)
@@ -47,11 +45,11 @@ class Scorer:
     def __call__(self, chunk: list[Post], on_post: Callable[[], object] = lambda: None) -> pa.Table:
         detector = self.detector()
         rows = []
-        for post, (score, marks) in zip(chunk, detector.score_alone(chunk), strict=True):
-            rows.append({"id": post.id, "marks": marks, **{name: getattr(score, name) for name in SCHEMA.names[1:]}})
+        for post, row in zip(chunk, detector.score_rows(chunk), strict=True):
+            rows.append(row | {"id": post.id})
             on_post()
         return pa.Table.from_pylist(
-            rows, CHUNK_SCHEMA.with_metadata({"ran": f"{detector.device} at {detector.precision}"})
+            rows, ROW_SCHEMA.with_metadata({"ran": f"{detector.device} at {detector.precision}"})
         )
 
 

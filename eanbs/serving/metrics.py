@@ -1,6 +1,7 @@
 """What a server tells Prometheus."""
 
 from collections import deque
+from statistics import fmean
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -20,9 +21,9 @@ class Metrics:
             "eanbs_reviews", "Posts with the verdict review.", ["model", "reason"], registry=registry
         )
         self.p_fake = Histogram("eanbs_p_fake", "The posts' scores.", ["model"], buckets=_SCORES, registry=registry)
-        self._familiar: deque[bool] = deque(maxlen=_RECENT_POSTS)
+        self._recent: deque[Score] = deque(maxlen=_RECENT_POSTS)
         self.unfamiliar = Gauge("eanbs_unfamiliar_share", "Among the last 1,000 posts.", registry=registry)
-        self.withheld = Gauge("eanbs_verdicts_withheld", "1 while the model does not fit the posts.", registry=registry)
+        self.flagged = Gauge("eanbs_flagged_share", "Among the last 1,000 posts.", registry=registry)
         self.batch = Histogram(
             "eanbs_batch_posts", "Posts in a batch.", buckets=(1, 2, 4, 8, 16, 32, 64), registry=registry
         )
@@ -37,5 +38,6 @@ class Metrics:
                 self.reasons.labels(each.model, each.reason).inc()
             if each.p_fake is not None:
                 self.p_fake.labels(each.model).observe(each.p_fake)
-            self._familiar.append(each.familiar is not False)
-        self.unfamiliar.set(self._familiar.count(False) / len(self._familiar))
+        self._recent += scores
+        self.unfamiliar.set(fmean(each.familiar is False for each in self._recent))
+        self.flagged.set(fmean(each.verdict == "fake" for each in self._recent))

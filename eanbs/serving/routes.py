@@ -59,7 +59,6 @@ def scoring_routes(live: LiveModel, metrics: Metrics) -> Routes:
         return scores
 
     router, batcher, one_explanation = APIRouter(), Batcher(score_batch), asyncio.Lock()
-    metrics.withheld.set_function(lambda: bool(live.detector.poor_fit))
     metrics.stale.set_function(lambda: live.stale)
 
     async def scored(sent: Sequence[Sent]) -> list[Scored]:
@@ -95,7 +94,7 @@ def scoring_routes(live: LiveModel, metrics: Metrics) -> Routes:
             precision=detector.precision,
             fake_share=detector.fake_share,
             thresholds=detector.thresholds,
-            notice=detector.poor_fit or detector.manifest.policy.why_no_fake(detector.fake_share),
+            notice=detector.manifest.policy.why_no_fake(detector.stated_share),
             data_revision=detector.manifest.data_revision,
             encoders=detector.manifest.encoders,
             metrics=detector.manifest.metrics,

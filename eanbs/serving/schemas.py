@@ -56,7 +56,7 @@ class Identity(BaseModel):
     encoders: dict[str, Origin]
     fake_share: float
     thresholds: dict[Case, Thresholds]
-    notice: str | None = Field(description="Why the verdicts are withheld, or why none can be `fake`.")
+    notice: str | None = Field(description="Why no post can get the verdict `fake`, if that is so.")
     metrics: Metrics | None
 
 

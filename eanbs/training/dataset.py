@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from eanbs.curation.posts import load_posts_and_feed
-from eanbs.model.features import Feature, Inputs, text_first, vector_features
+from eanbs.model.features import Feature, Inputs, vector_features
 from eanbs.post import MODALITIES, Case, Modality
 from eanbs.preprocessing.inputs import Preprocessor
 from eanbs.training.description import Description
@@ -34,8 +34,6 @@ class Dataset:
     """Each array has a row for each distinct text or image, and stays on disk."""
     preprocessor: Preprocessor
     folder: Path
-    image_beside_text: bool = True
-    """Otherwise a model is shown an image only in a post without a text."""
 
     @classmethod
     def open(cls, workspace: Workspace, with_feed: bool = False) -> "Dataset":
@@ -91,9 +89,9 @@ class Dataset:
     def labels(self) -> NDArray[np.int8]:
         return self.posts["label"].to_numpy()
 
-    def inputs(self, rows: NDArray[np.integer], device: torch.device, ngrams: bool = False) -> Inputs:
+    def inputs(self, rows: NDArray[np.integer], device: torch.device) -> Inputs:
         posts = self.posts.select("cleaned", "text_row", "image_row")[rows]
-        arrays = self.preprocessor.head_inputs(posts["cleaned"].to_list(), (posts["image_row"] > 0).to_list(), ngrams)
+        arrays = self.preprocessor.head_inputs(posts["cleaned"].to_list(), (posts["image_row"] > 0).to_list())
         tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
         for feature, stored in self.features.items():
             values = torch.from_numpy(stored[posts[row_column(feature.modality)].to_numpy()]).to(device)
@@ -101,9 +99,6 @@ class Dataset:
             tensors[feature.name] = values if feature.name == "regions" else values.float()
         return tensors
 
-    def shown(self, inputs: Inputs) -> Inputs:
-        return inputs if self.image_beside_text else text_first(inputs)
-
-    def batches(self, device: torch.device, ngrams: bool = True) -> Iterator[Inputs]:
+    def batches(self, device: torch.device) -> Iterator[Inputs]:
         for start in range(0, len(self), 64):
-            yield self.shown(self.inputs(np.arange(start, min(start + 64, len(self))), device, ngrams))
+            yield self.inputs(np.arange(start, min(start + 64, len(self))), device)

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 import torch
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
-from sklearn.model_selection import KFold
 from sklearn.preprocessing import normalize
 
-from eanbs.model.familiarity import MAX_CENTRES, Centres, Familiarity
+from eanbs.model.familiarity import MAX_CENTRES, Familiarity
 from eanbs.model.features import Feature
 from eanbs.post import Modality
 from eanbs.training.dataset import Dataset, has, row_column
@@ -21,26 +21,30 @@ MIN_GROUPS = 10
 _GROUPS_PER_CENTRE = 32
 _MAX_GROUPS = 16_384
 
-Vectors = NDArray[np.float32]
-
 
 def fit_familiarity(training: Dataset, modalities: Sequence[Modality]) -> Familiarity:
+    """Cluster the labelled posts with k-means. The feed has no say, since its labels are not known."""
     familiarity = Familiarity(list(training.features), modalities)
-    for module in familiarity.modalities.values():
-        assert isinstance(module, Centres)
-        vectors = _one_vector_for_each_group(training, module.feature)
-        if len(vectors) < 2 * MIN_GROUPS:
-            continue  # So few posts make nothing familiar.
-        cosines = _held_out_cosines(vectors)
-        centres = _find_centres(vectors)
-        module.centres[: len(centres)] = torch.from_numpy(centres)
-        module.cut.fill_(float(np.quantile(cosines, 1 - KEPT_SHARE)))
-        module.deviation.fill_(max(cosines.std(), 1e-3))
+    for modality, feature in familiarity.features.items():
+        vectors = _one_vector_for_each_group(training.labelled(), feature)
+        if len(vectors) >= MIN_GROUPS:
+            count = np.clip(len(vectors) // _GROUPS_PER_CENTRE, 1, MAX_CENTRES)
+            clusters = KMeans(count, n_init=1, random_state=0).fit_predict(vectors)
+            large = np.flatnonzero(np.bincount(clusters) >= MIN_GROUPS)
+            centres = normalize([vectors[clusters == cluster].mean(0) for cluster in large])
+            familiarity.centres[modality][: len(centres)] = torch.from_numpy(centres)
     return familiarity
 
 
-def _one_vector_for_each_group(training: Dataset, feature: Feature) -> Vectors:
-    """Return unit vectors (groups, width). A viral post counts once, or it would be a centre by itself."""
+def find_cut(table: pl.DataFrame, modality: Modality) -> float:
+    """Return a quantile of the out-of-fold cosines. Without centres they are 0, and no cosine reaches the cut."""
+    posts = table.filter(pl.col(f"{modality}_cosine") > 0, has(modality), ~pl.col("is_feed"))
+    cosines = posts.unique("group", keep="first", maintain_order=True)[f"{modality}_cosine"]
+    return cosines.quantile(1 - KEPT_SHARE) or 2.0
+
+
+def _one_vector_for_each_group(training: Dataset, feature: Feature) -> NDArray[np.float32]:  # → unit (groups, width)
+    """A viral post counts once, or it would be a centre by itself."""
     posts = training.posts.filter(has(feature.modality))
     for column in ("group", "wording", row_column(feature.modality)):
         posts = posts.unique(column, keep="first", maintain_order=True)
@@ -49,16 +53,3 @@ def _one_vector_for_each_group(training: Dataset, feature: Feature) -> Vectors:
         stored = training.features[feature][part[row_column(feature.modality)].to_numpy()]
         vectors.append(normalize(feature.as_vectors(torch.from_numpy(stored)).numpy()))
     return np.concatenate(vectors)
-
-
-def _held_out_cosines(vectors: Vectors) -> Vectors:
-    """Return each vector's cosine to the nearest of some centres that were found without it."""
-    parts = [vectors[held_out] @ _find_centres(vectors[rest]).T for rest, held_out in KFold(5).split(vectors)]
-    return np.concatenate([cosines.max(1) for cosines in parts])
-
-
-def _find_centres(vectors: Vectors) -> Vectors:
-    count = np.clip(len(vectors) // _GROUPS_PER_CENTRE, 1, MAX_CENTRES)
-    clusters = KMeans(count, n_init=1, random_state=0).fit_predict(vectors)
-    large = np.flatnonzero(np.bincount(clusters) >= MIN_GROUPS)
-    return normalize([vectors[clusters == cluster].mean(0) for cluster in large]).astype(np.float32)

@@ -35,6 +35,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     posts, shards, folder = load_posts_and_feed(workspace), Shards(workspace.images), workspace.features
     cleaned = [clean(text, params.text.cleaning) for text in texts_with_words(posts)]
     keys = {"text": sorted({_NOTHING, *cleaned}), "image": [_NOTHING, *posts["image"].drop_nulls().unique().sort()]}
+    with_picture = {text for text, image in zip(cleaned, posts["image"], strict=True) if image}
     folder.mkdir(parents=True)
     features: list[Feature] = []
     with scratch_folder(workspace.scratch) as exported:
@@ -43,7 +44,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
         shutil.copyfile(exported / WORDS.tokenizer_file, folder / WORDS.tokenizer_file)
         with encoding_with(exported, contents, pretrained) as encoding:
             for row in (each.row for each in pretrained):
-                outputs = encoding.encode(row.name, keys[row.modality], shards.content)
+                wanted = [key if key in with_picture or not row.is_paired else _NOTHING for key in keys[row.modality]]
+                outputs = encoding.encode(row.name, wanted, shards.content)
                 features += _store(outputs, len(keys[row.modality]), row, folder)
 
     index = posts.select(

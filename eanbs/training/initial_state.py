@@ -13,7 +13,7 @@ from eanbs.config import Params
 from eanbs.model.blocks import Standardise, Words
 from eanbs.model.features import Feature
 from eanbs.model.network import Sizes
-from eanbs.training.dataset import Dataset, row_column
+from eanbs.training.dataset import Dataset, has, row_column
 from eanbs.training.description import WORD_WIDTH
 
 CLUSTERS = 10
@@ -101,7 +101,7 @@ def _spread(rows: NDArray[np.integer]) -> NDArray[np.integer]:
 def moments_of(training: Dataset, feature: Feature) -> tuple[Tensor, Tensor]:
     """Return the mean and the deviation of each channel of a feature, over a sample of the training posts."""
     stored = training.features[feature]
-    rows = np.setdiff1d(training.posts[row_column(feature.modality)].to_numpy(), [0])
+    rows = np.unique(training.posts.filter(has(feature.case))[row_column(feature.modality)].to_numpy())
     width = stored.shape[-1]
     if len(rows) < 2:
         return torch.zeros(width), torch.ones(width)

@@ -5,7 +5,6 @@ import logging
 import math
 import os
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import torch
@@ -64,7 +63,7 @@ def fit(
         network.train()
         totals = {"label": 0.0, "event": 0.0}
         for rows in torch.randperm(len(training)).split(settings.batch_size):
-            inputs = training.shown(hide_modalities(training.inputs(rows.numpy(), device), settings.hide_modality))
+            inputs = hide_modalities(training.inputs(rows.numpy(), device), settings.hide_modality)
             losses = network.losses(inputs, labels[rows].to(device), events[rows].to(device))
             loss = torch.stack(list(losses.values())).sum()
             _require_finite(loss.item(), number)
@@ -74,10 +73,7 @@ def fit(
             schedule.step()
             for name in totals.keys() & losses.keys():
                 totals[name] += losses[name].item() * len(rows) / len(training)
-        logits, truth = (
-            torch.from_numpy(predict(network, validation, ngrams=False)),
-            torch.tensor(validation.labels).float(),
-        )
+        logits, truth = torch.from_numpy(predict(network, validation)), torch.tensor(validation.labels).float()
         val_loss = _require_finite(functional.binary_cross_entropy_with_logits(logits, truth).item(), number)
         accuracy = ((logits >= 0) == truth).float().mean().item()
         rate = optimiser.param_groups[0]["lr"]
@@ -103,18 +99,11 @@ def hide_modalities(inputs: Inputs, rate: float) -> Inputs:
     return {**inputs, "text_mask": inputs["text_mask"] * ~text, "image_mask": inputs["image_mask"] * ~image}
 
 
-class SideBySide(nn.ModuleList):
-    """Gives several models' answers, so that their posts are read only once."""
-
-    def forward(self, inputs: Inputs) -> Tensor:  # → (B, models)
-        return torch.stack([model(inputs) for model in self], 1)
-
-
 @torch.no_grad()
-def predict(network: nn.Module, dataset: Dataset, ngrams: bool = True) -> NDArray[np.float32]:
+def predict(network: nn.Module, dataset: Dataset) -> NDArray[np.float32]:
     network.eval()
-    device = next(chain(network.buffers(), network.parameters())).device
-    return torch.cat([network(inputs).cpu() for inputs in dataset.batches(device, ngrams)]).numpy()
+    device = next(network.parameters()).device
+    return torch.cat([torch.empty(0), *(network(inputs).cpu() for inputs in dataset.batches(device))]).numpy()
 
 
 def _require_finite(loss: float, epoch: int) -> float:

@@ -1,71 +1,146 @@
-"""Ridge regression on the encoders' vectors."""
+"""Fit the ridge regression, and learn how much each of its blocks of features weighs.
 
-import copy
+It is solved in the dual, as a Gaussian process with one kernel for each block. A block's weight is its prior variance
+over the noise's, so the weights also set the penalty.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import polars as pl
 import torch
-from scipy import linalg
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+from sklearn.preprocessing import normalize
 
 from eanbs.curation.folds import post_weights
-from eanbs.model.linear import VectorModel
-from eanbs.post import CASES
-from eanbs.training.dataset import Dataset
-from eanbs.training.initial_state import find_events, moments_of
+from eanbs.model.ridge import BUCKETS, Ridge, token_ngrams
+from eanbs.post import Case
+from eanbs.training.baselines import LINEAR_SAMPLE
+from eanbs.training.dataset import Dataset, has
+from eanbs.training.initial_state import moments_of
 
-LOGITS_PER_UNIT = 6.0
-"""This brings a regression on labels of 0 and 1 to about the scale of a logit."""
+BlockWeights = Mapping[Case, Mapping[str, float]]
+Array = NDArray[np.float32]
+
+EXTRA_PENALTY = 2.0
+"""The likelihood suits posts like the training posts. A new event needs this many times its penalty."""
+_WEIGHT_SAMPLE = 1500
+_WEIGHT_STEPS = 8
+"""Stopping early keeps the weights finite where one block fits the labels exactly."""
+
+
+@dataclass(frozen=True)
+class _Linear:
+    x: Any
+    """A dense or a sparse matrix (posts, width)."""
+
+    def kernel(self) -> Array:
+        products = self.x @ self.x.T
+        return products.toarray() if sparse.issparse(products) else products
+
+    def coefficients(self, dual: Array) -> Array:
+        return self.x.T @ dual
+
+    def predict(self, coefficients: Array) -> Array:
+        return self.x @ coefficients
+
+
+class _Quadratic(_Linear):
+    def kernel(self) -> Array:
+        return super().kernel() ** 2
+
+    def coefficients(self, dual: Array) -> Array:
+        return self.x.T @ (self.x * dual[:, None])
+
+    def predict(self, coefficients: Array) -> Array:
+        return np.einsum("ij,ij->i", self.x @ coefficients, self.x)
+
+
+def learn_block_weights(training: Dataset, cases: Sequence[Case]) -> BlockWeights:
+    """Maximise the marginal likelihood of the labels, on one post of each group, by MacKay's fixed-point updates."""
+    weights = {}
+    for case in cases:
+        sample = _posts_for(training, case).where(pl.col("group").is_first_distinct()).head(_WEIGHT_SAMPLE)
+        ridge, blocks = _unfitted(sample, [case])
+        names, targets = list(ridge.coefficients[case]), _targets(sample)
+        kernels = np.stack([*(blocks[name].kernel() for name in names), np.eye(len(sample), dtype=np.float32)])
+        variances = np.full(len(kernels), 0.25 / len(kernels), np.float32)
+        for _ in range(_WEIGHT_STEPS):
+            inverse = linalg.inv(np.tensordot(variances, kernels, 1), assume_a="pos")
+            dual = inverse @ targets
+            variances *= (kernels @ dual) @ dual / (np.tensordot(kernels, inverse) + 1e-9)
+            variances[-1] = max(variances[-1], 1e-3)  # The noise, which keeps the sum invertible.
+        weights[case] = dict(zip(names, (variances[:-1] / variances[-1]).tolist(), strict=True))
+    return weights
+
+
+def fit_ridge(training: Dataset, weights: BlockWeights) -> Ridge:
+    """Fit the coefficients of each case that has block weights."""
+    training = training.head(LINEAR_SAMPLE)
+    ridge, blocks = _unfitted(training, list(weights))
+    for case, own in weights.items():
+        rows = np.flatnonzero(training.posts.select(_is_shown_to(case)).to_series().to_numpy())
+        if len(rows):
+            shown = {name: type(blocks[name])(blocks[name].x[rows]) for name in own}
+            for name, values in _solve(shown, own, _posts_for(training, case)).items():
+                ridge.coefficients[case][name][:] = torch.from_numpy(values)
+    return ridge
+
+
+def _is_shown_to(case: Case) -> pl.Expr:
+    """The case `both` also learns from posts with one modality, whose other blocks are zero."""
+    return has("text") | has("image") if case == "both" else has(case)
+
+
+def _posts_for(training: Dataset, case: Case) -> Dataset:
+    return training.where(_is_shown_to(case))
+
+
+def _targets(training: Dataset) -> Array:
+    return (training.labels - np.average(training.labels, weights=post_weights(training.posts))).astype(np.float32)
+
+
+def _solve(blocks: Mapping[str, _Linear], weights: Mapping[str, float], training: Dataset) -> dict[str, Array]:
+    """Solve by conjugate gradients, which never forms a kernel, so that memory grows only as the posts do."""
+    noise = (EXTRA_PENALTY / post_weights(training.posts)).astype(np.float32)
+
+    def coefficients(dual: Array) -> dict[str, Array]:
+        return {name: weights[name] * block.coefficients(dual) for name, block in blocks.items()}
+
+    def multiply(dual: Array) -> Array:
+        return noise * dual + sum(blocks[name].predict(values) for name, values in coefficients(dual).items())
+
+    system = LinearOperator((len(noise), len(noise)), multiply, dtype=np.float32)
+    dual, _ = cg(system, _targets(training), rtol=0.01, M=sparse.diags(1 / noise))
+    return coefficients(dual)
 
 
 @torch.no_grad()
-def unfitted_model(training: Dataset) -> VectorModel:
-    """Make a model that knows the features' scales, and nothing else."""
-    model = VectorModel(list(training.features))
-    for feature in model.features:
-        scale = model.scales[feature.name]
+def _unfitted(training: Dataset, cases: Sequence[Case]) -> tuple[Ridge, dict[str, _Linear]]:
+    """Return a model that knows only the features' scales and the n-grams' rarity, and the posts' blocks."""
+    training = training.without_regions()
+    ridge = Ridge(list(training.features), cases)
+    for feature in ridge.vectors.features:
+        scale = ridge.vectors.scales[feature.name]
         scale.mean[:], scale.deviation[:] = moments_of(training, feature)  # type: ignore[operator]
-    return model
-
-
-class Ridge:
-    """Sums over the training posts, from which the regression is solved for any penalty.
-
-    The sums are taken a batch at a time, so that the posts need not fit in memory.
-    """
-
-    @torch.no_grad()
-    def __init__(self, training: Dataset) -> None:
-        self._unfitted = model = unfitted_model(training)
-        weights = torch.tensor(post_weights(training.posts), dtype=torch.float32)
-        labels = torch.tensor(training.labels, dtype=torch.float32)
-        targets = (labels - weights @ labels / weights.sum()) * LOGITS_PER_UNIT
-        _, events = torch.tensor(find_events(training, seed=0)).unique(return_inverse=True)
-
-        width = model.coefficients.shape[1]
-        self._gram = torch.zeros(width, width)
-        self._moment = torch.zeros(width)
-        event_vectors = torch.zeros(int(events.max()) + 1, width)
-        training = training.without_regions()
-        for rows in torch.arange(len(training)).split(256):
-            vectors = model.vectors(training.inputs(rows.numpy(), torch.device("cpu")))
-            weighted = vectors * weights[rows, None]
-            self._gram.addmm_(weighted.T, vectors)
-            self._moment += targets[rows] @ weighted
-            event_vectors.index_add_(0, events[rows], weighted)
-
-        event_means = event_vectors / events.bincount(weights)[:, None]
-        self._gram_between_events = event_means.T @ event_vectors
-        self._moment_between_events = events.bincount(weights * targets) @ event_means
-
-    def solve(self, penalty: float, within_events: bool = False) -> VectorModel:
-        """Fit a model. `within_events` takes each event's mean off first, so that knowing the event earns nothing."""
-        gram, moment = self._gram.clone(), self._moment
-        gram.diagonal().add_(penalty)
-        if within_events:
-            gram, moment = gram.sub_(self._gram_between_events), moment - self._moment_between_events
-        model = copy.deepcopy(self._unfitted)
-        modalities = np.array([feature.modality for feature in model.features for _ in range(feature.width)])
-        for number, case in enumerate(CASES):
-            used = np.flatnonzero((modalities == case) | (case == "both"))
-            factor = linalg.cho_factor(gram.numpy()[used][:, used], overwrite_a=True, check_finite=False)
-            model.coefficients[number, used] = torch.from_numpy(linalg.cho_solve(factor, moment.numpy()[used]))
-        return model
+    vectors, ngrams = [], []
+    for inputs in training.batches(torch.device("cpu")):
+        vectors.append(ridge.vectors(inputs))
+        buckets, shares = token_ngrams(inputs)
+        rows, columns = shares.nonzero(as_tuple=True)
+        ngrams.append(
+            sparse.csr_matrix((shares[rows, columns], (rows, buckets[rows, columns])), (len(shares), BUCKETS))
+        )
+    present = sparse.vstack(ngrams, format="csr")
+    frequency = np.bincount(present.indices, minlength=BUCKETS)
+    # The root of the inverse document frequency lets common tokens, such as punctuation, keep a say.
+    idf = (frequency >= 2) * np.sqrt(1 + np.log(len(training) / frequency.clip(1)))
+    ridge.idf[:] = torch.from_numpy(idf)
+    blocks = {name: _Linear(torch.cat([each[name] for each in vectors]).numpy()) for name in ridge.vectors.widths}
+    blocks["quadratic"] = _Quadratic(blocks["text_vector"].x)
+    blocks["ngrams"] = _Linear(normalize(present @ sparse.diags(ridge.idf.numpy())))
+    return ridge, blocks

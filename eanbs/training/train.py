@@ -1,30 +1,29 @@
-"""The stage `train`: train a network for each fold, and join them into one calibrated predictor."""
+"""The stage `train`: cross-validate the base models, and stack them into one calibrated predictor."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 
 import polars as pl
-from sklearn.metrics import roc_auc_score
-from torch import nn
 
 from eanbs.config import Params
-from eanbs.curation.folds import assign_folds, fewest_groups, is_learnt
-from eanbs.model.predictor import Blueprint, Predictor
-from eanbs.post import MODALITIES, Modality
+from eanbs.curation.folds import fewest_groups, is_learnt
+from eanbs.encoders.table import MIDDLE_LAYERS, image_encoder_rows
+from eanbs.measures import measure
+from eanbs.metrics import EncoderWorth, Gain
+from eanbs.model.predictor import Blueprint, Predictor, Stacker
+from eanbs.post import CASES, MODALITIES, Case, Modality
+from eanbs.training import decisions
 from eanbs.training.baselines import LINEAR_SAMPLE
-from eanbs.training.blend import NewStorySettings, fit_linear
-from eanbs.training.calibration import calibrate, clearable_share
+from eanbs.training.cross_validation import cross_validate
 from eanbs.training.dataset import Dataset, has
+from eanbs.training.description import Description
 from eanbs.training.device import training_device
-from eanbs.training.familiarity import fit_familiarity
+from eanbs.training.familiarity import find_cut, fit_familiarity
 from eanbs.training.loop import make_repeatable
-from eanbs.training.new_story import study_new_stories
-from eanbs.training.one_fold import TrainedFold, train_fold
+from eanbs.training.new_event import estimate_new_event
 from eanbs.training.record import FIRST_FOLD, TrainingRecord
-from eanbs.training.stories import hold_out_stories
-from eanbs.training.worth import weigh_encoders, with_chosen_encoders
-from eanbs.verdicts import Policy
+from eanbs.training.ridge import fit_ridge, learn_block_weights
 from eanbs.workspace import Summary, Workspace
 
 log = logging.getLogger(__name__)
@@ -34,46 +33,65 @@ MIN_GROUPS = 30
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    dataset = Dataset.open(workspace, with_feed=True).where(pl.col("split") != "test")
-    labelled = dataset.labelled().posts.filter(is_learnt(params))
-    modalities = [each for each in MODALITIES if _is_common_enough(each, labelled)]
-    if len(modalities) == 1:
-        if labelled.filter(has("text"), has("image")).height:
-            log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
-        dataset = dataset.where(~pl.col("is_feed") | has(modalities[0])).hiding_all_but(modalities[0])
-
-    method, stories = hold_out_stories(dataset.labelled().head(LINEAR_SAMPLE))
-    worths = weigh_encoders(dataset, stories, modalities, params)
-    dataset = with_chosen_encoders(dataset, worths, params)
-    learnt = dataset.where(is_learnt(params))
-    study = study_new_stories(method, [story.seen_as(dataset) for story in stories], modalities, params)
-    new_story, estimate = study.settings, study.estimate
+    dataset, modalities = training_posts(workspace, params)
+    learnt, cases = dataset.where(is_learnt(params)), _trained_cases(modalities, params)
+    weights = learn_block_weights(learnt, cases) if params.model.blend else {}
     make_repeatable(params.seed)
-    folds = _train_folds(dataset, modalities, new_story, params)
-    predictor = _join_folds(folds, modalities, dataset.image_beside_text, params)
-    predictor.familiarity = fit_familiarity(learnt.labelled(), modalities)
-    if params.model.blend:
-        predictor.linear = fit_linear(learnt, new_story)
-    held_out = calibrate(predictor, folds, new_story)
-    predictor.policy.trusts_pictures = study.trusts_pictures
-    predictor.policy.clearable = clearable_share(dataset, params)
+    folds, table = cross_validate(dataset, modalities, cases, weights, params)
 
+    stackers = {case: decisions.fit_stacker(table.filter(case=case)) if weights else Stacker() for case in cases}
+    cuts = {modality: find_cut(table, modality) for modality in modalities}
+    table = decisions.with_scores(table, stackers, cuts)
+    gain = decisions.gain_of_pictures(table) if params.model.blend else None
+    blueprint = Blueprint(
+        model=params.model,
+        networks=[fold.sizes for fold in folds],
+        modalities=modalities,
+        image_beside_text=params.model.all_encoders or not decisions.is_negligible(gain),
+        stackers=stackers,
+        cuts=cuts,
+    )
+    if not blueprint.image_beside_text:
+        log.info("Scoring will not look at the picture of a post with a text, since that adds next to nothing.")
+
+    ridge = fit_ridge(learnt, weights) if weights else None
+    predictor = Predictor(blueprint, [fold.network for fold in folds], ridge, fit_familiarity(learnt, modalities))
     predictor.save(workspace.model)
-    _first_fold_alone(folds[0], predictor, params).save(workspace.model / FIRST_FOLD)
-    # The cases come with `both` first, so a post's first score is that of the case in which it came.
-    TrainingRecord(held_out.unique("key", keep="first", maintain_order=True), estimate, worths).save(workspace.model)
+    first = blueprint.model_copy(update={"networks": [folds[0].sizes]})
+    Predictor(first, [folds[0].network], folds[0].ridge, folds[0].familiarity).save(workspace.model / FIRST_FOLD)
+    record = TrainingRecord(
+        policy=decisions.verdict_policy(table, blueprint.image_beside_text, params.train),
+        new_event=estimate_new_event(dataset.labelled().head(LINEAR_SAMPLE), blueprint, weights, params),
+        encoders=_describe_encoders(predictor, gain, Description.load(workspace.features), params),
+    )
+    record.save(workspace.model, table)
     history = [{"network": number, **asdict(epoch)} for number, fold in enumerate(folds, 1) for epoch in fold.epochs]
     pl.DataFrame(history).with_row_index("step", 1).write_csv(workspace.loss)
     return {
-        "posts": len(labelled),
-        "feed_posts": len(learnt) - len(labelled),
+        "posts": len(learnt.labelled()),
+        "feed_posts": len(learnt) - len(learnt.labelled()),
         "networks": len(folds),
-        "held_out_auc": {case: _auc(posts) for (case,), posts in held_out.group_by("case", maintain_order=True)},
-        "encoders": {worth.name: worth.runs for worth in worths},
-        "new_event_auc": estimate and estimate.auc,
-        **({"new_story": asdict(new_story)} if params.model.blend else {}),
+        "held_out_auc": {case: _auc(table.filter(case=case, is_feed=False)) for case in cases},
+        "encoders": {worth.name: worth.runs for worth in record.encoders},
+        "new_event_auc": record.new_event and record.new_event.auc,
+        "block_weights": {name: round(weight, 3) for name, weight in weights.get(cases[0], {}).items()},
         "device": training_device().type,
     }
+
+
+def training_posts(workspace: Workspace, params: Params) -> tuple[Dataset, list[Modality]]:
+    """Return the posts outside the test split with the features that the model reads, and its modalities."""
+    dataset = Dataset.open(workspace, with_feed=True).where(pl.col("split") != "test")
+    labelled = dataset.labelled().posts.filter(is_learnt(params))
+    modalities = [each for each in MODALITIES if _is_common_enough(each, labelled)]
+    unread = set() if params.model.blend else {MIDDLE_LAYERS}
+    if len(modalities) == 1:
+        if labelled.filter(has("both")).height:
+            log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
+        dataset = dataset.where(~pl.col("is_feed") | has(modalities[0])).hiding_all_but(modalities[0])
+        if not params.model.all_encoders:
+            unread |= {each.name for each in dataset.features if each.case not in ("text", *modalities)}
+    return dataset.with_features({each.name for each in dataset.features} - unread), modalities
 
 
 def _is_common_enough(modality: Modality, posts: pl.DataFrame) -> bool:
@@ -82,43 +100,28 @@ def _is_common_enough(modality: Modality, posts: pl.DataFrame) -> bool:
     return 2 * len(having) >= len(posts) or fewest_groups(having) >= MIN_GROUPS
 
 
-def _train_folds(
-    dataset: Dataset, modalities: Sequence[Modality], new_story: NewStorySettings, params: Params
-) -> list[TrainedFold]:
-    fold_numbers = assign_folds(dataset.posts, params)
-    folds = []
-    for number in range(params.train.folds):
-        log.info("Training network %d of %d", number + 1, params.train.folds)
-        is_held_out = pl.lit(fold_numbers == number)
-        folds.append(train_fold(dataset.where(~is_held_out), dataset.where(is_held_out), modalities, new_story, params))
-    return folds
+def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[Case]:
+    """List the cases that training shows the model. A post of any other case gets the verdict `review`."""
+    if len(modalities) == 1:
+        return modalities
+    return CASES if params.train.hide_modality else ["both"]
 
 
-def _join_folds(
-    folds: Sequence[TrainedFold], modalities: list[Modality], image_beside_text: bool, params: Params
-) -> Predictor:
-    """Make a predictor of every fold's network. Its other parts have yet to be fitted."""
-    policy = Policy(precision=params.train.verdict_precision, held_out={})
-    sizes = [fold.sizes for fold in folds]
-    predictor = Predictor(
-        Blueprint(
-            model=params.model,
-            networks=sizes,
-            modalities=modalities,
-            image_beside_text=image_beside_text,
-            policy=policy,
-        )
-    )
-    predictor.networks = nn.ModuleList(fold.network for fold in folds)
-    return predictor
+def _describe_encoders(
+    predictor: Predictor, gain: Gain | None, description: Description, params: Params
+) -> list[EncoderWorth]:
+    """Say when scoring runs each encoder that `image.encoder` brings, the costliest first."""
+    read, worths = {feature.name for feature in predictor.features}, []
+    for row in sorted(image_encoder_rows(params.image.encoder), key=lambda row: row.modality != "image"):
+        worth = EncoderWorth(name=row.name, modality=row.modality, operations=description.operations[row.name])
+        worth.gains = {"posts": gain} if gain else {}
+        if not read.intersection(row.outputs):
+            worth.runs = "never"
+        elif row.modality == "image" and not predictor.blueprint.image_beside_text:
+            worth.runs = "picture_alone"
+        worths.append(worth)
+    return worths
 
 
-def _first_fold_alone(fold: TrainedFold, whole: Predictor, params: Params) -> Predictor:
-    predictor = _join_folds([fold], whole.blueprint.modalities, whole.blueprint.image_beside_text, params)
-    predictor.linear, predictor.familiarity = fold.linear, fold.familiarity
-    predictor.weights, predictor.bias = whole.weights, whole.bias
-    return predictor
-
-
-def _auc(posts: pl.DataFrame) -> float | None:
-    return float(roc_auc_score(posts["label"], posts["p_fake"])) if posts["label"].n_unique() == 2 else None
+def _auc(rows: pl.DataFrame) -> float | None:
+    return measure(rows["label"].to_numpy(), rows["p_fake"].to_numpy()).auc

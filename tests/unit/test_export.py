@@ -21,7 +21,7 @@ from eanbs.runtime import Graph
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import Description
 from eanbs.training.loop import predict
-from eanbs.training.record import FIRST_FOLD, TrainingRecord
+from eanbs.training.record import FIRST_FOLD, out_of_fold_posts
 from eanbs_export.bundle.parity import check_parity, parity_posts
 from eanbs_export.encoders import exporting
 from eanbs_export.encoders.storing import store_encoders
@@ -48,7 +48,7 @@ def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(train
     for batch, tokens in [(1, 1), (3, 100)]:
         ones = np.ones((batch, tokens), np.int64)
         inputs = {"input_ids": ones, "attention_mask": ones, "text_mask": ones[:, 0], "image_mask": ones[:, 0]}
-        inputs |= {"caption_ids": np.ones((batch, 64), np.int64), "ngram_ids": np.ones((batch, 2 * tokens), np.int64)}
+        inputs |= {"caption_ids": np.ones((batch, 64), np.int64)}
         (p_fake,) = session.run(["p_fake"], inputs | {"pixel_values": np.zeros((batch, 3, 224, 224), np.float32)})
         assert p_fake.shape == (batch,)
         assert ((p_fake > 0) & (p_fake < 1)).all()
@@ -59,7 +59,7 @@ def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
     scores = detector.score_posts(raw_post(*post, shards) for post in posts["text", "image"].rows())
     assert {score.status for score in scores} == {"ok", "no_text", "no_image"}
     predictor = Predictor.load(trained.model)
-    predictor.bias += 0.01
+    predictor.blueprint.stackers["both"].bias += 0.05
     with pytest.raises(EanbsError, match="differs from PyTorch"):
         check_parity(trained.bundle, predictor, posts, shards)
 
@@ -147,7 +147,7 @@ def test_a_damaged_graph_in_the_cache_is_exported_again(trained, tmp_path, monke
 
 
 def test_variants_are_judged_on_posts_that_the_judging_model_did_not_learn(trained):
-    held_out = TrainingRecord.load(trained.model).held_out
+    held_out = out_of_fold_posts(trained.model)
     posts = Dataset.open(trained).where(pl.col("split") != "test")
     posts = posts.where(pl.col("key").is_in(held_out.filter(fold=0)["key"].implode()))
     expected = posts.posts.join(held_out, on="key", maintain_order="left")["p_fake"]

@@ -5,22 +5,26 @@ import random
 import shutil
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.metrics import roc_auc_score
 
 from eanbs import Detector
 from eanbs.bundle import Manifest
-from eanbs.config import Params, Source
+from eanbs.config import Nightly, Params, Source
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.demo import invent_text, write_posts
 from eanbs.evaluation.bundles import evaluate_bundles
 from eanbs.operations import gate
+from eanbs.operations.checks import check_drift
 from eanbs.operations.releases import Releases
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.fit import FitCheck, marks_of
+from eanbs.scoring.fit import FitCheck, claim_hashes
 from eanbs.scoring.scorer import Scorer
 from eanbs.scoring.why import words_of
+from eanbs.sources.reader import FOR_SCORING, Reader
+from eanbs.sources.snapshot import take_snapshot
 from eanbs.training import baselines
 from eanbs.verdicts import BINS, Tally
 from eanbs.workspace import Workspace
@@ -37,11 +41,10 @@ def distinct(count):
     return [rng.randbytes(30).hex() for _ in range(count)]
 
 
-def problem(flagged, others, picture=None, recent=None):
-    check = FitCheck(0.02, 0.85, recent)
-    for texts, pictures, is_flagged in ((flagged, picture, True), (others, None, False)):
-        for marks in marks_of(texts, [pictures] * len(texts)):
-            check.add(marks, is_flagged)
+def problem(flagged, others, picture=None):
+    check = FitCheck(0.02, 0.85)
+    for texts, pictures, verdict in ((flagged, picture, "fake"), (others, None, "review")):
+        check.add(pa.table({"claim": claim_hashes(texts, [pictures] * len(texts)), "verdict": [verdict] * len(texts)}))
     return check.problem()
 
 
@@ -54,12 +57,11 @@ def test_too_many_flagged_claims_are_a_poor_fit_but_chance_and_a_viral_fake_are_
     assert not problem([f"{comment} {HOAX}" for comment in texts[:400]], texts[1000:])
     assert not problem([f"RT @user{n}: 5G causes the coronavirus" for n in range(100)], texts[1000:])
     assert not problem(texts[:900], texts[1000:], picture="one file")
-    assert not problem(texts[:900], texts[1000:], recent=400)
 
 
 @pytest.fixture
 def overconfident(trained, tmp_path):
-    """A bundle whose held-out posts were so many that they support `fake` at the default share."""
+    """A bundle whose held-out posts were so many that they support `fake` at a share of 2%."""
     folder = shutil.copytree(trained.bundle, tmp_path / "bundle")
     manifest, ends = Manifest.load(folder), [1e5] * (BINS // 2)
     tally = Tally(real=[1e3 * each for each in ends] + [0] * len(ends), fake=[0] * len(ends) + ends)
@@ -68,21 +70,22 @@ def overconfident(trained, tmp_path):
     return folder
 
 
-def test_a_job_and_a_detector_withhold_verdicts_that_do_not_fit_and_keep_the_scores(overconfident, tmp_path, caplog):
-    rows = text_posts(200, seed=5)
+def test_a_table_is_withheld_whole_by_either_route_and_a_single_post_never(overconfident, tmp_path, caplog):
+    rows = text_posts(600, seed=5)
     source, out = Source(path=str(write_table(tmp_path / "posts.csv", rows))), tmp_path / "scores.csv"
-    score_file(source, Scorer.of(overconfident), str(out))
+    score_file(source, Scorer.of(overconfident, fake_share=0.02), str(out))
     scores, about = pl.read_csv(out), json.loads((tmp_path / "scores.csv.about.json").read_text())
     assert (set(scores["verdict"]), about["verdicts_withheld"]) == ({"review"}, True)
     assert "poor_fit" in scores["reason"]
     assert "does not fit these posts" in caplog.text
 
-    detector = Detector.load(overconfident)
-    alone = [detector.predict(row["text"]) for row in rows]
-    assert [score.p_fake for score in alone] == pytest.approx(scores["p_fake"].to_list(), abs=1e-3)
-    assert "fake" in {score.verdict for score in alone[:20]}
-    assert {score.verdict for score in alone[50:]} == {"review"}
-    assert "does not fit" in detector.poor_fit
+    detector = Detector.load(overconfident, fake_share=0.02)
+    assert detector.predict_table(pl.DataFrame(rows))["verdict", "reason"].equals(scores["verdict", "reason"])
+    streamed = list(detector.predict_many(rows))
+    assert [score.p_fake for score in streamed] == pytest.approx(scores["p_fake"].to_list(), abs=1e-3)
+    flagged = [row["text"] for row, score in zip(rows, streamed, strict=True) if score.verdict == "fake"]
+    assert len(flagged) > 100
+    assert {detector.predict(text).verdict for text in flagged[:50]} == {"fake"}
 
 
 def test_a_job_says_when_no_post_can_be_fake_and_the_report_that_no_feed_was_tried(trained, posts, tmp_path, caplog):
@@ -90,7 +93,9 @@ def test_a_job_says_when_no_post_can_be_fake_and_the_report_that_no_feed_was_tri
     scores = pl.read_csv(tmp_path / "scores.csv")
     assert "fake" not in scores["verdict"]
     assert {"no_threshold", "unfamiliar"} <= set(scores["reason"])
-    assert "No post can get the verdict fake" in caplog.text
+    Detector.load(trained.bundle).predict("OMG")
+    desks.add_posts([("new", "OMG")], tmp_path / "desk", trained.bundle)
+    assert caplog.text.count("No post can get the verdict fake") == 1
     assert "has not been tried on a feed" in trained.report.read_text()
 
 
@@ -148,7 +153,18 @@ def test_a_sample_of_the_feed_stops_false_alarms_and_leads_the_report(with_feed,
     assert measured == len(pl.read_parquet(with_feed.feed).filter(split="test"))
     assert page.index(f"Of {measured} posts of the feed") < page.index("地 震 地") < page.index("On labelled posts")
     assert "地 震 地" not in card
-    assert Manifest.load(with_feed.bundle).policy.clearable < 0.5
+
+
+def test_the_feed_that_a_model_learnt_from_is_no_drift(with_feed, trained, tmp_path):
+    def problems(workspace, rows):
+        source, out = Source(path=str(write_table(tmp_path / "day.csv", rows))), tmp_path / "scores.parquet"
+        score_file(source, Scorer.of(workspace.bundle), str(out))
+        with take_snapshot(Reader(source, tmp_path, FOR_SCORING)) as posts:
+            return check_drift(pl.read_parquet(out), posts, Manifest.load(workspace.bundle), Nightly()).problems
+
+    assert problems(with_feed, chatter(120, seed=1)) == problems(with_feed, chatter(300, seed=2)) == []
+    assert problems(trained, chatter(300, seed=2))
+    assert problems(with_feed, text_posts(300, seed=4))
 
 
 def test_the_gate_counts_the_feed_so_that_learning_from_it_is_no_loss(with_feed, trained, tmp_path):

@@ -11,16 +11,12 @@ from sklearn.metrics import roc_auc_score
 
 from eanbs.config import Source
 from eanbs.model.features import Feature
-from eanbs.model.predictor import Predictor
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.scorer import Scorer
-from eanbs.training.blend import NewStorySettings
 from eanbs.training.dataset import Dataset
-from eanbs.training.familiarity import fit_familiarity
-from eanbs.training.loop import predict
-from eanbs.training.new_story import choose_settings
-from eanbs.training.ridge import Ridge
-from eanbs.training.stories import hold_out_stories
+from eanbs.training.familiarity import find_cut, fit_familiarity
+from eanbs.training.new_event import hold_out_events
+from eanbs.training.ridge import fit_ridge, learn_block_weights
 from tests.helpers import write_table
 
 STRANGE = ["地震 地震 地震", "1 2 3 4 5 6 7 8 9", "🦈", "Землетрясение разрушило мост"]
@@ -41,39 +37,43 @@ def test_an_unfamiliar_post_goes_to_review_and_the_job_says_how_many_did(trained
     assert scores["reason"].is_null().equals(scores["verdict"] != "review", check_names=False)
 
 
-def with_vectors(trained, vectors, **columns):
+def with_vectors(trained, vectors, middle=None, **columns):
     """A set of text posts with these vectors, each a group of its own."""
     numbers = np.arange(len(vectors))
     posts = pl.DataFrame({"text_row": numbers + 1, "group": numbers, "wording": numbers, **columns})
-    stored = np.concatenate([vectors[:1], vectors]).astype(np.float16)
-    features = {Feature("text_vector", "text", vectors.shape[1]): stored}
-    return replace(Dataset.open(trained), posts=posts.with_columns(cleaned=pl.lit("a"), image_row=0), features=features)
+    named = {"text_vector": vectors} | ({} if middle is None else {"middle_layers": middle})
+    features = {Feature(name, "text", a.shape[1]): np.concatenate([a[:1], a]).astype("f2") for name, a in named.items()}
+    posts = posts.with_columns(cleaned=pl.lit("a"), image_row=0, is_feed=False)
+    return replace(Dataset.open(trained), posts=posts, features=features)
+
+
+def text_outputs(model, dataset):
+    return torch.cat([model(inputs)["text"] for inputs in dataset.batches("cpu")]).numpy()
 
 
 def test_the_cut_keeps_four_fifths_and_no_centre_gives_a_post_away(trained):
     rng = np.random.default_rng(0)
     topics = rng.normal(size=(6, 64))
-    old, later, other = (
-        topics[rng.integers(*span, 600)] + rng.normal(size=(600, 64)) for span in ((0, 4), (0, 4), (4, 6))
-    )
+    spans = ((0, 4), (0, 4), (0, 4), (4, 6))
+    old, held_out, later, other = (topics[rng.integers(*span, 600)] + rng.normal(size=(600, 64)) for span in spans)
     old[:3] = 20 * rng.normal(size=64) + rng.normal(size=(3, 64))  # Three posts that are like no others.
-    familiarity = fit_familiarity(with_vectors(trained, old), ["text"])
-    assert (predict(familiarity, with_vectors(trained, later)) >= 0).mean() == pytest.approx(0.8, abs=0.06)
-    assert (predict(familiarity, with_vectors(trained, other)) >= 0).mean() < 0.01
+    familiarity, held_out = fit_familiarity(with_vectors(trained, old), ["text"]), with_vectors(trained, held_out)
+    cut = find_cut(held_out.posts.with_columns(text_cosine=text_outputs(familiarity, held_out)), "text")
+    assert (text_outputs(familiarity, with_vectors(trained, later)) >= cut).mean() == pytest.approx(0.8, abs=0.06)
+    assert (text_outputs(familiarity, with_vectors(trained, other)) >= cut).mean() < 0.01
     units = torch.nn.functional.normalize(torch.tensor(old).float())
-    assert (units @ familiarity.modalities["text"].centres.T).max() < 0.9
+    assert (units @ familiarity.centres["text"].T).max() < 0.9
 
 
-def test_learning_within_events_ignores_what_only_tells_the_event(trained):
-    rng, events = np.random.default_rng(0), np.arange(800) % 2
-    labels = (rng.random(800) < 0.1 + 0.8 * events).astype(int)
-    vectors = rng.normal(size=(800, 8))
-    vectors[:, 0] += 5 * events
-    vectors[:, 1] += labels
-    ridge = Ridge(with_vectors(trained, vectors, label=labels, event=events.astype(str)))
-    usual, within = (ridge.solve(10, each).coefficients[0] for each in (False, True))
-    assert usual[0] > usual[1] > 0
-    assert abs(within[0]) < within[1] / 2
+@pytest.mark.parametrize("telling", ["text_vector", "middle_layers", "quadratic"])
+def test_the_ridge_regression_weighs_most_the_block_that_tells_the_label(trained, telling):
+    last, middle = np.random.default_rng(0).normal(size=(2, 900, 16))
+    evidence = {"text_vector": last[:, 0], "middle_layers": middle[:, 0], "quadratic": last[:, 0] * last[:, 1]}
+    posts = with_vectors(trained, last, middle, label=(evidence[telling] > 0).astype(int))
+    training, test = posts.where(pl.col("group") < 600), posts.where(pl.col("group") >= 600)
+    weights = learn_block_weights(training, ["text"])
+    assert max(evidence, key=weights["text"].get) == telling
+    assert roc_auc_score(test.labels, text_outputs(fit_ridge(training, weights), test)) > 0.85
 
 
 @pytest.mark.parametrize(
@@ -83,30 +83,16 @@ def test_a_story_is_an_event_or_else_the_latest_period_or_else_a_topic(trained, 
     dataset = Dataset.open(trained)
     posts = dataset.posts.with_columns(pl.when(False).then(name).alias(name) for name in blank)
     # Tiny networks cluster texts by their label, so the labels are mixed.
-    chosen, stories = hold_out_stories(replace(dataset, posts=posts.with_columns(pl.col("label").shuffle(0))))
+    chosen, stories = hold_out_events(replace(dataset, posts=posts.with_columns(pl.col("label").shuffle(0))))
     assert chosen == method
     assert stories
     for story in stories:
-        training, held_out = story.training.posts, story.held_out.posts
+        training, held_out = (side.posts for side in story)
         assert not set(training["picture"].drop_nulls()) & set(held_out["picture"])
         if method == "events":
             assert not set(training["event"]) & set(held_out["event"])
         if method == "period":
             assert training["created_at"].max() < held_out["created_at"].min()
-
-
-def test_the_safe_settings_are_left_only_beyond_the_stories_noise():
-    safe, other = NewStorySettings(), NewStorySettings(ngram_weight=1)
-
-    def chosen(*gains):
-        return choose_settings([{other: 0.7 + gain, safe: 0.7} for gain in gains])
-
-    assert chosen(0.2, -0.03, 0.01, 0.02) == chosen(0.1, 0.1) == safe
-    assert chosen(0.03, 0.02, 0.04, 0.03) == other
-
-
-def test_the_networks_take_part_for_a_new_story(trained):
-    assert (Predictor.load(trained.model).weights[:, 1, 0] > 0).all()
 
 
 def test_the_report_leads_with_both_figures_and_names_its_model(trained, detector):

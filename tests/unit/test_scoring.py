@@ -61,7 +61,7 @@ def test_a_rare_fake_share_moves_verdicts_but_no_probability(trained, posts, det
     rare = list(Detector.load(trained.bundle, "cpu", "fp32", fake_share=0.001).predict_many(texts))
     assert [score.p_fake for score in rare] == pytest.approx([score.p_fake for score in usual], abs=1e-6)
     assert "fake" not in [score.verdict for score in rare]
-    assert [score.verdict == "real" for score in rare] == [score.verdict == "real" for score in usual]
+    assert {a.verdict for a, b in zip(rare, usual, strict=True) if b.verdict == "real"} == {"real"}
 
 
 def test_a_model_that_learnt_no_images_scores_the_text_alone(tmp_path, networks, posts):

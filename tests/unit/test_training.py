@@ -3,6 +3,9 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+import torch
+from scipy.special import expit
+from scipy.stats import norm
 from sklearn.metrics import log_loss, roc_auc_score
 
 from eanbs import EanbsError
@@ -10,11 +13,13 @@ from eanbs.config import Params
 from eanbs.curation.folds import assign_folds, post_weights
 from eanbs.measures import measure
 from eanbs.model.predictor import Predictor, weights_revision
-from eanbs.training.blend import fit_blend
+from eanbs.model.ridge import BUCKETS, token_ngrams
+from eanbs.post import CASES
 from eanbs.training.dataset import Dataset
+from eanbs.training.decisions import fit_stacker
 from eanbs.training.initial_state import InitialState, find_events
 from eanbs.training.loop import predict
-from eanbs.training.record import TrainingRecord
+from eanbs.training.record import TrainingRecord, out_of_fold_posts
 from tests.helpers import change, run_stages
 
 
@@ -59,7 +64,9 @@ def test_the_papers_training_keeps_the_best_validation_epoch(scratch):
     validation, predictor = Dataset.open(scratch).side("val"), Predictor.load(scratch.model)
     assert len(losses) == losses.arg_min() + 3
     assert log_loss(validation.labels, predict(predictor, validation)) == pytest.approx(losses.min(), abs=1e-4)
-    assert list(predictor.policy.held_out) == ["both"]
+    assert list(TrainingRecord.load(scratch.model).policy.held_out) == ["both"]
+    assert predictor.ridge is None
+    assert "middle_layers" not in {feature.name for feature in predictor.features}
 
 
 def test_each_post_is_held_out_once_with_its_group(trained):
@@ -69,7 +76,7 @@ def test_each_post_is_held_out_once_with_its_group(trained):
     assert folded.group_by("fold").agg(pl.mean("label"))["label"].to_list() == pytest.approx(
         [posts["label"].mean()] * 3, abs=0.1
     )
-    tally = Predictor.load(trained.model).policy.held_out["text"]
+    tally = TrainingRecord.load(trained.model).policy.held_out["text"]
     assert sum(tally.real + tally.fake) == pytest.approx(
         post_weights(posts.filter(pl.col("text_row") > 0)).sum(), abs=0.1
     )
@@ -83,23 +90,36 @@ def test_a_post_with_a_copy_in_another_fold_does_not_calibrate(scratch):
         wording=pl.when(pl.col("key").is_in(viral)).then(pl.lit("viral")).otherwise("wording")
     ).write_parquet(scratch.grouped)
     run_stages(scratch, "train", "train")
-    held_out = TrainingRecord.load(scratch.model).held_out
+    held_out = out_of_fold_posts(scratch.model)
     assert len(held_out) > 50
     assert not held_out["key"].is_in(viral).any()
 
 
-def test_the_blend_calibrates_and_ignores_noise():
-    rng = np.random.default_rng(0)
-    logits = rng.normal(size=20_000)
-    posts = pl.DataFrame({"label": rng.random(20_000) < 1 / (1 + np.exp(1 - logits)), "group": range(20_000)})
-    opinions = np.column_stack([2 * logits, rng.normal(size=20_000), -logits + rng.normal(size=20_000)])
-    np.testing.assert_allclose(fit_blend(opinions, posts), [0.5, 0, 0, -1], atol=0.05)
+@pytest.mark.parametrize("other", ["noise", "opposite"])
+def test_the_stacker_calibrates_and_ignores_a_useless_model(other):
+    logits, noise, draws = np.random.default_rng(0).normal(size=(3, 20_000))
+    rows = pl.DataFrame({"label": norm.cdf(draws) < expit(logits - 1), "group": range(20_000), "ridge": logits / 8})
+    stacker = fit_stacker(rows.with_columns(network=noise - logits * (other == "opposite")))
+    assert (stacker.network, stacker.ridge / 8, stacker.bias) == pytest.approx((0, 1, -1), abs=0.06)
+    assert stacker.network > 0
 
 
-def test_each_linear_model_learns_by_itself(trained):
-    test = Dataset.open(trained).side("test").only("both")
-    for model in Predictor.load(trained.model).linear:
-        assert roc_auc_score(test.labels, predict(model, test)) > 0.7
+@pytest.mark.parametrize("case", CASES)
+def test_the_ridge_regression_learns_by_itself(trained, case):
+    test, ridge = Dataset.open(trained).side("test").only(case), Predictor.load(trained.model).ridge
+    assert roc_auc_score(test.labels, ridge(next(test.batches("cpu")))[case]) > 0.7
+
+
+def test_an_ngram_counts_once_and_padding_not_at_all():
+    def shares_by_bucket(ids, mask):
+        inputs = {"input_ids": torch.tensor([ids]), "attention_mask": torch.tensor([mask]), "text_mask": torch.ones(1)}
+        buckets, shares = (each[0].numpy() for each in token_ngrams(inputs))
+        return np.bincount(buckets, shares, BUCKETS)
+
+    alone = shares_by_bucket([2, 7, 7, 7, 3], [1] * 5)
+    # Three tokens, the pairs 2 7, 7 7 and 7 3, and the first token with itself.
+    assert alone[alone > 0] == pytest.approx([1] * 7)
+    assert (shares_by_bucket([2, 7, 7, 7, 3, 7, 0], [1] * 5 + [0] * 2) == alone).all()
 
 
 def test_with_shuffled_labels_the_page_says_that_the_model_is_not_useful(scratch):

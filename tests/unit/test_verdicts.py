@@ -19,8 +19,8 @@ def feed(count, share, seed, distance=3.0):
     return labels, 1 / (1 + np.exp(-distance * evidence))
 
 
-def policy(labels, p_fake, precision=0.95):
-    return Policy(precision=precision, held_out={"both": Tally.count(labels, p_fake, np.ones(len(labels)))})
+def policy(labels, p_fake, precision=0.95, **options):
+    return Policy(precision=precision, held_out={"both": Tally.count(labels, p_fake, np.ones(len(labels)))}, **options)
 
 
 def precision_of(thresholds, verdict, labels, p_fake):
@@ -35,27 +35,39 @@ def test_a_verdict_has_its_precision_on_new_posts(verdict):
     assert thresholds.verdict(0.5) == "review"
 
 
-def test_the_default_share_keeps_the_precision_in_a_feed_with_few_fakes():
+def test_a_stated_share_keeps_the_precision_where_fakes_are_rare_and_without_a_feed_one_is_needed():
     held_out, rare = policy(*feed(20_000, 0.5, 0), precision=0.85), feed(100_000, 0.02, 1)
     assert precision_of(held_out.thresholds(0.5)["both"], "fake", *rare) < 0.3
-    assert precision_of(held_out.thresholds()["both"], "fake", *rare) > 0.83
+    assert precision_of(held_out.thresholds(0.02)["both"], "fake", *rare) > 0.85
+    assert held_out.thresholds()["both"].fake_from is None
+    assert "until you state the share" in held_out.why_no_fake(None)
+
+
+def test_the_precision_of_fake_holds_as_often_as_the_confidence_says():
+    labels, p_fake = feed(400_000, 0.1, 1000)
+
+    def share_kept(confidence):
+        found = (policy(*feed(600, 0.5, seed), 0.85, confidence=confidence).thresholds(0.1) for seed in range(200))
+        thresholds = [each["both"].fake_from for each in found if each["both"].fake_from]
+        assert len(thresholds) > 150
+        return 1 - sum(labels[p_fake >= each].mean() < 0.85 for each in thresholds) / 200
+
+    assert share_kept(0.95) >= 0.93
+    assert share_kept(0.55) < 0.8
 
 
 @pytest.mark.parametrize("share", [0.05, 0.3, 0.5])
-def test_real_clears_at_most_a_tenth_of_the_fakes(share):
+def test_real_clears_no_more_fakes_than_its_quantile(share):
     labels, p_fake = feed(20_000, share, 0, distance=1.5)
-    real_below = policy(labels, p_fake, precision=0.7).thresholds(share)["both"].real_below
-    assert 0.09 < (p_fake[labels == 1] < real_below).mean() <= 0.1
+    real_below = policy(labels, p_fake, precision=0.7, max_missed=0.05).thresholds(share)["both"].real_below
+    assert 0.04 < (p_fake[labels == 1] < real_below).mean() <= 0.05
 
 
 @pytest.mark.parametrize("share", [0.001, 0.02, 0.4, 0.6, 0.99])
-def test_a_stated_share_loosens_no_verdict(share):
-    held_out = policy(*feed(5000, 0.5, 0), precision=0.85)
-    usual, stated = held_out.thresholds(feed(5000, 0.5, 0)[0].mean())["both"], held_out.thresholds(share)["both"]
-    assert {(usual.verdict(p), stated.verdict(p)) for p in np.linspace(0, 1, 500) if stated.verdict(p) != "review"} <= {
-        ("fake", "fake"),
-        ("real", "real"),
-    }
+def test_no_verdict_reaches_a_post_that_is_more_likely_the_opposite(share):
+    thresholds = policy(*feed(20_000, 0.5, 0, distance=5), precision=0.85).thresholds(share)["both"]
+    # At this share, a post with this score is as likely fake as real.
+    assert (thresholds.real_below or 0) - 0.01 <= 1 - share <= (thresholds.fake_from or 1) + 0.01
 
 
 def test_too_few_posts_a_useless_model_or_an_untrained_case_support_no_verdict():
@@ -65,37 +77,36 @@ def test_too_few_posts_a_useless_model_or_an_untrained_case_support_no_verdict()
     assert policy(labels, p_fake).thresholds(0.5)["text"].verdict(1.0) == "review"
 
 
-def with_feed(labelled, ordinary, **options):
+def with_feed(labelled, ordinary):
     labels, p_fake = labelled
     is_feed = np.repeat([False, True], [len(labels), len(ordinary)])
     tally = Tally.count(np.pad(labels, (0, len(ordinary))), np.append(p_fake, ordinary), np.ones(len(is_feed)), is_feed)
-    return Policy(precision=0.85, held_out={"both": tally}, **options)
+    return Policy(precision=0.85, held_out={"both": tally})
 
 
-def test_the_feed_can_earn_the_verdict_fake_or_take_it_away():
+def test_the_feed_is_the_negatives_and_a_few_of_its_posts_vouch_for_nothing():
     few, many = feed(300, 0.5, 0, distance=4), feed(20_000, 0.5, 0)
-    assert policy(*few, 0.85).why_no_fake(None).startswith("No post can get the verdict fake")
-    assert with_feed(few, feed(4000, 0, 1, distance=4)[1]).why_no_fake(None) is None
-    assert policy(*many, 0.85).why_no_fake(None) is None
-    # This model takes a fifth of the ordinary posts for fakes, which only a stated share of fakes can excuse.
-    assert with_feed(many, feed(4000, 0.2, 1)[1]).why_no_fake(None)
-    assert with_feed(many, feed(4000, 0.2, 1)[1]).why_no_fake(0.2) is None
-    assert with_feed(many, feed(4000, 0.02, 1)[1]).why_no_fake(None) is None
+    ordinary = feed(4000, 0, 1, distance=4)[1]
+    assert policy(*few, 0.85).why_no_fake(0.02).startswith("No post can get the verdict fake")
+    assert with_feed(few, ordinary).why_no_fake(None) is None
+    assert all(with_feed(many, ordinary[:15]).why_no_fake(share) for share in (None, 0.02, 0.3))
+    # This model takes a fifth of the ordinary posts for fakes.
+    assert policy(*many, 0.85).why_no_fake(0.02) is None
+    assert with_feed(many, feed(4000, 0.2, 1)[1]).why_no_fake(0.02)
 
 
-def test_real_clears_no_more_of_the_feed_than_the_labels_would():
-    ordinary = feed(4000, 0, 1, distance=1.5)[1]
-    real_below = with_feed(feed(5000, 0.5, 0, distance=1.5), ordinary, clearable=0.2).thresholds()["both"].real_below
-    assert 0.18 < (ordinary < real_below).mean() <= 0.2
+def test_an_easy_feed_does_not_excuse_false_positives_among_the_labelled_posts():
+    thresholds = with_feed(feed(5000, 0.5, 0, distance=1.5), np.zeros(4000)).thresholds(0.5)["both"]
+    assert precision_of(thresholds, "fake", *feed(50_000, 0.5, 1, distance=1.5)) > 0.83
 
 
-def test_thresholds_fit_the_familiar_posts_and_a_picture_alone_must_have_earned_them():
+def test_thresholds_fit_the_familiar_posts_and_a_picture_alone_gets_one_only_from_a_model_of_pictures():
     labels, p_fake = feed(5000, 0.5, 0)
     good, bad = (Tally.count(each, p_fake, np.ones(5000)) for each in (labels, np.roll(labels, 1)))
     fitted = Policy(precision=0.85, held_out=dict.fromkeys(CASES, good), familiar={"text": bad})
     assert [each == Thresholds() for each in fitted.thresholds(0.5).values()] == [False, True, True]
     assert fitted.reason("image", 0.01, Thresholds()) == "picture_alone"
-    assert fitted.model_copy(update={"trusts_pictures": True}).thresholds(0.5)["image"].fake_from
+    assert Policy(precision=0.85, held_out={"image": good}).thresholds(0.5)["image"].fake_from
 
 
 def test_a_share_in_percent_is_refused():

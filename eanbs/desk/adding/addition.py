@@ -13,11 +13,21 @@ from typing import Any
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
+from eanbs.bundle import Manifest
 from eanbs.config import Nightly, Source
 from eanbs.desk.adding import claims, old_marks, older_pictures
 from eanbs.desk.adding.fact_checks import match_claims
 from eanbs.desk.adding.gallery import Gallery
-from eanbs.desk.adding.items import SCORE_COLUMNS, Item, insert_items, items_of, merge_repeats, recognise, update_items
+from eanbs.desk.adding.items import (
+    SCORE_COLUMNS,
+    Item,
+    insert_items,
+    items_of,
+    merge_repeats,
+    note_ignored_pictures,
+    recognise,
+    update_items,
+)
 from eanbs.desk.adding.returning import hand_on_marks, replace_earlier_versions
 from eanbs.desk.adding.sightings import Tracer, find_labelled
 from eanbs.desk.adding.tools import Tools
@@ -152,6 +162,8 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
     grown = update_items(db, items, addition.day)
 
     tools = addition.tools
+    if tools.scorer:
+        note_ignored_pictures(db, items, Manifest.load(tools.scorer.bundle))
     (earlier_budget,) = db.execute("SELECT max(budget) FROM days WHERE day = ?", [addition.day]).fetchone()
     budget = addition.budget or earlier_budget or Nightly().budget
     db.execute(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from eanbs.bundle import Manifest
 from eanbs.copies.texts import wordings
 from eanbs.desk.adding.gallery import Gallery
 from eanbs.desk.saying import line_of
@@ -15,6 +16,8 @@ from eanbs.desk.storage.search import add_to_search
 from eanbs.hashing import digest, post_key
 from eanbs.media.usable import usable_keys
 from eanbs.post import ImageProblem
+from eanbs.preprocessing.picture_words import with_words
+from eanbs.preprocessing.text import clean
 from eanbs.sources.cells import read_count
 from eanbs.sources.dates import parse_dates
 from eanbs.sources.image_cells import is_url, names_in_cell
@@ -145,6 +148,15 @@ def insert_items(db: sqlite3.Connection, new: Sequence[Item]) -> None:
         db.execute(f"{query} (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
         db.executemany("INSERT OR IGNORE INTO showings VALUES (?, ?)", ((each, item.id) for each in item.pictures))
         add_to_search(db, item.id)
+
+
+def note_ignored_pictures(db: sqlite3.Connection, items: Sequence[Item], manifest: Manifest) -> None:
+    """Note the items whose score owes nothing to their picture, so that their cards can say so."""
+    for item in items:
+        if item.files and item.score:
+            has_text = bool(clean(with_words(item.text, item.words), manifest.inputs.cleaning))
+            is_ignored = not manifest.looks_at_picture(has_text)
+            db.execute("UPDATE items SET picture_ignored = ? WHERE id = ?", [is_ignored, item.id])
 
 
 def update_items(db: sqlite3.Connection, items: Sequence[Item], day: str) -> list[Item]:

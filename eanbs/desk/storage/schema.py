@@ -67,6 +67,10 @@ INSERT INTO search (rowid, words) SELECT id, searchable(text) || ' ' || coalesce
 ) FROM items;
 """
 
+_POSTS_3 = """
+ALTER TABLE items ADD COLUMN picture_ignored INTEGER;
+"""
+
 _MARKS_1 = """
 CREATE TABLE marks (id INTEGER PRIMARY KEY, item TEXT, label TEXT, who TEXT, at TEXT, settles INTEGER);
 CREATE INDEX marks_by_item ON marks (item);
@@ -106,5 +110,5 @@ DROP TABLE earlier_marks;
 """
 
 POSTS, MARKS = "posts.sqlite", "marks.sqlite"
-MIGRATIONS = {POSTS: [_POSTS_1, _POSTS_2], MARKS: [_MARKS_1, _MARKS_2]}
+MIGRATIONS = {POSTS: [_POSTS_1, _POSTS_2, _POSTS_3], MARKS: [_MARKS_1, _MARKS_2]}
 """A database's format is the number of these that it has had."""

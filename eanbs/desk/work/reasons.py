@@ -43,6 +43,8 @@ def _reasons(claim: sqlite3.Row, item: sqlite3.Row, correction: float) -> list[s
         sentences.append(f"It is unlike the posts that the model learnt from, so its score of {score} is only a guess.")
     elif item["p_fake"] is not None:
         sentences.append(f"The model gives it a score of {item['p_fake']:.2f}, where 1 would be surely fake.")
+    if item["picture_ignored"]:
+        sentences.append("The model goes by the words alone, and has not looked at what the picture shows.")
     words = [word.strip(string.punctuation) or word for word in json.loads(claim["why"] or "[]")]
     if words and item["verdict"] != "real":
         sentences.append(f"These words raised the score: {', '.join(f'“{word[:40]}”' for word in words)}.")

@@ -17,14 +17,13 @@ class _Head(nn.Module):
         super().__init__()
         self.predictor = predictor
         self.inputs = ["input_ids", "attention_mask", "text_mask", "image_mask"]
-        self.inputs += ["ngram_ids"] if predictor.linear else []
         self.inputs += [feature.name for feature in predictor.features]
         self.outputs = ["p_fake", *(["agreement"] if has_agreement(predictor.features) else []), "familiar"]
         self.eval()
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         inputs = dict(zip(self.inputs, tensors, strict=True))
-        outputs = {"p_fake": self.predictor(inputs), "familiar": self.predictor.familiarity(inputs) >= 0}
+        outputs = {"p_fake": self.predictor(inputs), "familiar": self.predictor.is_familiar(inputs)}
         if "agreement" in self.outputs:
             outputs["agreement"] = agreement(self.predictor.features, inputs)
         return tuple(outputs[name] for name in self.outputs)

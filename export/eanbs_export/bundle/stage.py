@@ -9,13 +9,13 @@ import torch
 
 from eanbs.bundle import Manifest
 from eanbs.config import Params
-from eanbs.curation.folds import is_held_out
-from eanbs.curation.posts import copy_encoder_revision
+from eanbs.curation.posts import copy_encoder_revision, load_posts_and_feed
 from eanbs.curation.quality import quality_filter
 from eanbs.curation.shards import Shards
 from eanbs.encoders.contents import Contents
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.pretrained import find_copy_encoder, find_encoders
+from eanbs.encoders.table import image_encoder_rows
 from eanbs.errors import EanbsError
 from eanbs.evaluation.workspace_report import report_on_test_split
 from eanbs.files import replacing
@@ -25,6 +25,7 @@ from eanbs.runtime import graph_path, remove_graphs
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import Description
+from eanbs.training.record import TrainingRecord, out_of_fold_posts
 from eanbs.workspace import Summary, Workspace
 from eanbs_export.bundle.fusing import fuse
 from eanbs_export.bundle.head import write_head
@@ -47,19 +48,20 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
     read = {feature.name for feature in predictor.features}
     dataset, contents = Dataset.open(workspace).with_features(read), _store_encoders(bundle, workspace, params, read)
     log.debug("Exporting the head")
-    example = dataset.inputs(np.arange(4), torch.device("cpu"), ngrams=True)
+    example = dataset.inputs(np.arange(4), torch.device("cpu"))
     write_head(predictor, example | {name: example[name].float() for name in read}, bundle)
     fuse([graph_path(bundle, name) for name in (*contents.encoders, "head")], bundle / "model.onnx")
-    held_out = dataset.posts.filter(is_held_out(params))
+    policy = TrainingRecord.load(workspace.model).policy
     manifest = Manifest(
         **dict(contents),
         data_revision=hash_file(workspace.splits),
         weights_revision=weights_revision(workspace.model),
         modalities=predictor.blueprint.modalities,
         image_beside_text=predictor.blueprint.image_beside_text,
-        policy=predictor.policy,
-        thresholds=predictor.policy.thresholds(),
-        profile=profile(held_out.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows()),
+        paired_encoders=tuple(row.name for row in image_encoder_rows(params.image.encoder) if row.is_paired),
+        policy=policy,
+        thresholds=policy.thresholds(),
+        profile=_drift_reference(workspace),
     )
     manifest.seal(bundle)
     posts = parity_posts(dataset, predictor.blueprint.modalities)
@@ -80,6 +82,13 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         "variants": {precision: variant.model_dump() for precision, variant in manifest.variants.items()},
         "megabytes": round(sum(path.stat().st_size for path in bundle.iterdir()) / 1e6),
     }
+
+
+def _drift_reference(workspace: Workspace) -> dict[str, dict[str, int]]:
+    """Describe the held-out posts of the feed, or the labelled ones if there is no sample of it."""
+    posts = load_posts_and_feed(workspace).join(out_of_fold_posts(workspace.model), on="key", how="semi")
+    posts = posts.filter(pl.col("is_feed") == pl.col("is_feed").any())
+    return profile(posts.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows())
 
 
 def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: set[str]) -> Contents:

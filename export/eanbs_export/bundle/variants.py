@@ -24,7 +24,7 @@ from eanbs.training.dataset import Dataset, has, row_column
 from eanbs.training.description import Description
 from eanbs.training.encoding import Encoding
 from eanbs.training.loop import predict
-from eanbs.training.record import FIRST_FOLD, TrainingRecord
+from eanbs.training.record import FIRST_FOLD, out_of_fold_posts
 from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ JUDGED_POSTS: dict[Precision, int] = {"int8": 192, "fp32": 48, "fp16": 12}
 def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace) -> dict[Precision, Variant]:
     """Judge each precision. An encoder that fails by itself loses its graph for it, and spares the others."""
     predictor, shards = Predictor.load(workspace.model / FIRST_FOLD), Shards(workspace.images)
-    keys = TrainingRecord.load(workspace.model).held_out.filter(fold=0)["key"]
+    keys = out_of_fold_posts(workspace.model).filter(fold=0)["key"]
     unseen = dataset.posts.filter(pl.col("key").is_in(keys.implode()))
     unseen = unseen.sort(has("both"), descending=True, maintain_order=True)
     if not predictor.blueprint.image_beside_text:

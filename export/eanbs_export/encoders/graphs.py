@@ -16,7 +16,7 @@ OPSET = 23
 POOLING_OPSET = 21
 """This is the last opset at which onnxruntime has a CUDA kernel for MaxPool."""
 _LARGE = 1024
-_SECOND_AXIS = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}, "ngram_ids": {1: "ngrams"}}
+_SECOND_AXIS = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}}
 
 
 def write_graph(module: nn.Module, example: dict[str, Tensor], outputs: Sequence[str], path: Path) -> None:

@@ -1,0 +1,91 @@
+"""The ridge regression that is stacked with the networks. It reads several blocks of features, each of unit length."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from eanbs.model.blocks import Standardise, look_up, unit
+from eanbs.model.features import Feature, Inputs, has_agreement, standard_agreement, vector_features
+
+BUCKETS = 2**19 - 1
+"""N-grams are hashed modulo this prime."""
+_MULTIPLIER = 1_000_003
+
+
+def token_ngrams(inputs: Inputs) -> tuple[Tensor, Tensor]:  # → (B, 2m) twice
+    """Return the bucket of each token and of each pair of tokens, and each one's share.
+
+    The shares of a bucket's occurrences sum to 1, so that an n-gram counts once. Padding has a share of 0.
+    """
+    ids, mask = inputs["input_ids"], inputs["attention_mask"] * inputs["text_mask"].unsqueeze(1)
+    previous = torch.cat([ids[:, :1], ids[:, :-1]], 1)
+    buckets = torch.cat([ids, (previous + 1) * _MULTIPLIER + ids], 1) % BUCKETS
+    present = torch.cat([mask, mask], 1).float()
+    is_same = (buckets.unsqueeze(2) == buckets.unsqueeze(1)).float()
+    occurrences = (is_same @ present.unsqueeze(2)).squeeze(2)
+    return buckets, present / occurrences.clamp(min=1)
+
+
+class Vectors(nn.Module):
+    """Gives the dense blocks: each encoder's vector, standardised, and the agreement of text and image."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        super().__init__()
+        self.features = vector_features(features)
+        self.scales = nn.ModuleDict({feature.name: Standardise(feature.width) for feature in self.features})
+        self.widths = {feature.name: feature.width for feature in self.features}
+        if has_agreement(features):
+            self.widths["agreement"] = 1
+
+    def forward(self, inputs: Inputs) -> dict[str, Tensor]:  # → each (B, its width), zero where a post lacks it
+        blocks = {}
+        for feature in self.features:
+            standardised = self.scales[feature.name](feature.as_vectors(inputs[feature.name]))
+            blocks[feature.name] = unit(standardised) * feature.presence(inputs)
+        if "agreement" in self.widths:
+            blocks["agreement"] = standard_agreement(self.features, inputs)
+        return blocks
+
+
+class Ridge(nn.Module):
+    """A linear function of the dense blocks and the token n-grams, plus a quadratic form of the text vector.
+
+    The quadratic form lets a pair of topics mean what neither means alone. It is a polynomial kernel written out, so
+    that a bundle needs no training post. Each case has its own coefficients.
+    """
+
+    idf: Tensor
+
+    def __init__(self, features: Sequence[Feature], cases: Sequence[str]) -> None:
+        super().__init__()
+        self.vectors = Vectors(features)
+        self.register_buffer("idf", torch.zeros(BUCKETS))
+        self.coefficients: Any = nn.ModuleDict({case: self._zeros(case) for case in cases}).requires_grad_(False)
+
+    def _zeros(self, case: str) -> nn.ParameterDict:
+        unread = {each.name for each in self.vectors.features if case not in ("both", each.case)}
+        unread |= {"agreement"} if case != "both" else set()
+        shapes: dict[str, tuple[int, ...]] = {
+            name: (width,) for name, width in self.vectors.widths.items() if name not in unread
+        }
+        if "text_vector" in shapes:
+            shapes |= {"quadratic": shapes["text_vector"] * 2, "ngrams": (BUCKETS,)}
+        return nn.ParameterDict({name: torch.zeros(shape) for name, shape in shapes.items()})
+
+    def forward(self, inputs: Inputs) -> dict[str, Tensor]:  # → (B,) for each case
+        blocks, (buckets, shares) = self.vectors(inputs), token_ngrams(inputs)
+        idf = look_up(self.idf, buckets)
+        ngrams = idf * shares / (idf.square() * shares).sum(1, keepdim=True).clamp(min=1e-6).sqrt()
+
+        def term(name: str, coefficients: Tensor) -> Tensor:  # → (B,)
+            if name == "ngrams":
+                return (ngrams * look_up(coefficients, buckets)).sum(1)
+            if name == "quadratic":
+                return (blocks["text_vector"] @ coefficients * blocks["text_vector"]).sum(1)
+            return (blocks[name] * coefficients).sum(1)
+
+        return {
+            case: torch.stack([term(*each) for each in own.items()]).sum(0) for case, own in self.coefficients.items()
+        }

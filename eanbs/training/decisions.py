@@ -1,0 +1,93 @@
+"""What the table of out-of-fold predictions decides: the stackers, whether to skip pictures, and the verdicts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from scipy import optimize, special
+from sklearn.metrics import roc_auc_score
+
+from eanbs.config import Train
+from eanbs.curation.folds import fewest_groups, post_weights
+from eanbs.measures import interval, resample
+from eanbs.metrics import Gain
+from eanbs.model.predictor import Stacker
+from eanbs.post import Case, Modality
+from eanbs.verdicts import Policy, Tally
+
+MAX_AUC_LOSS = 0.005
+"""The image encoders are skipped beside a text only if that surely loses less AUC."""
+MAX_MISSED = 0.05
+MAX_MISSED_WITH_FEED = 0.01
+"""A feed's own fakes are learnt as real, and so score far lower than the labelled ones."""
+_PULL_TO_EQUAL = 3.0
+"""A prior for equal weights. The table undervalues the networks, which it sees singly and on known events."""
+_DIFFERENCE = np.array([1, -1, 0])
+
+
+def fit_stacker(rows: pl.DataFrame) -> Stacker:
+    """Fit a logistic regression to one case's out-of-fold outputs.
+
+    Each weight stays positive: a base model that is wrong on held-out posts is unlucky, not a guide to the opposite.
+    """
+    if not fewest_groups(rows):
+        return Stacker()
+    labels, weights, outputs = rows["label"].to_numpy(), post_weights(rows), rows["network", "ridge"].to_numpy()
+    scales = outputs.std(0).clip(1e-6)
+    design = np.column_stack([outputs / scales, np.ones(len(rows))])
+
+    def loss(values: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        logits = design @ values
+        gap = _DIFFERENCE * (_DIFFERENCE @ values)
+        penalty = values + _PULL_TO_EQUAL * gap
+        total = weights @ (np.logaddexp(0, logits) - labels * logits) + penalty @ values / 2
+        return total, design.T @ (weights * (special.expit(logits) - labels)) + penalty
+
+    *slopes, bias = optimize.minimize(loss, np.ones(3), jac=True, bounds=[(0.01, None)] * 2 + [(None, None)]).x
+    network, ridge = slopes / scales
+    return Stacker(network=network, ridge=ridge, bias=bias)
+
+
+def with_scores(table: pl.DataFrame, stackers: Mapping[Case, Stacker], cuts: Mapping[Modality, float]) -> pl.DataFrame:
+    """Add the columns `p_fake` and `familiar`, as the predictor computes them."""
+    parts = []
+    for case, stacker in stackers.items():
+        logit = stacker.network * pl.col("network") + stacker.ridge * pl.col("ridge") + stacker.bias
+        modality: Modality = "image" if case == "image" else "text"
+        familiar = pl.col(f"{modality}_cosine") >= cuts[modality]
+        parts.append(table.filter(case=case).with_columns(p_fake=1 / (1 + (-logit).exp()), familiar=familiar))
+    return pl.concat(parts)
+
+
+def gain_of_pictures(table: pl.DataFrame) -> Gain | None:
+    """Compare the AUC of the posts that have both modalities with their AUC as text alone, if the table has both."""
+    posts = table.filter(case="both").join(table.filter(case="text").select("key", alone="p_fake"), on="key")
+    if not fewest_groups(posts):
+        return None
+    labels, groups, both, alone = (posts[column].to_numpy() for column in ("label", "group", "p_fake", "alone"))
+    gains = resample(labels, both, groups)["auc"] - resample(labels, alone, groups)["auc"]
+    return Gain(auc=roc_auc_score(labels, both), auc_without=roc_auc_score(labels, alone), range=interval(gains))
+
+
+def is_negligible(gain: Gain | None) -> bool:
+    return gain is not None and gain.range.high < MAX_AUC_LOSS
+
+
+def verdict_policy(table: pl.DataFrame, image_beside_text: bool, settings: Train) -> Policy:
+    """Count the out-of-fold scores, from which the thresholds for any share of fakes and the drift reference follow."""
+    tables: dict[Case, pl.DataFrame] = {case: table.filter(case=case) for case in table["case"].unique().sort()}
+    if not image_beside_text:
+        tables["both"] = tables["text"]
+    return Policy(
+        precision=settings.verdict_precision,
+        confidence=settings.confidence,
+        max_missed=MAX_MISSED_WITH_FEED if table["is_feed"].any() else MAX_MISSED,
+        held_out={case: _tally(rows) for case, rows in tables.items()},
+        familiar={case: _tally(rows.filter("familiar")) for case, rows in tables.items()},
+    )
+
+
+def _tally(rows: pl.DataFrame) -> Tally:
+    labels, p_fake, is_feed = (rows[column].to_numpy() for column in ("label", "p_fake", "is_feed"))
+    return Tally.count(labels, p_fake, post_weights(rows), is_feed)
