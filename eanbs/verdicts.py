@@ -105,21 +105,21 @@ class Policy(BaseModel):
         fake, real, feed = (np.array(each or [0.0] * BINS) for each in (familiar.fake, familiar.real, familiar.feed))
         if not fake.any() or not real.any():
             return Thresholds()
-        odds = (share := expected_share(stated_share)) / (1 - share)
+        share, all_fakes, all_reals = expected_share(stated_share), sum(everyone.fake), sum(everyone.real)
+        # The rates below are among familiar posts, and so are these odds of a fake.
+        odds = share / (1 - share) * (fake.sum() / all_fakes) / (real.sum() / all_reals)
         # Multiplied by this, the odds of `p_fake` are those at the expected share.
-        shift = odds * sum(everyone.real + everyone.feed) / sum(everyone.fake)
+        shift = share / (1 - share) * (all_reals + sum(everyone.feed)) / all_fakes
 
-        false_positive_rate = self._upper_bound((feed if everyone.feed else real)[::-1])
-        false_positive_rate = np.maximum(false_positive_rate, real[::-1].cumsum() / real.sum())
-        recall = fake[::-1].cumsum() / sum(everyone.fake)
-        flagged = self._count_bins(odds * recall, false_positive_rate, shift)
+        negatives = feed if everyone.feed else real
+        false_positive_rate = np.maximum(self._upper_bound(negatives[::-1]), _rate(real[::-1]))
+        flagged = self._count_bins(odds * _rate(fake[::-1]), false_positive_rate, shift)
         if not everyone.feed and stated_share is None:
             flagged = 0  # Labelled real posts are seldom like ordinary ones, so they cannot vouch for a feed unasked.
 
-        specificity = real.cumsum() / sum(everyone.real)
-        cleared = self._count_bins(specificity / odds, self._upper_bound(fake), 1 / shift)
+        cleared = self._count_bins(_rate(real) / odds, self._upper_bound(fake), 1 / shift)
         # Where fakes are rare, `real` is precise even if it clears every one of them. So its misses are limited too.
-        cleared = min(cleared, int(np.sum(fake.cumsum() <= self.max_missed * fake.sum())))
+        cleared = min(cleared, int(np.sum(_rate(fake) <= self.max_missed)))
         return Thresholds(
             real_below=cleared / BINS if cleared else None, fake_from=1 - flagged / BINS if flagged else None
         )
@@ -136,3 +136,8 @@ class Policy(BaseModel):
         # A post at the threshold must itself be more likely right than wrong, whatever the surer posts earn.
         is_likely = _EDGES * shift >= 1 - _EDGES - 1e-9
         return int(np.flatnonzero(is_precise & is_likely).max(initial=-1)) + 1
+
+
+def _rate(counts: Counts) -> Counts:
+    """Return the share of the posts up to each bin."""
+    return counts.cumsum() / counts.sum()
