@@ -79,6 +79,7 @@ stages:
     - eanbs/cache.py
     - eanbs/config.py
     - eanbs/copies/store.py
+    - eanbs/cores.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
     - eanbs/curation/quality.py
@@ -158,6 +159,7 @@ stages:
     - eanbs/copies/store.py
     - eanbs/copies/text_search.py
     - eanbs/copies/texts.py
+    - eanbs/cores.py
     - eanbs/curation/dedupe.py
     - eanbs/curation/feed.py
     - eanbs/curation/groups.py
@@ -273,6 +275,7 @@ stages:
     - artifacts/feed.parquet
     - eanbs/cache.py
     - eanbs/config.py
+    - eanbs/cores.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
@@ -333,6 +336,7 @@ stages:
     - text
     - image
     - model.embeddings
+    - model.all_encoders
     - quality
     outs:
     - artifacts/features
@@ -360,9 +364,9 @@ stages:
     - eanbs/model/blocks.py
     - eanbs/model/familiarity.py
     - eanbs/model/features.py
-    - eanbs/model/linear.py
     - eanbs/model/network.py
     - eanbs/model/predictor.py
+    - eanbs/model/ridge.py
     - eanbs/padding.py
     - eanbs/post.py
     - eanbs/preprocessing/budget.py
@@ -386,21 +390,18 @@ stages:
     - eanbs/runtime.py
     - eanbs/source_code.py
     - eanbs/training/baselines.py
-    - eanbs/training/blend.py
-    - eanbs/training/calibration.py
+    - eanbs/training/cross_validation.py
     - eanbs/training/dataset.py
+    - eanbs/training/decisions.py
     - eanbs/training/description.py
     - eanbs/training/device.py
     - eanbs/training/familiarity.py
     - eanbs/training/initial_state.py
     - eanbs/training/loop.py
-    - eanbs/training/new_story.py
-    - eanbs/training/one_fold.py
+    - eanbs/training/new_event.py
     - eanbs/training/record.py
     - eanbs/training/ridge.py
-    - eanbs/training/stories.py
     - eanbs/training/train.py
-    - eanbs/training/worth.py
     - eanbs/verdicts.py
     - eanbs/workspace.py
     params:
@@ -427,6 +428,7 @@ stages:
     - eanbs/config.py
     - eanbs/copies/store.py
     - eanbs/copies/texts.py
+    - eanbs/cores.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py
@@ -469,9 +471,9 @@ stages:
     - eanbs/model/blocks.py
     - eanbs/model/familiarity.py
     - eanbs/model/features.py
-    - eanbs/model/linear.py
     - eanbs/model/network.py
     - eanbs/model/predictor.py
+    - eanbs/model/ridge.py
     - eanbs/padding.py
     - eanbs/pages/render.py
     - eanbs/post.py
@@ -582,6 +584,7 @@ stages:
     - eanbs/cache.py
     - eanbs/config.py
     - eanbs/copies/texts.py
+    - eanbs/cores.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
     - eanbs/curation/posts.py

@@ -44,6 +44,7 @@ train:
   patience: 3
   folds: 3
   precision: 0.85
+  confidence: 0.95
   adversary: 0.1
   hide_modality: 0.2
 nightly:

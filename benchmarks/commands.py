@@ -1,9 +1,8 @@
-"""How long each way of using the product takes, from its start to its end, beside an earlier release.
+"""How long each way of using the product takes, from its start to its end.
 
-python -m benchmarks.commands DATA DIR EARLIER
+python -m benchmarks.commands DATA DIR BUNDLE
 
-DIR is the folder of `benchmarks.three_sets`, whose PHEME models are used here on posts of other sets. Each run has a
-new, empty cache. Finished timings are kept.
+No two posts are alike, and none is from PHEME. Each run has a new, empty cache. Finished timings in DIR are kept.
 """
 
 import base64
@@ -31,27 +30,29 @@ eanbs.Detector.load(sys.argv[2]).predict_table(polars.read_parquet(sys.argv[1]))
 """
 
 
-def write_tables(data, folder):
-    """Write each input. Their labels are made up, since `evaluate` needs some."""
+def inputs_in(data, home):
+    """Write each input, once. Their labels are made up, since `evaluate` needs some."""
+    if (folder := home / "inputs").exists():
+        return folder
+    folder.mkdir(parents=True)
     texts = pl.read_csv(data / "covid2021/test.csv")["text"].to_list()
+    tables = (pl.read_csv(data / name)["text"] for name in ("covid2021/labelled.csv", "mide22/posts.csv"))
+    many = pl.concat(tables).unique(maintain_order=True).head(9950)
     posts = sample_posts(Source(path=str(data / "mediaeval2016-unlabelled"), format="mediaeval"), 3000, distinct=False)
     photographs = posts.filter(pl.col("image") != "").unique("image", maintain_order=True)["text", "image"].rows()
     screenshots, videos = [], []
-    for number, content in enumerate(render(texts[-100:])):
+    for number, content in enumerate(render(texts[-15:])):
         (path := folder / f"{number}.jpg").write_bytes(content)
         screenshots.append((CAPTION, str(path)))
-    for number, clip in enumerate(islice(cycle(sorted(data.glob("videos/*"))), 100)):
+    for number, clip in enumerate(islice(cycle(sorted(data.glob("videos/*"))), 5)):
         (path := folder / f"{number}.mp4").write_bytes(clip.read_bytes() + bytes(number))  # No two files are alike.
         videos.append((texts[number], str(path)))
-    plain, media = [(text, "") for text in texts], photographs[:30] + screenshots[:15] + videos[:5]
+    plain, media = [(text, "") for text in texts], photographs[:30] + screenshots + videos
     inputs = {
         "1 post": photographs[:1],
         "100 mixed": media + plain[100:150],
-        "10,000 mixed": media + list(islice(cycle(plain[100:1100]), 9950)),
+        "10,000 mixed": media + [(text, "") for text in many],
         "100 texts": plain[:100],
-        "100 photographs": photographs[:100],
-        "100 screenshots": screenshots,
-        "100 videos": videos,
     }
     for name, rows in inputs.items():
         table = pl.DataFrame(rows, ["text", "image"], orient="row").with_row_index("id")
@@ -59,15 +60,17 @@ def write_tables(data, folder):
             folder / f"{name}.parquet"
         )
     pl.read_csv(data / "checkthat2025/fact_checks.csv").sample(62, seed=0).write_csv(folder / "fact_checks.csv")
+    return folder
 
 
 @dataclass
 class Release:
     programs: Path
     folder: Path
+    bundle: Path
 
     def __post_init__(self):
-        self.bundle, self.index, self.out = (self.folder / name for name in ("pheme/bundle", "index", "out"))
+        self.index, self.out = self.folder / "index", self.folder / "out"
 
     def eanbs(self, *arguments, cache="out/cache"):
         environment = os.environ | {"EANBS_CACHE": str(self.folder / cache)}
@@ -75,10 +78,10 @@ class Release:
 
     def time(self, way, table):
         shutil.rmtree(self.out, ignore_errors=True)
-        self.out.mkdir()
+        self.out.mkdir(parents=True)
         posts, model, index = (table, "--images", "/"), ("--model", self.bundle), ("--index", self.index)
         match way:
-            case "index" | "index, with its encoders cached":
+            case "index":
                 shutil.rmtree(self.index, ignore_errors=True)
                 return self.eanbs("index", table, "--out", self.index, cache="index cache")
             case "score":
@@ -112,28 +115,21 @@ class Release:
 
 
 def cases():
-    yield from ((way, "fact_checks.csv") for way in ("index", "index, with its encoders cached"))
-    yield from (("score", f"100 {kind}.parquet") for kind in ("texts", "photographs", "screenshots", "videos"))
+    yield "index", "fact_checks.csv"
+    yield "score", "100 texts.parquet"
     for size in ("1 post", "100 mixed", "10,000 mixed"):
         ways = ["score", "Detector", "serve", "match", "review"] + ["evaluate"] * (size != "1 post")
         yield from ((way, f"{size}.parquet") for way in ways)
 
 
-def main(data, folder, earlier):
-    releases = {"earlier": Release(earlier.parent, folder / "earlier"), "now": Release(BIN, folder / "now")}
-    if not (inputs := folder / "inputs").exists():
-        inputs.mkdir()
-        write_tables(data, inputs)
-    record = folder / "commands.json"
+def main(data, folder, bundle):
+    release, inputs, record = Release(BIN, folder / "now", bundle), inputs_in(data, folder), folder / "commands.json"
     seconds = json.loads(record.read_text()) if record.exists() else {}
     for way, table in cases():
-        title = f"{way}, {Path(table).stem}"
-        for side, release in releases.items():
-            if f"{side}: {title}" not in seconds:
-                seconds[f"{side}: {title}"] = release.time(way, inputs / table)
-                record.write_text(json.dumps(seconds, indent=1))
-        before, now = (seconds[f"{side}: {title}"] for side in releases)
-        print(f"{title}: {now:.1f} s against {before:.1f} s, {before / now:.2f} times as fast", flush=True)
+        if (title := f"{way}, {Path(table).stem}") not in seconds:
+            seconds[title] = release.time(way, inputs / table)
+            record.write_text(json.dumps(seconds, indent=1))
+        print(f"{title}: {seconds[title]:.1f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ from eanbs.bundle import Manifest
 from eanbs.cache import MemoryCache
 from eanbs.config import Source
 from eanbs.copies.labelled import LabelledIndex
+from eanbs.cores import CORES
 from eanbs.curation.shards import Shards
 from eanbs.desk import learning
 from eanbs.desk.adding import addition
@@ -37,7 +38,7 @@ from eanbs.desk.work.board import Board
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.media.examiner import Examiner
 from eanbs.post import UnusableImage
-from eanbs.preprocessing.images import CORES, decode
+from eanbs.preprocessing.images import decode
 from eanbs.scoring.scorer import Scorer
 from eanbs.sources.reader import FOR_REVIEW, Reader
 from eanbs.workspace import Workspace

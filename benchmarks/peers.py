@@ -1,16 +1,15 @@
 """The scorer beside the fastest ways in which a careful user would run the same encoders, from files to scores.
 
-python -m benchmarks.peers DATA WORKSPACE DIR
+python -m benchmarks.peers DATA WORKSPACE SMALL DIR
 
-WORKSPACE has the default recipe on PHEME. A copy of it is trained with `model.all_encoders`, and each peer runs the
-encoders of that copy inside our scorer. So all have the same decoding, reading of words, batches and head.
+WORKSPACE has the default recipe on PHEME, which runs every encoder there, and SMALL the recipe `small`. Each peer runs
+WORKSPACE's encoders inside our scorer. So all have the same decoding, reading of words, batches and head.
 OpenVINO is tried if it and NNCF are installed, which they are not by default.
 """
 
 import importlib.util
 import os
 import pkgutil
-import shutil
 import sys
 import time
 from copy import copy
@@ -24,18 +23,16 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.measure import BIN, measure
 from eanbs import Detector
 from eanbs.bundle import Manifest
 from eanbs.config import Params
+from eanbs.cores import CORES
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.pretrained import find_encoders
-from eanbs.preprocessing.images import CORES
 from eanbs.runtime import Graph
 from eanbs.scoring.engine import Engine
 from eanbs.workspace import Workspace
 from eanbs_export.encoders.int8 import with_plain_weights
-from tests.helpers import change
 
 POSTS = 256
 CALIBRATION_POSTS = 16
@@ -95,14 +92,6 @@ def openvino(path, samples):
     return run
 
 
-def with_all_encoders(workspace, folder):
-    if not folder.exists():
-        shutil.copytree(workspace.root, folder, symlinks=True, ignore=shutil.ignore_patterns("releases"))
-        change(Workspace(folder), {"model.all_encoders": True})
-    measure(BIN / "eanbs", "run", folder)
-    return Workspace(folder)
-
-
 def posts_of(data, workspace, split):
     """Return a split's posts, with no text and no picture twice."""
     ids = pl.read_parquet(workspace.splits).filter(split=split).select("id", "label")
@@ -147,13 +136,14 @@ def report(title, detector, posts):
     print(f"{title}: {rate:.1f} posts/s, AUC {roc_auc_score(posts['label'], scores):.3f}", flush=True)
 
 
-def main(data, root, folder):
+def main(data, root, small, folder):
     torch.set_num_threads(1)  # The scorer runs a batch on each core.
     folder.mkdir(parents=True, exist_ok=True)
-    default = Workspace(root)
-    whole, posts = with_all_encoders(default, folder / "all encoders"), posts_of(data, default, "test")
-    report("eanbs", Detector.load(default.bundle, "cpu"), posts)
-    report("eanbs with every encoder", Detector.load(whole.bundle, "cpu"), posts)
+    whole = Workspace(root)
+    assert Manifest.load(whole.bundle).image_beside_text
+    posts = posts_of(data, whole, "test")
+    report("eanbs, small", Detector.load(Workspace(small).bundle, "cpu"), posts)
+    report("eanbs", Detector.load(whole.bundle, "cpu"), posts)
     for title, detector in peers(whole, data, folder):
         report(title, detector, posts)
 

@@ -16,9 +16,10 @@ import polars as pl
 from scipy.stats import spearmanr
 
 from eanbs import Detector
+from eanbs.cores import CORES
 from eanbs.curation.posts import load_posts
 from eanbs.fact_checks.matching import Matcher
-from eanbs.preprocessing.images import CORES, DRAFT_SIDE, decode
+from eanbs.preprocessing.images import DRAFT_SIDE, decode
 from eanbs.preprocessing.picture_words import with_words
 from eanbs.preprocessing.wordiness import is_mostly_words
 from eanbs.workspace import Workspace

@@ -59,9 +59,6 @@ class Manifest(StoredContents):
 
     @classmethod
     def upgraded(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if values["format_version"] == 3 and values["policy"]["clearable"] < 1:
-            # It learnt from a feed, and had another limit on `real`. This quantile clears no more than that did.
-            return values | {"policy": values["policy"] | {"max_missed": 0.005}}
         if values["format_version"] == 2:
             inputs = values["inputs"]
             return values | {"inputs": inputs | {"cleaning": f"{inputs['cleaning']}-2", "rules": 1}}

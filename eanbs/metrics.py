@@ -99,7 +99,7 @@ class ShareMeasures(BaseModel):
 
 
 Trial = Literal["posts", "stories", "feed"]
-"""An encoder is tried on held-out posts. A bundle of format 3 has two more trials."""
+"""Pictures are tried on held-out posts, and on held-out fakes against the feed. Format 3 also has `stories`."""
 
 
 class Gain(BaseModel):
@@ -117,6 +117,7 @@ class EncoderWorth(BaseModel):
     operations: float
     """The arithmetic operations that it takes for one post."""
     gains: dict[Trial, Gain | None] = {}
+    """A trial with too few posts has None."""
     runs: Literal["always", "picture_alone", "never"] = "always"
 
 

@@ -18,7 +18,7 @@ class Padded:
     def __init__(self, graph: Runnable, max_tokens: int) -> None:
         self._graph, self._max_tokens = graph, max_tokens
         self.inputs, self.shapes, self.metadata = graph.inputs, graph.shapes, graph.metadata
-        self.likes_large_batches = True
+        self.input_shapes, self.likes_large_batches = graph.input_shapes, True
 
     def run(self, arrays: Arrays) -> Arrays:
         outputs = self._graph.run(_pad({name: arrays[name] for name in self.inputs}, self._max_tokens))

@@ -2,10 +2,13 @@
 
 import ctypes
 import logging
+import re
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar, get_args
 
+import numpy as np
 import onnxruntime as ort
 from numpy.typing import NDArray
 
@@ -23,6 +26,8 @@ PARITY = 1e-4
 
 _CUDA = "CUDAExecutionProvider"
 _NEEDS = "It needs NVIDIA's driver R580 or later, CUDA 13, cuDNN 9, and a GPU for which onnxruntime has kernels"
+_NO_MEMORY = re.compile("Failed to allocate memory|out of memory|ALLOC_FAILED")
+"""onnxruntime's arena, CUDA, and cuBLAS or cuDNN each say it in their own way."""
 
 T = TypeVar("T")
 
@@ -39,6 +44,10 @@ def remove_graphs(folder: Path, precision: Precision, name: str = "*") -> None:
 
 class NoCuda(EanbsError):
     """A GPU cannot run the model, for the reason that the message gives."""
+
+
+class OutOfMemory(EanbsError):
+    pass
 
 
 def gpu_present() -> bool:
@@ -68,6 +77,8 @@ def _start_on_cuda(start: Callable[[Device], T]) -> T:
     try:
         return start("cuda")
     except Exception as error:  # onnxruntime's errors share no other base class.
+        if isinstance(error, OutOfMemory) or _NO_MEMORY.search(str(error)):
+            raise NoCuda("it has too little free memory for the model") from error
         if isinstance(error, EanbsError):
             raise
         said = " ".join(str(error).split())[-300:]
@@ -76,6 +87,7 @@ def _start_on_cuda(start: Callable[[Device], T]) -> T:
 
 class Runnable(Protocol):
     inputs: list[str]
+    input_shapes: dict[str, list[int]]
     shapes: dict[str, list[int]]
     """The shape of each output for one post."""
     metadata: dict[str, str]
@@ -91,25 +103,54 @@ class Graph:
     def __init__(self, path: Path, device: Device, threads: int = 1) -> None:
         """One thread is fastest for a caller that runs a batch on each core, since none then waits for another."""
         options = ort.SessionOptions()
-        options.log_severity_level = 3
+        options.log_severity_level = 4  # An error is raised, and need not be printed too.
         options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers: dict[str, dict[str, str]] = {"CPUExecutionProvider": {}}
         if device == "cuda":
             if not gpu_present() or _CUDA not in ort.get_available_providers():
                 raise NoCuda("no NVIDIA GPU and driver were found, or this onnxruntime is built without CUDA")
             ort.preload_dlls()
-            # TF32, which is on by default, would round fp32's products to ten bits.
-            providers = {_CUDA: {"use_tf32": "0"}, **providers}
+            # TF32 would round fp32's products to ten bits. Without it, cuDNN shuns the tensor cores for fp16 too.
+            providers = {_CUDA: {"use_tf32": str(int(".fp16." in path.name))}, **providers}
         self._session = ort.InferenceSession(path, options, list(providers.items()))
         # It moves to the CPU without a word when CUDA fails to start, and again when a run fails.
         if self._session.get_providers()[0] != next(iter(providers)):
             raise NoCuda(f"onnxruntime could not start it. {_NEEDS}")
         self._session.disable_fallback()
         self.inputs = [each.name for each in self._session.get_inputs()]
+        self.input_shapes = {each.name: each.shape[1:] for each in self._session.get_inputs()}
         self.shapes = {each.name: each.shape[1:] for each in self._session.get_outputs()}
         self.metadata = self._session.get_modelmeta().custom_metadata_map
         self.likes_large_batches = False
+        # Runs that overlap on a GPU would each take their own memory there.
+        self._turn = threading.Lock() if device == "cuda" else None
+        self._largest_batch: int | None = None
 
     def run(self, arrays: Arrays) -> Arrays:
-        results = self._session.run(None, {name: arrays[name] for name in self.inputs})
-        return dict(zip(self.shapes, results, strict=True))
+        inputs = {name: arrays[name] for name in self.inputs}
+        if not self._turn:
+            return self._run(inputs)
+        with self._turn:
+            return self._run_within_memory(inputs)
+
+    def _run(self, inputs: Arrays) -> Arrays:
+        return dict(zip(self.shapes, self._session.run(None, inputs), strict=True))
+
+    def _run_within_memory(self, inputs: Arrays) -> Arrays:
+        """Halve the batch, for good, each time that the GPU runs out of memory."""
+        count = len(inputs[self.inputs[0]])
+        while True:
+            size = min(count, self._largest_batch or count)
+            try:
+                starts = range(0, count, size)
+                parts = [self._run({name: a[at : at + size] for name, a in inputs.items()}) for at in starts]
+                return {name: np.concatenate([part[name] for part in parts]) for name in self.shapes}
+            except Exception as error:  # onnxruntime's errors share no other base class.
+                if not _NO_MEMORY.search(str(error)):
+                    raise
+                if size == 1:
+                    remedy = "Stop what else runs on it, or use ", Option("device", "cpu"), "."
+                    raise OutOfMemory("The GPU ran out of memory, even for one post at a time. ", *remedy) from error
+                self._largest_batch = size // 2
+                log.warning("The GPU ran out of memory. Trying batches of %d.", self._largest_batch)

@@ -64,6 +64,8 @@ class Policy(BaseModel):
     confidence: float = 0.95
     max_missed: float = 0.1
     """The threshold of `real` lies at or under this quantile of the familiar, held-out fakes."""
+    clearable: float = 1.0
+    """It also lies at or under this quantile of the feed's familiar posts."""
     held_out: dict[Case, Tally]
     """A case that the model was not trained for is absent, and always goes to review."""
     familiar: dict[Case, Tally] = {}
@@ -93,11 +95,11 @@ class Policy(BaseModel):
                 f"No post can get the verdict fake until you state the share of fakes with {Option('fake-share')}, "
                 "or train with a sample of the feed. Meanwhile, sort by p_fake."
             )
-        more = "posts of the feed" if has_feed else "labels"
+        more = "more posts of the feed, or none if it holds fakes like the labelled" if has_feed else "more labels"
         return (
             f"No post can get the verdict fake. Where {expected_share(fake_share):.1%} of the posts are fake, no "
             f"threshold has a false positive rate that is surely low enough for a precision of "
-            f"{self.verdict_precision:.0%}. Sort by p_fake, or train with more {more}."
+            f"{self.verdict_precision:.0%}. Sort by p_fake, or train with {more}."
         )
 
     def _fit(self, case: Case, stated_share: float | None) -> Thresholds:
@@ -113,13 +115,13 @@ class Policy(BaseModel):
 
         negatives = feed if everyone.feed else real
         false_positive_rate = np.maximum(self._upper_bound(negatives[::-1]), _rate(real[::-1]))
-        flagged = self._count_bins(odds * _rate(fake[::-1]), false_positive_rate, shift)
+        flagged = _count_bins(self._is_supported(odds * _rate(fake[::-1]), false_positive_rate, shift))
         if not everyone.feed and stated_share is None:
             flagged = 0  # Labelled real posts are seldom like ordinary ones, so they cannot vouch for a feed unasked.
 
-        cleared = self._count_bins(_rate(real) / odds, self._upper_bound(fake), 1 / shift)
         # Where fakes are rare, `real` is precise even if it clears every one of them. So its misses are limited too.
-        cleared = min(cleared, int(np.sum(_rate(fake) <= self.max_missed)))
+        few_missed = (_rate(fake) <= self.max_missed) & (feed.cumsum() <= self.clearable * feed.sum() + 1e-6)
+        cleared = _count_bins(few_missed & self._is_supported(_rate(real) / odds, self._upper_bound(fake), 1 / shift))
         return Thresholds(
             real_below=cleared / BINS if cleared else None, fake_from=1 - flagged / BINS if flagged else None
         )
@@ -130,12 +132,16 @@ class Policy(BaseModel):
         spread = z * np.sqrt(seen * (total - seen).clip(0) / max(total, 1e-9) + z**2 / 4)
         return (seen + z**2 / 2 + spread) / (total + z**2)
 
-    def _count_bins(self, right: Counts, wrong: Counts, shift: float) -> int:
-        """Count the bins that a verdict covers, given how often it is right and wrong down to each."""
+    def _is_supported(self, right: Counts, wrong: Counts, shift: float) -> NDArray[np.bool_]:
+        """Tell whether a verdict may reach each bin, given how often it is right and wrong up to there."""
         is_precise = right >= self.verdict_precision * (right + wrong)
         # A post at the threshold must itself be more likely right than wrong, whatever the surer posts earn.
         is_likely = _EDGES * shift >= 1 - _EDGES - 1e-9
-        return int(np.flatnonzero(is_precise & is_likely).max(initial=-1)) + 1
+        return is_precise & is_likely
+
+
+def _count_bins(is_supported: NDArray[np.bool_]) -> int:
+    return int(np.flatnonzero(is_supported).max(initial=-1)) + 1
 
 
 def _rate(counts: Counts) -> Counts:

@@ -10,6 +10,7 @@ from typer.core import TyperArgument, TyperCommand
 
 from eanbs.cli import on_folders, on_posts, on_workspaces
 from eanbs.cli.options import start_logging
+from eanbs.cores import limit_native_threads
 from eanbs.errors import EanbsError
 
 app = typer.Typer(
@@ -58,6 +59,7 @@ def _options(
 
 
 def main() -> None:
+    limit_native_threads()
     start_logging()
     # Our own, lower limit on pixels speaks first, and broken metadata beside good pixels is no concern of the user's.
     warnings.filterwarnings("ignore", module=r"PIL\.")

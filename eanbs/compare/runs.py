@@ -78,6 +78,9 @@ class Runner:
             Dataset.open(workspace).with_features(PAPER_FEATURES),
             pl.col("seen") & (pl.col("split") == "test"),
         )
+        if len(dataset.features) == 1:  # No post has an image, and the baselines still have their layers for one.
+            blank = {Feature("regions", "image", 1): np.zeros((1, 49, 1), np.float16)}
+            dataset = replace(dataset, features=dataset.features | blank)
         self.dataset, self.left_out = dataset.where(~is_copy), len(dataset.where(is_copy))
         if not fewest_groups(self.dataset.side("test").posts):
             raise EanbsError("Without the copies of training posts, the test split lacks a label. Use another split.")

@@ -20,9 +20,10 @@ from eanbs.copies import pictures
 from eanbs.copies.clusters import Clusters
 from eanbs.copies.store import StillStore
 from eanbs.copies.texts import say_different_things
+from eanbs.cores import CORES
 from eanbs.hashing import digest
 from eanbs.media.stills import Still
-from eanbs.preprocessing.images import CORES, DECODING, with_decoded
+from eanbs.preprocessing.images import DECODING, with_decoded
 from eanbs.source_code import code_hash
 
 _BLOCK = 16

@@ -7,12 +7,12 @@ import polars as pl
 
 from eanbs.copies.labelled import FEED, LabelledIndex
 from eanbs.copies.store import StillStore
+from eanbs.cores import CORES
 from eanbs.curation.groups import group_posts
 from eanbs.curation.pictures import find_pictures, with_picture, write_index
 from eanbs.curation.posts import COLUMNS
 from eanbs.curation.shards import Shards
 from eanbs.hashing import post_key
-from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.text import clean
 from eanbs.workspace import Summary, Workspace
 

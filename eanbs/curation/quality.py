@@ -11,6 +11,7 @@ from tqdm import tqdm
 from eanbs.cache import DiskCache
 from eanbs.config import Params, Quality
 from eanbs.copies.store import StillStore
+from eanbs.cores import CORES
 from eanbs.curation.ledger import IS_FEED, KEPT, count_values, drop, tally
 from eanbs.curation.posts import STILLS
 from eanbs.curation.shards import Shards, ShardWriter
@@ -21,7 +22,6 @@ from eanbs.files import scratch_folder
 from eanbs.media.examiner import Examiner, Look
 from eanbs.post import ImageProblem, UnusableImage, batched, first_usable
 from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
-from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.text import clean
 from eanbs.workspace import Summary, Workspace

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from eanbs.cache import Cache
+from eanbs.cores import CORES
 from eanbs.hashing import digest
 from eanbs.post import Modality, batched
-from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.inputs import Preprocessor
 from eanbs.preprocessing.pixels import PixelFormat
 from eanbs.preprocessing.tokens import TokenFormat

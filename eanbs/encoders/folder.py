@@ -42,6 +42,12 @@ class Encoders:
     precision: Precision
 
 
+def require_same_as_on_cpu(graph: Runnable, path: Path, inputs: Arrays) -> None:
+    """Check a graph that has no stored probes, on a GPU."""
+    if not probes.passes(graph, inputs | Graph(path, "cpu").run(inputs), {}):
+        raise NoCuda(f"it gives other numbers than the CPU for {path.name}")
+
+
 class EncoderFolder:
     """A bundle, an index, or the folder into which a stage has exported its encoders."""
 
@@ -60,7 +66,15 @@ class EncoderFolder:
         if not self.contents.inputs.reads_words:
             return None
         models = {step: self._graph_path(name, precision) for step, name in GRAPHS.items()}
-        return WordReader(models, self.contents.inputs.rules, device, self._load_graph)
+
+        def load_checked(path: Path, device: Device) -> Runnable:
+            graph = self._load_graph(path, device)
+            if device == "cuda":
+                pixels = probes.line_of_words(*((256, 256) if path == models["Det"] else (48, 384)))
+                require_same_as_on_cpu(graph, path, {graph.inputs[0]: pixels})
+            return graph
+
+        return WordReader(models, self.contents.inputs.rules, device, load_checked)
 
     def load(self, names: Collection[str], device: Device, precision: str, cache: Cache) -> Encoders:
         """Load some encoders. The precision `auto` means the fastest that has passed its checks."""
@@ -104,6 +118,8 @@ class EncoderFolder:
             encoders = {name: self._encoder(name, graph, device, precision, cache) for name, graph in passed.items()}
             return Encoders(encoders, device, precision)
         problem = f"{precision} fails the probes of {self.path} on this machine."
+        if not others and device == "cuda":
+            raise NoCuda(f"it gives wrong numbers for the probes of {self.path} at {precision}")
         if not others:
             raise FailedProbes(f"{problem} Choose another ", Option("precision"), ".")
         log.warning("%s Using %s.", problem, others[0])

@@ -22,12 +22,14 @@ class Pretrained:
         return Origin(name=self.weights.name, revision=self.weights.revision)
 
 
-def find_encoders(params: Params, base: Path, revisions: Mapping[str, str] | None = None) -> list[Pretrained]:
+def find_encoders(
+    params: Params, base: Path, revisions: Mapping[str, str] | None = None, with_images: bool = True
+) -> list[Pretrained]:
     """Find the weights of a model's encoders, the main text encoder first. `revisions` pins them, by row name."""
     pinned = revisions or {}
     text_weights = find_weights(params.text.encoder, base, "text.encoder", pinned.get(TEXT_ENCODER.name))
     encoders = [Pretrained(TEXT_ENCODER, text_weights, params.text.max_tokens)]
-    for row in image_encoder_rows(params.image.encoder):
+    for row in image_encoder_rows(params.image.encoder) if with_images else ():
         source = params.image.weights or row.repository
         assert source
         encoders.append(Pretrained(row, find_weights(source, base, "image.weights", pinned.get(row.name))))

@@ -6,7 +6,8 @@ int8 kernels differ between processors, fp16 can overflow, and a GPU shows only 
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
 
 from eanbs.runtime import Arrays, Runnable
 
@@ -23,6 +24,13 @@ def probe_images() -> list[Image.Image]:
     return [Image.merge("RGB", channels), Image.merge("RGB", channels[::-1])]
 
 
+def line_of_words(height: int, width: int) -> NDArray[np.float32]:  # → (1, 3, height, width), from -1 to 1
+    """Make a probe for the networks that read words."""
+    page = Image.new("RGB", (width, height), "white")
+    ImageDraw.Draw(page).text((8, 8), "The bridge reopens", "black", ImageFont.load_default(26))
+    return np.ascontiguousarray(np.asarray(page, np.float32).transpose(2, 0, 1)[None] / 127.5 - 1, np.float32)
+
+
 def probes_path(folder: Path, encoder: str) -> Path:
     return folder / f"{encoder}.probes.npz"
 
@@ -30,7 +38,8 @@ def probes_path(folder: Path, encoder: str) -> Path:
 def relative_errors(graph: Runnable, probes: Arrays) -> dict[str, float]:
     """Measure how far each of a graph's outputs is from what it should be, relative to its size."""
     norm, outputs = np.linalg.norm, graph.run(probes)
-    return {name: float(norm(values - probes[name]) / norm(probes[name])) for name, values in outputs.items()}
+    numbers = {name: values for name, values in outputs.items() if values.dtype != bool}
+    return {name: float(norm(values - probes[name]) / norm(probes[name])) for name, values in numbers.items()}
 
 
 def passes(graph: Runnable, probes: Arrays, errors_at_export: dict[str, float]) -> bool:

@@ -70,7 +70,10 @@ def evaluate_bundles(
         files = (folder / "scores.parquet", folder / "other_scores.parquet")
         with snapshot.images_unchanged():
             table = LabelledTable.read(snapshot, scorers[0].bundle)
-            copies = [copies_of_learnt(scorer.bundle, table.posts, table.still) for scorer in scorers]
+            revision = Manifest.load(scorers[0].bundle).copy_encoder.revision
+            copies = [
+                copies_of_learnt(scorer.bundle, table.posts, table.stills, revision, table.still) for scorer in scorers
+            ]
             known = [each for each in copies if each is not None]
             table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known)))
             scorers = [replace(each, fake_share=fake_share or share_of_fakes(table.posts)) for each in scorers]

@@ -10,18 +10,24 @@ import polars as pl
 from eanbs.bundle import Manifest
 from eanbs.cache import DiskCache
 from eanbs.copies.labelled import FEED, LabelledIndex
+from eanbs.copies.store import StillStore
+from eanbs.cores import CORES
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.hashing import hash_file
 from eanbs.media.examiner import Examiner
 from eanbs.media.stills import Still
 from eanbs.post import UnusableImage
-from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.workspace import Workspace
 
 
-def copies_of_learnt(bundle: Path, posts: pl.DataFrame, read_still: Callable[[str], bytes]) -> pl.Series | None:
-    """Tell which posts copy a training or validation post of a bundle, or None if its posts do not lie beside it."""
+def copies_of_learnt(
+    bundle: Path, posts: pl.DataFrame, stills: StillStore, embedded_by: str, read_still: Callable[[str], bytes]
+) -> pl.Series | None:
+    """Tell which posts copy a training or validation post of a bundle, or None if its posts do not lie beside it.
+
+    The posts' `stills` are embedded again only if the bundle's copy encoder has another revision than `embedded_by`.
+    """
     manifest, workspace = Manifest.load(bundle), Workspace(bundle.parent)
     places = {bundle.parent / "splits.parquet": bundle.parent / "labelled", workspace.splits: workspace.labelled}
     splits = next((path for path in places if path.exists() and hash_file(path) == manifest.data_revision), None)
@@ -30,7 +36,18 @@ def copies_of_learnt(bundle: Path, posts: pl.DataFrame, read_still: Callable[[st
     keys = pl.read_parquet(splits).filter(pl.col("split") != "test")["key"]
     indexes = [LabelledIndex(places[splits], keys.to_arrow())]
     indexes += [LabelledIndex(places[splits] / FEED)] if (places[splits] / FEED).exists() else []
-    examiner = Examiner(DiskCache(), QualityFilter(min_side=1), None, EncoderFolder(bundle, manifest).copy_encoder())
+    is_same_encoder = manifest.copy_encoder.revision == embedded_by
+    still_of = stills.with_key if is_same_encoder else _embedder(EncoderFolder(bundle, manifest), read_still)
+
+    def is_copy(post: dict[str, Any]) -> bool:
+        return any(index.has_copy(post, still_of) for index in indexes)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        return pl.Series(pool.map(is_copy, posts.iter_rows(named=True)), dtype=pl.Boolean)
+
+
+def _embedder(bundle: EncoderFolder, read_still: Callable[[str], bytes]) -> Callable[[str], Still | None]:
+    examiner = Examiner(DiskCache(), QualityFilter(min_side=1), None, bundle.copy_encoder())
 
     def embedded(key: str) -> Still | None:
         try:
@@ -38,8 +55,4 @@ def copies_of_learnt(bundle: Path, posts: pl.DataFrame, read_still: Callable[[st
         except UnusableImage:  # A video's later frames have not been checked, and this one shows nothing.
             return None
 
-    def is_copy(post: dict[str, Any]) -> bool:
-        return any(index.has_copy(post, embedded) for index in indexes)
-
-    with ThreadPoolExecutor(CORES) as pool:
-        return pl.Series(pool.map(is_copy, posts.iter_rows(named=True)), dtype=pl.Boolean)
+    return embedded

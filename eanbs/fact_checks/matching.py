@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from eanbs.cache import MemoryCache
+from eanbs.cores import CORES
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.conflicts import differences
 from eanbs.fact_checks.fact_check import FIELDS
@@ -20,7 +21,6 @@ from eanbs.fact_checks.store import FILE
 from eanbs.fact_checks.words import readable
 from eanbs.media.examiner import Examiner, Look
 from eanbs.post import Post, batched, first_usable
-from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.picture_words import with_words
 from eanbs.scoring.detector import Images, as_post
 

@@ -14,13 +14,13 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from eanbs.config import Source
+from eanbs.cores import CORES
 from eanbs.errors import EanbsError
 from eanbs.fetching.downloads import Result, download_all
 from eanbs.fetching.progress import Progress, name_of
 from eanbs.fetching.storing import Stored, copy_own, examine, give_name
 from eanbs.files import claim_folder, replacing
 from eanbs.post import ImageProblem
-from eanbs.preprocessing.images import CORES
 from eanbs.sources.cells import kept_key
 from eanbs.sources.columns import plain
 from eanbs.sources.image_cells import is_url, names_in_cell

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tqdm import tqdm
 
+from eanbs.cores import CORES
 from eanbs.post import ImageFile, StoredImage, first_usable
-from eanbs.preprocessing.images import CORES
 
 Images = tuple[ImageFile, ...]
 

@@ -81,7 +81,7 @@ class Eanbs(Classifier):
         self.adversary = Adversary(fused_width, joint, sizes.events, adversary)
 
     def fuse(self, inputs: Inputs) -> Tensor:  # → R (B, 3c + q), then c for each extra feature and 1 for agreement
-        if torch.compiler.is_exporting() or not inputs["attention_mask"].is_cpu:
+        if torch.jit.is_tracing() or not inputs["attention_mask"].is_cpu:
             return self._fuse(inputs)
         # One long text would make a processor pay for the padding of all the others. This changes no result.
         groups = _short_and_long(inputs["attention_mask"])
@@ -107,7 +107,7 @@ class Eanbs(Classifier):
 
     def _read_images(self, grid: Tensor, has_image: Tensor, words: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
         """In training on a batch, the posts without an image skip this costliest part."""
-        if torch.compiler.is_exporting() or has_image.all():
+        if torch.jit.is_tracing() or has_image.all():
             return self._read_image(grid, words, mask)
         rows = has_image[:, 0].nonzero()[:, 0]
         results = self._read_image(grid[rows], words[rows], mask[rows])

@@ -108,14 +108,14 @@ def _score_counts(
     scores: pl.DataFrame, manifest: Manifest, fake_share: float
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Count the held-out scores and the day's scores by bin. The held-out cases are mixed as the day mixes them."""
-    expected, observed, sizes = np.zeros(len(_SCORE_EDGES) - 1), np.zeros(len(_SCORE_EDGES) - 1), []
+    expected, observed, variance = np.zeros(len(_SCORE_EDGES) - 1), np.zeros(len(_SCORE_EDGES) - 1), 0.0
     for (status, has_image), posts in scores.group_by("status", "has_image"):
         case = case_of(status != "no_text", bool(has_image), manifest.modalities)
         if case and (tally := manifest.policy.held_out.get(case)):
             expected += len(posts) * _held_out_shares(tally, fake_share)
             observed += np.histogram(posts["p_fake"].to_numpy(), _SCORE_EDGES)[0]
-            sizes.append(sum(tally.feed or tally.real + tally.fake))
-    expected *= min(sizes, default=0) / max(expected.sum(), 1)
+            variance += len(posts) ** 2 / sum(tally.feed or tally.real + tally.fake)
+    expected *= expected.sum() / (variance or 1)  # It then sums to the mixture's effective sample size.
     names = [f"from {edge}" for edge in _SCORE_EDGES[:-1]]
     return dict(zip(names, expected.tolist(), strict=True)), dict(zip(names, observed.tolist(), strict=True))
 

@@ -8,8 +8,9 @@ import polars as pl
 
 from eanbs.bundle import Manifest, model_id
 from eanbs.config import Params
+from eanbs.copies.store import StillStore
 from eanbs.curation.folds import is_learnt
-from eanbs.curation.posts import load_posts_and_feed
+from eanbs.curation.posts import copy_encoder_revision, load_posts_and_feed
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
 from eanbs.evaluation.learnt import copies_of_learnt
@@ -55,7 +56,7 @@ def release(workspace: Workspace, params: Params) -> Release:
 
 
 def _judge(workspace: Workspace, params: Params, candidate: Release, current: Release | None) -> dict[str, Any]:
-    posts, shards = load_posts_and_feed(workspace), Shards(workspace.images, workspace.frames)
+    posts, shards = load_posts_and_feed(workspace), Shards(workspace.images)
     summary = workspace.summary("export")
     parity = json.loads(summary.read_bytes())["parity_difference"] if summary.exists() else None
     evidence: dict[str, Any] = {"parity_difference": parity}
@@ -64,7 +65,7 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
     if {hash_file(workspace.splits), hash_file(candidate.splits)} != {Manifest.load(candidate.bundle).data_revision}:
         raise Refused("the bundle was trained on another split. Run the pipeline again.", evidence)
 
-    fair = posts_new_to_both(posts, shards, current)
+    fair = posts_new_to_both(posts, workspace, current)
     labelled, test = fair.filter(is_feed=False), posts.filter(is_feed=False, split="test")
     # The feed's posts count as real, or a model that takes ordinary posts for fake would win. They must not outweigh.
     fair = pl.concat([labelled, fair.filter("is_feed").head(len(labelled.filter(label=0)))])
@@ -122,7 +123,7 @@ def compare(metrics: Metrics, earlier_loss: float, evidence: dict[str, Any]) -> 
     return evidence
 
 
-def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | None) -> pl.DataFrame:
+def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Release | None) -> pl.DataFrame:
     """Select the test posts that neither model learnt from, nor from a copy of. Validation posts shape a model too."""
     if not current:
         return posts.filter(~pl.col("seen"), split="test").head(MAX_POSTS)
@@ -130,7 +131,9 @@ def posts_new_to_both(posts: pl.DataFrame, shards: Shards, current: Release | No
     known = pl.col("key").is_in(keys.implode()).any().over("group")
     fair = posts.filter(~pl.col("seen") & ~known, split="test").head(MAX_POSTS)
     # What the current release learnt from may have left the sources since, so its own index is searched.
-    if (traced := copies_of_learnt(current.bundle, fair, shards.content)) is None:
+    stills, shards = StillStore.read_only(workspace.stills), Shards(workspace.images, workspace.frames)
+    traced = copies_of_learnt(current.bundle, fair, stills, copy_encoder_revision(workspace), shards.content)
+    if traced is None:
         raise EanbsError(f"{current.folder} has lost the posts that it learnt from. Roll back to another release.")
     return fair.filter(~pl.col("group").is_in(fair["group"].filter(traced).implode()))
 

@@ -2,7 +2,6 @@
 
 import io
 import math
-import os
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,7 +18,6 @@ from eanbs.preprocessing.image_bytes import MAX_BYTES
 from eanbs.preprocessing.video import is_informative
 
 MAX_PIXELS = 80_000_000
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 DRAFT_SIDE = 360
 """A JPEG can be decoded at a half, a quarter or an eighth of its size. By default its sides stay at least this long."""
 

@@ -46,6 +46,7 @@ def score_snapshot(
     posts: Snapshot, scorer: Scorer, out: Path, scheduler: str | None = None, checks_fit: bool = True
 ) -> Counter[str]:
     """Only a caller that measures the verdicts against labels may do without the check of their fit."""
+    scorer = scorer.only_for(posts)
     if not scheduler:
         detector = scorer.detector()
         log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)

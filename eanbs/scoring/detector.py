@@ -65,6 +65,7 @@ class Detector:
         fake_share: float | None = None,
         *,
         shares: Sharing = "nothing",
+        with_pictures: bool = True,
     ) -> "Detector":
         """Load a bundle. `auto` means CUDA where it works, and the fastest precision that passed its checks.
 
@@ -76,7 +77,7 @@ class Detector:
         manifest.verify(folder)
         stored = EncoderFolder(folder, manifest)
         device = "cpu" if (device, precision) == ("auto", "int8") else device
-        engine = start_on(device, lambda each: Engine(stored, manifest, each, precision, shares))
+        engine = start_on(device, lambda each: Engine(stored, manifest, each, precision, shares, with_pictures))
         return cls(folder, manifest, engine, fake_share)
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:

@@ -1,7 +1,7 @@
 """Run a bundle's graphs over posts, encoding each distinct text and image once."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,13 +13,14 @@ import numpy as np
 
 from eanbs.bundle import Manifest
 from eanbs.cache import DiskCache, MemoryCache
+from eanbs.cores import CORES
+from eanbs.encoders import probes
 from eanbs.encoders.encoder import Encoder, runners_for
-from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.folder import EncoderFolder, require_same_as_on_cpu
 from eanbs.media.examiner import Examiner
 from eanbs.post import ImageContent, ImageProblem, Modality, Post, batched, first_usable, one_ahead
-from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.picture_words import WordsProblem, with_words
-from eanbs.runtime import Arrays, Device
+from eanbs.runtime import Arrays, Device, graph_path
 
 WINDOW = 256
 """This many posts are sorted into batches together."""
@@ -59,8 +60,8 @@ class _Picture:
 @dataclass(frozen=True, slots=True)
 class _EncodedPost:
     cleaned: str
-    text_features: Arrays | None
-    image_features: Arrays | None
+    features: Arrays
+    has_image: bool
 
 
 _Window = list[tuple[Post, Future[_Picture | ImageProblem | None] | None]]
@@ -68,28 +69,40 @@ _Window = list[tuple[Post, Future[_Picture | ImageProblem | None] | None]]
 
 class Engine:
     def __init__(
-        self, folder: EncoderFolder, manifest: Manifest, device: Device, precision: str, shares: Sharing
+        self,
+        folder: EncoderFolder,
+        manifest: Manifest,
+        device: Device,
+        precision: str,
+        shares: Sharing,
+        with_pictures: bool = True,
     ) -> None:
+        """Unless it is `with_pictures`, the engine loads only what posts without a picture need."""
         memory, self._preprocessor, self._manifest = MemoryCache(), folder.preprocessor, manifest
-        self.encoders = folder.load(
-            folder.contents.encoders, device, precision, DiskCache() if shares == "features" else memory
-        )
-        reader = folder.word_reader(device, self.encoders.precision)
+        for_pictures = {*manifest.inputs.pixel_formats, *manifest.paired_encoders}
+        names = [name for name in manifest.encoders if with_pictures or name not in for_pictures]
+        self.encoders = folder.load(names, device, precision, DiskCache() if shares == "features" else memory)
+        reader = folder.word_reader(device, self.encoders.precision) if with_pictures else None
         if reader and device == "cuda":
             reader.try_out()
-        self.examiner = Examiner.of(folder, memory if shares == "nothing" else DiskCache(), shares == "stills", reader)
+        self.examiner = Examiner.of(
+            folder, memory if shares == "nothing" else DiskCache(), shares == "stills" and with_pictures, reader
+        )
         self._head = folder.graph("head", device)
-        self._no_text, self._no_image = self._zeros("text"), self._zeros("image")
+        of_the_post = self._preprocessor.head_inputs([""], [False], ngrams=True)
+        shapes = {name: shape for name, shape in self._head.input_shapes.items() if name not in of_the_post}
+        self._zeros = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        """These stand in for the features that a post lacks."""
         self._pictures: WeakValueDictionary[str, _Picture] = WeakValueDictionary()
         """These are the pictures of the windows that are under way."""
         self._lock = threading.Lock()
-        self._run_head_batch([_EncodedPost("a probe", None, None)])  # A GPU shows only now that it cannot run this.
+        if device == "cuda":
+            waves = {name: np.cos((a + 1).cumsum()).reshape(a.shape) / 20 for name, a in self._zeros.items()}
+            inputs = self._head_inputs([_EncodedPost(text, waves, has_image=True) for text in probes.TEXTS])
+            require_same_as_on_cpu(self._head, graph_path(folder.path, "head"), inputs)
 
     def _encoders(self, modality: Modality) -> dict[str, Encoder]:
         return {name: each for name, each in self.encoders.by_name.items() if each.modality == modality}
-
-    def _zeros(self, modality: Modality) -> Arrays:
-        return {name: zeros for each in self._encoders(modality).values() for name, zeros in each.zeros().items()}
 
     def run(self, posts: Iterable[Post]) -> Iterator[Outcome]:
         """Score posts a window at a time. The next window's images are decoded while the encoders work on this one."""
@@ -145,7 +158,7 @@ class Engine:
 
     def _encode(self, cleaned: list[str], pictures: list[_Picture | None], runners: Executor) -> list[_EncodedPost]:
         waiting = [picture for picture in pictures if picture and picture.inputs]
-        of_texts: dict[str, Arrays] = {text: dict(self._no_text) for text in cleaned if text}
+        of_texts: dict[str, Arrays] = {text: {} for text in cleaned if text}
         with_picture = [text for text, picture in zip(cleaned, pictures, strict=True) if text and picture]
         image_runs = [
             encoder.encode({each.key: each.inputs[name] for each in waiting if name in each.inputs}, runners)
@@ -163,30 +176,24 @@ class Engine:
         for picture in waiting:
             picture.features |= of_images[picture.key]
             picture.inputs = {}
-        return [
-            _EncodedPost(text, of_texts.get(text), picture.features if picture else None)
-            for text, picture in zip(cleaned, pictures, strict=True)
-        ]
+        seen = [picture.features if picture else {} for picture in pictures]
+        return [_EncodedPost(a, of_texts.get(a, {}) | b, bool(b)) for a, b in zip(cleaned, seen, strict=True)]
 
     def _run_head(self, posts: list[_EncodedPost], runners: Executor) -> dict[int, dict[str, float]]:
         """Return the head's outputs by position, for the posts that have a text or an image."""
-        scorable = [position for position, post in enumerate(posts) if post.text_features or post.image_features]
+        scorable = [position for position, post in enumerate(posts) if post.features]
         by_length = sorted(scorable, key=lambda position: len(posts[position].cleaned))
         batches = batched((posts[position] for position in by_length), _HEAD_BATCH[self.encoders.device])
         outputs = [row for rows in runners.map(self._run_head_batch, batches) for row in rows]
         return dict(zip(by_length, outputs, strict=True))
 
     def _run_head_batch(self, posts: list[_EncodedPost]) -> list[dict[str, float]]:
-        inputs = self._preprocessor.head_inputs(
-            [post.cleaned for post in posts],
-            has_image=[bool(post.image_features) for post in posts],
-            ngrams="ngram_ids" in self._head.inputs,
-        )
-        inputs |= _stack([post.text_features or self._no_text for post in posts])
-        inputs |= _stack([post.image_features or self._no_image for post in posts])
-        columns = {name: values.tolist() for name, values in self._head.run(inputs).items()}
+        columns = {name: values.tolist() for name, values in self._head.run(self._head_inputs(posts)).items()}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
-
-def _stack(rows: Sequence[Arrays]) -> Arrays:
-    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    def _head_inputs(self, posts: list[_EncodedPost]) -> Arrays:
+        cleaned, has_image = [post.cleaned for post in posts], [post.has_image for post in posts]
+        inputs = self._preprocessor.head_inputs(cleaned, has_image, ngrams="ngram_ids" in self._head.inputs)
+        for name, zeros in self._zeros.items():
+            inputs[name] = np.stack([post.features.get(name, zeros) for post in posts])
+        return inputs

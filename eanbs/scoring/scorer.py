@@ -13,6 +13,7 @@ from eanbs.post import Post
 from eanbs.scoring.columns import ROW_SCHEMA
 from eanbs.scoring.detector import Detector
 from eanbs.scoring.engine import Sharing
+from eanbs.sources.snapshot import Snapshot
 from eanbs.verdicts import expected_share
 
 
@@ -26,6 +27,8 @@ class Scorer:
     precision: str
     fake_share: float | None
     shares: Sharing = field(default="nothing", repr=False)
+    with_pictures: bool = field(default=True, repr=False)
+    """A job whose posts name no picture need not load the encoders for them."""
 
     @classmethod
     def of(
@@ -38,6 +41,9 @@ class Scorer:
 
     def sharing(self, shares: Sharing) -> "Scorer":
         return replace(self, shares=shares)
+
+    def only_for(self, posts: Snapshot) -> "Scorer":
+        return replace(self, with_pictures=bool(posts.survey.naming_images))
 
     def detector(self) -> Detector:
         return _load(self)
@@ -55,7 +61,14 @@ class Scorer:
 
 @once_per_process
 def _load(scorer: Scorer) -> Detector:
-    detector = Detector.load(scorer.bundle, scorer.device, scorer.precision, scorer.fake_share, shares=scorer.shares)
+    detector = Detector.load(
+        scorer.bundle,
+        scorer.device,
+        scorer.precision,
+        scorer.fake_share,
+        shares=scorer.shares,
+        with_pictures=scorer.with_pictures,
+    )
     if detector.model != scorer.model:
         raise EanbsError(f"{scorer.bundle} is not the bundle that this job started with. Run the job again.")
     return detector

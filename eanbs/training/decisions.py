@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from eanbs.config import Train
 from eanbs.curation.folds import fewest_groups, post_weights
 from eanbs.measures import interval, resample
-from eanbs.metrics import Gain
+from eanbs.metrics import Gain, Trial
 from eanbs.model.predictor import Stacker
 from eanbs.post import Case, Modality
 from eanbs.verdicts import Policy, Tally
@@ -19,8 +19,10 @@ from eanbs.verdicts import Policy, Tally
 MAX_AUC_LOSS = 0.005
 """The image encoders are skipped beside a text only if that surely loses less AUC."""
 MAX_MISSED = 0.05
-MAX_MISSED_WITH_FEED = 0.01
-"""A feed's own fakes are learnt as real, and so score far lower than the labelled ones."""
+CLEARABLE = 0.4
+"""A feed's own fakes are learnt as real, and so score far lower than the labelled ones. Hence this limit on `real`."""
+_MIN_GROUPS = 30
+"""With fewer groups of a label, luck can rank all of them well, and the bootstrap then shows no noise."""
 _PULL_TO_EQUAL = 3.0
 """A prior for equal weights. The table undervalues the networks, which it sees singly and on known events."""
 _DIFFERENCE = np.array([1, -1, 0])
@@ -60,18 +62,28 @@ def with_scores(table: pl.DataFrame, stackers: Mapping[Case, Stacker], cuts: Map
     return pl.concat(parts)
 
 
-def gain_of_pictures(table: pl.DataFrame) -> Gain | None:
-    """Compare the AUC of the posts that have both modalities with their AUC as text alone, if the table has both."""
+def gains_of_pictures(table: pl.DataFrame) -> dict[Trial, Gain | None]:
+    """Compare the AUC of the posts that have both modalities with their AUC as text alone.
+
+    The feed has a trial of its own, since its many easy negatives would hide a gain among the labelled posts.
+    """
     posts = table.filter(case="both").join(table.filter(case="text").select("key", alone="p_fake"), on="key")
-    if not fewest_groups(posts):
+    gains: dict[Trial, Gain | None] = {"posts": _gain(posts.filter(is_feed=False))}
+    if against_feed := _gain(posts.filter(pl.col("is_feed") | (pl.col("label") == 1))):
+        gains["feed"] = against_feed
+    return gains
+
+
+def _gain(posts: pl.DataFrame) -> Gain | None:
+    if fewest_groups(posts) < _MIN_GROUPS:
         return None
     labels, groups, both, alone = (posts[column].to_numpy() for column in ("label", "group", "p_fake", "alone"))
     gains = resample(labels, both, groups)["auc"] - resample(labels, alone, groups)["auc"]
     return Gain(auc=roc_auc_score(labels, both), auc_without=roc_auc_score(labels, alone), range=interval(gains))
 
 
-def is_negligible(gain: Gain | None) -> bool:
-    return gain is not None and gain.range.high < MAX_AUC_LOSS
+def are_negligible(gains: Mapping[Trial, Gain | None]) -> bool:
+    return all(gain and gain.range.high < MAX_AUC_LOSS for gain in gains.values())
 
 
 def verdict_policy(table: pl.DataFrame, image_beside_text: bool, settings: Train) -> Policy:
@@ -82,7 +94,8 @@ def verdict_policy(table: pl.DataFrame, image_beside_text: bool, settings: Train
     return Policy(
         precision=settings.verdict_precision,
         confidence=settings.confidence,
-        max_missed=MAX_MISSED_WITH_FEED if table["is_feed"].any() else MAX_MISSED,
+        max_missed=MAX_MISSED,
+        clearable=CLEARABLE,
         held_out={case: _tally(rows) for case, rows in tables.items()},
         familiar={case: _tally(rows.filter("familiar")) for case, rows in tables.items()},
     )

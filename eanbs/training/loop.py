@@ -39,8 +39,9 @@ class Epoch:
 
 
 def make_repeatable(seed: int) -> None:
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this.
-    torch.use_deterministic_algorithms(training_device().type == "cuda", warn_only=True)
+    if training_device().type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this.
+        torch.use_deterministic_algorithms(True, warn_only=True)
     torch.manual_seed(seed)
 
 

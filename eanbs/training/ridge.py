@@ -6,7 +6,7 @@ over the noise's, so the weights also set the penalty.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -37,6 +37,9 @@ _WEIGHT_STEPS = 8
 class _Linear:
     x: Any
     """A dense or a sparse matrix (posts, width)."""
+
+    def take(self, rows: NDArray[np.intp]) -> Self:
+        return self if len(rows) == self.x.shape[0] else type(self)(self.x[rows])
 
     def kernel(self) -> Array:
         products = self.x @ self.x.T
@@ -85,7 +88,7 @@ def fit_ridge(training: Dataset, weights: BlockWeights) -> Ridge:
     for case, own in weights.items():
         rows = np.flatnonzero(training.posts.select(_is_shown_to(case)).to_series().to_numpy())
         if len(rows):
-            shown = {name: type(blocks[name])(blocks[name].x[rows]) for name in own}
+            shown = {name: blocks[name].take(rows) for name in own}
             for name, values in _solve(shown, own, _posts_for(training, case)).items():
                 ridge.coefficients[case][name][:] = torch.from_numpy(values)
     return ridge

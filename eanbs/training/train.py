@@ -10,7 +10,7 @@ from eanbs.config import Params
 from eanbs.curation.folds import fewest_groups, is_learnt
 from eanbs.encoders.table import MIDDLE_LAYERS, image_encoder_rows
 from eanbs.measures import measure
-from eanbs.metrics import EncoderWorth, Gain
+from eanbs.metrics import EncoderWorth, Gain, Trial
 from eanbs.model.predictor import Blueprint, Predictor, Stacker
 from eanbs.post import CASES, MODALITIES, Case, Modality
 from eanbs.training import decisions
@@ -42,17 +42,18 @@ def run(workspace: Workspace, params: Params) -> Summary:
     stackers = {case: decisions.fit_stacker(table.filter(case=case)) if weights else Stacker() for case in cases}
     cuts = {modality: find_cut(table, modality) for modality in modalities}
     table = decisions.with_scores(table, stackers, cuts)
-    gain = decisions.gain_of_pictures(table) if params.model.blend else None
+    gains = decisions.gains_of_pictures(table)
     blueprint = Blueprint(
         model=params.model,
         networks=[fold.sizes for fold in folds],
         modalities=modalities,
-        image_beside_text=params.model.all_encoders or not decisions.is_negligible(gain),
+        image_beside_text=params.model.all_encoders or not params.model.blend or not decisions.are_negligible(gains),
         stackers=stackers,
         cuts=cuts,
     )
     if not blueprint.image_beside_text:
         log.info("Scoring will not look at the picture of a post with a text, since that adds next to nothing.")
+        table = table.filter(pl.col("case") != "both")
 
     ridge = fit_ridge(learnt, weights) if weights else None
     predictor = Predictor(blueprint, [fold.network for fold in folds], ridge, fit_familiarity(learnt, modalities))
@@ -62,7 +63,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     record = TrainingRecord(
         policy=decisions.verdict_policy(table, blueprint.image_beside_text, params.train),
         new_event=estimate_new_event(dataset.labelled().head(LINEAR_SAMPLE), blueprint, weights, params),
-        encoders=_describe_encoders(predictor, gain, Description.load(workspace.features), params),
+        encoders=_describe_encoders(predictor, gains, Description.load(workspace.features), params),
     )
     record.save(workspace.model, table)
     history = [{"network": number, **asdict(epoch)} for number, fold in enumerate(folds, 1) for epoch in fold.epochs]
@@ -108,13 +109,13 @@ def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[C
 
 
 def _describe_encoders(
-    predictor: Predictor, gain: Gain | None, description: Description, params: Params
+    predictor: Predictor, gains: dict[Trial, Gain | None], description: Description, params: Params
 ) -> list[EncoderWorth]:
     """Say when scoring runs each encoder that `image.encoder` brings, the costliest first."""
     read, worths = {feature.name for feature in predictor.features}, []
     for row in sorted(image_encoder_rows(params.image.encoder), key=lambda row: row.modality != "image"):
-        worth = EncoderWorth(name=row.name, modality=row.modality, operations=description.operations[row.name])
-        worth.gains = {"posts": gain} if gain else {}
+        worth = EncoderWorth(name=row.name, modality=row.modality, operations=description.operations.get(row.name, 0))
+        worth.gains = gains
         if not read.intersection(row.outputs):
             worth.runs = "never"
         elif row.modality == "image" and not predictor.blueprint.image_beside_text:

@@ -10,7 +10,7 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from tests.system.commands import run
+from tests.system.commands import ROOT, run
 
 PACKAGES = Path(sysconfig.get_path("platlib"))
 PROVIDER = PACKAGES / "onnxruntime/capi/libonnxruntime_providers_cuda.so"
@@ -43,10 +43,21 @@ def build_library(folder):
     return folder / "libcuda.so.1"
 
 
+def environment_with(library):
+    return os.environ | {"LD_PRELOAD": str(library), "LD_LIBRARY_PATH": str(library.parent)}
+
+
+def on_pretend_gpu(library, *arguments, succeeds=True, **settings):
+    """Run a function of `on_pretend_gpu.py`, and return all that it prints."""
+    environment = environment_with(library) | {name: str(value) for name, value in settings.items()}
+    program = (sys.executable, "-m", "tests.system.on_pretend_gpu")
+    return run(*program, *arguments, env=environment, cwd=ROOT, succeeds=succeeds)
+
+
 def copies_to_and_from_the_host(graphs):
     """Count, for each graph, the tensors that would cross between the GPU and the host on its way."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"LD_PRELOAD": str(build_library(Path(folder))), "LD_LIBRARY_PATH": folder}
+        environment = environment_with(build_library(Path(folder)))
         logs = re.split("^Loading /", run(sys.executable, "-c", _LOAD, *graphs, env=environment), flags=re.MULTILINE)
     return {graph: log.count("Add Memcpy") for graph, log in zip(graphs, logs[1:], strict=True)}
 

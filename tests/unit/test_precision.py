@@ -8,14 +8,19 @@ import pytest
 
 from eanbs import Detector, EanbsError, runtime
 from eanbs.bundle import Manifest
+from eanbs.config import Source
 from eanbs.encoders import folder
 from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.quality import QualityFilter
+from eanbs.scoring.batch import score_file
+from eanbs.scoring.scorer import Scorer
+from eanbs.training.description import Description
 from eanbs_export.bundle import variants
 from eanbs_export.bundle.variants import judge
 from eanbs_export.encoders import exporting
+from eanbs_export.encoders.fp16 import fits_fp16
 from tests import screenshots
-from tests.helpers import break_int8, encoded, picture, run_stages
+from tests.helpers import break_int8, encoded, picture, run_stages, text_posts, write_table
 
 
 @pytest.fixture(scope="module")
@@ -88,12 +93,37 @@ def test_an_encoder_that_moves_the_scores_costs_only_its_own_variant(scratch, mo
 
     def with_a_bad_caption(trial, name, precision):
         outputs = encode(trial, name, precision)
-        return {key: a * np.nan for key, a in outputs.items()} if (name, precision) == ("caption", "fp16") else outputs
+        return {key: a * np.nan for key, a in outputs.items()} if (name, precision) == ("caption", "int8") else outputs
 
     monkeypatch.setattr(variants._Trial, "_encode", with_a_bad_caption)
+    Description.load(scratch.features).model_copy(update={"precision": "fp16"}).save(scratch.features)  # As on a GPU.
     run_stages(scratch, "export", "export")
-    assert sorted(path.name for path in scratch.bundle.glob("*.fp16.onnx")) == ["image.fp16.onnx", "text.fp16.onnx"]
-    assert Detector.load(scratch.bundle, "cpu", "fp16").predict("OMG", picture(0)).status == "ok"
+    assert sorted(path.name for path in scratch.bundle.glob("[!o]*.int8.onnx")) == ["image.int8.onnx", "text.int8.onnx"]
+    assert Detector.load(scratch.bundle, "cpu", "int8").predict("OMG", picture(0)).status == "ok"
+
+
+@pytest.mark.parametrize(("value", "fits"), [(10, True), (1000, False)])
+def test_an_activation_that_would_overflow_fp16_is_found_though_the_output_is_small(tmp_path, value, fits):
+    weights = [onnx.numpy_helper.from_array(np.eye(4, dtype="f") * a, b) for a, b in ((1024, "up"), (1 / 1024, "down"))]
+    nodes = [onnx.helper.make_node("MatMul", ["x", "up"], ["h"]), onnx.helper.make_node("MatMul", ["h", "down"], ["y"])]
+    graph = onnx.helper.make_graph(
+        nodes, "g", *([onnx.helper.make_tensor_value_info(a, 1, [1, 4])] for a in "xy"), weights
+    )
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 21)], ir_version=10)
+    onnx.save(model, tmp_path / "g.onnx")
+    assert fits_fp16(tmp_path / "g.onnx", [{"x": np.full((1, 4), value, "f")}]) == fits
+
+
+def test_a_job_without_pictures_loads_only_the_text_encoder_and_scores_alike(trained, tmp_path, monkeypatch):
+    loaded, load = [], runtime.Graph.__init__
+    monkeypatch.setattr(runtime.Graph, "__init__", lambda *job: (loaded.append(job[1].name), load(*job))[1])
+    rows = text_posts(5)
+    score_file(
+        Source(path=str(write_table(tmp_path / "a.csv", rows))), Scorer.of(trained.bundle), str(tmp_path / "b.csv")
+    )
+    assert sorted(loaded) == ["head.onnx", "text.int8.onnx"]
+    expected = p_fake(Detector.load(trained.bundle), rows)
+    np.testing.assert_allclose(pl.read_csv(tmp_path / "b.csv")["p_fake"], expected, atol=1e-6)
 
 
 def test_a_layer_that_int8_ruins_stays_in_full_precision(tmp_path):
@@ -152,17 +182,19 @@ def pretend_gpu(monkeypatch):
     shapes = set()
 
     class OnTheCpu(runtime.Graph):
-        failure = None
+        failure = wrong_in = None
 
         def __init__(self, path, device):
             super().__init__(path, "cpu")
-            self.device = device
+            self.device, self.name = device, path.name
 
         def run(self, arrays):
             if self.failure and self.device == "cuda" and "p_fake" in self.shapes:
                 raise RuntimeError(self.failure)
-            shapes.update(arrays[name].shape for name in self.inputs)
-            return super().run(arrays)
+            if self.device == "cuda":
+                shapes.update(arrays[name].shape for name in self.inputs)
+            is_wrong = self.device == "cuda" and self.wrong_in and self.name.startswith(self.wrong_in)
+            return {name: a * 0 if is_wrong else a for name, a in super().run(arrays).items()}
 
     monkeypatch.setattr(folder, "Graph", OnTheCpu)
     monkeypatch.setattr(runtime, "gpu_present", lambda: True)
@@ -188,6 +220,15 @@ def test_a_gpu_that_cannot_run_a_graph_is_found_out_at_load(trained, pretend_gpu
     assert Detector.load(trained.bundle, "auto", "fp32").device == "cpu"
     assert "no kernel image" in caplog.text
     with pytest.raises(EanbsError, match=r"no kernel image.*R580"):
+        Detector.load(trained.bundle, "cuda")
+
+
+@pytest.mark.parametrize("graph", ["text", "head", "ocr.det", "ocr.rec"])
+def test_a_gpu_that_gives_wrong_numbers_is_passed_over_with_a_warning(trained, pretend_gpu, caplog, graph):
+    pretend_gpu[0].wrong_in = graph
+    assert Detector.load(trained.bundle).device == "cpu"
+    assert "There is a GPU, but it gives" in caplog.text
+    with pytest.raises(EanbsError, match="CUDA is not usable"):
         Detector.load(trained.bundle, "cuda")
 
 

@@ -145,7 +145,7 @@ def test_copies_of_what_the_current_release_learnt_do_not_judge(scratch, network
         image.save(data / f"{id}.jpg")
         rows.append({**other, "id": id, "text": text or other["text"], "image": f"{id}.jpg", "split": "test"})
     newer = build(tmp_path / "work", write_table(data / "posts.csv", rows), networks, until="split")
-    assert set(gate.posts_new_to_both(load_posts(newer), Shards(newer.images), current)["id"]) == {
+    assert set(gate.posts_new_to_both(load_posts(newer), newer, current)["id"]) == {
         "old test post",
         "new",
     }

@@ -22,7 +22,7 @@ def out_of_fold(count, from_picture):
     rng, labels = np.random.default_rng(0), np.arange(count) % 2
     text = rng.normal(size=count) + 1.5 * labels
     both = text + 0.1 * rng.normal(size=count) + from_picture * labels
-    posts = pl.DataFrame({"key": range(count), "group": range(count), "label": labels})
+    posts = pl.DataFrame({"key": range(count), "group": range(count), "label": labels, "is_feed": False})
     return pl.concat(posts.with_columns(case=pl.lit(a), p_fake=expit(b)) for a, b in (("both", both), ("text", text)))
 
 
@@ -30,13 +30,26 @@ def out_of_fold(count, from_picture):
     ("count", "from_picture", "is_skipped"), [(3000, 0, True), (3000, 0.06, False), (60, 0, False)]
 )
 def test_pictures_are_skipped_only_if_that_surely_loses_under_the_limit(count, from_picture, is_skipped):
-    gain = decisions.gain_of_pictures(out_of_fold(count, from_picture))
-    assert gain.auc - gain.auc_without < 0.015
-    assert decisions.is_negligible(gain) == is_skipped
+    gains = decisions.gains_of_pictures(out_of_fold(count, from_picture))
+    assert gains["posts"].auc - gains["posts"].auc_without < 0.015
+    assert decisions.are_negligible(gains) == is_skipped
 
 
-def test_pictures_stay_if_the_model_was_never_tried_without_them():
-    assert not decisions.is_negligible(decisions.gain_of_pictures(out_of_fold(3000, 0).filter(case="both")))
+def test_an_easy_feed_hides_no_gain_and_pictures_stay_that_only_tell_fakes_from_the_feed():
+    def is_skipped(from_picture, feed_as_text):
+        feed = out_of_fold(9000, 0).with_columns(key=-1 - pl.col("key"), group=-1 - pl.col("group"), is_feed=True)
+        p_fake = pl.when(case="text").then(feed_as_text).otherwise(0.0)
+        table = pl.concat(
+            [out_of_fold(3000, from_picture), feed.with_columns(label=0 * pl.col("label"), p_fake=p_fake)]
+        )
+        return decisions.are_negligible(decisions.gains_of_pictures(table))
+
+    assert (is_skipped(0, 0.0), is_skipped(0.06, 0.0), is_skipped(0, 0.5)) == (True, False, False)
+
+
+def test_pictures_stay_on_a_few_posts_and_if_the_model_was_never_tried_without_them():
+    for table in (out_of_fold(6, 0).with_columns(p_fake="label"), out_of_fold(3000, 0).filter(case="both")):
+        assert not decisions.are_negligible(decisions.gains_of_pictures(table))
 
 
 @pytest.fixture
@@ -55,7 +68,7 @@ def test_the_text_tower_runs_only_beside_a_picture(detector, ran):
 
 
 def test_scoring_skips_the_encoders_that_training_left_out_and_says_so(scratch, ran, monkeypatch, tmp_path, caplog):
-    monkeypatch.setattr(decisions, "is_negligible", lambda gain: True)
+    monkeypatch.setattr(decisions, "are_negligible", lambda gains: True)
     run_stages(scratch, "train", "evaluate")  # The export holds the scorer and model.onnx to PyTorch.
     assert not list(scratch.bundle.glob("caption*"))
     assert "does not look at the picture" in scratch.model_card.read_text()
@@ -96,5 +109,6 @@ def test_a_text_only_bundle_holds_no_image_encoder_unless_it_is_asked_for(tmp_pa
     score = Detector.load(workspace.bundle, "cpu").predict("OMG", picture(1))
     assert (score.status, score.agreement) == ("ok", None)
     change(workspace, {"model.all_encoders": True})
-    run_stages(workspace, "train", "train")
+    assert not list(workspace.features.glob("regions*"))
+    run_stages(workspace, "features", "train")
     assert json.loads(workspace.summary("train").read_text())["encoders"] == {"image": "always", "caption": "always"}

@@ -77,11 +77,11 @@ def test_too_few_posts_a_useless_model_or_an_untrained_case_support_no_verdict()
     assert policy(labels, p_fake).thresholds(0.5)["text"].verdict(1.0) == "review"
 
 
-def with_feed(labelled, ordinary):
+def with_feed(labelled, ordinary, **options):
     labels, p_fake = labelled
     is_feed = np.repeat([False, True], [len(labels), len(ordinary)])
     tally = Tally.count(np.pad(labels, (0, len(ordinary))), np.append(p_fake, ordinary), np.ones(len(is_feed)), is_feed)
-    return Policy(precision=0.85, held_out={"both": tally})
+    return Policy(precision=0.85, held_out={"both": tally}, **options)
 
 
 def test_the_feed_is_the_negatives_and_a_few_of_its_posts_vouch_for_nothing():
@@ -93,6 +93,20 @@ def test_the_feed_is_the_negatives_and_a_few_of_its_posts_vouch_for_nothing():
     # This model takes a fifth of the ordinary posts for fakes.
     assert policy(*many, 0.85).why_no_fake(0.02) is None
     assert with_feed(many, feed(4000, 0.2, 1)[1]).why_no_fake(0.02)
+
+
+def test_real_clears_no_more_of_the_feed_than_its_limit():
+    ordinary = feed(4000, 0, 1, distance=1.5)[1]
+    real_below = with_feed(feed(5000, 0.5, 0, distance=1.5), ordinary, clearable=0.2).thresholds()["both"].real_below
+    assert 0.18 < (ordinary < real_below).mean() <= 0.2
+
+
+def test_the_quantile_never_moves_real_to_where_it_is_imprecise():
+    for seed in range(100):
+        labels, p_fake = feed(300, 0.5, seed, distance=1.5)
+        if real_below := policy(labels, p_fake, 0.85, max_missed=0.02).thresholds(0.5)["both"].real_below:
+            assert (p_fake < real_below).sum() > 15
+            assert labels[p_fake < real_below].mean() < 0.15
 
 
 def test_an_easy_feed_does_not_excuse_false_positives_among_the_labelled_posts():

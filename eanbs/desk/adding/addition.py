@@ -83,6 +83,8 @@ def review(
             raise EanbsError(f"At most {MAX_POSTS:,} posts can be added at once. Split the table.")
         posts.survey.require_right_image_root()
         posts.survey.warn(addition.tools.reads_pictures)
+        if scorer := addition.tools.scorer:
+            addition = replace(addition, tools=replace(addition.tools, scorer=scorer.only_for(posts)))
         desk, rows = Desk.make(folder), list(posts)
         with desk.lock("adding"):
             with desk.opened():  # A damaged desk is refused before any work.
@@ -207,7 +209,7 @@ def _gather_evidence(
         firsts = [item for item in items if item.id == item.claim and item.score.get("verdict", "real") != "real"]
         firsts.sort(key=lambda item: -priorities[item.id])
         for item in tqdm(firsts[:EXPLAINED], desc="Explaining cards", mininterval=2):
-            words = scorer.detector().explain(item.text, gallery.content(item.file_keys[0]) if item.files else None)
+            words = scorer.detector().explain(item.text)  # Beside its picture, a text costs five times as much.
             db.execute("UPDATE claims SET why = ? WHERE id = ?", [json.dumps(words), item.id])
 
 

@@ -9,6 +9,7 @@ from eanbs.copies.index import Copies
 from eanbs.copies.pictures_alike import is_only_resized
 from eanbs.copies.store import StillStore
 from eanbs.copies.texts import have_own_passages
+from eanbs.cores import CORES
 from eanbs.desk.storage.folder import Desk
 from eanbs.files import write_bytes
 from eanbs.hashing import digest
@@ -16,7 +17,6 @@ from eanbs.media.examiner import Examiner
 from eanbs.media.stills import Still
 from eanbs.post import ImageProblem, StoredImage, UnusableImage
 from eanbs.preprocessing.image_bytes import reading
-from eanbs.preprocessing.images import CORES
 from eanbs.preprocessing.picture_words import WordsProblem
 
 
@@ -82,9 +82,6 @@ class Gallery:
 
     def file(self, key: str) -> sqlite3.Row:
         return self._db.execute("SELECT * FROM media WHERE key = ?", [key]).fetchone()
-
-    def content(self, key: str) -> bytes:
-        return self._desk.image(key).read_bytes()
 
     def store(self, content: bytes) -> str:
         """Put a picture among the desk's files, and return its key."""

@@ -13,10 +13,10 @@ from tqdm import tqdm
 from eanbs.bundle import MANIFEST
 from eanbs.copies import labelled
 from eanbs.copies.texts import bare_words, have_own_passages
+from eanbs.cores import CORES
 from eanbs.desk.adding.gallery import Gallery
 from eanbs.desk.adding.items import Item
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.images import CORES
 from eanbs.workspace import Workspace
 
 Sighting = dict[str, Any]

@@ -31,4 +31,10 @@ class _Head(nn.Module):
 
 def write_head(predictor: Predictor, example: Inputs, bundle: Path) -> None:
     head = _Head(predictor)
-    write_graph(head, {name: example[name] for name in head.inputs}, head.outputs, graph_path(bundle, "head"))
+    write_graph(
+        head,
+        {name: example[name] for name in head.inputs},
+        head.outputs,
+        graph_path(bundle, "head"),
+        is_traced=True,
+    )

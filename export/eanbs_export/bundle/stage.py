@@ -9,6 +9,7 @@ import torch
 
 from eanbs.bundle import Manifest
 from eanbs.config import Params
+from eanbs.curation.folds import is_held_out
 from eanbs.curation.posts import copy_encoder_revision, load_posts_and_feed
 from eanbs.curation.quality import quality_filter
 from eanbs.curation.shards import Shards
@@ -25,7 +26,7 @@ from eanbs.runtime import graph_path, remove_graphs
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import Description
-from eanbs.training.record import TrainingRecord, out_of_fold_posts
+from eanbs.training.record import TrainingRecord
 from eanbs.workspace import Summary, Workspace
 from eanbs_export.bundle.fusing import fuse
 from eanbs_export.bundle.head import write_head
@@ -61,7 +62,7 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         paired_encoders=tuple(row.name for row in image_encoder_rows(params.image.encoder) if row.is_paired),
         policy=policy,
         thresholds=policy.thresholds(),
-        profile=_drift_reference(workspace),
+        profile=_drift_reference(workspace, params),
     )
     manifest.seal(bundle)
     posts = parity_posts(dataset, predictor.blueprint.modalities)
@@ -84,9 +85,9 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
     }
 
 
-def _drift_reference(workspace: Workspace) -> dict[str, dict[str, int]]:
+def _drift_reference(workspace: Workspace, params: Params) -> dict[str, dict[str, int]]:
     """Describe the held-out posts of the feed, or the labelled ones if there is no sample of it."""
-    posts = load_posts_and_feed(workspace).join(out_of_fold_posts(workspace.model), on="key", how="semi")
+    posts = load_posts_and_feed(workspace).filter(is_held_out(params))
     posts = posts.filter(pl.col("is_feed") == pl.col("is_feed").any())
     return profile(posts.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows())
 
@@ -95,7 +96,7 @@ def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: se
     """Store the very weights that computed the features in `read`, and that embedded the labelled posts' stills."""
     description = Description.load(workspace.features)
     revisions = {name: origin.revision for name, origin in description.encoders.items()}
-    encoders = find_encoders(params, workspace.root, revisions)
+    encoders = find_encoders(params, workspace.root, revisions, with_images=len(revisions) > 1)
     if {encoder.row.name: encoder.weights.revision for encoder in encoders} != revisions:
         raise EanbsError("An encoder has changed since the features were computed. Run the whole pipeline again.")
     encoders = [encoder for encoder in encoders if read.intersection(encoder.row.outputs)]

@@ -20,9 +20,9 @@ from eanbs.errors import EanbsError
 from eanbs.preprocessing.inputs import InputFormat, Preprocessor
 from eanbs.preprocessing.tokens import TokenFormat
 from eanbs.runtime import PARITY, Arrays, Graph, Precision, graph_path, remove_graphs
-from eanbs_export.encoders.fp16 import write_fp16
+from eanbs_export.encoders.fp16 import fits_fp16, write_fp16
 from eanbs_export.encoders.graphs import write_graph
-from eanbs_export.encoders.int8 import stretches, write_int8
+from eanbs_export.encoders.int8 import int8_writer, stretches
 from eanbs_export.encoders.samples import sample_inputs
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,10 @@ def export_encoder(encoder: Pretrained, folder: Path) -> Exported:
     if row == COPY_ENCODER:
         return Exported(operations=operations, errors={})
     _write_close_int8(path, graph_path(folder, row.name, "int8"), samples, own_probes)
-    write_fp16(path, graph_path(folder, row.name, "fp16"))
+    if fits_fp16(path, samples[::4]):
+        write_fp16(path, graph_path(folder, row.name, "fp16"))
+    else:
+        log.info("The %s encoder would overflow at fp16, and runs in full precision instead.", row.name)
     return Exported(operations=operations, errors=_keep_close_variants(folder, row.name, own_probes))
 
 
@@ -71,28 +74,30 @@ def _require_parity(path: Path, batches: list[Arrays]) -> None:
 
 def _write_close_int8(source: Path, path: Path, samples: list[Arrays], own_probes: Arrays) -> None:
     """Write the int8 graph. If it strays too far, its most sensitive layers stay in full precision, up to half."""
+    with int8_writer(source, path, samples) as write:
 
-    def error_with(exact: list[str]) -> float:
-        write_int8(source, path, samples, exact)
-        return float(
-            np.nan_to_num([*probes.relative_errors(Graph(path, "cpu"), own_probes).values()], nan=np.inf).max()
-        )
+        def error_with(exact: list[str]) -> float:
+            write(exact)
+            errors = probes.relative_errors(Graph(path, "cpu"), own_probes)
+            return float(np.nan_to_num(list(errors.values()), nan=np.inf).max())
 
-    if error_with([]) <= MAX_ERROR:
-        return
-    log.debug("Looking for the layers of %s that int8 harms most", source.name)
-    exact: list[str] = []
-    for stretch in sorted(stretches(source, _STRETCHES), key=error_with)[: _STRETCHES // 2]:
-        exact += stretch
-        if error_with(exact) <= MAX_ERROR:
+        if error_with([]) <= MAX_ERROR:
             return
+        log.debug("Looking for the layers of %s that int8 harms most", source.name)
+        exact: list[str] = []
+        for stretch in sorted(stretches(source, _STRETCHES), key=error_with)[: _STRETCHES // 2]:
+            exact += stretch
+            if error_with(exact) <= MAX_ERROR:
+                return
 
 
 def _keep_close_variants(folder: Path, name: str, own_probes: Arrays) -> dict[Precision, dict[str, float]]:
     kept: dict[Precision, dict[str, float]] = {}
     precision: Precision
     for precision in ("int8", "fp16"):
-        errors = probes.relative_errors(Graph(graph_path(folder, name, precision), "cpu"), own_probes)
+        if not (path := graph_path(folder, name, precision)).exists():
+            continue
+        errors = probes.relative_errors(Graph(path, "cpu"), own_probes)
         if all(error <= MAX_ERROR for error in errors.values()):
             kept[precision] = errors
         else:

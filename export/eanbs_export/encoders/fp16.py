@@ -1,5 +1,6 @@
 """fp16 encoders, for CUDA. Their inputs and outputs stay fp32."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
-from eanbs_export.encoders.rewriting import Rewrite
+from eanbs.runtime import Arrays
+from eanbs_export.encoders.rewriting import Rewrite, channel_peaks
+
+_HEADROOM = 2
+"""A post may drive an activation this many times as far as the samples do."""
+_GROWING = ("MatMul", "Gemm", "Conv", "Add")
+"""These operators make a network's largest activations."""
+
+
+def fits_fp16(source: Path, samples: Sequence[Arrays]) -> bool:
+    """Tell from a graph's activations at fp32 whether they fit fp16. The CPU provider would never overflow."""
+    names = [node.output[0] for node in Rewrite(source).graph.node if node.op_type in _GROWING]
+    largest = max(np.max(peak) for peak in channel_peaks(source, names, samples).values())
+    return bool(_HEADROOM * largest <= np.finfo(np.float16).max)
 
 
 def write_fp16(source: Path, path: Path) -> None:

@@ -1,11 +1,13 @@
 """Write a part of the model as an ONNX graph."""
 
-import inspect
+import io
 import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
@@ -15,32 +17,22 @@ OPSET = 23
 """This is the first opset with a fused Attention operator."""
 POOLING_OPSET = 21
 """This is the last opset at which onnxruntime has a CUDA kernel for MaxPool."""
+_TRACED_OPSET = 20
 _LARGE = 1024
 _SECOND_AXIS = {"input_ids": {1: "tokens"}, "attention_mask": {1: "tokens"}}
 
+Axes = dict[int, str]
 
-def write_graph(module: nn.Module, example: dict[str, Tensor], outputs: Sequence[str], path: Path) -> None:
+
+def write_graph(
+    module: nn.Module, example: dict[str, Tensor], outputs: Sequence[str], path: Path, is_traced: bool = False
+) -> None:
     """Write a graph that takes any batch size and text length, with its weights in a file of their own."""
-    inputs = list(example)
-    tensors = tuple(example.values())
-    axes = [{0: "batch", **_SECOND_AXIS.get(name, {})} for name in inputs]
-    dynamic = tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes)
-    takes_any_number = inspect.getfullargspec(module.forward).varargs
-    has_pooling = any(isinstance(each, nn.MaxPool2d) for each in module.modules())
+    axes = [{0: "batch", **_SECOND_AXIS.get(name, {})} for name in example]
     for library in ("torch.onnx", "onnxscript"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            module,
-            tensors,
-            input_names=inputs,
-            output_names=outputs,
-            dynamic_shapes=(dynamic,) if takes_any_number else dynamic,
-            opset_version=POOLING_OPSET if has_pooling else OPSET,
-            verbose=False,
-        )
-    assert program is not None
-    model = program.model
+        model = (_traced if is_traced else _exported)(module, example, outputs, axes)
     for value, names in zip(
         [*model.graph.inputs, *model.graph.outputs], [*axes, *[{0: "batch"}] * len(outputs)], strict=True
     ):
@@ -50,6 +42,39 @@ def write_graph(module: nn.Module, example: dict[str, Tensor], outputs: Sequence
     ClearMetadataAndDocStringPass()(model)
     _store_in_half_precision(model.graph)
     ir.save(model, path, external_data=f"{path.stem}.weights")
+
+
+def _exported(module: nn.Module, example: dict[str, Tensor], outputs: Sequence[str], axes: list[Axes]) -> ir.Model:
+    has_pooling = any(isinstance(each, nn.MaxPool2d) for each in module.modules())
+    program = torch.onnx.export(
+        module,
+        tuple(example.values()),
+        input_names=list(example),
+        output_names=list(outputs),
+        dynamic_shapes=tuple(dict.fromkeys(each, torch.export.Dim.DYNAMIC) for each in axes),
+        opset_version=POOLING_OPSET if has_pooling else OPSET,
+        verbose=False,
+    )
+    assert program is not None
+    return program.model
+
+
+def _traced(module: nn.Module, example: dict[str, Tensor], outputs: Sequence[str], axes: list[Axes]) -> ir.Model:
+    """Use PyTorch's older exporter. It is several times as fast, but an encoder's graph from it runs a fifth slower."""
+    file: Any = io.BytesIO()
+    torch.onnx.export(
+        module,
+        tuple(example.values()),
+        file,
+        input_names=list(example),
+        output_names=list(outputs),
+        dynamic_axes=dict(zip(example, axes, strict=True)),
+        opset_version=_TRACED_OPSET,
+        dynamo=False,
+    )
+    model = onnx.version_converter.convert_version(onnx.load_from_string(file.getvalue()), OPSET)
+    model.ir_version = 10
+    return ir.from_proto(model)
 
 
 def _store_in_half_precision(graph: ir.Graph) -> None:

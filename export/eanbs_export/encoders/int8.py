@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,8 +13,8 @@ import onnx
 from numpy.typing import NDArray
 from onnxruntime import quantization
 
-from eanbs.runtime import Arrays, Graph
-from eanbs_export.encoders.rewriting import Rewrite
+from eanbs.runtime import Arrays
+from eanbs_export.encoders.rewriting import Rewrite, channel_peaks
 
 _LARGEST_WEIGHT = 63
 """Processors without VNNI add pairs of products in 16 bits, which weights up to 127 would overflow."""
@@ -25,13 +25,19 @@ _BOUNDED = ("LayerNormalization", "Reshape")
 _LOWEST_GELU = 0.17
 
 
-def write_int8(source: Path, path: Path, samples: Sequence[Arrays], exact: Collection[str] = ()) -> None:
-    """Write a graph's int8 variant, but for the nodes named in `exact`. `samples` show how large activations get."""
-    rewrite = Rewrite(source)
-    if _linear_layers(rewrite):
-        _Transformer(rewrite, _channel_peaks(source, samples)).write(path, exact)
-    else:
-        _quantise_convolutions(source, path, samples, exact)
+@contextmanager
+def int8_writer(source: Path, path: Path, samples: Sequence[Arrays]) -> Iterator[Callable[[Collection[str]], None]]:
+    """Yield a function that writes a graph's int8 variant, but for the nodes that it is given.
+
+    `samples` show how large the activations get, which is measured once for all calls.
+    """
+    if layers := _linear_layers(Rewrite(source)):
+        peaks = channel_peaks(source, list(layers), samples)
+        yield lambda exact: _Transformer(Rewrite(source), peaks).write(path, exact)
+        return
+    with TemporaryDirectory() as folder:
+        onnx.save(with_plain_weights(source), whole := Path(folder) / "whole.onnx")  # It writes beside its input.
+        yield partial(_quantise_convolutions, whole, path, samples)
 
 
 def stretches(source: Path, count: int) -> list[list[str]]:
@@ -48,28 +54,6 @@ def _linear_layers(rewrite: Rewrite) -> dict[str, list[onnx.NodeProto]]:
         if node.op_type == "MatMul" and rewrite.rank(node.input[1]) == 2:
             layers.setdefault(node.input[0], []).append(node)
     return layers
-
-
-def _channel_peaks(source: Path, samples: Sequence[Arrays]) -> Arrays:
-    """Find the largest magnitude in each channel of each linear layer's input."""
-    rewrite = Rewrite(source)
-    for node in rewrite.graph.node:
-        rewrite.keep(node)
-    names = list(_linear_layers(rewrite))
-    rewrite.graph.output.extend(
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names
-    )
-    probed = source.with_suffix(".probed.onnx")
-    rewrite.save(probed)
-    graph = Graph(probed, "cpu")
-    peaks: Arrays = {}
-    for sample in samples:
-        outputs = graph.run(sample)
-        for name in names:
-            peak = np.abs(outputs[name]).reshape(-1, outputs[name].shape[-1]).max(0)
-            peaks[name] = np.maximum(peaks.get(name, peak), peak)
-    probed.unlink()
-    return peaks
 
 
 class _Transformer:
@@ -167,10 +151,9 @@ def _quantise_convolutions(source: Path, path: Path, samples: Sequence[Arrays], 
         def get_next(self) -> Arrays | None:
             return next(self.remaining, None)
 
-    with TemporaryDirectory() as folder, quietly():
-        onnx.save(with_plain_weights(source), whole := Path(folder) / "whole.onnx")  # It writes beside its input.
+    with quietly():
         quantization.quantize_static(
-            whole,
+            source,
             path,
             Samples(),
             quantization.QuantFormat.QOperator,
@@ -179,6 +162,7 @@ def _quantise_convolutions(source: Path, path: Path, samples: Sequence[Arrays], 
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             nodes_to_exclude=list(exact),
+            calibration_cache_path=source.with_suffix(".json"),
         )
 
 

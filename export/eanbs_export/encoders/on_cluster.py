@@ -8,10 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from eanbs.cores import CORES
 from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.weights import find_weights
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.images import CORES
 from eanbs.runtime import Arrays, Device, Graph, gpu_present
 from eanbs_export.encoders.storing import store_encoders
 
@@ -38,16 +38,17 @@ class _RemoteGraph:
     def __init__(self, client: "Client", encoder: Pretrained, file: str, device: Device) -> None:
         self._client, self._graph = client, (encoder, file, device)
         self.metadata: dict[str, str] = {}
-        self.inputs, self.shapes = client.submit(_describe, *self._graph, pure=False).result()
+        self.input_shapes, self.shapes = client.submit(_describe, *self._graph, pure=False).result()
+        self.inputs = list(self.input_shapes)
 
     def run(self, arrays: Arrays) -> Arrays:
         return self._client.submit(_run, *self._graph, arrays, pure=False).result()
 
 
-def _describe(encoder: Pretrained, file: str, device: Device) -> tuple[list[str], dict[str, list[int]]]:
+def _describe(encoder: Pretrained, file: str, device: Device) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
     with _loading:
         graph = _load(encoder, file, device)
-    return graph.inputs, graph.shapes
+    return graph.input_shapes, graph.shapes
 
 
 def _run(encoder: Pretrained, file: str, device: Device, arrays: Arrays) -> Arrays:

@@ -1,5 +1,6 @@
 """Edit a graph without loading its weights, so that a variant shares every tensor that it leaves alone."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import external_data_helper, numpy_helper
+
+from eanbs.runtime import Arrays, Graph
 
 _ALIGNMENT = 4096
 """Lets onnxruntime map a tensor from its file."""
@@ -73,3 +76,24 @@ class Rewrite:
         imports = [onnx.helper.make_opsetid(*opset) for opset in opsets.items()]
         model = onnx.helper.make_model(graph, opset_imports=imports, ir_version=self.model.ir_version)
         path.write_bytes(model.SerializeToString())
+
+
+def channel_peaks(source: Path, names: Sequence[str], samples: Sequence[Arrays]) -> Arrays:
+    """Find the largest magnitude that the samples give in each channel of some of a graph's inner tensors."""
+    rewrite = Rewrite(source)
+    for node in rewrite.graph.node:
+        rewrite.keep(node)
+    outputs = {output.name for output in rewrite.graph.output}
+    rewrite.graph.output.extend(onnx.helper.make_empty_tensor_value_info(a) for a in names if a not in outputs)
+    probed = source.with_suffix(".probed.onnx")
+    rewrite.save(probed)
+    graph = Graph(probed, "cpu")
+    peaks: Arrays = {}
+    for sample in samples:
+        results = graph.run(sample)
+        for name in names:
+            values = np.atleast_1d(np.abs(results[name]))
+            peak = values.reshape(-1, values.shape[-1]).max(0)
+            peaks[name] = np.maximum(peaks.get(name, peak), peak)
+    probed.unlink()
+    return peaks
