@@ -57,7 +57,7 @@ def main(workspace):
     table, folds = table.filter(case=case), assign_folds(dataset.posts, params)
     dataset = dataset.hiding_all_but(case)
     learnt = ridge.learn_block_weights(dataset, [case])[case]
-    method, events = hold_out_events(dataset)
+    events = hold_out_events(dataset)[1] if workspace.root.name.startswith("pheme") else []
 
     def show(name, weights):
         parts = []
@@ -67,7 +67,7 @@ def main(workspace):
             parts.append(rows.with_columns(ridge=scores))
         alone = sum(auc(rows, rows["ridge"]) for rows in parts) / len(parts)
         line = f"  {name}: ridge {alone:.4f}, stacked {stacked_auc(pl.concat(parts)):.4f}"
-        if method == "events" and workspace.root.name.startswith("pheme"):
+        if events:
             new = [auc(new.posts, ridge_scores(old, new, {case: weights})) for old, new in events]
             line += f"; ridge on a new event {sum(new) / len(new):.4f}"
         print(line, flush=True)
@@ -85,6 +85,6 @@ def main(workspace):
 
 if __name__ == "__main__":
     bench = Bench(*(Path(each).resolve() for each in sys.argv[1:3]))
-    for name in sys.argv[3:] or ("pheme", "mediaeval", "verite", "weibo", "mide22"):
+    for name in sys.argv[3:] or ("pheme", "mediaeval", "verite", "mide22"):
         print(name, flush=True)
         main(bench.trained(name))

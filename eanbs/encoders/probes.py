@@ -38,7 +38,7 @@ def probes_path(folder: Path, encoder: str) -> Path:
 def relative_errors(graph: Runnable, probes: Arrays) -> dict[str, float]:
     """Measure how far each of a graph's outputs is from what it should be, relative to its size."""
     norm, outputs = np.linalg.norm, graph.run(probes)
-    numbers = {name: values for name, values in outputs.items() if values.dtype != bool}
+    numbers = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
     return {name: float(norm(values - probes[name]) / norm(probes[name])) for name, values in numbers.items()}
 
 

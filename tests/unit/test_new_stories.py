@@ -23,10 +23,14 @@ STRANGE = ["地震 地震 地震", "1 2 3 4 5 6 7 8 9", "🦈", "Землетр�
 
 
 def test_an_unfamiliar_post_goes_to_review_and_the_job_says_how_many_did(trained, posts, tmp_path, caplog):
-    usual = pl.read_csv(posts)["text"].drop_nulls().to_list()
-    table = write_table(tmp_path / "posts.csv", [{"text": text} for text in STRANGE + usual])
+    usual = pl.read_csv(posts).select("text", "image").drop_nulls().to_dicts()
+    table = write_table(tmp_path / "posts.csv", [{"text": text} for text in STRANGE] + usual)
     with caplog.at_level("INFO"):
-        score_file(Source(path=str(table)), Scorer.of(trained.bundle, fake_share=0.5), str(tmp_path / "scores.csv"))
+        score_file(
+            Source(path=str(table), images=str(posts.parent)),
+            Scorer.of(trained.bundle, fake_share=0.5),
+            str(tmp_path / "scores.csv"),
+        )
     scores = pl.read_csv(tmp_path / "scores.csv")
     assert scores["familiar"][: len(STRANGE)].to_list() == [False] * len(STRANGE)
     assert 0.65 < scores["familiar"][len(STRANGE) :].mean() < 0.95

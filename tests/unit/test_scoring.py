@@ -56,11 +56,11 @@ def test_scoring_streams(detector):
 
 
 def test_a_rare_fake_share_moves_verdicts_but_no_probability(trained, posts, detector):
-    texts = [(text, None) for text in pl.read_csv(posts)["text"].drop_nulls()]
-    usual = list(detector.predict_many(texts))
-    rare = list(Detector.load(trained.bundle, "cpu", "fp32", fake_share=0.001).predict_many(texts))
+    whole = [(text, posts.parent / image) for text, image in pl.read_csv(posts)["text", "image"].drop_nulls().rows()]
+    usual = list(detector.predict_many(whole))
+    rare = list(Detector.load(trained.bundle, "cpu", "fp32", fake_share=0.001).predict_many(whole))
     assert [score.p_fake for score in rare] == pytest.approx([score.p_fake for score in usual], abs=1e-6)
-    assert "fake" not in [score.verdict for score in rare]
+    assert "fake" in {score.verdict for score in usual} - {score.verdict for score in rare}
     assert {a.verdict for a, b in zip(rare, usual, strict=True) if b.verdict == "real"} == {"real"}
 
 

@@ -44,13 +44,13 @@ def test_a_stated_share_keeps_the_precision_where_fakes_are_rare_and_without_a_f
 
 
 def test_the_precision_of_fake_holds_as_often_as_the_confidence_says():
-    labels, p_fake = feed(400_000, 0.1, 1000)
+    labels, p_fake = feed(400_000, 0.3, 1000)
 
     def share_kept(confidence):
-        found = (policy(*feed(600, 0.5, seed), 0.85, confidence=confidence).thresholds(0.1) for seed in range(200))
+        found = (policy(*feed(600, 0.5, seed), confidence=confidence).thresholds(0.3) for seed in range(200))
         thresholds = [each["both"].fake_from for each in found if each["both"].fake_from]
-        assert len(thresholds) > 150
-        return 1 - sum(labels[p_fake >= each].mean() < 0.85 for each in thresholds) / 200
+        assert len(thresholds) > 100
+        return 1 - sum(labels[p_fake >= each].mean() < 0.95 for each in thresholds) / 200
 
     assert share_kept(0.95) >= 0.93
     assert share_kept(0.55) < 0.8

@@ -47,7 +47,7 @@ def test_the_committed_pipeline_is_the_stage_tables():
     [
         ("eanbs/evaluation/evaluate.py", ["evaluate"]),
         ("eanbs/evaluation/model.html", ["export", "evaluate"]),
-        ("eanbs/training/calibration.py", ["train"]),
+        ("eanbs/training/decisions.py", ["train"]),
         ("eanbs/encoders/siglip.py", ["features", "export"]),
         ("eanbs/encoders/dinov2.py", ["quality", "export"]),
         ("eanbs/encoders/cnn.py", []),
