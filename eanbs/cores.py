@@ -1,15 +1,34 @@
-"""How many threads to use."""
+"""How many threads to use.
 
+joblib knows this too, but imports NumPy, whose pool of threads would then have its size already.
+"""
+
+import math
 import os
+from contextlib import suppress
+from pathlib import Path
 
-import loky
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
+"""In the second and the first version of cgroups, these give a quota of processor time and its period."""
 
-CORES = loky.cpu_count()
-"""The cores that this process may use, within its affinity and its container's CPU quota."""
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Count the cores that this process may use, within its affinity and its container's CPU quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in _QUOTA_FILES:
+        with suppress(OSError):
+            quota, period = " ".join((cgroup / name).read_text() for name in files).split()
+            if quota.isdigit():  # Without a limit it is "max" or -1.
+                return min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+CORES = usable_cores()
 
 
 def limit_native_threads() -> None:
     """Size the pools of OpenMP, OpenBLAS and Arrow, and make idle threads sleep. Each reads this as it is imported."""
-    os.environ.setdefault("OMP_NUM_THREADS", str(CORES))
+    if (os.cpu_count() or 1) > CORES:
+        os.environ.setdefault("OMP_NUM_THREADS", str(CORES))
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # The least: it spins for 2⁴ cycles.

@@ -26,7 +26,7 @@ PARITY = 1e-4
 
 _CUDA = "CUDAExecutionProvider"
 _NEEDS = "It needs NVIDIA's driver R580 or later, CUDA 13, cuDNN 9, and a GPU for which onnxruntime has kernels"
-_NO_MEMORY = re.compile("Failed to allocate memory|out of memory|ALLOC_FAILED")
+_NO_MEMORY = re.compile("Failed to allocate memory|out of memory|ALLOC(ATION)?_FAILED")
 """onnxruntime's arena, CUDA, and cuBLAS or cuDNN each say it in their own way."""
 
 T = TypeVar("T")

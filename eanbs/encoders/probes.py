@@ -12,6 +12,8 @@ from PIL import Image, ImageDraw, ImageFont
 from eanbs.runtime import Arrays, Runnable
 
 TEXTS = ["BREAKING: a shark swims up the flooded main street!!", "市政府通报 the bridge reopens on Monday at 9"]
+_NEAR_ZERO = 1e-3
+"""A smaller output, such as a `p_fake` far out on the sigmoid, is judged by its absolute error."""
 
 
 def probe_images() -> list[Image.Image]:
@@ -39,7 +41,10 @@ def relative_errors(graph: Runnable, probes: Arrays) -> dict[str, float]:
     """Measure how far each of a graph's outputs is from what it should be, relative to its size."""
     norm, outputs = np.linalg.norm, graph.run(probes)
     numbers = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
-    return {name: float(norm(values - probes[name]) / norm(probes[name])) for name, values in numbers.items()}
+    return {
+        name: float(norm(values - probes[name]) / max(norm(probes[name]), _NEAR_ZERO))
+        for name, values in numbers.items()
+    }
 
 
 def passes(graph: Runnable, probes: Arrays, errors_at_export: dict[str, float]) -> bool:

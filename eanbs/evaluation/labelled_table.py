@@ -38,7 +38,9 @@ class LabelledTable:
     def read(cls, source: Snapshot, bundle: Path) -> "LabelledTable":
         """Read a source. Copies are found by the bundle's own copy encoder and its reader of words."""
         labels = label_meanings(source.survey.labels, source.reader.source)
-        examiner = Examiner.of(EncoderFolder(bundle, Manifest.load(bundle)), DiskCache(), takes_stills=True)
+        examiner = Examiner.of(
+            EncoderFolder(bundle, Manifest.load(bundle)), DiskCache(), takes_stills=bool(source.survey.naming_images)
+        )
         store, files, stills_of = StillStore.create(), {}, {}
 
         def add_file(file: StoredImage) -> str:

@@ -48,7 +48,7 @@ class Day(ExitStack):
 
     def scorer(self, release: Release) -> Scorer:
         """Make a scorer that leaves in the cache what the later steps will want to know of the pictures."""
-        scorer = Scorer.of(release.bundle, fake_share=self.settings.fake_share)
+        scorer = Scorer.of(release.bundle, fake_share=self.settings.fake_share).only_for(self.posts)
         if self.settings.desk and len(self.posts) <= addition.MAX_POSTS:
             return scorer.sharing("stills")
         return scorer.sharing("words" if self.settings.desk or self.settings.fact_checks else "nothing")

@@ -17,6 +17,7 @@ from eanbs.cores import CORES
 from eanbs.encoders import probes
 from eanbs.encoders.encoder import Encoder, runners_for
 from eanbs.encoders.folder import EncoderFolder, require_same_as_on_cpu
+from eanbs.errors import EanbsError
 from eanbs.media.examiner import Examiner
 from eanbs.post import ImageContent, ImageProblem, Modality, Post, batched, first_usable, one_ahead
 from eanbs.preprocessing.picture_words import WordsProblem, with_words
@@ -79,6 +80,7 @@ class Engine:
     ) -> None:
         """Unless it is `with_pictures`, the engine loads only what posts without a picture need."""
         memory, self._preprocessor, self._manifest = MemoryCache(), folder.preprocessor, manifest
+        self._with_pictures = with_pictures
         for_pictures = {*manifest.inputs.pixel_formats, *manifest.paired_encoders}
         names = [name for name in manifest.encoders if with_pictures or name not in for_pictures]
         self.encoders = folder.load(names, device, precision, DiskCache() if shares == "features" else memory)
@@ -121,6 +123,8 @@ class Engine:
 
     def _open(self, post: Post, content: ImageContent) -> _Picture:
         """Look at an image, and make the encoders' inputs from the same pixels. Raises `UnusableImage`."""
+        if not self._with_pictures:
+            raise EanbsError("A post has a picture, but the bundle was loaded for texts alone. Load it with_pictures.")
         with self.examiner.open(content) as file:
             look = self.examiner.look_at(file)
             picture = _Picture(file.key, look.words, look.words_problem)

@@ -72,7 +72,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "posts": len(learnt.labelled()),
         "feed_posts": len(learnt) - len(learnt.labelled()),
         "networks": len(folds),
-        "held_out_auc": {case: _auc(table.filter(case=case, is_feed=False)) for case in cases},
+        "held_out_auc": {case: _auc(table.filter(case=case, is_feed=False)) for case in table["case"].unique().sort()},
         "encoders": {worth.name: worth.runs for worth in record.encoders},
         "new_event_auc": record.new_event and record.new_event.auc,
         "block_weights": {name: round(weight, 3) for name, weight in weights.get(cases[0], {}).items()},

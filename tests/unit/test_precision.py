@@ -5,11 +5,16 @@ import numpy as np
 import onnx
 import polars as pl
 import pytest
+import torch
+import transformers
 
 from eanbs import Detector, EanbsError, runtime
 from eanbs.bundle import Manifest
 from eanbs.config import Source
 from eanbs.encoders import folder
+from eanbs.encoders.pretrained import Pretrained
+from eanbs.encoders.table import TEXT_ENCODER
+from eanbs.encoders.weights import Weights
 from eanbs.preprocessing.images import decode
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.scoring.batch import score_file
@@ -19,7 +24,7 @@ from eanbs_export.bundle import variants
 from eanbs_export.bundle.variants import judge
 from eanbs_export.encoders import exporting
 from eanbs_export.encoders.fp16 import fits_fp16
-from tests import screenshots
+from tests import screenshots, tiny
 from tests.helpers import break_int8, encoded, picture, run_stages, text_posts, write_table
 
 
@@ -124,6 +129,20 @@ def test_a_job_without_pictures_loads_only_the_text_encoder_and_scores_alike(tra
     assert sorted(loaded) == ["head.onnx", "text.int8.onnx"]
     expected = p_fake(Detector.load(trained.bundle), rows)
     np.testing.assert_allclose(pl.read_csv(tmp_path / "b.csv")["p_fake"], expected, atol=1e-6)
+    with pytest.raises(EanbsError, match="loaded for texts alone"):
+        Detector.load(trained.bundle, with_pictures=False).predict("OMG", picture(0))
+
+
+def test_a_deeper_encoder_of_another_family_gives_its_middle_layers_at_every_precision(tmp_path):
+    sizes = tiny.SMALL | {"num_hidden_layers": 6, "vocab_size": tiny.write_tokenizer(tmp_path), "pad_token_id": 0}
+    (roberta := transformers.RobertaModel(transformers.RobertaConfig(**sizes)).eval()).save_pretrained(tmp_path)
+    (out := tmp_path / "out").mkdir()
+    exported = exporting.export_encoder(Pretrained(TEXT_ENCODER, Weights(tmp_path, "", ""), 128), out)
+    assert exported.errors.keys() == {"int8", "fp16"}
+    ids = np.array([[2, 5, 9, 7, 3]])
+    layers = torch.cat(roberta(torch.tensor(ids), output_hidden_states=True).hidden_states[3:6], 2).mean(1).detach()
+    outputs = runtime.Graph(out / "text.onnx", "cpu").run({"input_ids": ids, "attention_mask": np.ones_like(ids)})
+    np.testing.assert_allclose(outputs["middle_layers"], layers, atol=0.02)  # Ours has narrow weights.
 
 
 def test_a_layer_that_int8_ruins_stays_in_full_precision(tmp_path):

@@ -53,7 +53,7 @@ def export_encoder(encoder: Pretrained, folder: Path) -> Exported:
     if row == COPY_ENCODER:
         return Exported(operations=operations, errors={})
     _write_close_int8(path, graph_path(folder, row.name, "int8"), samples, own_probes)
-    if fits_fp16(path, samples[::4]):
+    if fits_fp16(path, samples[::5]):
         write_fp16(path, graph_path(folder, row.name, "fp16"))
     else:
         log.info("The %s encoder would overflow at fp16, and runs in full precision instead.", row.name)

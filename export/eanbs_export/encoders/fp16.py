@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
 from eanbs.runtime import Arrays
-from eanbs_export.encoders.rewriting import Rewrite, channel_peaks
+from eanbs_export.encoders.rewriting import Rewrite, activations
 
 _HEADROOM = 2
 """A post may drive an activation this many times as far as the samples do."""
@@ -20,7 +20,7 @@ _GROWING = ("MatMul", "Gemm", "Conv", "Add")
 def fits_fp16(source: Path, samples: Sequence[Arrays]) -> bool:
     """Tell from a graph's activations at fp32 whether they fit fp16. The CPU provider would never overflow."""
     names = [node.output[0] for node in Rewrite(source).graph.node if node.op_type in _GROWING]
-    largest = max(np.max(peak) for peak in channel_peaks(source, names, samples).values())
+    largest = max(np.abs(each).max() for tensors in activations(source, names, samples) for each in tensors.values())
     return bool(_HEADROOM * largest <= np.finfo(np.float16).max)
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from onnxruntime import quantization
 
 from eanbs.runtime import Arrays
-from eanbs_export.encoders.rewriting import Rewrite, channel_peaks
+from eanbs_export.encoders.rewriting import Rewrite, activations
 
 _LARGEST_WEIGHT = 63
 """Processors without VNNI add pairs of products in 16 bits, which weights up to 127 would overflow."""
@@ -32,7 +32,7 @@ def int8_writer(source: Path, path: Path, samples: Sequence[Arrays]) -> Iterator
     `samples` show how large the activations get, which is measured once for all calls.
     """
     if layers := _linear_layers(Rewrite(source)):
-        peaks = channel_peaks(source, list(layers), samples)
+        peaks = _channel_peaks(source, list(layers), samples)
         yield lambda exact: _Transformer(Rewrite(source), peaks).write(path, exact)
         return
     with TemporaryDirectory() as folder:
@@ -54,6 +54,16 @@ def _linear_layers(rewrite: Rewrite) -> dict[str, list[onnx.NodeProto]]:
         if node.op_type == "MatMul" and rewrite.rank(node.input[1]) == 2:
             layers.setdefault(node.input[0], []).append(node)
     return layers
+
+
+def _channel_peaks(source: Path, names: Sequence[str], samples: Sequence[Arrays]) -> Arrays:
+    """Find the largest magnitude in each channel of the linear layers' inputs."""
+    peaks: Arrays = {}
+    for tensors in activations(source, names, samples):
+        for name, values in tensors.items():
+            peak = np.abs(values).reshape(-1, values.shape[-1]).max(0)
+            peaks[name] = np.maximum(peaks.get(name, peak), peak)
+    return peaks
 
 
 class _Transformer:

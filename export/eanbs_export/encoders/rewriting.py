@@ -1,6 +1,6 @@
 """Edit a graph without loading its weights, so that a variant shares every tensor that it leaves alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +78,8 @@ class Rewrite:
         path.write_bytes(model.SerializeToString())
 
 
-def channel_peaks(source: Path, names: Sequence[str], samples: Sequence[Arrays]) -> Arrays:
-    """Find the largest magnitude that the samples give in each channel of some of a graph's inner tensors."""
+def activations(source: Path, names: Sequence[str], samples: Sequence[Arrays]) -> Iterator[Arrays]:
+    """Yield some of a graph's inner tensors, for each sample."""
     rewrite = Rewrite(source)
     for node in rewrite.graph.node:
         rewrite.keep(node)
@@ -88,12 +88,7 @@ def channel_peaks(source: Path, names: Sequence[str], samples: Sequence[Arrays])
     probed = source.with_suffix(".probed.onnx")
     rewrite.save(probed)
     graph = Graph(probed, "cpu")
-    peaks: Arrays = {}
+    probed.unlink()
     for sample in samples:
         results = graph.run(sample)
-        for name in names:
-            values = np.atleast_1d(np.abs(results[name]))
-            peak = values.reshape(-1, values.shape[-1]).max(0)
-            peaks[name] = np.maximum(peaks.get(name, peak), peak)
-    probed.unlink()
-    return peaks
+        yield {name: results[name] for name in names}
