@@ -21,7 +21,9 @@ def token_ngrams(inputs: Inputs) -> tuple[Tensor, Tensor]:  # → (B, 2m) twice
     """
     ids, mask = inputs["input_ids"], inputs["attention_mask"] * inputs["text_mask"].unsqueeze(1)
     previous = torch.cat([ids[:, :1], ids[:, :-1]], 1)
-    buckets = torch.cat([ids, (previous + 1) * _MULTIPLIER + ids], 1) % BUCKETS
+    codes = torch.cat([ids, (previous + 1) * _MULTIPLIER + ids], 1)
+    # Not `%`, whose CUDA kernel reads its divisor back from the device as it loads.
+    buckets = codes - codes.div(BUCKETS, rounding_mode="trunc") * BUCKETS
     present = torch.cat([mask, mask], 1).float()
     is_same = (buckets.unsqueeze(2) == buckets.unsqueeze(1)).float()
     occurrences = (is_same @ present.unsqueeze(2)).squeeze(2)
