@@ -336,7 +336,6 @@ stages:
     - text
     - image
     - model.embeddings
-    - model.all_encoders
     - quality
     outs:
     - artifacts/features

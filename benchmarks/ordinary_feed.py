@@ -43,7 +43,7 @@ def report(data, bundle, learnt, test, feed):
     false, true = feed.filter(false_information="yes"), feed.filter(false_information="no")
     print(f"  Its {len(false)} falsehoods: {outcomes(false)}; AUC against its true claims {auc(false, true)}")
     sampled = set(map(clean, pl.read_csv(bundle.parents[1] / "sample.csv")["text"]))
-    large = pl.read_csv(data / "infodemic/en.csv")
+    large = pl.read_csv(data / "infodemic/en.csv", infer_schema=False)
     large = scored(large.filter(pl.Series([clean(text) not in sampled for text in large["text"]])), bundle)
     for label in ("fake", "real"):
         print(

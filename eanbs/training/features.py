@@ -32,8 +32,7 @@ _NOTHING = ""
 
 def run(workspace: Workspace, params: Params) -> Summary:
     posts, shards, folder = load_posts_and_feed(workspace), Shards(workspace.images), workspace.features
-    with_images = bool(posts["image"].count()) or params.model.all_encoders
-    pretrained = find_encoders(params, workspace.root, with_images=with_images)
+    pretrained = find_encoders(params, workspace.root, with_images=bool(posts["image"].count()))
     cleaned = [clean(text, params.text.cleaning) for text in texts_with_words(posts)]
     keys = {"text": sorted({_NOTHING, *cleaned}), "image": [_NOTHING, *posts["image"].drop_nulls().unique().sort()]}
     with_picture = {text for text, image in zip(cleaned, posts["image"], strict=True) if image}

@@ -113,7 +113,7 @@ STAGES = (
         "features",
         "Runs the frozen encoders once per distinct text and image.",
         "eanbs.training.features",
-        params=("text", "image", "model.embeddings", "model.all_encoders", "quality"),
+        params=("text", "image", "model.embeddings", "quality"),
         inputs=(RELATIVE.validation, RELATIVE.images, *_POSTS),
         outputs=(RELATIVE.features,),
         runs_model_encoders=True,

@@ -93,7 +93,7 @@ def test_two_nights(work, deployment, tmp_path, page):
 
     deliver(tmp_path / "labels", "second.csv", 160, seed=1, new_kind=1)
     assert finished("retrain", 2).is_success
-    deliver(work / "inbox" / two, "posts.csv", 60, seed=12, new_kind=0.55)
+    deliver(work / "inbox" / two, "posts.csv", 60, seed=12)  # It is like the day that the model learnt from.
     (work / "inbox" / drifted).mkdir()
     (work / "inbox" / drifted / "posts.csv").write_text("text\n" + "".join(f"地震 {n}\n" for n in range(60)))
     (work / "inbox" / empty).mkdir()

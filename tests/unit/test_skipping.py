@@ -103,12 +103,16 @@ def test_scoring_skips_the_encoders_that_training_left_out_and_says_so(scratch, 
     assert said == [True, False]
 
 
-def test_a_text_only_bundle_holds_no_image_encoder_unless_it_is_asked_for(tmp_path, networks):
-    workspace = build(tmp_path / "work", write_table(tmp_path / "posts.csv", text_posts(60)), networks, "export")
+def test_a_table_without_images_needs_no_image_encoder(tmp_path, networks):
+    settings = networks | {"image.weights": str(tmp_path / "never read")}
+    workspace = build(tmp_path / "work", write_table(tmp_path / "posts.csv", text_posts(60)), settings, "export")
     assert not list(workspace.bundle.glob("image*"))
     score = Detector.load(workspace.bundle, "cpu").predict("OMG", picture(1))
     assert (score.status, score.agreement) == ("ok", None)
-    change(workspace, {"model.all_encoders": True})
-    assert not list(workspace.features.glob("regions*"))
-    run_stages(workspace, "features", "train")
-    assert json.loads(workspace.summary("train").read_text())["encoders"] == {"image": "always", "caption": "always"}
+
+
+def test_all_encoders_keeps_the_pictures_and_their_agreement(scratch, monkeypatch):
+    monkeypatch.setattr(decisions, "are_negligible", lambda gains: True)
+    change(scratch, {"model.all_encoders": True})
+    run_stages(scratch, "train", "train")
+    assert json.loads(scratch.summary("train").read_text())["encoders"] == {"image": "always", "caption": "always"}
