@@ -20,7 +20,7 @@ from benchmarks.commands import Release, inputs_in
 from benchmarks.measure import BIN, measure, public_set, sample_posts
 
 POSTS = 300
-ROUNDS = 3
+ROUNDS = 2
 MODELS = {"pheme": [], "pheme-small": ["--recipe", "small"], "pheme-all": ["--set", "model.all_encoders=true"]}
 
 

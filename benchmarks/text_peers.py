@@ -33,7 +33,8 @@ def main(data, folder, python):
     commands = {"eanbs": (BIN / "eanbs", "score", table, "--model", work / "bundle", "--out", out)}
     weights = find_weights(Text().encoder, folder, "text.encoder").path
     for peer, title in PEERS.items():
-        measure(python, "-P", program, peer, folder / "text peers", "fit", training, weights)
+        if not (folder / f"text peers/{peer}.joblib").exists():
+            measure(python, "-P", program, peer, folder / "text peers", "fit", training, weights)
         commands[title] = (python, "-P", program, peer, folder / "text peers", "score", table, out)
     for title, command in commands.items():
         seconds = []

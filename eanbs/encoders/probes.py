@@ -42,7 +42,7 @@ def relative_errors(graph: Runnable, probes: Arrays) -> dict[str, float]:
     norm, outputs = np.linalg.norm, graph.run(probes)
     numbers = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
     return {
-        name: float(norm(values - probes[name]) / max(norm(probes[name]), _NEAR_ZERO))
+        name: float(norm(values - probes[name]) / np.maximum(norm(probes[name]), _NEAR_ZERO))
         for name, values in numbers.items()
     }
 
