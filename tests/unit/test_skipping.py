@@ -104,7 +104,8 @@ def test_scoring_skips_the_encoders_that_training_left_out_and_says_so(scratch, 
 
 
 def test_a_table_without_images_needs_no_image_encoder(tmp_path, networks):
-    settings = networks | {"image.weights": str(tmp_path)}  # It holds no weights, so any use would fail.
+    (no_weights := tmp_path / "no weights").mkdir()
+    settings = networks | {"image.weights": str(no_weights)}
     workspace = build(tmp_path / "work", write_table(tmp_path / "posts.csv", text_posts(60)), settings, "export")
     assert not list(workspace.bundle.glob("image*"))
     score = Detector.load(workspace.bundle, "cpu").predict("OMG", picture(1))
