@@ -1,8 +1,8 @@
-"""How the desk learns from marks, how it scales, and how well it traces pictures.
+"""How many keys the desk takes, how it scales, and how well it traces pictures.
 
-python -m benchmarks.desk DATA BUNDLE DIR [replay] [keys] [scale] [tracing] [videos]
+python -m benchmarks.desk DATA BUNDLE DIR [keys] [scale] [tracing] [videos]
 
-BUNDLE lies in a finished workspace on PHEME. `replay` needs the runs of `benchmarks.accuracy DATA DIR events`.
+BUNDLE lies in a finished workspace on PHEME.
 """
 
 import random
@@ -15,10 +15,8 @@ from itertools import compress, cycle
 from pathlib import Path
 
 import av
-import numpy as np
 import polars as pl
 from playwright.sync_api import expect, sync_playwright
-from sklearn.metrics import roc_auc_score
 
 from benchmarks.measure import BIN, measure
 from benchmarks.scoring_scale import tiny_workspace
@@ -29,7 +27,6 @@ from eanbs.config import Source
 from eanbs.copies.labelled import LabelledIndex
 from eanbs.cores import CORES
 from eanbs.curation.shards import Shards
-from eanbs.desk import learning
 from eanbs.desk.adding import addition
 from eanbs.desk.adding.tools import Tools
 from eanbs.desk.storage.folder import Desk
@@ -40,7 +37,6 @@ from eanbs.media.examiner import Examiner
 from eanbs.post import UnusableImage
 from eanbs.preprocessing.images import decode
 from eanbs.scoring.scorer import Scorer
-from eanbs.sources.reader import FOR_REVIEW, Reader
 from eanbs.workspace import Workspace
 from eanbs_orchestration import creation
 from tests import desks
@@ -49,46 +45,6 @@ from tests.edits import EDITS
 from tests.helpers import encoded, run_stages, write_table
 from tests.system import servers
 from tests.system.commands import launch_browser
-
-
-def replay(data, bundle, folder):
-    """The scores are the test predictions of the model that left the event out. BUNDLE lends only its encoders."""
-    rows = {row.id: row for row in Reader(Source(path=str(data / "pheme/posts.csv")), Path(), FOR_REVIEW)}
-    addition.EXPLAINED, results = 0, []
-    for event in sorted({row.cells["event"] for row in rows.values()}):
-        shutil.rmtree(folder / f"desk-{event}", ignore_errors=True)
-        workspace, desk = Workspace(folder / f"pheme-aligned-{event}-0"), Desk.make(folder / f"desk-{event}")
-        posts = pl.read_parquet(workspace.predictions).select("id", "p_fake", "verdict", "familiar")
-        posts = posts.join(pl.read_parquet(workspace.splits).select("id", "label", "group"), on="id")
-        scores = posts.with_columns(agreement=None, image_problem=None, model=pl.lit(event)).to_dicts()
-        today = addition.Addition(Tools.of(Scorer.of(bundle), None), budget=1000)
-        addition.add_rows(desk, [rows[id] for id in posts["id"]], scores, today)
-        results.append(replay_event(Board(desk), posts))
-        print(
-            event, "AUC {:.3f} against {:.3f}; rumour cards among 100: {} against {}".format(*results[-1]), flush=True
-        )
-    print("Mean AUC {:.3f} against {:.3f}; rumour cards {:.1f} against {:.1f}".format(*np.mean(results, 0)))
-
-
-def replay_event(board, posts):
-    labels = dict(posts["id", "label"].rows())
-
-    def ids_on(card):
-        return [id for claim in desks.ids_of(desks.card(board, card=card)) for id in claim]
-
-    by_the_bundle = sum(any(map(labels.get, ids_on(card))) for card in board.lists()["todo"][:100])
-    found, marked = 0, []
-    for number in range(1, 101):
-        ids = ids_on(board.lists()["todo"][0])
-        for id in ids:
-            desks.mark(board, "replay", "fake" if labels[id] else "real", id)
-        found, marked = found + any(map(labels.get, ids)), marked + ids
-        if number == 50:
-            rest = posts.filter(~pl.col("id").is_in(marked).any().over("group"))
-            query = "SELECT claim FROM items JOIN posts ON item = items.id WHERE posts.id = ?"
-            corrections = [board.correction(board.db.execute(query, [id]).fetchone()[0]) for id in rest["id"]]
-            learnt = learning.corrected(rest["p_fake"].to_numpy(), np.array(corrections))
-    return roc_auc_score(rest["label"], learnt), roc_auc_score(rest["label"], rest["p_fake"]), found, by_the_bundle
 
 
 def keys(data, bundle, folder):
@@ -220,6 +176,6 @@ def videos(data, bundle, folder):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (replay, keys, scale, tracing, videos)}
+    studies = {study.__name__: study for study in (keys, scale, tracing, videos)}
     for chosen in sys.argv[4:] or studies:
         studies[chosen](*(Path(each).resolve() for each in sys.argv[1:4]))

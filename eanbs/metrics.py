@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from eanbs.post import Case, Modality
 
-HEADLINE = ("accuracy", "macro_f1", "auc")
+HEADLINE = ("accuracy", "macro_f1", "auc", "average_precision")
 
 Conclusion = Literal[
     "beats_tfidf", "level_with_tfidf", "below_tfidf", "beats_majority", "only_ranks", "too_few", "not_useful"
@@ -14,7 +14,7 @@ Conclusion = Literal[
 
 
 class Interval(BaseModel):
-    """The central 95% of a figure's values when the groups of posts are drawn again."""
+    """A 95% confidence interval, in which a group of copies is not counted as separate evidence."""
 
     low: float
     high: float
@@ -33,14 +33,39 @@ class Measures(BaseModel):
     """
 
     posts: int
+    fakes: int | None = None
     accuracy: float | None = None
     macro_f1: float | None = None
     auc: float | None = None
+    average_precision: float | None = None
     fake: LabelMeasures | None = None
     real: LabelMeasures | None = None
 
 
+class AtBudget(BaseModel):
+    """What reviewers find if they read the `posts` with the highest scores."""
+
+    posts: int
+    fakes: int
+    precision: float
+    recall: float | None
+    threshold: float
+    """The lowest score among those posts."""
+    intervals: dict[str, Interval]
+
+
+class SliceMeasures(Measures):
+    """The figures of the posts that share one value of a column."""
+
+    intervals: dict[str, Interval]
+    read: int
+    """The number of these posts that lie within the whole table's budget."""
+    found: int
+    """The number of fakes among those."""
+
+
 class BaselineMeasures(Measures):
+    at_budget: AtBudget | None = None
     each_image_once: Measures
     lead: dict[str, Interval]
     """How far the model is ahead of this baseline, in each of the headline figures."""
@@ -85,6 +110,7 @@ class FeedMeasures(BaseModel):
     flagged_share: float
     """This share gets the verdict `fake` by default."""
     above_half_share: float
+    above_half_interval: Interval | None = None
     auc: float | None
     """How well the labelled test fakes stand out from them. It says nothing of the feed's own fakes."""
 
@@ -127,6 +153,7 @@ class Metrics(Measures):
     A bundle of format 1 lacks the fields that have a default, and counts the copies in every figure.
     """
 
+    at_budget: AtBudget | None = None
     calibration_error: float | None
     intervals: dict[str, Interval]
     """There is one for each of the headline figures, if the posts have both labels."""
@@ -136,6 +163,8 @@ class Metrics(Measures):
     with_copies: Measures | None = None
     each_image_once: Measures
     cases: dict[Case, Measures]
+    by: dict[str, SliceMeasures] = {}
+    """The figures for each value of the column that `eanbs evaluate --by` names."""
     text_only: bool
     familiar_share: float | None = None
     feed: FeedMeasures | None = None

@@ -29,6 +29,13 @@ def expected_share(stated: float | None) -> float:
     return stated or DEFAULT_SHARE
 
 
+def wilson_upper_bound(successes: Any, trials: float, confidence: float) -> Any:
+    """Return Wilson's one-sided upper bound on a proportion. The counts may be weighted."""
+    z = NormalDist().inv_cdf(confidence)
+    spread = z * np.sqrt(successes * np.maximum(trials - successes, 0) / max(trials, 1e-9) + z**2 / 4)
+    return (successes + z**2 / 2 + spread) / (trials + z**2)
+
+
 class Tally(BaseModel):
     """Histograms of the out-of-fold `p_fake`, in `BINS` equal steps. A group of copies counts once."""
 
@@ -127,10 +134,8 @@ class Policy(BaseModel):
         )
 
     def _upper_bound(self, counts: Counts) -> Counts:
-        """Bound the share of posts up to each bin from above, by Wilson's one-sided interval."""
-        z, total, seen = NormalDist().inv_cdf(self.confidence), counts.sum(), counts.cumsum()
-        spread = z * np.sqrt(seen * (total - seen).clip(0) / max(total, 1e-9) + z**2 / 4)
-        return (seen + z**2 / 2 + spread) / (total + z**2)
+        """Bound the share of posts up to each bin from above."""
+        return wilson_upper_bound(counts.cumsum(), counts.sum(), self.confidence)
 
     def _is_supported(self, right: Counts, wrong: Counts, shift: float) -> NDArray[np.bool_]:
         """Tell whether a verdict may reach each bin, given how often it is right and wrong up to there."""

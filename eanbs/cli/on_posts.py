@@ -93,18 +93,24 @@ def evaluate(
     ] = None,
     scheduler: Scheduler = None,
     keep: Keep = None,
+    budget: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Count the fakes among the N highest. [default: a tenth]")
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Compare with your own scores, higher for fake.")
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Give the figures for each of its values.")] = None,
 ) -> None:
-    """Measure a bundle on labelled posts. With two bundles, say whether they differ beyond the noise."""
+    """Measure a bundle on labelled posts. Beside another model, say whether they differ beyond the noise."""
     require_pipeline()
-    from eanbs.evaluation.bundles import evaluate_bundles
+    from eanbs.evaluation.bundles import Question, evaluate_bundles
     from eanbs.scoring.scorer import Scorer
 
     source = source_from(posts, format, images, columns, encoding).model_copy(
         update={"fake": fake or [], "real": real or []}
     )
-    evaluate_bundles(
-        source, [Scorer.of(model, device, precision) for model in models], out, fake_share, keep or (), scheduler
-    )
+    scorers = [Scorer.of(model, device, precision) for model in models]
+    evaluate_bundles(source, scorers, out, fake_share, keep or (), scheduler, Question(budget, against, by))
 
 
 def review(

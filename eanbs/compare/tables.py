@@ -13,7 +13,6 @@ from eanbs.compare.plan import Model, Trial
 from eanbs.compare.runs import Run
 from eanbs.evaluation.summary import each_image_once
 from eanbs.measures import PER_CLASS, interval, measure, resample
-from eanbs.metrics import HEADLINE
 
 COLUMNS = {
     "accuracy": "Accuracy",
@@ -89,7 +88,7 @@ def _result(trial: Trial, run: Run, test: pl.DataFrame) -> dict[str, object]:
     return {
         "model": trial.model.name,
         "seed": trial.seed,
-        **{name: measured[name] for name in reversed(HEADLINE)},
+        **{name: measured[name] for name in ("auc", "macro_f1", "accuracy")},
         **{f"{label}_{name}": value for label in ("fake", "real") for name, value in measured[label].items()},
         "auc_each_image_once": each_image_once(test, run.p_fake).auc,
         "val_auc": run.validation.auc,

@@ -59,6 +59,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
             {"picture": gallery.picture(picture), "rows": count, "fake": fake, "id": first}
             for picture, count, fake, first in reused.iter_rows()
         ],
+        "feed": gallery.feed(pl.read_parquet(workspace.feed)),
         "largest": [gallery.group(posts.filter(group=name)) for name in groups["group"].head(10)],
         "conflicting": [gallery.group(posts.filter(group=name)) for name in groups.filter(labels=2)["group"].head(5)],
     }
@@ -116,6 +117,15 @@ class _Gallery:
                 each["picture"] = self.picture(each["image"] or first_named)
             kinds.append({"name": name, "rows": count, "examples": examples})
         return kinds
+
+    def feed(self, posts: pl.DataFrame) -> dict[str, Any]:
+        """Describe the kept posts of the feed's sample, with a few examples."""
+        examples = posts.sort("key").head(5).select("id", "text", "image").to_dicts()
+        return {
+            "held_back": len(posts.filter(split="test")),
+            "imaged": posts["image"].count(),
+            "examples": [each | {"label": None, "picture": self.picture(each["image"])} for each in examples],
+        }
 
     def group(self, posts: pl.DataFrame) -> dict[str, Any]:
         files = posts.select("picture", "image").drop_nulls().unique().sort("picture", "image")

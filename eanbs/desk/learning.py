@@ -1,11 +1,12 @@
-"""Learn from the marks where the bundle is wrong about this desk's stories, and rank the open claims again.
+"""Rank a desk's claims by a ridge regression that learns from the marks which evidence to trust.
 
-A ridge regression is fitted to the bundle's errors on the marked claims. It counts only as far as it predicts each
-mark from the others. None of this changes a `p_fake` or a verdict.
+Its features are the three `SIGNALS` as normal scores, the text's vector, its n-grams and the picture's embedding.
+Before any mark, it predicts from the signals' mean. None of this changes a `p_fake` or a verdict.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -14,88 +15,96 @@ from numpy.typing import NDArray
 from eanbs.post import batched
 from eanbs.preprocessing.ngrams import BUCKETS, ngram_ids
 
+SIGNALS = ("score", "match", "older")
+"""The model's `p_fake`, the best similarity to a fact-check, and whether a picture is older than its caption."""
 MAX_MARKS = 1000
-"""The latest marks are learnt from. Older ones reach the model by retraining."""
+"""The latest marks are learnt from, whatever their day. Older ones reach the model by retraining."""
 _SKETCH = 2048
 _PICTURE_WEIGHT = 0.5
-_PENALTY = 1.0
-_TRUSTS = np.arange(0, 12.5, 0.5)
-_USUAL_TRUST, _TRUST_SPREAD = 4.0, 2.0
-"""An error in probability is about a quarter of the same error in log odds, so full trust is 4."""
+# These three were chosen by replaying desks on English feeds, with `benchmarks.replay`.
+_PENALTY = 8.0
+_SIGNAL_SCALE = 0.2
+_PRIOR_WEIGHT = 0.2
 
 Vectors = NDArray[np.float32]
 
 
-def priority(p_fake: Any, posts: Any, reach: Any) -> Any:
-    """Rank a claim by its probability, which a hundred posts, or a thousand shares or views, double."""
-    return p_fake * (1 + np.log10(posts + reach / 10) / 2)
+def spread_bonus(posts: Any, reach: Any) -> Any:
+    """Return what a claim's spread adds to its rank: half a standard deviation for 100 posts, or 1,000 shares."""
+    return np.log10(posts + reach / 10) / 4
+
+
+class NormalScores:
+    """Turns each signal into the normal quantile of its rank among some reference claims."""
+
+    def __init__(self, reference: NDArray[np.float64]) -> None:  # (claims, signals), NaN where one is missing
+        self._sorted = [np.sort(column[~np.isnan(column)]) for column in reference.T]
+        self.varies = np.array([len(each) > 0 and each[0] < each[-1] for each in self._sorted])
+
+    def quantiles(self, signals: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return each value's mid-rank, between 0 and 1. A missing value counts as the median."""
+        ranks = [
+            (known.searchsorted(column, "left") + known.searchsorted(column, "right") + 1) / (2 * len(known) + 2)
+            for known, column in zip(self._sorted, signals.T, strict=True)
+        ]
+        return np.where(np.isnan(signals) | ~self.varies, 0.5, np.transpose(ranks))
+
+    def __call__(self, signals: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.vectorize(NormalDist().inv_cdf, otypes=[float])(self.quantiles(signals))
 
 
 @dataclass(frozen=True)
 class Claims:
     """What is known of some claims' first items. A missing vector is all zeros."""
 
+    signals: NDArray[np.float64]
     cleaned: Sequence[str]
     text_vectors: Vectors
     picture_vectors: Vectors
 
 
-class Space:
-    """Turns claims into features. They are centred on the desk's own posts, since those all share their story."""
+class Learner:
+    """Its features are standardised on the desk's own claims, since those all share their story."""
 
-    def __init__(self, sample: Claims) -> None:
-        self._centres = [_centre(sample.text_vectors), _centre(sample.picture_vectors)]
+    def __init__(self, sample: Claims, normal_scores: NormalScores) -> None:
+        self.normal_scores = normal_scores
+        self._moments = [_moments(sample.text_vectors), _moments(sample.picture_vectors)]
         counts = np.zeros(BUCKETS)
         for texts in batched(sample.cleaned[:2000], 256):
             counts += np.bincount(ngram_ids(texts).ravel(), minlength=BUCKETS)
         # The n-grams are folded into fewer columns with random signs, which keeps their cosines.
         signs = np.random.RandomState(0).choice([-1, 1], BUCKETS)
-        self._weights = signs * (1 + np.log((1 + len(sample.cleaned[:2000])) / (1 + counts)))
-        self._weights[0] = 0
+        self._signed_idf = signs * (1 + np.log((1 + len(sample.cleaned[:2000])) / (1 + counts)))
+        self._signed_idf[0] = 0
 
     def features(self, claims: Claims) -> Vectors:
+        """Return a row for each claim. The signals are its first columns."""
         text, picture = (
-            _unit(vectors - centre) * vectors.any(1, keepdims=True)
-            for vectors, centre in zip((claims.text_vectors, claims.picture_vectors), self._centres, strict=True)
+            _unit((vectors - mean) / deviation) * vectors.any(1, keepdims=True)
+            for vectors, (mean, deviation) in zip(
+                (claims.text_vectors, claims.picture_vectors), self._moments, strict=True
+            )
         )
         sketches = np.zeros((len(claims.cleaned), _SKETCH), np.float32)
         for rows in batched(range(len(sketches)), 256):
             for row, ids in zip(rows, ngram_ids([claims.cleaned[row][:400] for row in rows]), strict=True):
-                sketches[row] = np.bincount(ids % _SKETCH, self._weights[ids], _SKETCH)
-        return np.hstack([text, _PICTURE_WEIGHT * picture, _unit(sketches)], dtype=np.float32)
+                sketches[row] = np.bincount(ids % _SKETCH, self._signed_idf[ids], _SKETCH)
+        signals = _SIGNAL_SCALE * self.normal_scores(claims.signals)
+        return np.hstack([signals, text, _PICTURE_WEIGHT * picture, _unit(sketches)], dtype=np.float32)
+
+    def fit(self, features: Vectors, labels: NDArray[Any]) -> Vectors:
+        """Return the coefficients, shrunk towards equal weights for the signals that vary."""
+        prior, varies = np.zeros(features.shape[1], np.float32), self.normal_scores.varies
+        prior[: len(SIGNALS)] = _PRIOR_WEIGHT * varies / max(varies.sum(), 1)
+        # The added 1 stands for an intercept.
+        kernel = features @ features.T + 1 + _PENALTY * np.eye(len(labels), dtype=np.float32)
+        return prior + np.linalg.solve(kernel, labels.astype(np.float32) - features @ prior) @ features
 
 
-def fit_correction(features: Vectors, labels: NDArray[Any], priors: NDArray[Any]) -> Vectors:
-    """Return the weights by which a claim's features correct its log odds."""
-    if len(labels) < 3:
-        return np.zeros(features.shape[1], np.float32)
-    errors = labels - priors
-    # The added 1 lets a constant take up the difference between the marked claims' share of fakes and the model's.
-    inverse = np.linalg.inv(features @ features.T + 1 + _PENALTY * np.eye(len(labels)))
-    dual = inverse @ errors
-    left_out = errors - dual / inverse.diagonal()
-    return (_trust(left_out - left_out.mean(), labels, priors) * dual).astype(np.float32) @ features
-
-
-def _trust(predictions: NDArray[Any], labels: NDArray[Any], priors: NDArray[Any]) -> float:
-    """Weigh the corrections by how well each, made without its own mark, fits that mark."""
-    offsets = np.linspace(-3, 3, 13)[:, None, None]
-    logits = _logit(priors) + offsets + _TRUSTS[:, None] * predictions
-    losses = (np.logaddexp(0, logits) - labels * logits).sum(2).min(0)
-    return float(_TRUSTS[np.argmin(losses + ((_TRUSTS - _USUAL_TRUST) / _TRUST_SPREAD) ** 2 / 2)])
-
-
-def corrected(priors: NDArray[Any], corrections: NDArray[Any]) -> NDArray[np.float64]:
-    return 1 / (1 + np.exp(-_logit(priors) - corrections))
-
-
-def _logit(probabilities: NDArray[Any]) -> NDArray[np.float64]:
-    clipped = np.clip(probabilities, 1e-4, 1 - 1e-4)
-    return np.log(clipped / (1 - clipped))
-
-
-def _centre(vectors: Vectors) -> Vectors:
-    return vectors.sum(0) / (vectors.any(1).sum() + 1)
+def _moments(vectors: Vectors) -> tuple[Vectors, Vectors]:
+    """Return each column's mean and standard deviation. A row of zeros keeps both usable on a desk of one claim."""
+    present = np.vstack([vectors[vectors.any(1)], np.zeros_like(vectors, shape=(1, vectors.shape[1]))])
+    return present.mean(0), present.std(0) + 1e-6
 
 
 def _unit(vectors: Vectors) -> Vectors:

@@ -67,10 +67,10 @@ class Encoder:
                 new[text] = self.preprocessor.token_inputs(self.format, [text])
         return chain(known.items(), self.encode(new, runners))
 
-    def unit_vectors(self, cleaned: Sequence[str]) -> NDArray[np.float32]:  # → (texts, d)
+    def unit_vectors(self, cleaned: Sequence[str], output: str = "text_vector") -> NDArray[np.float32]:  # → (texts, d)
         with runners_for(self.device) as runners:
             encoded = dict(self.encode_texts(cleaned, runners))
-        vectors = np.stack([encoded[text]["text_vector"] for text in cleaned])
+        vectors = np.stack([encoded[text][output] for text in cleaned])
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     def encode(self, inputs: Mapping[str, Arrays], runners: Executor) -> Encoded:

@@ -1,8 +1,8 @@
-"""Measure a bundle on any labelled table, alone or beside another."""
+"""Measure a bundle on any labelled table, alone or beside another bundle or a column of scores."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,17 +11,18 @@ import polars as pl
 from eanbs.bundle import Manifest
 from eanbs.config import Source
 from eanbs.curation.folds import fewest_groups
-from eanbs.errors import EanbsError
+from eanbs.errors import EanbsError, Place, options_as_settings
 from eanbs.evaluation.labelled_table import LabelledTable
 from eanbs.evaluation.learnt import copies_of_learnt
 from eanbs.evaluation.measuring import measure_bundle, share_of_fakes
 from eanbs.evaluation.report import Report
-from eanbs.evaluation.summary import FEWEST_GROUPS
+from eanbs.evaluation.summary import FEWEST_GROUPS, measure_slices
 from eanbs.files import claim_folder, remove, write_text
-from eanbs.metrics import Metrics
+from eanbs.metrics import BaselineMeasures, Metrics
 from eanbs.scoring.batch import score_snapshot
 from eanbs.scoring.columns import SCHEMA
 from eanbs.scoring.scorer import Scorer
+from eanbs.sources.cells import kept_key
 from eanbs.sources.labels import label_meanings
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
@@ -29,6 +30,8 @@ from eanbs.verdicts import expected_share
 
 log = logging.getLogger(__name__)
 
+MAX_SLICES = 200
+_COLUMN_OPTIONS = Place("--against, --by and --keep", ("keep",))
 Difference = Literal["better", "worse", "within_noise", "too_few"]
 _SENTENCES: dict[Difference, str] = {
     "better": "The first model ranks these posts better than the other, by more than the noise.",
@@ -43,7 +46,41 @@ class Evaluation(Metrics):
 
     model: str
     difference: Difference | None = None
-    other: "Evaluation | None" = None
+    other: "Evaluation | BaselineMeasures | None" = None
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the user wants to know beside the usual figures."""
+
+    budget: int | None = None
+    against: str | None = None
+    """A column with another model's scores, higher for fake."""
+    by: str | None = None
+    """A column for each of whose values the figures are given."""
+
+    def read_columns(self, posts: Snapshot) -> dict[str, pl.Series]:
+        """Return the scores to compare with as `other`, and the values to slice by as `by`."""
+        named = {role: name for role, name in (("other", self.against), ("by", self.by)) if name}
+        columns = {
+            role: pl.Series([row.cells.get(kept_key(name), "").strip() for row in posts], dtype=pl.String)
+            for role, name in named.items()
+        }
+        if self.by and (count := columns["by"].n_unique()) > MAX_SLICES:
+            raise EanbsError(f"--by takes a column of at most {MAX_SLICES} values, and {self.by!r} has {count:,}.")
+        if self.against:
+            columns["other"] = _as_scores(columns["other"].replace("", None), self.against)
+        return columns
+
+
+def _as_scores(cells: pl.Series, column: str) -> pl.Series:
+    """A spreadsheet may have saved a score with a decimal comma, or as a percentage."""
+    numbers = cells.str.replace(",", ".").str.strip_suffix("%").str.strip_chars().cast(pl.Float64, strict=False)
+    if len(bad := cells.filter(cells.is_not_null() & (numbers.is_null() | numbers.is_infinite()))):
+        raise EanbsError(f"--against needs numbers, higher for fake, and {column!r} has {bad[0][:30]!r}.")
+    if not numbers.fill_nan(None).count():
+        raise EanbsError(f"--against needs scores, and the column {column!r} is empty.")
+    return numbers.fill_nan(None) / 100 ** cells.str.ends_with("%").cast(int)
 
 
 def evaluate_bundles(
@@ -53,17 +90,20 @@ def evaluate_bundles(
     fake_share: float | None = None,
     keep: Sequence[str] = (),
     scheduler: str | None = None,
+    question: Question | None = None,
 ) -> Evaluation:
     """Write report.html, metrics.json and each model's scores. By default the verdicts expect the posts' own share."""
     expected_share(fake_share)  # It refuses a bad share before any work.
-    if len(scorers) > 2:
-        raise EanbsError("Name one --model, or two to compare.")
-    reader = Reader(source, Path(), FOR_TRAINING, keep)
-    with take_snapshot(reader) as snapshot:
+    question = question or Question()
+    if len(scorers) + bool(question.against) > 2:
+        raise EanbsError("A model is compared with one other at a time. Name that with a second --model, or --against.")
+    reader = Reader(source, Path(), FOR_TRAINING, [*keep, *filter(None, (question.against, question.by))])
+    with options_as_settings(_COLUMN_OPTIONS), take_snapshot(reader) as snapshot:
         snapshot.survey.require_right_image_root()
         if all(label is None for label in label_meanings(snapshot.survey.labels, source).values()):
             raise EanbsError(f"No post in {source.path} has a label. To score such posts, use `eanbs score`.")
         snapshot.survey.warn(any(Manifest.load(scorer.bundle).reads_pictures for scorer in scorers))
+        columns = question.read_columns(snapshot)
         claim_folder(folder, "evaluation")
         for name in ("metrics.json", "report.html", "scores.parquet", "other_scores.parquet"):
             remove(folder / name)  # No report may outlive the scores that it describes.
@@ -75,10 +115,10 @@ def evaluate_bundles(
                 copies_of_learnt(scorer.bundle, table.posts, table.stills, revision, table.still) for scorer in scorers
             ]
             known = [each for each in copies if each is not None]
-            table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known)))
+            table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known), **columns))
             scorers = [replace(each, fake_share=fake_share or share_of_fakes(table.posts)) for each in scorers]
             scores = [_score(snapshot, scorer, file, scheduler) for scorer, file in zip(scorers, files, strict=False)]
-        return _write_report(table, scores, scorers, reader.path, folder, knows_learnt=len(known) == len(scorers))
+        return _write_report(table, scores, scorers, reader.path, folder, len(known) == len(scorers), question)
 
 
 def _write_report(
@@ -88,28 +128,33 @@ def _write_report(
     source: Path,
     folder: Path,
     knows_learnt: bool,
+    question: Question,
 ) -> Evaluation:
+    posts = table.posts.with_columns(other=scores[1]["p_fake"]) if len(scorers) == 2 else table.posts
+    rivals = {"other": posts["other"]} if "other" in posts.columns else {}
     # Two models are measured on the same posts: those that both can score.
-    is_measured = pl.all_horizontal(pl.col("label").is_not_null(), *(each["p_fake"].is_not_null() for each in scores))
-    posts = table.posts.with_columns(label=pl.when(is_measured).then("label"))
+    is_measured = pl.all_horizontal(each.is_not_null() for each in (scores[0]["p_fake"], *rivals.values()))
+    posts = posts.with_columns(label=pl.when(is_measured).then("label"))
     if not posts["label"].count():
         raise EanbsError(f"No labelled post in {source} has anything that the model can score.")
-    first = measure_bundle(scorers[0], posts, scores[0], {"other": scores[1]["p_fake"]} if len(scorers) == 2 else {})
+    first = measure_bundle(scorers[0], posts, scores[0], rivals, question.budget)
     evaluation = _as_evaluation(first.metrics, scorers[0])
     about, new_posts = {"Model": _name(scorers[0])}, first.posts.filter(~pl.col("seen"))
+    other_name = f"The column {question.against}" if question.against else "The other model"
+    if rivals:
+        evaluation.other, evaluation.difference = evaluation.baselines["other"], _compare(evaluation, new_posts)
+        about |= {"Other model": other_name, "Difference": _SENTENCES[evaluation.difference]}
     if len(scorers) == 2:
-        evaluation.other = _as_evaluation(measure_bundle(scorers[1], posts, scores[1], {}).metrics, scorers[1])
-        evaluation.difference = _compare(evaluation, new_posts)
-        about |= {"Other model": _name(scorers[1]), "Difference": _SENTENCES[evaluation.difference]}
+        second = measure_bundle(scorers[1], posts, scores[1], {}, question.budget)
+        evaluation.other, about["Other model"] = _as_evaluation(second.metrics, scorers[1]), _name(scorers[1])
+    if question.by and evaluation.at_budget:
+        evaluation.by = measure_slices(new_posts, "by", evaluation.at_budget.posts, MAX_SLICES)
     left_out = len(table.posts) - len(first.posts)
-    about["Posts"] = source.name + (
-        f", without {left_out:,} rows that have no label or nothing to score" if left_out else ""
-    )
+    about["Posts"] = source.name + (f", without {left_out:,} rows that have no label or no score" if left_out else "")
 
     manifest = Manifest.load(scorers[0].bundle)
-    Report(new_posts, evaluation, about, manifest.encoders, manifest.policy, knows_learnt).write(
-        folder / "report.html", table.image
-    )
+    report = Report(scorers[0].model, new_posts, evaluation, about, manifest.encoders, manifest.policy, knows_learnt)
+    replace(report, other_name=other_name, by_column=question.by).write(folder / "report.html", table.image)
     write_text(folder / "metrics.json", evaluation.model_dump_json(indent=1))
     if copies := len(first.posts) - len(new_posts):
         log.warning("%s posts are copies of posts that a model learnt from, and are left out.", f"{copies:,}")
@@ -117,6 +162,10 @@ def _write_report(
         log.warning("A bundle outside its workspace or release cannot tell if it learnt from these posts.")
     auc = "no AUC, since they lack a label" if evaluation.auc is None else f"an AUC of {evaluation.auc:.3f}"
     log.info("On %s posts the model has %s. %s", f"{evaluation.posts:,}", auc, about.get("Difference", ""))
+    if top := evaluation.at_budget:
+        log.info(
+            "Its %s highest scores, from %.3f up, hold %s fakes.", f"{top.posts:,}", top.threshold, f"{top.fakes:,}"
+        )
     log.info("Open %s", folder / "report.html")
     return evaluation
 
@@ -145,6 +194,4 @@ def _compare(first: Evaluation, posts: pl.DataFrame) -> Difference:
 
 
 def _name(scorer: Scorer) -> str:
-    weights = Manifest.load(scorer.bundle).weights_revision
-    place = f"{scorer.bundle.parent.name}/{scorer.bundle.name}"
-    return f"{scorer.model} in {place}" + (f", with the weights {weights}" if weights else "")
+    return f"{scorer.model} in {scorer.bundle.parent.name}/{scorer.bundle.name}"

@@ -6,7 +6,6 @@ from eanbs.config import Params
 from eanbs.curation.shards import Shards
 from eanbs.evaluation.mislabelled import find_mislabelled, write_mislabelled
 from eanbs.evaluation.workspace_report import report_on_test_split
-from eanbs.metrics import HEADLINE
 from eanbs.training.record import out_of_fold_posts
 from eanbs.workspace import Summary, Workspace
 
@@ -20,8 +19,13 @@ def run(workspace: Workspace, params: Params) -> Summary:
     write_mislabelled(find_mislabelled(pl.read_parquet(workspace.grouped), held_out), workspace.mislabelled)
     report.write_card(workspace.model_card)
     report.write(workspace.report, Shards(workspace.images).image)
-    summary = metrics.model_dump(include={"posts", *HEADLINE, "calibration_error", "conclusion", "text_only"})
-    return {**summary, "new_event_auc": metrics.new_event and metrics.new_event.auc}
+    # DVC shows this summary as the workspace's metrics.
+    return {
+        **metrics.model_dump(include={"posts", "auc", "average_precision", "accuracy", "conclusion"}),
+        "precision_at_budget": metrics.at_budget and metrics.at_budget.precision,
+        "tfidf_auc": metrics.baselines["tfidf"].auc,
+        "new_event_auc": metrics.new_event and metrics.new_event.auc,
+    }
 
 
 def _write_confusion(posts: pl.DataFrame, workspace: Workspace) -> None:

@@ -49,7 +49,11 @@ def share_of_fakes(posts: pl.DataFrame) -> float:
 
 
 def measure_bundle(
-    scorer: Scorer, posts: pl.DataFrame, scores: pl.DataFrame, rivals: Mapping[str, NDArray[Any] | pl.Series]
+    scorer: Scorer,
+    posts: pl.DataFrame,
+    scores: pl.DataFrame,
+    rivals: Mapping[str, NDArray[Any] | pl.Series],
+    budget: int | None = None,
 ) -> Measured:
     """Measure a bundle's `scores` beside its rivals' probabilities, on the labelled posts that all of them scored.
 
@@ -61,7 +65,7 @@ def measure_bundle(
         posts = posts.with_columns(majority=pl.mean("label"))
     names = list(dict.fromkeys([*rivals, "majority"]))
     text_only = "image" not in manifest.modalities
-    metrics = summarise(posts, names, manifest.policy.verdict_precision, text_only)
+    metrics = summarise(posts, names, manifest.policy.verdict_precision, text_only, budget)
     metrics.verdicts.fake_share, new = expected_share(scorer.fake_share), posts.filter(~pl.col("seen"))
     metrics.by_share = measure_shares(new.filter(label=1), new.filter(label=0), manifest)
     return Measured(posts, metrics)

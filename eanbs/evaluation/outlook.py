@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from eanbs.bundle import Manifest
-from eanbs.measures import measure
+from eanbs.measures import measure, proportion_interval
 from eanbs.metrics import FeedMeasures, ShareMeasures
 from eanbs.post import case_of
 from eanbs.verdicts import DEFAULT_SHARE
@@ -16,10 +16,12 @@ def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest)
     """Measure scored posts of the feed that the model has not learnt from, beside scored, labelled ones."""
     fakes = labelled.filter(label=1)["p_fake"].to_numpy()
     p_fake = np.concatenate([fakes, feed["p_fake"].to_numpy()])
+    is_high = feed["p_fake"].to_numpy() >= 0.5
     return FeedMeasures(
         posts=len(feed),
         flagged_share=np.mean(_verdicts(feed, manifest, None) == "fake"),
-        above_half_share=len(feed.filter(pl.col("p_fake") >= 0.5)) / len(feed),
+        above_half_share=is_high.mean(),
+        above_half_interval=proportion_interval(is_high, feed["group"].to_numpy()),
         auc=measure(np.repeat([1, 0], [len(fakes), len(feed)]), p_fake).auc,
     )
 

@@ -1,32 +1,39 @@
 """The model report's plots."""
 
 import io
+from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from sklearn.metrics import precision_recall_curve
 
-from eanbs.measures import reliability
+from eanbs.measures import highest_first, reliability
 from eanbs.pages.render import data_url
 
 _COLOURS = ("#1d6996", "#8a94a1")
 
 
-def plot_precision_recall(posts: pl.DataFrame) -> str:
-    figure, axes = _axes("Precision and recall for fake", "Recall", "Precision")
-    names = {"p_fake": "This model", "tfidf": "TF-IDF", "other": "The other model"}
-    for column, colour in zip([each for each in names if each in posts.columns], _COLOURS, strict=False):
-        precision, recall, _ = precision_recall_curve(posts["label"], posts[column])
-        axes.plot(recall, precision, label=names[column], color=colour, drawstyle="steps-post")
-    axes.axhline(posts["label"].to_numpy().mean(), color="#b3401a", linestyle=":", label="Chance")
-    axes.legend(frameon=False, loc="lower left")
+def plot_fakes_found(posts: pl.DataFrame, budget: int, rivals: Mapping[str, str]) -> str:
+    """Draw the fakes found against the posts read, the highest score first. `rivals` names other columns of scores."""
+    labels = posts["label"].to_numpy()
+    read = np.arange(min(len(posts), 4 * budget) + 1)
+    figure, axes = _axes("Fakes found, reading from the highest score", "Posts read", "Fakes found")
+    for (column, name), colour in zip({"p_fake": "This model", **rivals}.items(), _COLOURS, strict=False):
+        found = np.append(0, labels[highest_first(posts[column].to_numpy())].cumsum())
+        axes.plot(read, found[read], label=name, color=colour)
+    axes.plot(read, read * labels.mean(), color="#b3401a", linestyle=":", label="Chance")
+    axes.axvline(budget, color="#1c2430", linewidth=0.7, linestyle="--", label="The budget")
+    axes.set(xlim=(0, read[-1]), ylim=(0, None))
+    axes.locator_params(integer=True)
+    axes.legend(frameon=False)
     return _png_url(figure)
 
 
 def plot_reliability(posts: pl.DataFrame) -> str:
     points = reliability(posts["label"].to_numpy(), posts["p_fake"].to_numpy())
     figure, axes = _axes("Reliability (numbers are posts)", "Mean p_fake", "Share that is fake")
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.08))
     said, observed, _ = zip(*points, strict=True)
     axes.plot([0, 1], [0, 1], color=_COLOURS[1], linestyle=":")
     axes.plot(said, observed, "o-", color=_COLOURS[0])
@@ -37,7 +44,7 @@ def plot_reliability(posts: pl.DataFrame) -> str:
 
 def _axes(title: str, x: str, y: str) -> tuple[Figure, Axes]:
     figure = Figure((4.8, 3.8), layout="constrained")
-    axes = figure.add_subplot(title=title, xlabel=x, ylabel=y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.08))
+    axes = figure.add_subplot(title=title, xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
     return figure, axes
 

@@ -11,16 +11,21 @@ from PIL import Image
 
 from eanbs.curation.folds import fewest_groups
 from eanbs.encoders.contents import Origin
-from eanbs.evaluation.plots import plot_precision_recall, plot_reliability
-from eanbs.evaluation.summary import measure_posts
+from eanbs.evaluation.plots import plot_fakes_found, plot_reliability
+from eanbs.evaluation.summary import FEWEST_GROUPS, measure_slices
 from eanbs.metrics import Measures, Metrics
 from eanbs.pages.render import thumbnail, write_page
 from eanbs.post import Case
 from eanbs.verdicts import DEFAULT_SHARE, Policy
 
+_ALARMING_SHARE = 0.25
+"""A model that knew its feed scored 10% of it at 0.5 or more, and one that did not 69%."""
+
 
 @dataclass(frozen=True)
 class Report:
+    model: str
+    """The bundle's id, as its scores and its release have it."""
     posts: pl.DataFrame
     metrics: Metrics
     about: dict[str, str]
@@ -37,23 +42,32 @@ class Report:
     hidden: dict[Case, Measures] = field(default_factory=dict)
     """These say how the model does on whole posts when it is shown only one modality of them."""
     mislabelled: int = 0
+    other_name: str = "The other model"
+    by_column: str | None = None
+    """The column whose values `metrics.by` measures. Without one, the page measures each event."""
 
     def write(self, path: Path, load_image: Callable[[str], Image.Image]) -> None:
-        about = self.about | {"Measured": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
+        about = {"Model": self.model} | self.about | {"Measured": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
         top = [] if self.feed is None else _shown(self.feed.sort("p_fake", "key", descending=True), load_image)
         self._write(path, about=about, mistakes=surest_mistakes(self.posts, load_image), top_of_feed=top)
 
     def write_card(self, path: Path) -> None:
-        """Write the page without posts. It has no time either, which would give the same model a new id."""
+        """Write the page without posts. It lies in the bundle, so it can have neither the bundle's id nor a time."""
         self._write(path, mistakes=None, top_of_feed=[])
 
     def _write(self, path: Path, **more: object) -> None:
-        posts = self.posts
-        events = posts["event"].drop_nulls().value_counts().sort("count", "event", descending=True).head(30)["event"]
+        posts, budget = self.posts, self.metrics.at_budget.posts if self.metrics.at_budget else 0
+        names = {"tfidf": "Character TF-IDF", "other": self.other_name}
+        rivals = {column: name for column, name in names.items() if column in self.metrics.baselines}
+        share = self.metrics.feed and self.metrics.feed.above_half_interval
         values = {
             **vars(self),
-            "events": [(name, measure_posts(posts.filter(event=name))) for name in events],
-            "plots": fewest_groups(posts) and (plot_precision_recall(posts), plot_reliability(posts)),
+            "rivals": rivals,
+            "fewest": FEWEST_GROUPS,
+            "slices": self.metrics.by or measure_slices(posts, "event", budget, most=30),
+            "plots": fewest_groups(posts) and (plot_fakes_found(posts, budget, rivals), plot_reliability(posts)),
+            "feed_alarms": bool(share and share.low > _ALARMING_SHARE),
+            "feed_is_quiet": bool(share and share.high <= _ALARMING_SHARE),
             "fake_share": posts["label"].mean(),
             "groups": posts["group"].n_unique(),
             "default_share": DEFAULT_SHARE,

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from eanbs.curation.folds import fewest_groups
-from eanbs.measures import calibration_error, interval, leads, measure, resample
+from eanbs.measures import at_budget, calibration_error, highest_first, interval, leads, measure, resample
 from eanbs.metrics import (
     HEADLINE,
     BaselineMeasures,
@@ -15,6 +16,7 @@ from eanbs.metrics import (
     Interval,
     Measures,
     Metrics,
+    SliceMeasures,
     VerdictMeasures,
     Verdicts,
 )
@@ -25,22 +27,30 @@ FEWEST_GROUPS = 5
 """Luck ranks fewer groups of a label perfectly, and resampling then shows no noise at all."""
 
 
-def summarise(all_posts: pl.DataFrame, baselines: Sequence[str], stated_precision: float, text_only: bool) -> Metrics:
+def summarise(
+    all_posts: pl.DataFrame,
+    baselines: Sequence[str],
+    stated_precision: float,
+    text_only: bool,
+    budget: int | None = None,
+) -> Metrics:
     """Measure posts that have the columns `p_fake`, `verdict`, `familiar` and `case`, and one for each baseline.
 
     A post that is marked `seen` copies a training post, so it counts only in `with_copies`.
+    The budget is by default a tenth of the posts.
     """
     posts = all_posts.filter(~pl.col("seen"))
     labels, p_fake, groups = (posts[column].to_numpy() for column in ("label", "p_fake", "group"))
-    draws = resample(labels, p_fake, groups) if fewest_groups(posts) else {}
-    measured = {name: _measure_baseline(posts, name) for name in baselines}
+    budget = budget or max(len(posts) // 10, 1)
+    measured = {name: _measure_baseline(posts, name, budget) for name in baselines}
     over_tfidf = measured["tfidf"].lead if "tfidf" in measured else None
     own = measure_posts(posts)
     is_less_accurate = (own.accuracy or 0) < (measured["majority"].accuracy or 0)
     return Metrics(
         **dict(own),
         calibration_error=calibration_error(labels, p_fake),
-        intervals={metric: interval(draws[metric]) for metric in HEADLINE if draws},
+        at_budget=at_budget(labels, p_fake, groups, budget),
+        intervals=_intervals(posts),
         baselines=measured,
         conclusion=conclude(measured["majority"].lead, over_tfidf, fewest_groups(posts), is_less_accurate),
         verdicts=_measure_verdicts(posts, stated_precision),
@@ -52,13 +62,40 @@ def summarise(all_posts: pl.DataFrame, baselines: Sequence[str], stated_precisio
     )
 
 
-def _measure_baseline(posts: pl.DataFrame, name: str) -> BaselineMeasures:
+def _intervals(posts: pl.DataFrame) -> dict[str, Interval]:
+    if not fewest_groups(posts):
+        return {}
+    draws = resample(*(posts[column].to_numpy() for column in ("label", "p_fake", "group")))
+    return {metric: interval(draws[metric]) for metric in HEADLINE}
+
+
+def _measure_baseline(posts: pl.DataFrame, name: str, budget: int) -> BaselineMeasures:
     labels, ours, theirs, groups = (posts[column].to_numpy() for column in ("label", "p_fake", name, "group"))
+    measures, lead = measure(labels, theirs), leads(labels, ours, theirs, groups) if fewest_groups(posts) else {}
+    if ((theirs < 0) | (theirs > 1)).any():  # Such scores rank the posts, but 0.5 is not their threshold.
+        measures = measures.model_copy(update=dict.fromkeys(("accuracy", "macro_f1", "fake", "real")))
+        lead = {metric: each for metric, each in lead.items() if getattr(measures, metric) is not None}
     return BaselineMeasures(
-        **dict(measure(labels, theirs)),
+        **dict(measures),
+        at_budget=at_budget(labels, theirs, groups, budget) if name != "majority" else None,
         each_image_once=each_image_once(posts, theirs),
-        lead=leads(labels, ours, theirs, groups) if fewest_groups(posts) else {},
+        lead=lead,
     )
+
+
+def measure_slices(posts: pl.DataFrame, column: str, budget: int, most: int) -> dict[str, SliceMeasures]:
+    """Measure the posts with each of a column's `most` commonest values, the commonest first."""
+    posts = posts.with_columns(is_read=np.argsort(highest_first(posts["p_fake"].to_numpy())) < budget)
+    parts = posts.drop_nulls(column).sort(column).partition_by(column, as_dict=True)
+    return {
+        value: SliceMeasures(
+            **dict(measure_posts(part)),
+            intervals=_intervals(part) if fewest_groups(part) >= FEWEST_GROUPS else {},
+            read=len(part.filter("is_read")),
+            found=len(part.filter("is_read", label=1)),
+        )
+        for (value,), part in sorted(parts.items(), key=lambda item: -len(item[1]))[:most]
+    }
 
 
 def measure_posts(posts: pl.DataFrame) -> Measures:
@@ -77,12 +114,12 @@ def conclude(
     fewest_groups: int,
     is_less_accurate: bool = False,
 ) -> Conclusion:
-    """Judge a model by its leads. To be useful, it must rank better than chance and answer better than a constant."""
-    if fewest_groups and min(over_majority["auc"].low, over_majority["macro_f1"].low) <= 0:
-        return "not_useful"
+    """Judge a model by its leads. To be useful, it must rank better than chance."""
     if fewest_groups < FEWEST_GROUPS:
         return "too_few"
-    if is_less_accurate:
+    if over_majority["auc"].low <= 0:
+        return "not_useful"
+    if is_less_accurate or over_majority["macro_f1"].low <= 0:
         return "only_ranks"
     if over_tfidf is None:
         return "beats_majority"

@@ -50,6 +50,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
     metrics.like_training = _estimate_like_training(metrics, held_out, params)
     metrics.new_event, metrics.encoders = record.new_event, record.encoders
     report = Report(
+        model=scorer.model,
         posts=new_posts,
         metrics=metrics,
         about=_describe_model(manifest, workspace, params, all_posts.filter(is_learnt(params))),
@@ -80,7 +81,7 @@ def _describe_model(
     learnt, of_the_feed = all_learnt.filter(~pl.col("is_feed")), all_learnt["is_feed"].sum()
     first, last = learnt.select(first=pl.min("created_at"), last=pl.max("created_at")).row(0)
     return {
-        "Model": f"weights {manifest.weights_revision}, by eanbs {version('eanbs')}",
+        "Weights": f"{manifest.weights_revision}, by eanbs {version('eanbs')}",
         "Sources": ", ".join((workspace.root / source.path).resolve().name for source in params.sources),
         "Learnt from": f"{len(learnt):,} posts" + (f", dated {first:%Y-%m-%d} to {last:%Y-%m-%d}" if first else ""),
         **({"Feed": f"{of_the_feed:,} unlabelled posts"} if of_the_feed else {}),

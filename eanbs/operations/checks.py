@@ -24,6 +24,17 @@ from eanbs.verdicts import BINS, Tally, expected_share
 _SCORE_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 _BY_CHANCE = 0.001
 _HAS_IMAGE = pl.col("status").is_in(["ok", "no_text"])
+_DRIFTED = {
+    "modalities": "posts have {}",
+    "text_length": "texts have a length in the band {} characters",
+    "script": "texts are in the script {}",
+    "p_fake": "scores lie in the band {}",
+}
+_MODALITIES = {"both": "a text and an image", "text": "only a text", "image": "only an image"}
+_REMEDY = (
+    "look at this day's export first. If the feed itself has changed, run `eanbs release`, which learns from the "
+    "latest days, and label some of the new posts"
+)
 
 
 @dataclass(frozen=True)
@@ -87,8 +98,16 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
         index, significant = stability(expected, observed)
         details[name] = {"index": round(index, 3), "expected": _shares(expected), "seen": _shares(observed)}
         if index > settings.max_drift and significant and not (name == "p_fake" and may_be_learnt):
-            problems.append(f"{name} has a stability index of {index:.2f}, over {settings.max_drift}")
-    return Result(problems, details)
+            problems.append(f"{_largest_change(name, expected, observed)} (a stability index of {index:.2f})")
+    return Result(problems + [_REMEDY] * bool(problems), details)
+
+
+def _largest_change(name: str, expected: Mapping[str, float], observed: Mapping[str, float]) -> str:
+    """Put into words the bin of a histogram that has gained most."""
+    before, now = _shares(expected), _shares(observed)
+    value = max(now, key=lambda each: now[each] - before.get(each, 0))
+    posts = _DRIFTED[name].format(_MODALITIES.get(value, value))
+    return f"{now[value]:.0%} of the {posts}, where the model expects {before.get(value, 0):.0%}"
 
 
 def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> tuple[float, bool]:

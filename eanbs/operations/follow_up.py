@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from eanbs.desk.adding import addition
-from eanbs.desk.adding.fact_checks import match_claims
+from eanbs.desk.adding.fact_checks import match_items
 from eanbs.desk.adding.items import SCORE_COLUMNS
 from eanbs.desk.adding.tools import Tools
 from eanbs.desk.storage.folder import Desk
@@ -28,7 +28,7 @@ def match_day(day: Day, release: Release) -> tuple[Path, int]:
     # The day may have reached the desk first, which never waits for the fact-checks.
     if day.settings.desk and (desk := Desk(day.workspace.root / day.settings.desk)).exists:
         with desk.lock("adding"), desk.opened(POSTS) as db, db:
-            match_claims(desk, db, Matcher(day.workspace.index))
+            match_items(desk, db, Matcher(day.workspace.index))
     return path, flagged
 
 

@@ -48,10 +48,7 @@ def release(workspace: Workspace, params: Params) -> Release:
     with releases.candidate() as candidate:
         evidence = _judge(workspace, params, candidate, current)
         published = releases.publish(candidate, current, evidence)
-    auc, posts = evidence["auc"]["candidate"], f"{evidence['unseen_posts']:,}"
-    log.info(
-        "Released %s, with an AUC of %.3f on %s unseen posts. Use it as %s", published.name, auc, posts, releases.link
-    )
+    log.info("Released %s: %s Use it as %s", published.name, evidence["reason"], releases.link)
     return published
 
 
@@ -84,7 +81,11 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
     scores = _score(scorer, fair, shards)
     if len(fair) > len(labelled):  # Telling the labelled posts from the feed's is not enough.
         alone = {"tfidf": rivals["tfidf"][: len(labelled)]}
-        compare(measure_bundle(scorer, labelled, scores.head(len(labelled)), alone).metrics, 0, evidence)
+        compare(
+            measure_bundle(scorer, labelled, scores.head(len(labelled)), alone).metrics,
+            0,
+            evidence | {"unseen_feed_posts": 0},
+        )
     if current:
         rivals["current"] = _score(Scorer.of(current.bundle), fair, shards)["p_fake"].to_numpy()
     earlier_loss = json.loads(current.record.read_bytes()).get("loss", 0.0) if current else 0.0
@@ -105,7 +106,10 @@ def compare(metrics: Metrics, earlier_loss: float, evidence: dict[str, Any]) -> 
         "interval": dict(spread),
         "lead": {name: dict(each) for name, each in lead.items()},
     }
-    measured = f"on {metrics.posts} unseen posts its AUC is {auc['candidate']:.3f}"
+    of_the_feed = evidence.get("unseen_feed_posts", 0)
+    posts = f"{metrics.posts - of_the_feed:,} unseen labelled posts"
+    posts += f" and {of_the_feed:,} of the feed, which count as real," if of_the_feed else ""
+    measured = f"on {posts} its AUC is {auc['candidate']:.3f}"
     if spread.low <= 0.5:
         raise Refused(f"{measured}, which is not clearly above the majority class's 0.5.", evidence)
     if "current" in rivals:
@@ -120,7 +124,8 @@ def compare(metrics: Metrics, earlier_loss: float, evidence: dict[str, Any]) -> 
             )
     if lead["tfidf"].high < 0:
         raise Refused(f"{measured}, clearly below TF-IDF's {auc['tfidf']:.3f}.", evidence)
-    return evidence
+    and_current = f" or the current release's {auc['current']:.3f}" if "current" in rivals else ""
+    return evidence | {"reason": f"{measured}, which is not clearly below TF-IDF's {auc['tfidf']:.3f}{and_current}."}
 
 
 def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Release | None) -> pl.DataFrame:

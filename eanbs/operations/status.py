@@ -47,7 +47,7 @@ def _describe_desk(desk: Desk) -> Status:
         posts, last = board.db.execute("SELECT count(*), max(day) FROM posts").fetchone()
         query = "SELECT label, count(*) FROM labels JOIN items ON key = labels.item JOIN posts ON posts.item = items.id"
         marked = [f"{count:,} {label}" for label, count in board.db.execute(f"{query} GROUP BY label")]
-        waiting = {view: len(cards) for view, cards in board.lists().items()}
+        waiting = board.counts()
     return {
         "Desk": f"{posts:,} posts" + (f", the latest from {last}" if last else ""),
         "Marked posts": ", ".join(marked) or "none",

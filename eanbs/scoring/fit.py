@@ -68,8 +68,8 @@ class FitCheck:
         return (
             f"The model does not fit these posts, so its verdicts are withheld. It would call {self.flagged:,} of "
             f"{self.claims:,} distinct posts fake, and at most {limit:.1%} can rightly be where {self._share:.1%} of "
-            "the posts are fake. Train with a sample of the feed (eanbs init --feed). If fakes are more common than "
-            f"that, state their share with {Option('fake-share')}."
+            "the posts are fake. Name a sample of the feed as `feed` in the workspace's params.yaml, and retrain. If "
+            f"fakes are more common than that, state their share with {Option('fake-share')}."
         )
 
 

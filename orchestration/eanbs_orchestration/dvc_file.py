@@ -140,7 +140,7 @@ def pipeline(workspace: Workspace, params: Params, data: list[str]) -> dict[str,
     if desks := desks_of(workspace, params):
         stages["ingest"]["deps"].insert(0, str(RELATIVE.marks))
         stages = {MARKS: _marks_entry(workspace, list(desks.values()))} | stages
-    return {"stages": stages, "metrics": [str(RELATIVE.metrics)], "plots": _PLOTS}
+    return {"stages": stages, "metrics": [str(RELATIVE.summary("evaluate"))], "plots": _PLOTS}
 
 
 def _marks_entry(workspace: Workspace, desks: list[Desk]) -> dict[str, Any]:

@@ -41,7 +41,10 @@ class Stage:
 
 
 _BASE_PAGE = ("eanbs/pages/base.html", "eanbs/pages/base.css")
-_MODEL_PAGE = ("eanbs/evaluation/model.html", "eanbs/pages/mistakes.html", "eanbs/pages/post.html", *_BASE_PAGE)
+_MODEL_PAGE = (
+    *(f"eanbs/evaluation/{name}.html" for name in ("model", "tables", "training")),
+    *("eanbs/pages/mistakes.html", "eanbs/pages/post.html", *_BASE_PAGE),
+)
 _REPORTED = ("sources", "seed", "quality", "dedupe", "split", "text", "image", "model", "train")
 """The report and the bundle's model card show these parameters."""
 _POSTS = (RELATIVE.grouped, RELATIVE.splits, RELATIVE.feed)
@@ -102,6 +105,7 @@ STAGES = (
             RELATIVE.images,
             RELATIVE.frames,
             RELATIVE.grouped,
+            RELATIVE.feed,
             RELATIVE.ledger,
             RELATIVE.splits,
             *map(RELATIVE.summary, ("ingest", "quality", "dedupe", "split")),

@@ -9,9 +9,9 @@ _CONCLUSIONS = {
     "beats_tfidf": "It beats TF-IDF by more than the noise.",
     "level_with_tfidf": "It beats the majority class, and is level with TF-IDF within the noise.",
     "below_tfidf": "It beats the majority class, but TF-IDF is better.",
-    "only_ranks": "It ranks better than chance, but is less accurate than the majority class.",
+    "only_ranks": "It ranks better than chance, but is no more accurate than the majority class.",
     "too_few": "The test posts are too few to tell whether it is useful.",
-    "not_useful": "It is not useful: it does not beat the majority class.",
+    "not_useful": "It is not useful: it does not rank clearly better than chance.",
 }
 
 

@@ -39,7 +39,10 @@ def describe_desk(board):
     lists = {view: board.listed(view) for view in ("todo", "disputed")}
     every_card = {card for (card,) in board.db.execute("SELECT card FROM claims")}
     lists["done"] = every_card.difference(*lists.values())
-    query = "SELECT items.*, matches FROM items JOIN claims ON claims.id = claim WHERE card = ?"
+    query = """
+        SELECT items.id, items.key, items.claim, first.matches FROM items
+        JOIN claims ON claims.id = items.claim JOIN items AS first ON first.id = items.claim WHERE card = ?
+    """
     return {
         view: sorted(
             _describe_item(board, item) for card in cards for item in board.db.execute(query, [card]).fetchall()

@@ -31,9 +31,8 @@ def test_experiments_diffs_and_both_kinds_of_remote(workspace, posts, tmp_path, 
 
         output = dvc(workspace, "exp", "run", "-S", "train.learning_rate=0.002")
         assert stages_run(output) == ["train", "export", "evaluate"]
-        assert json.loads(dvc(workspace, "metrics", "diff", "--json"))["reports/metrics.json"]["calibration_error"][
-            "diff"
-        ]
+        shown = json.loads(dvc(workspace, "metrics", "diff", "--json", "--all"))["reports/stages/evaluate.json"]
+        assert (len(shown), shown["auc"].keys() >= {"old", "new"}) == (8, True)
         plots = json.loads(dvc(workspace, "plots", "diff", "--json"))["data"]
         assert {name: set(each[0]["revisions"]) for name, each in plots.items()} == {
             name: {"HEAD", "workspace"} for name in ("loss", "confusion")

@@ -17,7 +17,9 @@ from eanbs.desk import learning
 from eanbs.desk.adding import addition, claims
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks import Step
+from eanbs.desk.work import board as board_module
 from eanbs.desk.work.app import create_app
+from eanbs.desk.work.looking import Looking, look
 from tests import desks, screenshots
 from tests.desks import card_of, cards, ids_of, key_of, labels, line_of, mark, ticked, words
 from tests.edits import EDITS
@@ -89,12 +91,12 @@ def test_a_disagreement_stays_out_of_training_until_it_is_settled(add):
 
 
 def test_colleagues_get_different_cards_within_the_budget_and_reach_counts(add):
-    rows = [row | {"shares": "9M" if number == 4 else "0"} for number, row in enumerate(text_posts(6))]
+    rows = [row | {"shares": "9000B" if number == 4 else "0"} for number, row in enumerate(text_posts(6))]
     board = add(*({key: value for key, value in row.items() if key != "label"} for row in rows), budget=3)
-    plain = board.db.execute("SELECT id, prior FROM claims").fetchall()
-    weights = {id: prior * (4 if id == desks.search(board, "p4")[0] else 1) for id, prior in plain}
     todo = board.lists()["todo"]
-    assert todo == sorted(weights, key=weights.get, reverse=True)[:3]
+    by_score = [id for (id,) in board.db.execute("SELECT id FROM claims WHERE NOT reach ORDER BY score DESC")]
+    assert set(todo) == {*desks.search(board, "p4"), *by_score[:2]}
+    assert card_of(board, "p4")["heading"] == "Spreading widely"
     assert [board.deal(name, name, todo) for name in "abcda"] == [*todo, None, todo[0]]
     mark(board, "a", "fake", *ticked(cards(board)[0]))
     assert [len(board.listed(view)) for view in ("todo", "beyond")] == [2, 3]
@@ -113,28 +115,42 @@ def test_search(add, query, found):
     assert [ids_of(desks.card(board, card=card)) for card in desks.search(board, query)] == [[[id]] for id in found]
 
 
-def test_marks_that_predict_move_their_like_and_those_that_do_not_count_for_little():
+def test_the_count_beyond_the_budget_is_not_that_of_the_listed_cards(add, monkeypatch):
+    monkeypatch.setattr(board_module, "_BEYOND", 2)
+    board = add(*((f"p{n}", f"{random.Random(n).getrandbits(200):x}") for n in range(9)), budget=3)
+    mark(board, "Ana", "real", *ticked(cards(board)[0]))
+    answer = look(board, Looking(who="Ana", view="beyond"))
+    assert (answer["counts"]["todo"], answer["counts"]["beyond"], answer["listed"]) == (2, 6, 6)
+
+
+@pytest.mark.parametrize("telling", [0, 1])
+def test_the_marks_teach_which_signal_to_trust_even_against_a_sure_model(telling):
     rng = np.random.default_rng(0)
-    features = learning._unit(rng.normal(size=(400, 16)).astype(np.float32))
-    truth, priors = features[:, 0] > 0, np.full(400, 0.5)
-    weights = learning.fit_correction(features[:60], truth[:60], priors[:60])
-    assert roc_auc_score(truth[60:], features[60:] @ weights) > 0.9
-    from_noise = learning.fit_correction(features[:200], rng.random(200) < 0.5, priors[:200])
-    assert np.linalg.norm(from_noise) < np.linalg.norm(weights) / 5
+    truth, signals = rng.random(400) < 0.3, np.zeros((400, 3))
+    signals[:, telling], signals[:, 1 - telling] = truth + rng.normal(size=400) / 2, rng.normal(size=400) - truth
+    vectors = rng.normal(size=(400, 64)).astype(np.float32)
+    known = learning.Claims(signals, [f"{each:x}" for each in rng.integers(2**60, size=400)], vectors, 0 * vectors)
+    learner = learning.Learner(known, learning.NormalScores(signals))
+    features = learner.features(known)
+    before, after = (features[100:] @ learner.fit(features[:count], truth[:count]) for count in (0, 100))
+    assert roc_auc_score(truth[100:], before) < 0.7 < 0.85 < roc_auc_score(truth[100:], after)
 
 
-def test_the_desk_ranks_again_after_marks_and_leaves_the_score(add):
+def test_what_the_marks_teach_carries_over_to_the_next_day_and_leaves_the_score(add):
     rng = random.Random(1)
     topics = {"ferry": "the ferry timetable for", "cheese": "Gruyère cheese prices in"}
-    posts = [(f"{name}{n}", f"{words} {rng.getrandbits(90):x}") for name, words in topics.items() for n in range(14)]
-    board = add(*posts)
-    before = card_of(board, "cheese13")["reasons"][0]
+
+    def posts(numbers):
+        return [(f"{name}{n}", f"{words} {rng.getrandbits(90):x}") for name, words in topics.items() for n in numbers]
+
+    board = add(*posts(range(10)), day="2030-01-01")
+    scores = board.db.execute("SELECT p_fake, verdict FROM items").fetchall()
     mark(board, "Ana", "fake", *(f"cheese{n}" for n in range(10)))
     mark(board, "Ana", "real", *(f"ferry{n}" for n in range(10)))
+    board = add(*posts(range(10, 14)), day="2030-01-02")
     assert [ids_of(card)[0][0][:3] for card in cards(board)] == ["che"] * 4 + ["fer"] * 4
-    reasons = card_of(board, "cheese13")["reasons"]
-    assert reasons[0] == before
-    assert any("moved up" in reason for reason in reasons)
+    assert cards(board)[0]["heading"] == "Like posts that your team marked fake"
+    assert board.db.execute("SELECT p_fake, verdict FROM items LIMIT 20").fetchall() == scores
 
 
 def test_an_old_photo_and_old_words_are_traced_to_labelled_posts(add, trained, tmp_path):

@@ -163,7 +163,24 @@ def test_an_older_picture_moves_up_but_the_days_own_news_does_not(add):
     assert "caption" not in card_of(board, "same day")["heading"]
     about = {words(each["text"]): each["file"] for each in card["lines"][0]["marked_pictures"]}
     assert [about["Fire"], about["Calm on the beach"]] == [each["file"] for each in card["lines"][0]["media"]]
-    assert board.db.execute("SELECT min(prior) FROM claims JOIN items USING (id) WHERE older").fetchone()[0] >= 0.8
+    assert board.standing(card["id"]).lifts["older"] > 0
+
+
+@pytest.mark.parametrize("order", [("old", "new"), ("new", "old")])
+def test_an_older_picture_is_shown_with_its_post_whichever_came_or_was_marked_first(add, order):
+    posts = {
+        "old": ("old", "Calm on the beach", "a.png", "2029-05-01"),
+        "new": ("new", HOAX, "mirror.png", "2030-01-02"),
+    }
+    mark(add(posts[order[0]], day="2030-01-02"), "Ana", "real", order[0])
+    board = add(posts[order[1]], day="2030-01-03")
+    new, old = card_of(board, "new"), card_of(board, "old")
+    (earlier,) = new["lines"][0]["marked_pictures"]
+    assert new["heading"] == "An older picture under a new caption"
+    assert (earlier["is_earlier"], earlier["date"], earlier["key"]) == (True, "2029-05-01", desks.key_of(board, "old"))
+    assert earlier["image"] == old["lines"][0]["media"][0]["file"]
+    assert "caption" not in old["heading"]
+    assert not any(each["is_earlier"] for each in old["lines"][0]["marked_pictures"])
 
 
 def test_a_search_opens_on_the_post_that_it_found(add):

@@ -3,12 +3,12 @@ import json
 
 import polars as pl
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from eanbs import EanbsError
 from eanbs.config import Source
 from eanbs.demo import write_posts
-from eanbs.evaluation.bundles import evaluate_bundles
+from eanbs.evaluation.bundles import Question, evaluate_bundles
 from eanbs.evaluation.mislabelled import find_mislabelled
 from eanbs.scoring.scorer import Scorer
 from eanbs.spreadsheets import csv_lines
@@ -23,8 +23,9 @@ def new_posts(tmp_path_factory):
     return table
 
 
-def evaluate(table, bundles, folder, **source):
-    evaluate_bundles(Source(path=str(table), **source), [Scorer.of(each) for each in bundles], folder)
+def evaluate(table, bundles, folder, question=None, **source):
+    scorers = [Scorer.of(each) for each in bundles]
+    evaluate_bundles(Source(path=str(table), **source), scorers, folder, question=question)
     return json.loads((folder / "metrics.json").read_text())
 
 
@@ -43,6 +44,49 @@ def test_two_bundles_differ_only_beyond_the_noise(trained, new_posts, tmp_path):
     metrics = evaluate(new_posts, [trained.bundle, released], tmp_path / "out", fake=["real"], real=["fake"])
     assert (metrics["difference"], metrics["other"]["familiar_share"]) == ("worse", None)
     assert "worse than the other" in (tmp_path / "out/report.html").read_text()
+
+
+def test_a_budget_a_column_of_scores_and_slices_are_measured(trained, new_posts, tmp_path):
+    # The user's scores are tied logits with decimal commas, in a table that is sorted by its labels.
+    posts = pl.read_csv(new_posts).sort("label").with_row_index()
+    ours = pl.when(pl.col("index") > 0).then(pl.lit("-2,5"))
+    posts.with_columns(ours=ours, side=pl.col("index") % 2).write_csv(table := new_posts.with_name("ours.csv"))
+    metrics = evaluate(table, [trained.bundle], tmp_path, Question(budget=20, against="ours", by="side"))
+    scored = posts.hstack(pl.read_parquet(tmp_path / "scores.parquet")[["p_fake"]])[1:]
+    top, is_fake = scored.top_k(20, by="p_fake"), pl.col("label") == "fake"
+    found, fakes, at_budget = len(top.filter(is_fake)), len(scored.filter(is_fake)), metrics["at_budget"]
+    expected = {"posts": 20, "fakes": found, "precision": found / 20, "recall": found / fakes}
+    assert at_budget | expected | {"threshold": top["p_fake"].min()} == at_budget
+    assert at_budget["intervals"]["precision"]["low"] < found / 20 <= at_budget["intervals"]["precision"]["high"]
+    assert metrics["average_precision"] == pytest.approx(
+        average_precision_score(scored["label"] == "fake", scored["p_fake"])
+    )
+    other = metrics["other"]
+    assert (metrics["difference"], other["auc"], other["accuracy"]) == ("better", 0.5, None)
+    assert 3 < other["at_budget"]["fakes"] < 17
+    odd = scored.filter(pl.col("index") % 2 == 1)
+    assert metrics["by"]["1"]["auc"] == pytest.approx(roc_auc_score(odd["label"] == "fake", odd["p_fake"]))
+    assert sum(each["found"] for each in metrics["by"].values()) == found
+    page = (tmp_path / "report.html").read_text()
+    assert page.index(metrics["model"]) < page.index("The column ours</td>") < page.index("A new event")
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [(Question(against="text"), "needs numbers"), (Question(by="absent"), "no 'absent' column.*--by")],
+)
+def test_a_wrong_column_is_refused_before_any_work(trained, new_posts, tmp_path, question, message):
+    with pytest.raises(EanbsError, match=message):
+        evaluate(new_posts, [trained.bundle], tmp_path / "out", question)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_pipelines_reports_name_the_model_and_each_other(trained):
+    page, metrics = trained.report.read_text(), json.loads(trained.metrics.read_text())
+    assert Scorer.of(trained.bundle).model in page
+    assert ('href="data.html"' in page, 'href="report.html"' in trained.data_report.read_text()) == (True, True)
+    assert metrics["baselines"]["tfidf"]["at_budget"]["posts"] == metrics["at_budget"]["posts"]
+    assert len(json.loads(trained.summary("evaluate").read_text())) < 10
 
 
 def test_a_table_of_fakes_alone_still_shows_the_verdicts(trained, tmp_path):

@@ -183,13 +183,27 @@ def test_matching_checks_int8_at_load_and_an_index_has_no_graph_that_it_never_lo
 
 def test_a_desk_works_with_an_index_alone_and_a_match_changes_no_verdict(index, feed, trained, tmp_path):
     alone = desks.card_of(desks.add(feed, tmp_path / "alone", index=index), "shown")
-    assert (alone["heading"], desks.words(alone["lines"][0]["checks"][0]["claim"])) == ("Not scored", CLAIMS["bleach"])
+    assert alone["heading"] == "Matches a fact-check"
+    assert desks.words(alone["lines"][0]["checks"][0]["claim"]) == CLAIMS["bleach"]
     with_index, without = (
         desks.card_of(desks.add(feed, tmp_path / name, trained.bundle, given), "typed")
         for name, given in (("both", index), ("bundle", None))
     )
     assert with_index["lines"][0]["checks"][0]["same_claim"]
-    assert with_index | {"lines": []} == without | {"lines": []}
+    assert (with_index["reasons"], without["lines"][0]["checks"]) == (without["reasons"], [])
+    assert pl.read_parquet(tmp_path / "both/scores.parquet").equals(pl.read_parquet(tmp_path / "bundle/scores.parquet"))
+
+
+def test_a_later_fact_check_moves_its_post_up(index, tmp_path):
+    texts = [f"Ferry {n} leaves pier {7 * n} at noon" for n in range(2)] + ["Cheese cures gout", "Owls can read maps"]
+    board = desks.add(write_table(tmp_path / "a.csv", [{"text": a} for a in texts]), tmp_path / "desk", index=index)
+    last = desks.cards(board)[-1]
+    late = [{"claim": desks.words(last["lines"][0]["text"])}]
+    indexing.build_index([write_table(tmp_path / "late.csv", late)], index)
+    with board.desk.opened("posts.sqlite") as db:
+        catch_up(board.desk, db)
+    board.notice_new_posts()
+    assert board.lists()["todo"][0] == last["id"]
 
 
 def test_a_folder_gives_its_pages_and_names_what_it_does_not_read(tmp_path, caplog):

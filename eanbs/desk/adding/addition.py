@@ -16,7 +16,7 @@ from tqdm import tqdm
 from eanbs.bundle import Manifest
 from eanbs.config import Nightly, Source
 from eanbs.desk.adding import claims, old_marks, older_pictures
-from eanbs.desk.adding.fact_checks import match_claims
+from eanbs.desk.adding.fact_checks import match_items
 from eanbs.desk.adding.gallery import Gallery
 from eanbs.desk.adding.items import (
     SCORE_COLUMNS,
@@ -31,12 +31,13 @@ from eanbs.desk.adding.items import (
 from eanbs.desk.adding.returning import hand_on_marks, replace_earlier_versions
 from eanbs.desk.adding.sightings import Tracer, find_labelled
 from eanbs.desk.adding.tools import Tools
-from eanbs.desk.learning import priority
 from eanbs.desk.storage.folder import MARKS_TABLE, NO_DAY, Desk
 from eanbs.desk.storage.forgetting import expire_posts
 from eanbs.desk.storage.marks import Marks
 from eanbs.desk.storage.marks_table import MarksTable
 from eanbs.desk.storage.schema import MARKS, POSTS
+from eanbs.desk.storage.signals import update_signals
+from eanbs.encoders.table import MIDDLE_LAYERS
 from eanbs.errors import EanbsError
 from eanbs.files import DAY_SECONDS, remove_drafts
 from eanbs.post import batched
@@ -172,8 +173,10 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
         "REPLACE INTO days VALUES (?, ?, ?, ?)", [addition.day, budget, tools.text_revision, tools.copy_revision]
     )
     encoder = tools.encoders.text_encoder()
+    layer = MIDDLE_LAYERS if MIDDLE_LAYERS in encoder.graph.shapes else "text_vector"  # An earlier bundle has only one.
     for batch in batched(tqdm(firsts, desc="Encoding claims", mininterval=2), 2048):
-        vectors = encoder.unit_vectors([clean(with_words(item.text, item.words)) for item in batch]).astype("float16")
+        cleaned = [clean(with_words(item.text, item.words)) for item in batch]
+        vectors = encoder.unit_vectors(cleaned, layer).astype("float16")
         db.executemany(
             "INSERT INTO claims (id, card, day, text_encoder, vector) VALUES (?, ?, ?, ?, ?)",
             (
@@ -200,32 +203,13 @@ def _gather_evidence(
             (json.dumps(found) if found else None, a.id) for a, found in zip(items, tracer.trace(items), strict=True)
         )
         db.executemany("UPDATE items SET seen = ? WHERE id = ?", list(seen))
-    older_pictures.note_older_pictures(db, items, addition.day)
-    touched = sorted({item.claim for item in items})
+    with_their_pictures = older_pictures.note_older_pictures(db, {each for item in items for each in item.pictures})
+    update_signals(db, [*(item.claim for item in items), *with_their_pictures])
     if matcher := addition.tools.matcher:
-        match_claims(desk, db, matcher, touched)
-    priorities = {claim: _rank(db, claim) for claim in touched}
+        match_items(desk, db, matcher, [item.id for item in items])
     if scorer := addition.tools.scorer:
         firsts = [item for item in items if item.id == item.claim and item.score.get("verdict", "real") != "real"]
-        firsts.sort(key=lambda item: -priorities[item.id])
+        firsts.sort(key=lambda item: -(item.score["p_fake"] or 0))
         for item in tqdm(firsts[:EXPLAINED], desc="Explaining cards", mininterval=2):
             words = scorer.detector().explain(item.text)  # Beside its picture, a text costs five times as much.
             db.execute("UPDATE claims SET why = ? WHERE id = ?", [json.dumps(words), item.id])
-
-
-def _rank(db: sqlite3.Connection, claim: int) -> float:
-    """Count a claim's posts and their reach, and store its priority before any marks have their say."""
-    query = "SELECT count(*), total(reach), count(older) FROM items JOIN posts ON item = items.id WHERE claim = ?"
-    posts, reach, older = db.execute(query, [claim]).fetchone()
-    prior, matches = db.execute(
-        "SELECT p_fake, matches FROM items JOIN claims USING (id) WHERE id = ?", [claim]
-    ).fetchone()
-    if prior is None:  # Without a score, a claim that was worth a fact-check comes first.
-        prior = 0.5 + 0.4 * max((match["similarity"] for match in json.loads(matches or "[]")), default=0)
-    prior = max(prior, older_pictures.PRIOR) if older else prior
-    rank = float(priority(prior, posts, reach))
-    db.execute(
-        "UPDATE claims SET posts = ?, reach = ?, prior = ?, priority = ? WHERE id = ?",
-        [posts, reach, prior, rank, claim],
-    )
-    return rank

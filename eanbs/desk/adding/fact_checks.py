@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.search import all_words
+from eanbs.desk.storage.signals import update_signals
 from eanbs.fact_checks.index import Description, is_of_format_1, open_store, version_of
 from eanbs.fact_checks.matching import Match, Matcher
 from eanbs.post import batched
@@ -23,24 +24,25 @@ log = logging.getLogger(__name__)
 
 _MIN_SHOWN_SIMILARITY = 0.2
 _MATCHED_AGAIN = 5000
-"""A fact-check often comes days after its claim. So when an index has changed, this many claims are matched again."""
+"""A fact-check often comes days after its claim. So when an index has changed, this many items are matched again."""
+_LATEST = "SELECT items.id FROM claims CROSS JOIN items ON claim = claims.id ORDER BY day DESC, score DESC LIMIT ?"
 
 
-def match_claims(desk: Desk, db: sqlite3.Connection, matcher: Matcher, claims: Collection[int] = ()) -> None:
-    """Match some claims, and also the latest others if the index is new to the desk or has changed."""
+def match_items(desk: Desk, db: sqlite3.Connection, matcher: Matcher, items: Collection[int] = ()) -> None:
+    """Match some items, and also the latest others if the index is new to the desk or has changed."""
     index, version = os.path.relpath(matcher.folder.resolve(), desk.folder.resolve()), matcher.version
     if not db.execute("SELECT 1 FROM indexes WHERE path = ? AND version = ?", [index, version]).fetchone():
-        latest = db.execute(
-            "SELECT id FROM claims ORDER BY day DESC, priority DESC LIMIT ?", [len(claims) + _MATCHED_AGAIN]
-        )
-        claims = {*claims, *(id for (id,) in latest)}
+        items = {*items, *(id for (id,) in db.execute(_LATEST, [len(items) + _MATCHED_AGAIN]))}
     found: dict[int, list[Match]] = {}
-    for batch in batched(tqdm(sorted(claims), desc="Matching claims", mininterval=2, delay=2), 1024):
+    for batch in batched(tqdm(sorted(items), desc="Matching posts", mininterval=2, delay=2), 1024):
         found.update(zip(batch, matcher.match_texts([with_words(*all_words(db, id)) for id in batch]), strict=True))
-    for claim, matches in found.items():
-        (earlier,) = db.execute("SELECT matches FROM claims WHERE id = ?", [claim]).fetchone()
-        merged = _merged(json.loads(earlier or "[]"), matches, index)
-        db.execute("UPDATE claims SET matches = ? WHERE id = ?", [json.dumps(merged), claim])
+    changed = []
+    for item, matches in found.items():
+        claim, earlier = db.execute("SELECT claim, coalesce(matches, '[]') FROM items WHERE id = ?", [item]).fetchone()
+        if (merged := json.dumps(_merged(json.loads(earlier), matches, index))) != earlier:
+            db.execute("UPDATE items SET matches = ? WHERE id = ?", [merged, item])
+            changed.append(claim)
+    update_signals(db, changed)
     db.execute("REPLACE INTO indexes VALUES (?, ?)", [index, version])
 
 
@@ -69,5 +71,5 @@ def catch_up(desk: Desk, db: sqlite3.Connection) -> None:
             has_changed = version_of(store) != version
         if has_changed:
             with suppress(Timeout), desk.lock("adding").acquire(blocking=False), db:
-                match_claims(desk, db, Matcher(folder))
+                match_items(desk, db, Matcher(folder))
                 log.info("The cards now have the latest fact-checks of %s.", folder)

@@ -2,36 +2,47 @@
 
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable
 from datetime import date, timedelta
 from functools import cache
 
-from eanbs.desk.adding.items import Item
-from eanbs.desk.storage.folder import NO_DAY
+from eanbs.desk.storage.folder import POST_DATE
 
-PRIOR = 0.8
-"""Such a claim is ranked as if its score were at least this."""
 _SAME_NEWS = timedelta(days=2)
 """Within this time, many people put their own words under one news photograph."""
 
-_MARKED_SHOWINGS = f"""
-SELECT claim, min(substr(coalesce(nullif(created_at, ''), nullif(day, '{NO_DAY}')), 1, 10)) FROM showings
-CROSS JOIN items ON items.id = showings.item CROSS JOIN posts ON posts.item = items.id
-WHERE picture = ? AND is_marked(key) GROUP BY claim
+_SHOWING = "FROM showings CROSS JOIN items ON items.id = showings.item CROSS JOIN posts ON posts.item = items.id"
+_FIRST_DAYS = f"SELECT claim, min({POST_DATE}) {_SHOWING} WHERE picture = ? GROUP BY claim"
+_CAPTIONED = f"""
+SELECT items.id, claim, files, pictures, seen, older, min(created_at) AS posted, min({POST_DATE}) AS day {_SHOWING}
+WHERE picture = ? AND trim(text) != '' GROUP BY items.id
 """
 
 
-def note_older_pictures(db: sqlite3.Connection, items: Sequence[Item], day: str) -> None:
-    """Store the first day on which an item's picture had another caption. It is empty if that day is unknown."""
-    marked = cache(lambda picture: dict(map(tuple, db.execute(_MARKED_SHOWINGS, [picture]))))
-    for item in (each for each in items if each.files and each.text.strip()):
-        (seen,) = db.execute("SELECT seen FROM items WHERE id = ?", [item.id]).fetchone()
-        sightings = [each for about, each in json.loads(seen or "{}").items() if about in item.file_keys]
+def note_older_pictures(db: sqlite3.Connection, pictures: Iterable[str]) -> set[int]:
+    """Note for each item with one of these pictures when it had another caption, and return the changed claims.
+
+    That is its first day under one, on the desk or among the labelled posts. It is empty if the day is unknown.
+    """
+
+    @cache
+    def first_days(picture: str) -> tuple[str, dict[int, str]]:
+        by_claim = {claim: day for claim, day in db.execute(_FIRST_DAYS, [picture]) if day}
+        return min(by_claim.values(), default=""), by_claim
+
+    changed = set()
+    for item in (item for picture in pictures for item in db.execute(_CAPTIONED, [picture]).fetchall()):
+        sightings = [each for about, each in json.loads(item["seen"] or "{}").items() if about in item["files"]]
         labelled = [post["date"] or "" for each in sightings if not each["same_caption"] for post in each["posts"]]
-        here = [first for each in item.pictures if item.claim not in marked(each) for first in marked(each).values()]
-        posted = min(post.created_at[:10] for post in item.posts)
-        then = date.fromisoformat(posted or day)
-        older = [each for each in labelled + here if each and then - date.fromisoformat(each) >= _SAME_NEWS]
-        may_be_older = labelled and not (posted and all(labelled))
-        first = min(older, default="" if may_be_older else None)
-        db.execute("UPDATE items SET older = ? WHERE id = ?", [first, item.id])
+        showings = map(first_days, json.loads(item["pictures"]))
+        older = [first for first, by_claim in showings if _is_long_before(first, by_claim.get(item["claim"]))]
+        older += [first for first in labelled if _is_long_before(first, item["day"])]
+        may_be_older = labelled and not (item["posted"] and all(labelled))
+        if (first := min(older, default="" if may_be_older else None)) != item["older"]:
+            db.execute("UPDATE items SET older = ? WHERE id = ?", [first, item["id"]])
+            changed.add(item["claim"])
+    return changed
+
+
+def _is_long_before(first: str | None, later: str | None) -> bool:
+    return bool(first and later and date.fromisoformat(later) - date.fromisoformat(first) >= _SAME_NEWS)

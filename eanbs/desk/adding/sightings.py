@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ class Tracer:
         self._known, self._gallery = labelled.LabelledIndex(folder), gallery
         self._labels = self._known.posts["label"].to_numpy()
         self._date_ranks = pc.rank(self._known.posts["created_at"], tiebreaker="first").to_numpy()
+        self._dates = self._known.posts["created_at"].to_numpy().astype("datetime64[D]")
         self._earlier = cache(self._describe)
 
     def trace(self, items: Sequence[Item]) -> Iterator[dict[str, Sighting]]:
@@ -52,11 +54,19 @@ class Tracer:
             sightings = {
                 file: self._sum_up(rows) | {"same_caption": self._has_caption(item, rows, with_caption)}
                 for file in item.file_keys
-                if (rows := by_file[file])
+                if (rows := self._not_after(item, by_file[file]))
             }
-            if rows := sorted(with_caption.union(self._with_words(item))):
+            if rows := self._not_after(item, sorted(with_caption.union(self._with_words(item)))):
                 sightings["text"] = self._sum_up(rows)
             yield sightings
+
+    def _not_after(self, item: Item, rows: list[int]) -> list[int]:
+        """Leave out the labelled posts that are known to have been made after the item's first post."""
+        posted = min(post.created_at for post in item.posts)
+        if not rows or not posted:
+            return rows
+        is_later = self._dates[rows] > np.datetime64(posted[:10])
+        return list(compress(rows, ~is_later))
 
     def _with_file(self, file: str) -> list[int]:
         stills, found = self._gallery.stills.of_file(file), set[int]()

@@ -1,3 +1,4 @@
+import { addressOf } from "./address.js";
 import { badge, count, element, faint, isolated, joined, link, moment, paragraph, text, withLinks } from "./dom.js";
 import { picture } from "./media.js";
 
@@ -32,18 +33,23 @@ function which(file, line) {
   return line.media.length < 2 ? `This ${kind}` : at < 0 ? "One of these pictures" : `Its ${kind} ${at + 1} of ${line.media.length}`;
 }
 
+function otherPost({ id, date, image, text: words, label, key, url }) {
+  const links = [key && element("a", { href: addressOf({ post: key }) }, "its card"), url && link(url, "original")];
+  const source = faint(joined([label && `labelled ${label}`, date ? moment(date) : "undated", ["id ", isolated(id.slice(0, 80))], ...links]));
+  return element("div", { className: "earlier" }, image && picture(image, "small"), element("div", {}, text(words), source));
+}
+
 function sighting({ about, file, fake, real, posts, same_caption }, line) {
   const tally = [fake && `${count(fake, "post")} labelled fake`, real && `${count(real, "post")} labelled real`].filter(Boolean).join(" and ");
   const isRecaptioned = about === "picture" && !same_caption;
-  const rows = posts.map((post) => {
-    const source = faint(joined([`labelled ${post.label}`, post.date ? moment(post.date) : "undated", ["id ", isolated(post.id.slice(0, 80))]]));
-    return element("div", { className: "earlier" }, post.image && picture(post.image, "small"), element("div", {}, text(post.text), source));
-  });
   const heading = about === "text" ? "Much the same words were seen before" : `${which(file, line)} was seen before${same_caption === false ? ", under another caption" : ""}`;
-  return box(heading, rows, paragraph(faint(`In ${tally}.`, isRecaptioned && " Their label says nothing of this caption.")));
+  return box(heading, posts.map(otherPost), paragraph(faint(`In ${tally}.`, isRecaptioned && " Their label says nothing of this caption.")));
 }
 
-const markedPicture = (earlier, line) => box(`${which(earlier.file, line)} was marked under other words`, text(earlier.text), saidWithNotes(earlier.marks));
+function markedPicture(other, line) {
+  const heading = `${which(other.file, line)} ${other.is_earlier ? "was seen before, under another caption" : "is also in a post with other words"}`;
+  return box(heading, otherPost(other), saidWithNotes(other.marks), other.marks.length && paragraph(faint("That mark says nothing of this caption.")));
+}
 
 export function evidence(line) {
   const ofPictures = line.sightings.filter((each) => each.about === "picture");

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 MARKS_TABLE = "marks.jsonl"
 NO_DAY = "0001-01-01"
 """Posts that come with their marks are filed under this day, so that they use up no real day's budget."""
+POST_DATE = f"substr(coalesce(nullif(posts.created_at, ''), nullif(posts.day, '{NO_DAY}')), 1, 10)"
+"""In SQL, the day on which a post was made, or else added. It is null if neither is known."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from eanbs.cache import DiskCache
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.search import remove_from_search
+from eanbs.desk.storage.signals import update_signals
 
 _TRACES = (
     """DELETE FROM bands WHERE item = :id AND band IN (
@@ -21,6 +22,7 @@ _TRACES = (
 
 def remove_items(db: sqlite3.Connection, ids: Iterable[int], were_marked: bool = True) -> None:
     """The keys of items that may have had marks are kept, so that those marks are not taken for a sign of damage."""
+    claims = []
     for id in sorted(ids, reverse=True):
         item = db.execute("SELECT id, key, claim, pictures FROM items WHERE id = ?", [id]).fetchone()
         remove_from_search(db, id)
@@ -28,20 +30,21 @@ def remove_items(db: sqlite3.Connection, ids: Iterable[int], were_marked: bool =
             db.execute(statement, dict(item))
         if were_marked:
             db.execute("INSERT OR IGNORE INTO removed (key) VALUES (?)", [item["key"]])
-        if item["claim"] == id:
-            _hand_on_claim(db, id)
+        claims.append(_hand_on_claim(db, id) if item["claim"] == id else item["claim"])
+    update_signals(db, filter(None, claims))
 
 
-def _hand_on_claim(db: sqlite3.Connection, claim: int) -> None:
-    """A claim is named by its first item, and a card by its first claim."""
+def _hand_on_claim(db: sqlite3.Connection, claim: int) -> int | None:
+    """Return the claim's new id, if it goes on. A claim is named by its first item, and a card by its first claim."""
     (heir,) = db.execute("SELECT min(id) FROM items WHERE claim = ?", [claim]).fetchone()
     if heir:
         db.execute("UPDATE items SET claim = ? WHERE claim = ?", [heir, claim])
-        db.execute("UPDATE claims SET id = ?, why = NULL, matches = NULL WHERE id = ?", [heir, claim])
+        db.execute("UPDATE claims SET id = ?, why = NULL WHERE id = ?", [heir, claim])
     else:
         db.execute("DELETE FROM claims WHERE id = ?", [claim])
     (first,) = db.execute("SELECT min(id) FROM claims WHERE card = ?", [claim]).fetchone()
     db.execute("UPDATE claims SET card = ? WHERE card = ?", [heir or first, claim])
+    return heir
 
 
 def remove_unused_files(desk: Desk, db: sqlite3.Connection) -> int:

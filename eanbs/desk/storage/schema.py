@@ -69,6 +69,25 @@ INSERT INTO search (rowid, words) SELECT id, searchable(text) || ' ' || coalesce
 
 _POSTS_3 = """
 ALTER TABLE items ADD COLUMN picture_ignored INTEGER;
+ALTER TABLE items ADD COLUMN matches TEXT;
+UPDATE items SET matches = (
+    SELECT claims.matches FROM claims JOIN items AS first USING (id) WHERE id = items.claim AND first.line = items.line
+);
+
+-- `score`, `match` and `older` are the signals by which a claim is ranked.
+ALTER TABLE claims RENAME TO earlier_claims;
+CREATE TABLE claims (
+    id INTEGER PRIMARY KEY, card INTEGER, day TEXT, posts INTEGER, reach INTEGER,
+    score REAL, match REAL, older INTEGER, why TEXT, text_encoder TEXT, vector BLOB
+);
+INSERT INTO claims SELECT
+    id, card, day, posts, reach, p_fake,
+    (SELECT coalesce(max(json_extract(value, '$.similarity')), 0) FROM json_each(items.matches)),
+    (SELECT count(older) > 0 FROM items AS own WHERE own.claim = items.id), why, text_encoder, vector
+FROM earlier_claims JOIN items USING (id);
+DROP TABLE earlier_claims;
+CREATE INDEX claims_by_card ON claims (card);
+CREATE INDEX claims_by_score ON claims (day, score, card, posts, reach, match, older);
 """
 
 _MARKS_1 = """

@@ -12,7 +12,7 @@ from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks import Marks
 from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.desk.work.progress import Progress
-from eanbs.desk.work.ranking import Ranking
+from eanbs.desk.work.ranking import Ranking, Standing
 from eanbs.errors import EanbsError
 
 View = Literal["todo", "confirm", "disputed", "beyond"]
@@ -78,9 +78,15 @@ class Board:
             self.progress.follow_marks(last)
             self._lists = None
 
-    def correction(self, claim: int) -> float:
+    def standing(self, claim: int) -> Standing:
         self.lists()
-        return self._ranking.corrections.get(claim, 0.0)
+        return self._ranking.standing(self.db, claim)
+
+    def counts(self) -> dict[View, int]:
+        """Count each list's cards. Beyond the budget, only the first are listed."""
+        counts = {view: len(cards) for view, cards in self.lists().items()}
+        unbegun_to_do = counts["todo"] - len(self.progress.cards_with("open"))
+        return counts | {"beyond": max(self._ranking.cards - self.progress.begun - unbegun_to_do, 0)}
 
     def lists(self) -> dict[View, list[int]]:
         self.notice_new_marks()
@@ -95,11 +101,11 @@ class Board:
 
     def _make_lists(self) -> dict[View, list[int]]:
         ranked = self._ranking.order
-        begun = self.progress.begun_among([row["id"] for row in ranked])
-        dealt = self.progress.begun_on({row["day"] for row in ranked})
+        begun = self.progress.begun_among([claim for claim, _, _ in ranked])
+        dealt = self.progress.begun_on({day for _, _, day in ranked})
         # A card that was begun, or whose mark was withdrawn, must not sink out of sight.
         todo, beyond = self.progress.cards_with("open"), list[int]()
-        for card, day in {row["card"]: row["day"] for row in ranked if row["id"] not in begun}.items():
+        for card, day in {card: day for claim, card, day in ranked if claim not in begun}.items():
             dealt[day] += 1
             (todo if dealt[day] <= self._ranking.budgets[day] else beyond).append(card)
         return {
@@ -114,7 +120,7 @@ class Board:
         lists = self.lists()
         if view != "beyond" or len(lists[view]) == _BEYOND:
             return lists[view]
-        query = "SELECT card FROM claims WHERE id NOT IN (SELECT claim FROM progress) ORDER BY day DESC, priority DESC"
+        query = "SELECT card FROM claims WHERE id NOT IN (SELECT claim FROM progress) ORDER BY day DESC, score DESC"
         todo = set(lists["todo"])
         rest = self.db.execute(f"{query} LIMIT ?", [2 * len(todo) + _BEYOND])
         return list(dict.fromkeys([*lists[view], *(card for (card,) in rest if card not in todo)]))

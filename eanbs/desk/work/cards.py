@@ -44,7 +44,7 @@ def describe_card(board: Board, card: int, layout: Layout, who: str, query: str 
         "id": card,
         "focus": layout.focus["key"],
         "confirms": confirms if confirms != "disputed" else None,
-        **reasons.introduce(claim, lead, layout.focus["state"], board.correction(claim["id"])),
+        **reasons.introduce(claim, lead, layout.focus["state"], board.standing(claim["id"])),
         "lines": lines,
         "hidden_posts": layout.hidden_posts,
     }

@@ -4,15 +4,18 @@ import json
 import sqlite3
 from dataclasses import asdict
 
+from eanbs.desk.storage.folder import POST_DATE
 from eanbs.desk.storage.marks import read_marks
 from eanbs.desk.work.board import Board
 from eanbs.desk.work.shown import Json, show, web_link
 
 _SHOWN_CHECKS = 3
-_MARKED_WITH_PICTURE = """
-SELECT text, words, marks, max(mark) FROM showings CROSS JOIN items ON items.id = showings.item
-CROSS JOIN labels ON labels.item = key CROSS JOIN claims ON claims.id = claim
-WHERE picture = ? AND card != ? GROUP BY label
+_WITH_PICTURE = f"""
+SELECT key, text, words, files, pictures, marks, posts.id, url, min({POST_DATE}) AS date FROM showings
+CROSS JOIN items ON items.id = showings.item LEFT JOIN labels ON labels.item = key
+CROSS JOIN claims ON claims.id = claim CROSS JOIN posts ON posts.item = items.id
+WHERE picture = :picture AND claim != :claim AND (label IS NOT NULL AND card != :card OR {POST_DATE} = :older)
+GROUP BY label ORDER BY date
 """
 
 
@@ -23,7 +26,7 @@ class Evidence:
 
     def about(self, item: sqlite3.Row) -> dict[str, list[Json]]:
         found = {
-            "checks": self._fact_checks(item),
+            "checks": list(map(_describe_match, json.loads(item["matches"] or "[]")[:_SHOWN_CHECKS])),
             "sightings": self._sightings(item),
             "marked_pictures": self._marked_pictures(item),
         }
@@ -33,12 +36,6 @@ class Evidence:
         is_new = (name := json.dumps(piece)) not in self._given
         self._given.add(name)
         return is_new
-
-    def _fact_checks(self, item: sqlite3.Row) -> list[Json]:
-        """Only a claim's first item was matched, so its matches hold for the items that say just the same."""
-        query = "SELECT max(matches) FROM claims JOIN items USING (id) WHERE id = ? AND line = ?"
-        (matches,) = self._db.execute(query, [item["claim"], item["line"]]).fetchone()
-        return list(map(_describe_match, json.loads(matches or "[]")[:_SHOWN_CHECKS]))
 
     def _sightings(self, item: sqlite3.Row) -> list[Json]:
         """A desk of 0.3.0 has them for any `picture`, and a later one for each file."""
@@ -50,12 +47,24 @@ class Evidence:
         ]
 
     def _marked_pictures(self, item: sqlite3.Row) -> list[Json]:
-        """Describe the latest item of each label, on other cards, that has one of this item's pictures."""
+        """Describe other claims' posts with one of this item's pictures: the older one, and the first of each label."""
+        (date,) = self._db.execute(f"SELECT min({POST_DATE}) FROM posts WHERE item = ?", [item["id"]]).fetchone()
+        wanted = {"claim": item["claim"], "card": self._card, "older": item["older"]}
         return [
-            {"file": file, "text": show(text[:500] or words), "marks": list(map(asdict, read_marks(marks)))}
+            self._describe_post(post, picture) | {"file": file, "is_earlier": (post["date"] or "9") < (date or "")}
             for file, picture in zip(json.loads(item["files"]), json.loads(item["pictures"]), strict=True)
-            for text, words, marks, _ in self._db.execute(_MARKED_WITH_PICTURE, [picture, self._card]).fetchall()
+            for post in self._db.execute(_WITH_PICTURE, wanted | {"picture": picture}).fetchall()
         ]
+
+    def _describe_post(self, post: sqlite3.Row, picture: str) -> Json:
+        file = json.loads(post["files"])[json.loads(post["pictures"]).index(picture)]
+        (image,) = self._db.execute("SELECT key FROM stills WHERE file = ? ORDER BY number", [file]).fetchone()
+        return {
+            **{"key": post["key"], "id": post["id"], "date": post["date"], "url": web_link(post["url"])},
+            "text": show(post["text"][:500] or post["words"]),
+            "image": image,
+            "marks": list(map(asdict, read_marks(post["marks"]))),
+        }
 
 
 def _describe_match(match: Json) -> Json:

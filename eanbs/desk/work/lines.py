@@ -19,7 +19,7 @@ _WORK: dict[View, tuple[State, ...]] = {
 _ITEMS = """
 SELECT states.*, (SELECT count(*) FROM posts WHERE item = states.id) AS posts
 FROM claims CROSS JOIN states ON claim = claims.id WHERE card = :card
-ORDER BY claim != :card, priority DESC, claim, states.id != claim, states.id
+ORDER BY claim != :card, score DESC, claim, states.id != claim, states.id
 """
 
 

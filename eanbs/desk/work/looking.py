@@ -39,7 +39,7 @@ class Looking(BaseModel):
 
 
 def look(board: Board, looking: Looking) -> Json:
-    lists, found = board.lists(), board.cards_of(find_items(board.db, looking.query) if looking.query else ())
+    counts, found = board.counts(), board.cards_of(find_items(board.db, looking.query) if looking.query else ())
     listed = list(found) if looking.query else board.listed(looking.view)
     card, layout = _card_in_hand(board, looking, listed, found)
     board.hold(looking.session, looking.who, card)
@@ -48,8 +48,8 @@ def look(board: Board, looking: Looking) -> Json:
     answer = {
         "version": version,
         "saved": bool(looking.step and board.marks.has_step(looking.step)),
-        "counts": {view: len(each) for view, each in lists.items()},
-        "listed": len(listed),
+        "counts": counts,
+        "listed": len(listed) if looking.query else counts[looking.view],
         "entries": [entry | {"card": id, "holder": holders.get(id)} for id, entry in entries],
         "holder": holders.get(card) if card else None,
     }

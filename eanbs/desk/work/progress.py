@@ -22,6 +22,7 @@ FROM items LEFT JOIN labels AS own ON own.item = key LEFT JOIN labels AS earlier
 -- It has each claim on a card that has had a mark. Any other is open.
 CREATE TEMP TABLE progress (claim INTEGER PRIMARY KEY, card, day, last_mark, label, open, confirm, disputed);
 CREATE INDEX by_last_mark ON progress (last_mark);
+CREATE INDEX that_head_a_card ON progress (card) WHERE claim = card;
 CREATE INDEX by_day ON progress (day, card);
 CREATE INDEX that_are_open ON progress (card) WHERE open;
 CREATE INDEX to_confirm ON progress (card) WHERE confirm;
@@ -44,6 +45,8 @@ class Progress:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self.last_mark = 0
+        self.begun = 0
+        """The number of cards that have had a mark."""
         db.executescript(_TABLES)
 
     def follow_marks(self, last_mark: int, afresh: bool = False) -> None:
@@ -52,6 +55,7 @@ class Progress:
                 self._db.execute("DELETE FROM progress")
             self._db.execute(_UPDATE, [0 if afresh else self.last_mark])
         self.last_mark = last_mark
+        (self.begun,) = self._db.execute("SELECT count(*) FROM progress WHERE claim = card").fetchone()
 
     def cards_with(self, state: Literal["open", "confirm", "disputed"]) -> list[int]:
         """List the begun cards that have an item in this state, the one that was marked last first."""

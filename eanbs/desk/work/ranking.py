@@ -2,79 +2,105 @@
 
 import json
 import sqlite3
-from collections.abc import Container, Mapping, Sequence
-from itertools import islice
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from eanbs.desk import learning
+from eanbs.desk.learning import SIGNALS, spread_bonus
 from eanbs.preprocessing.picture_words import with_words
 from eanbs.preprocessing.text import clean
 
 _NEWEST_DAY, _OTHER_DAYS, _IN_ALL = 4000, 1000, 10_000
 """This many claims are ranked again, or more if the budgets need them."""
 
+_DAY = f"SELECT id, posts, reach, {', '.join(SIGNALS)} FROM claims WHERE day = ?"
 _CLAIM = """
 SELECT claims.*, substr(text, 1, 1000) AS text, words, files FROM claims JOIN items USING (id) WHERE id = ?
 """
 _PICTURE = "SELECT embedding FROM stills WHERE file = ? ORDER BY number"
 
 
+@dataclass(frozen=True)
+class Standing:
+    """Why a claim is where it is."""
+
+    lifts: dict[str, float]
+    """What each signal, its likeness to marked claims (`marks`) and its `spread` add, in standard deviations."""
+    score_quantile: float
+    trusts_score: bool
+
+
 class Ranking:
-    def __init__(self, db: sqlite3.Connection, closed: Container[int]) -> None:
+    def __init__(self, db: sqlite3.Connection, closed: Collection[int]) -> None:
         """Load the top claims of the latest days, but for those that are `closed`. This may take a second or two."""
         days = db.execute("SELECT * FROM days ORDER BY day DESC").fetchall()
         self.budgets: dict[str, int] = {row["day"]: row["budget"] for row in days}
-        self._text_encoder = days[0]["text_encoder"] if days else None
-        self._widths = [
-            (db.execute(query, values).fetchone() or [2])[0] // 2
-            for query, values in (
-                ("SELECT length(vector) FROM claims WHERE text_encoder = ? ORDER BY id DESC", [self._text_encoder]),
-                ("SELECT length(embedding) FROM stills", []),
-            )
-        ]
-        ids: list[int] = []
-        for day, budget in self.budgets.items():
-            if len(ids) < _IN_ALL:
-                ranked = db.execute("SELECT id FROM claims WHERE day = ? ORDER BY priority DESC", [day])
-                count = max(_OTHER_DAYS if ids else _NEWEST_DAY, 2 * budget)
-                ids += islice((id for (id,) in ranked if id not in closed), count)
-                ranked.close()
-        self._rows = [db.execute(_CLAIM, [id]).fetchone() for id in ids]
-        claims = self._describe(db, self._rows)
-        self._space = learning.Space(claims)
-        self._features = self._space.features(claims)
-        self._priors, self._posts, self._reach = (
-            np.array([row[name] for row in self._rows], float) for name in ("prior", "posts", "reach")
-        )
-        self._day_ranks = np.unique([row["day"] for row in self._rows], return_inverse=True)[1]
-        self._marked: dict[int, tuple[learning.Vectors, float]] = {}
+        (self.cards,) = db.execute("SELECT count(DISTINCT card) FROM claims").fetchone()
+        query = "SELECT text_encoder, length(vector) / 2 FROM claims ORDER BY id DESC LIMIT 1"
+        self._text_encoder, text_width = db.execute(query).fetchone() or (None, 1)
+        self._widths = text_width, (db.execute("SELECT length(embedding) / 2 FROM stills").fetchone() or [1])[0]
+
+        ids, normal_scores = self._candidates(db, closed)
+        rows = [db.execute(_CLAIM, [id]).fetchone() for id in ids]
+        claims = self._describe(db, rows)
+        self._rows = [(row["id"], row["card"], row["day"]) for row in rows]
+        self._learner = learning.Learner(claims, normal_scores)
+        self._features = self._learner.features(claims)
+        self._bonuses = np.array([spread_bonus(row["posts"], row["reach"]) for row in rows])
+        self._day_ranks = np.unique([row["day"] for row in rows], return_inverse=True)[1]
+        self._marked: dict[int, learning.Vectors] = {}
         self.learn(db, {})
+
+    def _candidates(self, db: sqlite3.Connection, closed: Collection[int]) -> tuple[list[int], learning.NormalScores]:
+        """Choose each day's claims by their strongest signal, since the marks may come to trust any one of them."""
+        days: list[tuple[np.ndarray, int]] = []
+        for day, budget in self.budgets.items():
+            if sum(min(len(table), count) for table, count in days) < _IN_ALL:
+                table = np.array(list(map(tuple, db.execute(_DAY, [day]))), float).reshape(-1, 3 + len(SIGNALS))
+                days.append((table, max(_OTHER_DAYS if days else _NEWEST_DAY, 2 * budget)))
+        normal_scores = learning.NormalScores(np.vstack([np.empty((0, len(SIGNALS))), *(a[:, 3:] for a, _ in days)]))
+        ids = []
+        for table, count in days:
+            table = table[~np.isin(table[:, 0], list(closed))]
+            scores = normal_scores(table[:, 3:])
+            order = np.lexsort((-scores.sum(1), -scores.max(1) - spread_bonus(table[:, 1], table[:, 2])))
+            ids += table[order[:count], 0].astype(int).tolist()
+        return ids, normal_scores
 
     def learn(self, db: sqlite3.Connection, is_fake: Mapping[int, bool]) -> None:
         """Rank the claims again, given the latest marked ones."""
-        ids = list(is_fake)
-        self._marked = {id: self._marked.get(id) or self._features_and_prior(db, id) for id in ids}
-        features = np.array([each for each, _ in self._marked.values()]).reshape(len(ids), self._features.shape[1])
-        priors = np.array([prior for _, prior in self._marked.values()])
-        weights = learning.fit_correction(features, np.array([is_fake[id] for id in ids], float), priors)
-        corrections = self._features @ weights
-        p_fake = learning.corrected(self._priors, corrections)
-        order = np.lexsort((-learning.priority(p_fake, self._posts, self._reach), -self._day_ranks))
-        self.order: list[sqlite3.Row] = [self._rows[at] for at in order]
-        """The newest day comes first."""
-        self.corrections = dict(zip((row["id"] for row in self._rows), corrections.tolist(), strict=True))
-        """How far the marks have moved each claim, in log odds."""
+        self._marked = {id: self._marked[id] if id in self._marked else self._read(db, id)[1] for id in is_fake}
+        marked = np.array(list(self._marked.values()), np.float32).reshape(len(is_fake), self._features.shape[1])
+        self._weights = self._learner.fit(marked, np.array(list(is_fake.values())))
+        predictions = self._features @ self._weights
+        self._deviation = max(float(predictions.std()) if len(predictions) else 0, 0.01)
+        order = np.lexsort((-predictions / self._deviation - self._bonuses, -self._day_ranks))
+        self.order: list[tuple[int, int, str]] = [self._rows[at] for at in order]
+        """Each claim with its card and its day. The newest day comes first."""
 
-    def _features_and_prior(self, db: sqlite3.Connection, claim: int) -> tuple[learning.Vectors, float]:
+    def standing(self, db: sqlite3.Connection, claim: int) -> Standing:
+        row, features = self._read(db, claim)
+        parts = features * self._weights / self._deviation
+        lifts = dict(zip(SIGNALS, parts.tolist(), strict=False))
+        lifts |= {"marks": float(parts[len(SIGNALS) :].sum()), "spread": spread_bonus(row["posts"], row["reach"])}
+        quantiles = self._learner.normal_scores.quantiles(np.array([[row[name] for name in SIGNALS]], float))
+        return Standing(lifts, float(quantiles[0, 0]), bool(self._weights[0] >= 0))
+
+    def _read(self, db: sqlite3.Connection, claim: int) -> tuple[sqlite3.Row, learning.Vectors]:
         row = db.execute(_CLAIM, [claim]).fetchone()
-        return self._space.features(self._describe(db, [row]))[0], row["prior"]
+        return row, self._learner.features(self._describe(db, [row]))[0]
 
     def _describe(self, db: sqlite3.Connection, rows: Sequence[sqlite3.Row]) -> learning.Claims:
         texts, pictures = (np.zeros((len(rows), width), np.float32) for width in self._widths)
-        for at, row in enumerate(rows):
-            if row["text_encoder"] == self._text_encoder:  # Another encoder's vectors cannot be compared with these.
-                texts[at] = np.frombuffer(row["vector"], np.float16)
+        for text, picture, row in zip(texts, pictures, rows, strict=True):
+            # Another encoder's vectors, or another layer's, cannot be compared with these.
+            if (row["text_encoder"], len(row["vector"]) // 2) == (self._text_encoder, len(text)):
+                text[:] = np.frombuffer(row["vector"], np.float16)
             if files := json.loads(row["files"]):
-                pictures[at] = np.frombuffer(db.execute(_PICTURE, files[:1]).fetchone()[0], np.float16)
-        return learning.Claims([clean(with_words(row["text"], row["words"])) for row in rows], texts, pictures)
+                embedding = np.frombuffer(db.execute(_PICTURE, files[:1]).fetchone()[0], np.float16)
+                picture[:] = embedding[: len(picture)]  # The desk's first picture may have come a moment ago.
+        signals = np.array([[row[name] for name in SIGNALS] for row in rows], float).reshape(-1, len(SIGNALS))
+        cleaned = [clean(with_words(row["text"], row["words"])) for row in rows]
+        return learning.Claims(signals, cleaned, texts, pictures)

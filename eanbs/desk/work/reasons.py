@@ -8,48 +8,59 @@ from collections.abc import Iterable
 import numpy as np
 
 from eanbs.desk.work.progress import State
+from eanbs.desk.work.ranking import Standing
 
-_NOTABLE_CORRECTION = 0.4
+_NOTABLE = 0.4
+"""A reason is named if it moves a claim by this many standard deviations."""
 _UNRELATED_BELOW = 0.05
 """A post's own picture has an agreement near 0.14, and another's near 0.06."""
+_TONES = {"Likely fake": "fake", "Likely real": "real"}
 
 
-def introduce(claim: sqlite3.Row, item: sqlite3.Row, state: State, correction: float) -> dict[str, object]:
+def introduce(claim: sqlite3.Row, item: sqlite3.Row, state: State, standing: Standing) -> dict[str, object]:
     """Give a card its heading, the tone of that, and its reasons."""
     if state == "confirm":
         reason = "The first post is marked. Check that each new one says the same; what differs is highlighted."
         return {"heading": "New copies of a checked claim", "tone": "", "reasons": [reason]}
-    reasons = _reasons(claim, item, correction)
+    reasons = _reasons(claim, item, standing)
     if item["older"] is None:
-        return {"heading": _heading(item), "tone": item["verdict"] or "", "reasons": reasons}
+        return {"heading": (heading := _heading(item, standing)), "tone": _TONES.get(heading, ""), "reasons": reasons}
     heading = f"{'An older' if item['older'] else 'A known'} picture under a new caption"
     when = f"is older than the post: on {item['older']} it had" if item["older"] else "has been seen before with"
-    reason = f"The picture {when} another caption. The model cannot tell that, so the card has moved up."
+    reason = f"The picture {when} another caption. The model cannot tell that."
     return {"heading": heading, "tone": "unsure", "reasons": [reason, *reasons]}
 
 
-def _heading(item: sqlite3.Row) -> str:
-    if item["p_fake"] is None:
-        return "Not scored"
-    if item["familiar"] == 0:
-        return "New to the model"
-    return {"fake": "Likely fake", "real": "Likely real", "review": "The model gives no verdict"}[item["verdict"]]
+def _heading(item: sqlite3.Row, standing: Standing) -> str:
+    """Name the reason that lifts a claim most. A signal that the marks have turned round is no reason to give."""
+    matches = json.loads(item["matches"] or "[]")
+    headings = {"marks": "Like posts that your team marked fake", "spread": "Spreading widely"}
+    if standing.score_quantile > 0.5:
+        headings["score"] = "Likely fake" if item["verdict"] == "fake" else "Ranked high by the model"
+    if matches:
+        headings["match"] = "Matches a fact-check" if matches[0]["same_claim"] else "May be related to a fact-check"
+    if standing.lifts[strongest := max(headings, key=standing.lifts.__getitem__)] >= _NOTABLE:
+        return headings[strongest]
+    if matches and matches[0]["same_claim"]:
+        return headings["match"]
+    return {"fake": "Likely fake", "real": "Likely real"}.get(item["verdict"], "No strong sign of a fake")
 
 
-def _reasons(claim: sqlite3.Row, item: sqlite3.Row, correction: float) -> list[str]:
+def _reasons(claim: sqlite3.Row, item: sqlite3.Row, standing: Standing) -> list[str]:
     sentences = []
-    if item["p_fake"] is not None and item["familiar"] == 0:
-        score = f"{item['p_fake']:.2f}"
-        sentences.append(f"It is unlike the posts that the model learnt from, so its score of {score} is only a guess.")
-    elif item["p_fake"] is not None:
-        sentences.append(f"The model gives it a score of {item['p_fake']:.2f}, where 1 would be surely fake.")
+    if claim["score"] is not None:
+        sentences.append(f"The model ranks it above {min(standing.score_quantile, 0.99):.0%} of the latest claims.")
+        if not standing.trusts_score:
+            sentences.append("Your marks show that its scores do not help on this desk.")
+        elif item["familiar"] == 0:
+            sentences.append("That is only a guess, since it is unlike the posts that the model learnt from.")
     if item["picture_ignored"]:
         sentences.append("The model goes by the words alone, and has not looked at what the picture shows.")
     words = [word.strip(string.punctuation) or word for word in json.loads(claim["why"] or "[]")]
     if words and item["verdict"] != "real":
         sentences.append(f"These words raised the score: {', '.join(f'“{word[:40]}”' for word in words)}.")
-    if abs(correction) >= _NOTABLE_CORRECTION:
-        moved, label = ("up", "fake") if correction > 0 else ("down", "real")
+    if abs(standing.lifts["marks"]) >= _NOTABLE:
+        moved, label = ("up", "fake") if standing.lifts["marks"] > 0 else ("down", "real")
         sentences.append(f"It has moved {moved}, since it is like posts that your team has marked {label}.")
     if claim["posts"] > 1:
         sentences.append(f"It has been posted {claim['posts']:,} times.")
