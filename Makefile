@@ -23,6 +23,6 @@ lint: install
 test: install
 	OMP_NUM_THREADS=1 TQDM_DISABLE=1 $(BIN)/pytest tests/unit -n 2
 
-# Needs chromium, Firefox with geckodriver, gcc, git, strace, PostgreSQL and SeaweedFS, and downloads the demo's weights.
+# Needs chromium, Firefox with geckodriver, gcc, git, strace, Java 17, Node.js, PostgreSQL and SeaweedFS, and downloads the demo's weights.
 test-system: install
 	OMP_NUM_THREADS=1 UV=$(abspath $(UV)) $(BIN)/pytest tests/system -n 2 --dist worksteal --durations=10

@@ -111,6 +111,7 @@ stages:
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/normaliser.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
@@ -227,6 +228,7 @@ stages:
     - artifacts/images
     - artifacts/frames
     - artifacts/grouped.parquet
+    - artifacts/feed.parquet
     - artifacts/ledger.parquet
     - artifacts/splits.parquet
     - reports/stages/ingest.json
@@ -305,6 +307,7 @@ stages:
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/normaliser.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
@@ -461,6 +464,7 @@ stages:
     - eanbs/jobs/frame.py
     - eanbs/jobs/output.py
     - eanbs/jobs/parts.py
+    - eanbs/jobs/pickling.py
     - eanbs/jobs/resuming.py
     - eanbs/measures.py
     - eanbs/media/examiner.py
@@ -483,6 +487,7 @@ stages:
     - eanbs/preprocessing/inputs.py
     - eanbs/preprocessing/look_alikes.py
     - eanbs/preprocessing/ngrams.py
+    - eanbs/preprocessing/normaliser.py
     - eanbs/preprocessing/ocr.py
     - eanbs/preprocessing/picture_words.py
     - eanbs/preprocessing/pixels.py
@@ -537,6 +542,7 @@ stages:
     - eanbs/training/record.py
     - eanbs/verdicts.py
     - eanbs/workspace.py
+    - export/eanbs_export/bundle/examples.py
     - export/eanbs_export/bundle/fusing.py
     - export/eanbs_export/bundle/head.py
     - export/eanbs_export/bundle/parity.py
@@ -552,6 +558,8 @@ stages:
     - export/eanbs_export/encoders/storing.py
     - export/eanbs_export/encoders/word_reader.py
     - eanbs/evaluation/model.html
+    - eanbs/evaluation/tables.html
+    - eanbs/evaluation/training.html
     - eanbs/pages/mistakes.html
     - eanbs/pages/post.html
     - eanbs/pages/base.html
@@ -609,6 +617,7 @@ stages:
     - eanbs/jobs/frame.py
     - eanbs/jobs/output.py
     - eanbs/jobs/parts.py
+    - eanbs/jobs/pickling.py
     - eanbs/jobs/resuming.py
     - eanbs/measures.py
     - eanbs/media/examiner.py
@@ -675,6 +684,8 @@ stages:
     - eanbs/verdicts.py
     - eanbs/workspace.py
     - eanbs/evaluation/model.html
+    - eanbs/evaluation/tables.html
+    - eanbs/evaluation/training.html
     - eanbs/pages/mistakes.html
     - eanbs/pages/post.html
     - eanbs/pages/base.html
@@ -698,7 +709,7 @@ stages:
     - reports/model_card.html
     - reports/stages/evaluate.json
 metrics:
-- reports/metrics.json
+- reports/stages/evaluate.json
 plots:
 - loss:
     x: step

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from eanbs.encoders.contents import Origin, StoredContents
 from eanbs.hashing import hash_file
 from eanbs.metrics import Metrics
@@ -34,6 +36,9 @@ class Manifest(StoredContents):
     policy: Policy
     thresholds: dict[Case, Thresholds]
     """These are what `policy` gives by default, for people who run model.onnx themselves."""
+    thresholds_by_share: dict[str, dict[Case, Thresholds]] = Field(default={})
+    """The same for some stated shares of fakes."""
+    verdict_rule: str | None = None
     metrics: Metrics | None = None
     """Only the draft that is being measured has none."""
     profile: dict[str, dict[str, int]]

@@ -16,6 +16,12 @@ Reason = Literal["unscorable", "unfamiliar", "picture_alone", "no_threshold", "u
 
 DEFAULT_SHARE = 0.02
 """This share of a feed is expected to be fake, unless the user states another."""
+RULE = (
+    "A post's case is both, text or image: what it has of `modalities`. With none, or if the output `familiar` is 0, "
+    "the verdict is review. Otherwise take that case's thresholds: fake if p_fake >= fake_from, else real if "
+    "p_fake < real_below, else review. A threshold of null is never met."
+)
+"""A manifest has this, for people who run its graph themselves."""
 BINS = 200
 _EDGES = 1 - np.arange(1, BINS + 1) / BINS
 """The lowest probability that a verdict has in each bin, from the surest bin on."""

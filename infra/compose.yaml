@@ -15,6 +15,8 @@ x-dagster: &dagster
     postgres: {condition: service_healthy}
   environment:
     EANBS_WORKSPACE: /data/${EANBS_WORKSPACE_NAME:-work}
+    EANBS_DEVICE: ${EANBS_DEVICE:-auto}
+    EANBS_CACHE_GB: ${EANBS_CACHE_GB:-}
     POSTGRES_HOST: postgres
     POSTGRES_PORT: "5432"
     POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set a password for Dagster's database}
@@ -61,6 +63,7 @@ services:
     tmpfs: [/tmp]
     environment:
       EANBS_TOKEN: ${EANBS_TOKEN:?Set a token for the scorer}
+      EANBS_DEVICE: ${EANBS_DEVICE:-auto}
     volumes:
       - type: bind
         source: ${EANBS_DATA}/${EANBS_WORKSPACE_NAME:-work}/releases

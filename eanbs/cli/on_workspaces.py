@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+NewSample = Annotated[bool, typer.Option("--new-sample", help="Sample the inbox's latest days anew, as the feed.")]
+
 
 def demo(folder: Folder = Path("demo")) -> None:
     """Try the whole product on synthetic posts.
@@ -97,6 +99,7 @@ def run(
         Literal["auto", "cpu", "cuda"] | None, typer.Option(help="auto takes CUDA where it works. [default: auto]")
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also show DVC's output and each epoch.")] = False,
+    new_sample: NewSample = False,
 ) -> None:
     """Run the stages that are stale, as `dvc repro` does."""
     workspace = _workspace(folder)
@@ -110,7 +113,7 @@ def run(
     start_logging()
     if until:
         stages.find_stage(until, Params.load(workspace.params))
-    if not runner.bring_up_to_date(workspace, until):
+    if not runner.bring_up_to_date(workspace, until, new_sample=new_sample):
         raise typer.Exit(1)
     log.info("%s", summaries.result(workspace, until))
 
@@ -123,12 +126,12 @@ def ui(folder: Folder = Path(), port: int = 3000) -> None:
     start(workspace, port)
 
 
-def release(folder: Folder = Path()) -> None:
+def release(folder: Folder = Path(), new_sample: NewSample = False) -> None:
     """Retrain, and release the model unless it is clearly worse."""
     workspace = _workspace(folder)
     from eanbs_orchestration.workflows import retrain_and_release
 
-    retrain_and_release(workspace)
+    retrain_and_release(workspace, new_sample=new_sample)
 
 
 def rollback(

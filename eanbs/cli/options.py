@@ -31,7 +31,9 @@ Port = Annotated[int, typer.Option(min=0, max=65535)]
 Host = Annotated[str, typer.Option(help="Any address but loopback needs a token in EANBS_TOKEN.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the encoding over this Dask cluster.")]
 Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bundle's folder.")]
-Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="auto takes CUDA where it works.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"], typer.Option(envvar="EANBS_DEVICE", help="auto takes CUDA where it works.")
+]
 Precision = Annotated[
     Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto takes the fastest that passed its checks.")
 ]

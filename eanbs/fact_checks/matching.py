@@ -19,6 +19,7 @@ from eanbs.fact_checks.ranking import COEFFICIENTS, Coefficients
 from eanbs.fact_checks.search import Candidates, Search
 from eanbs.fact_checks.store import FILE
 from eanbs.fact_checks.words import readable
+from eanbs.jobs.pickling import PickledAsRecipe
 from eanbs.media.examiner import Examiner, Look
 from eanbs.post import Post, batched, first_usable
 from eanbs.preprocessing.picture_words import with_words
@@ -50,8 +51,15 @@ class Match:
     summary: str
 
 
-class Matcher:
+class Matcher(PickledAsRecipe):
+    """Finds the published fact-checks that a post may be about. It can be pickled.
+
+    Example:
+        Matcher.load("index").match("The reservoir was poisoned!")[0].claim
+    """
+
     def __init__(self, folder: Path) -> None:
+        self._recipe = Matcher, (folder,)
         self.folder, self.encoders = folder, open_index(folder)
         with ThreadPoolExecutor(1) as pool:
             opening = pool.submit(self._open_store)

@@ -32,8 +32,8 @@ _DRIFTED = {
 }
 _MODALITIES = {"both": "a text and an image", "text": "only a text", "image": "only an image"}
 _REMEDY = (
-    "look at this day's export first. If the feed itself has changed, run `eanbs release`, which learns from the "
-    "latest days, and label some of the new posts"
+    "look at this day's export first. If the feed itself has changed, learn from the latest days with "
+    "`eanbs release --new-sample`, and label some of the new posts"
 )
 
 

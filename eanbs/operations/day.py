@@ -13,6 +13,7 @@ from eanbs.scoring.scorer import Scorer
 from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_REVIEW, FOR_SCORING, Reader, Roles
 from eanbs.sources.snapshot import Snapshot, take_snapshot
+from eanbs.training.device import chosen_device
 from eanbs.workspace import Workspace
 
 
@@ -48,7 +49,7 @@ class Day(ExitStack):
 
     def scorer(self, release: Release) -> Scorer:
         """Make a scorer that leaves in the cache what the later steps will want to know of the pictures."""
-        scorer = Scorer.of(release.bundle, fake_share=self.settings.fake_share).only_for(self.posts)
+        scorer = Scorer.of(release.bundle, chosen_device(), fake_share=self.settings.fake_share).only_for(self.posts)
         if self.settings.desk and len(self.posts) <= addition.MAX_POSTS:
             return scorer.sharing("stills")
         return scorer.sharing("words" if self.settings.desk or self.settings.fact_checks else "nothing")

@@ -21,6 +21,7 @@ from eanbs.operations.releases import Release, Releases
 from eanbs.runtime import PARITY
 from eanbs.scoring.scorer import Scorer
 from eanbs.training import baselines
+from eanbs.training.device import chosen_device
 from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,10 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
             evidence,
         )
 
-    scorer, rivals = Scorer.of(candidate.bundle), {"tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair)}
+    scorer, rivals = (
+        Scorer.of(candidate.bundle, chosen_device()),
+        {"tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair)},
+    )
     scores = _score(scorer, fair, shards)
     if len(fair) > len(labelled):  # Telling the labelled posts from the feed's is not enough.
         alone = {"tfidf": rivals["tfidf"][: len(labelled)]}
@@ -87,7 +91,7 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
             evidence | {"unseen_feed_posts": 0},
         )
     if current:
-        rivals["current"] = _score(Scorer.of(current.bundle), fair, shards)["p_fake"].to_numpy()
+        rivals["current"] = _score(Scorer.of(current.bundle, chosen_device()), fair, shards)["p_fake"].to_numpy()
     earlier_loss = json.loads(current.record.read_bytes()).get("loss", 0.0) if current else 0.0
     return compare(measure_bundle(scorer, fair, scores, rivals).metrics, earlier_loss, evidence)
 

@@ -15,19 +15,19 @@ _ESCAPE = re.compile(r"\\(?:[nr]|u([0-9a-fA-F]{4})|x([89a-f][0-9a-f]))")
 _ENTITY = re.compile(r"&#?\w{1,10};")
 # An attribute must have a value, so that "a<b and c>d" stays as it is.
 _ATTRIBUTES = r"""(?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+))*\s*/?>"""
-_BLOCK_TAG = re.compile(
+BLOCK_TAG = re.compile(
     rf"</?(?:p|br|hr|div|li|ul|ol|h[1-6]|blockquote|pre|img|t[dhr]|table|tbody|html|body){_ATTRIBUTES}", re.IGNORECASE
 )
-_INLINE_TAG = re.compile(
+INLINE_TAG = re.compile(
     rf"</?(?:a|span|b|i|u|s|em|strong|del|ins|code|font|small|mark|su[bp]|wbr|tg-\w+){_ATTRIBUTES}", re.IGNORECASE
 )
 
-_INVISIBLE = re.compile(
+INVISIBLE = re.compile(
     "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164"
     "\ufe00-\ufe0f\ufeff\uffa0\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
 """These are Unicode's default ignorable code points, which a screen does not show."""
-_STRIKE_OR_UNDERLINE = re.compile("[\u0305\u0332-\u0338]")
+STRIKE_OR_UNDERLINE = re.compile("[\u0305\u0332-\u0338]")
 
 
 def _styled_letters() -> dict[int, str]:
@@ -51,7 +51,7 @@ def repair(text: str) -> str:
     for _ in range(_ROUNDS):
         before = text
         text = _undo_disguises(_undo_encodings(text))
-        text = _INLINE_TAG.sub("", _BLOCK_TAG.sub(" ", text))
+        text = INLINE_TAG.sub("", BLOCK_TAG.sub(" ", text))
         # Only whole entities count: html.unescape alone would also rewrite the "&not" in "this&nothing".
         text = _ENTITY.sub(lambda match: html.unescape(match[0]), text)
         if text == before:
@@ -68,5 +68,5 @@ def _undo_encodings(text: str) -> str:
 def _undo_disguises(text: str) -> str:
     if text.isascii():
         return text
-    text = _STRIKE_OR_UNDERLINE.sub("", _INVISIBLE.sub("", text))
+    text = STRIKE_OR_UNDERLINE.sub("", INVISIBLE.sub("", text))
     return unicodedata.normalize("NFKC", text.translate(_STYLED_LETTERS))

@@ -22,14 +22,14 @@ _MENTION = re.compile(rf"(?:(?<=//)|(?<=回复))@[\w-]{{1,30}}(?=:)|@(?:[\w-]{{1
 _REPOST = re.compile(r"^\s*RT\b|\b(?i:rt|mt|via)(?=:?\s*[\"“]?@)|转发微博|回复(?=@)")
 _EARLIER_MENTION = re.compile(r"@[\w-]+")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u200b\ufeff\ufffd\ud800-\udfff]")
-_FULL_LINK = re.compile(r"https?:/[!-~]*|pic\.(?:twitter|x)\.com/[!-~]*", re.IGNORECASE)
+FULL_LINK = re.compile(r"https?:/[!-~]*|pic\.(?:twitter|x)\.com/[!-~]*", re.IGNORECASE)
 # A name such as "Amazon.com" may be what a post is about, so a link needs "www." or a path.
 _EARLIER_LINK_WITHOUT_SCHEME = re.compile(
     r"(?<![A-Za-z0-9.@-])(?:[Ww]{3}\.[A-Za-z0-9]|[A-Za-z0-9.-]*[A-Za-z0-9]\.[a-z]{2,}/)[!-~]*"
 )
 _USUAL_ENDINGS = "com|org|net|edu|gov|int|info|biz|news|app|site|online|xyz|example|co|io|tv|ly|gl|tt|uk|ru|cn|br|fr|de"
 # "E.coli/salmonella" is no link. So a host needs a usual ending, or a path that no sentence would have.
-_LINK_WITHOUT_SCHEME = re.compile(
+LINK_WITHOUT_SCHEME = re.compile(
     r"(?<![A-Za-z0-9.@-])(?:[Ww]{3}\.[A-Za-z0-9]|(?:t\.me|youtu\.be)/|[A-Za-z0-9.-]*[A-Za-z0-9]\."
     rf"(?:(?:{_USUAL_ENDINGS})/|[a-z]{{2,}}/(?=@|[!-~]{{0,200}}?(?:[a-z][A-Z]|[a-z]\d|\d[A-Za-z]|/|=))))[!-~]*"
 )
@@ -43,8 +43,8 @@ def clean(text: str, cleaning: Cleaning = "light") -> str:
         text = LINK.sub(" ", _UNPRINTABLE.sub(" ", unicodedata.normalize("NFC", unescape(text))))
     else:
         text = _UNPRINTABLE.sub(" ", repair(text)[:MAX_CHARACTERS])
-        bare_link = _EARLIER_LINK_WITHOUT_SCHEME if cleaning.endswith("-2") else _LINK_WITHOUT_SCHEME
-        text = bare_link.sub(" ", _FULL_LINK.sub(" ", text))
+        bare_link = _EARLIER_LINK_WITHOUT_SCHEME if cleaning.endswith("-2") else LINK_WITHOUT_SCHEME
+        text = bare_link.sub(" ", FULL_LINK.sub(" ", text))
     if cleaning.startswith("light"):
         return " ".join(text.split())
     letters = "".join(char if unicodedata.category(char)[0] in "LM" else " " for char in text)
@@ -56,12 +56,12 @@ def replace_mentions(text: str, replacement: str, cleaning: Cleaning = "light") 
 
 
 def links_in(text: str) -> list[str]:
-    return _FULL_LINK.findall(text) + _LINK_WITHOUT_SCHEME.findall(_FULL_LINK.sub(" ", text))
+    return FULL_LINK.findall(text) + LINK_WITHOUT_SCHEME.findall(FULL_LINK.sub(" ", text))
 
 
 def blank_packaging(text: str) -> str:
     """Put spaces in place of a text's links, its mentions and the marks of a repost. All else keeps its place."""
-    for pattern in (_FULL_LINK, _LINK_WITHOUT_SCHEME, _REPOST, _MENTION):
+    for pattern in (FULL_LINK, LINK_WITHOUT_SCHEME, _REPOST, _MENTION):
         text = pattern.sub(lambda match: " " * len(match[0]), text)
     return text
 

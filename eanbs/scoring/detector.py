@@ -12,6 +12,7 @@ import pyarrow as pa
 from eanbs.bundle import Manifest, model_id
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.errors import EanbsError
+from eanbs.jobs.pickling import PickledAsRecipe
 from eanbs.post import ImageContent, Post, batched, case_of
 from eanbs.preprocessing.picture_words import WordsProblem
 from eanbs.runtime import start_on
@@ -48,7 +49,13 @@ class Score:
     """Whether the picture seems to hold words of which none, or only some, were read."""
 
 
-class Detector:
+class Detector(PickledAsRecipe):
+    """Scores posts with a bundle. It can be pickled, and a copy refuses a bundle that has changed since.
+
+    Example:
+        Detector.load("work/bundle").predict("A shark on the motorway!", "shark.jpg").p_fake
+    """
+
     def __init__(self, folder: Path, manifest: Manifest, engine: Engine, fake_share: float | None) -> None:
         self.manifest, self.model, self._engine = manifest, model_id(folder), engine
         self.encoders, self.device, self.precision = engine.encoders, engine.encoders.device, engine.encoders.precision
@@ -67,10 +74,16 @@ class Detector:
         shares: Sharing = "nothing",
         with_pictures: bool = True,
     ) -> "Detector":
-        """Load a bundle. `auto` means CUDA where it works, and the fastest precision that passed its checks.
+        """Load a bundle.
 
-        `fake_share` is the share of fakes that you expect, by default 0.02. It moves the verdicts, not `p_fake`.
-        A model that was trained without a sample of the feed gives `fake` only if it is stated.
+        Args:
+            bundle: Its folder.
+            device: "cpu", "cuda", or "auto" for CUDA where it works.
+            precision: "fp32", "fp16", "int8", or "auto" for the fastest that passed its checks.
+            fake_share: The expected prevalence of fakes, by default 0.02. It moves the verdicts, not `p_fake`.
+                A model that was trained without a sample of the feed gives `fake` only if it is stated.
+            shares: What to keep in the per-user cache for later steps of a job.
+            with_pictures: If false, only what texts need is loaded, and a picture is an error.
         """
         folder = Path(bundle).resolve()
         manifest = Manifest.load(folder)
@@ -78,7 +91,12 @@ class Detector:
         stored = EncoderFolder(folder, manifest)
         device = "cpu" if (device, precision) == ("auto", "int8") else device
         engine = start_on(device, lambda each: Engine(stored, manifest, each, precision, shares, with_pictures))
-        return cls(folder, manifest, engine, fake_share)
+        detector = cls(folder, manifest, engine, fake_share)
+        detector._recipe = (
+            load_unchanged,
+            (folder, detector.model, device, precision, fake_share, shares, with_pictures),
+        )
+        return detector
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
         """Score one post. `image` is a path, a file's bytes or a Pillow image. Of a list, the first usable counts."""
@@ -155,6 +173,22 @@ class Detector:
             verdict, reason = "review", "unfamiliar"
         agreement = outcome.outputs.get("agreement") if status == "ok" and self.manifest.image_beside_text else None
         return Score(p_fake, verdict, status, agreement, problem, self.model, familiar, reason, outcome.words_problem)
+
+
+def load_unchanged(
+    bundle: Path,
+    model: str,
+    device: str,
+    precision: str,
+    fake_share: float | None,
+    shares: Sharing,
+    with_pictures: bool,
+) -> Detector:
+    """Load a bundle for one part of a job, unless it is no longer the `model` that the job started with."""
+    detector = Detector.load(bundle, device, precision, fake_share, shares=shares, with_pictures=with_pictures)
+    if detector.model != model:
+        raise EanbsError(f"{bundle} is not the bundle that this job started with. Run the job again.")
+    return detector
 
 
 def as_post(post: tuple[str | None, Images] | Mapping[str, Any]) -> Post:

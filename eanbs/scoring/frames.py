@@ -51,7 +51,9 @@ class Frame:
         # A kept column is the frame's own, with its type.
         own = {kept_key(str(name)): name for name in self._frame.columns}
         kept = {
-            name: self._frame.get_column(own[key])[list(positions)] for name, key in carried.cells.items() if key in own
+            name: _take(self._frame.get_column(own[key]), positions)
+            for name, key in carried.cells.items()
+            if key in own
         }
         result = nw.from_arrow(rows, backend=self._frame.implementation).with_columns(**kept).to_native()
         index = nw.maybe_get_index(self._frame)
@@ -62,6 +64,14 @@ class Frame:
         scores = scores.set_column(0, "id", pa.array(self.ids, pa.string()))
         roles = {key for cells in self.rows for key in cells}
         return self.result(scores, Carried.of(roles, self.keep), range(len(scores)))
+
+
+def _take(column: nw.Series[Any], positions: Sequence[int]) -> nw.Series[Any]:
+    """Select some rows of a column. Arrow can slice every type, but has no `take` for views such as `string_view`."""
+    if not isinstance(values := column.to_native(), pa.ChunkedArray):
+        return column[list(positions)]
+    rows = [chunk for position in positions for chunk in values.slice(position, 1).chunks]
+    return nw.from_native(pa.chunked_array([pa.chunked_array(rows, values.type).combine_chunks()]), series_only=True)
 
 
 def _as_frame(table: Any) -> nw.DataFrame[Any]:

@@ -7,11 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from eanbs.bundle import Manifest, model_id
-from eanbs.errors import EanbsError
 from eanbs.jobs.frame import once_per_process
 from eanbs.post import Post
 from eanbs.scoring.columns import ROW_SCHEMA
-from eanbs.scoring.detector import Detector
+from eanbs.scoring.detector import Detector, load_unchanged
 from eanbs.scoring.engine import Sharing
 from eanbs.sources.snapshot import Snapshot
 from eanbs.verdicts import expected_share
@@ -61,14 +60,4 @@ class Scorer:
 
 @once_per_process
 def _load(scorer: Scorer) -> Detector:
-    detector = Detector.load(
-        scorer.bundle,
-        scorer.device,
-        scorer.precision,
-        scorer.fake_share,
-        shares=scorer.shares,
-        with_pictures=scorer.with_pictures,
-    )
-    if detector.model != scorer.model:
-        raise EanbsError(f"{scorer.bundle} is not the bundle that this job started with. Run the job again.")
-    return detector
+    return load_unchanged(**vars(scorer))

@@ -5,24 +5,33 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
 from eanbs.errors import SOURCE
-from eanbs.workspace import CHECKS, Workspace
+from eanbs.workspace import CHECKS
 from eanbs_orchestration import dvc_setup, results, runner
 from eanbs_orchestration.dvc_file import locked_outputs
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.mirror import record_finished
+from eanbs_orchestration.scope import Scope
 from eanbs_orchestration.stages import RELATIVE, Stage
 
 
-def stage_assets(workspace: Workspace, stages: Sequence[Stage]) -> list[dg.AssetsDefinition]:
+class StageConfig(dg.Config):
+    new_sample: bool = Field(default=False, description="Sample the inbox's latest days anew, in a run's first stage.")
+
+
+def stage_assets(scope: Scope, stages: Sequence[Stage]) -> list[dg.AssetsDefinition]:
     # A chain: DVC runs one stage at a time, and each stage needs the one before it.
-    return [_asset(workspace, stage, stages[:position]) for position, stage in enumerate(stages)]
+    return [_asset(scope, stage, stages[:position]) for position, stage in enumerate(stages)]
 
 
-def input_assets(stages: Sequence[Stage]) -> list[dg.AssetSpec]:
+def input_assets(scope: Scope, stages: Sequence[Stage]) -> list[dg.AssetSpec]:
     description = "The parameters, data and code of `{}` and the stages before it. A change makes that stage stale."
-    return [dg.AssetSpec(results.inputs_key(stage), description=description.format(stage.name)) for stage in stages]
+    return [
+        dg.AssetSpec(scope.inputs_key(stage), description=description.format(stage.name), group_name=scope.group)
+        for stage in stages
+    ]
 
 
 def ran_in_this_run(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> bool:
@@ -30,22 +39,23 @@ def ran_in_this_run(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> bo
     return event is not None and event.run_id == context.run.run_id
 
 
-def _asset(workspace: Workspace, stage: Stage, earlier: Sequence[Stage]) -> dg.AssetsDefinition:
-    is_gate = RELATIVE.validation in stage.outputs
-    checks = [
-        dg.AssetCheckSpec(name, asset=stage.name, description=text, blocking=True) for name, text in CHECKS.items()
-    ]
+def _asset(scope: Scope, stage: Stage, earlier: Sequence[Stage]) -> dg.AssetsDefinition:
+    workspace, key, is_gate = scope.workspace, scope.key(stage.name), RELATIVE.validation in stage.outputs
+    checks = [dg.AssetCheckSpec(name, asset=key, description=text, blocking=True) for name, text in CHECKS.items()]
     url = (report := results.report_of(stage)) and results.report_url(report)
 
+    # A stage writes its own files. The type `Nothing` tells Dagster to ask no I/O manager to store anything.
     @dg.asset(
-        name=stage.name,
+        key=key,
+        group_name=scope.group,
         description=stage.description + (f" [Open the report]({url})" if url else ""),
-        deps=[results.inputs_key(stage), *(each.name for each in earlier[-1:])],
+        deps=[scope.inputs_key(stage), *scope.deps_of(stage), *(scope.key(each.name) for each in earlier[-1:])],
         kinds={"dvc"},
         check_specs=checks if is_gate else None,
         metadata={path.name: dg.MetadataValue.path(workspace.root / path) for path in stage.outputs},
+        dagster_type=dg.Nothing,  # type: ignore[call-overload]
     )
-    def materialise(context: dg.AssetExecutionContext) -> Iterator[Any]:
+    def materialise(context: dg.AssetExecutionContext, config: StageConfig) -> Iterator[Any]:
         tail: deque[str] = deque(maxlen=4)
         ran = False
 
@@ -56,10 +66,10 @@ def _asset(workspace: Workspace, stage: Stage, earlier: Sequence[Stage]) -> dg.A
             context.log.info(line)
 
         # The first stage of a run also has DVC reproduce those before it. The others keep to what that one took in.
-        is_first = not earlier or not ran_in_this_run(context, dg.AssetKey(earlier[-1].name))
+        is_first = not earlier or not ran_in_this_run(context, scope.key(earlier[-1].name))
         with failing_clearly(SOURCE):
             if is_first or stage.name == "ingest":
-                succeeded = runner.bring_up_to_date(workspace, stage.name, on_line)
+                succeeded = runner.bring_up_to_date(workspace, stage.name, on_line, config.new_sample)
             else:
                 dvc_setup.refresh(workspace)
                 succeeded = runner.reproduce(workspace, stage.name, on_line, alone=True)
@@ -69,7 +79,7 @@ def _asset(workspace: Workspace, stage: Stage, earlier: Sequence[Stage]) -> dg.A
         if not succeeded:
             raise dg.Failure("\n".join(tail))
         if is_first:
-            record_finished(context.instance, workspace, earlier)
+            record_finished(context.instance, scope, earlier)
         yield dg.MaterializeResult(
             data_version=dg.DataVersion(results.stage_version(stage, locked_outputs(workspace))),
             metadata={**results.stage_figures(workspace, stage), "recomputed": ran},

@@ -1,8 +1,9 @@
-"""Runs beside `eanbs ui`, and ends with it. It serves the reports, and reloads the definitions when they change."""
+"""Runs beside `eanbs ui`, and serves the reports, reloads changed definitions, and ends the runs with the UI."""
 
 import http.client
 import json
 import os
+import signal
 import socket
 import sys
 import threading
@@ -10,6 +11,7 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
+import psutil
 import uvicorn
 from starlette.applications import Starlette
 from starlette.middleware.trustedhost import TrustedHostMiddleware
@@ -22,7 +24,7 @@ from eanbs.errors import EanbsError
 from eanbs.workspace import Workspace
 from eanbs_orchestration.layout import Layout
 
-_POLL_SECONDS = 2
+_POLL_SECONDS = 1
 
 
 def main(workspace: Workspace, reports: socket.socket, dagster_pid: int, dagster_port: int) -> None:
@@ -31,13 +33,33 @@ def main(workspace: Workspace, reports: socket.socket, dagster_pid: int, dagster
     app = TrustedHostMiddleware(reports_app(workspace), ["127.0.0.1", "localhost"])
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none", lifespan="off"))
     threading.Thread(target=server.run, args=[[reports]], daemon=True).start()
-    loaded = Layout.of(workspace)
+    loaded, started = Layout.of(workspace), set[psutil.Process]()
     while os.getppid() == dagster_pid:
-        with suppress(OSError, EanbsError):  # Dagster may not be listening yet.
+        with suppress(OSError, EanbsError, psutil.NoSuchProcess):  # Dagster may not be listening yet, or have ended.
+            started = _with_descendants({psutil.Process(dagster_pid), *started})
             if not loaded.covers(current := Layout.of(workspace)):
                 _reload_definitions(dagster_port)
                 loaded = current
         time.sleep(_POLL_SECONDS)
+    _stop(_with_descendants(started) - {psutil.Process()})
+
+
+def _with_descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
+    """Return those that still run, with all that they have started."""
+    found = set[psutil.Process]()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found |= set() if process in found else {process, *process.children(recursive=True)}
+    return found
+
+
+def _stop(processes: set[psutil.Process]) -> None:
+    """End what Dagster has left running. It lets a run outlive it, where no one would see that run."""
+    for stop in (signal.SIGINT, signal.SIGKILL):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(stop)
+        psutil.wait_procs(list(processes), timeout=15)
 
 
 def reports_app(workspace: Workspace) -> Starlette:

@@ -1,6 +1,7 @@
-"""Dagster's entry point, for the workspace in EANBS_WORKSPACE or else the current folder."""
+"""Dagster's definitions for a workspace. As a code location, this module has that in EANBS_WORKSPACE, or else here."""
 
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import dagster as dg
@@ -10,42 +11,48 @@ from eanbs_orchestration.assets import input_assets, stage_assets
 from eanbs_orchestration.jobs import comparison_job, scoring_job
 from eanbs_orchestration.layout import Layout
 from eanbs_orchestration.operations import nightly_definitions
+from eanbs_orchestration.scope import Scope
 from eanbs_orchestration.stages import GENERATE, RELATIVE
 from eanbs_orchestration.state_sensor import state_sensor
 
-
-class _FilesOfTheirOwn(dg.IOManager):
-    """Steps write their own files, and hand nothing on. So Dagster stores nothing, and can resume at any step."""
-
-    def handle_output(self, context: dg.OutputContext, obj: None) -> None:
-        pass
-
-    def load_input(self, context: dg.InputContext) -> None:
-        pass
+Dependency = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
 
 
-def definitions(workspace: Workspace) -> dg.Definitions:
-    """All assets are in one group, since Dagster collapses several, and then hides which assets are unsynced."""
-    layout = Layout.of(workspace)
-    assets = stage_assets(workspace, layout.stages)
+def for_workspace(
+    path: str | os.PathLike[str], prefix: str | Sequence[str] | None = None, deps: Iterable[Dependency] = ()
+) -> dg.Definitions:
+    """Return a workspace's assets, jobs and sensors. They set no executor, I/O manager or other global resource.
+
+    Args:
+        path: The folder that `eanbs init` made.
+        prefix: With "a", the asset `ingest` has the key ["a", "ingest"], and the job `pipeline` is `a_pipeline`.
+        deps: The assets that produce the labelled table, as `@asset` takes them. `ingest` comes after them.
+
+    Example:
+        defs = dg.Definitions.merge(own, for_workspace("work", prefix="fakes", deps=["labelled_posts"]))
+    """
+    parts = (prefix,) if isinstance(prefix, str) and prefix else tuple(prefix or ())
+    upstream = dg.AssetSpec("ingest", deps=[deps] if isinstance(deps, str) else deps).deps
+    scope = Scope(Workspace(Path(path).resolve()), parts, tuple(each.asset_key for each in upstream))
+    layout = Layout.of(scope.workspace)
+    assets = stage_assets(scope, layout.stages)
     example = str(RELATIVE.demo_data / "new_posts.csv") if GENERATE in layout.stages else "new_posts.csv"
     pipeline = dg.Definitions(
-        assets=[*input_assets(layout.stages), *assets],
+        assets=[*input_assets(scope, layout.stages), *assets],
         jobs=[
-            dg.define_asset_job("pipeline", assets, description="Every stage, as `dvc repro` runs them."),
-            scoring_job(workspace, example),
-            comparison_job(workspace),
+            scope.job("pipeline", assets, "Every stage, as `dvc repro` runs them."),
+            scoring_job(scope, example),
+            comparison_job(scope),
         ],
-        sensors=[state_sensor(workspace, layout)],
-        executor=dg.in_process_executor,
-        resources={"io_manager": _FilesOfTheirOwn()},
+        sensors=[state_sensor(scope, layout)],
     )
     # Without an inbox, opening Dagster starts no run, and "Materialize all" asks for no partition.
     if not layout.first_day:
         return pipeline
-    return dg.Definitions.merge(pipeline, nightly_definitions(workspace, layout, assets))
+    return dg.Definitions.merge(pipeline, nightly_definitions(scope, layout, assets))
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return definitions(Workspace(Path(os.environ.get("EANBS_WORKSPACE", ".")).resolve()))
+    own = for_workspace(os.environ.get("EANBS_WORKSPACE", "."))
+    return dg.Definitions.merge(own, dg.Definitions(executor=dg.in_process_executor))

@@ -15,4 +15,4 @@ def failing_clearly(settings: Place) -> Iterator[None]:
         with options_as_settings(settings):
             yield
     except (EanbsError, OSError) as error:
-        raise dg.Failure(str(error), getattr(error, "evidence", None)) from None
+        raise dg.Failure(str(error)) from None

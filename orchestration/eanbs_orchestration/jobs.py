@@ -6,9 +6,9 @@ from pydantic import Field
 from eanbs.config import Source
 from eanbs.errors import LAUNCHPAD, SOURCE
 from eanbs.sources.locations import locate
-from eanbs.workspace import Workspace
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.results import report_url
+from eanbs_orchestration.scope import Scope
 from eanbs_orchestration.stages import RELATIVE
 from eanbs_orchestration.workflows import prepare_and_compare
 
@@ -28,13 +28,13 @@ class ScoreConfig(dg.Config):
     fake_share: float | None = None
 
 
-def scoring_job(workspace: Workspace, example: str) -> dg.JobDefinition:
-    @dg.op
+def scoring_job(scope: Scope, example: str) -> dg.JobDefinition:
+    @dg.op(name=scope.name("score"), out=dg.Out(dg.Nothing))
     def score(context: dg.OpExecutionContext, config: ScoreConfig) -> None:
         from eanbs.scoring.batch import score_file
         from eanbs.scoring.scorer import Scorer
 
-        root = workspace.root
+        root = scope.workspace.root
         with failing_clearly(LAUNCHPAD):
             source = Source.checked(
                 {
@@ -49,7 +49,10 @@ def scoring_job(workspace: Workspace, example: str) -> dg.JobDefinition:
         context.add_output_metadata({"out": dg.MetadataValue.path(out), **statuses})
 
     @dg.job(
-        description="Scores a table of posts with a bundle.", config=dg.RunConfig({"score": ScoreConfig(posts=example)})
+        name=scope.name("score_posts"),
+        description="Scores a table of posts with a bundle.",
+        config=dg.RunConfig({score.name: ScoreConfig(posts=example)}),
+        executor_def=dg.in_process_executor,
     )
     def score_posts() -> None:
         score()
@@ -63,8 +66,10 @@ class CompareConfig(dg.Config):
     studies: list[str] = Field(default=[], description="By default all, unless models are named.")
 
 
-def comparison_job(workspace: Workspace) -> dg.JobDefinition:
-    @dg.op
+def comparison_job(scope: Scope) -> dg.JobDefinition:
+    workspace = scope.workspace
+
+    @dg.op(name=scope.name("experiments"), out=dg.Out(dg.Nothing))
     def experiments(context: dg.OpExecutionContext, config: CompareConfig) -> None:
         with failing_clearly(SOURCE):
             prepare_and_compare(
@@ -79,7 +84,11 @@ def comparison_job(workspace: Workspace) -> dg.JobDefinition:
             }
         )
 
-    @dg.job(description="Reruns the paper's experiments, as `eanbs compare` does.")
+    @dg.job(
+        name=scope.name("compare"),
+        description="Reruns the paper's experiments, as `eanbs compare` does.",
+        executor_def=dg.in_process_executor,
+    )
     def compare() -> None:
         experiments()
 

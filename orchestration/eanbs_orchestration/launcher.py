@@ -4,6 +4,8 @@ from contextlib import suppress
 
 import dagster as dg
 import psutil
+
+# Dagster exports no launcher that checks a local process, and neither the types of that check's answer.
 from dagster._core.launcher.base import CheckRunHealthResult, WorkerStatus
 
 

@@ -12,45 +12,45 @@ import dagster as dg
 
 from eanbs.bundle import MANIFEST, model_id
 from eanbs.operations.releases import Releases
-from eanbs.workspace import Workspace
 from eanbs_orchestration import results
 from eanbs_orchestration.dvc_file import locked_outputs
+from eanbs_orchestration.scope import Scope
 from eanbs_orchestration.stages import RELATIVE, STAGES, Stage
 
 _VERSION = "dagster/data_version"
-"""This tag and those in `_materialise` are how Dagster records versions, also for events that come from outside."""
+"""This tag and those in `_materialise` are Dagster's own. No public call gives a runless event its inputs' versions."""
 
 
-def record_stale(instance: dg.DagsterInstance, stages: Sequence[Stage]) -> None:
+def record_stale(instance: dg.DagsterInstance, scope: Scope, stages: Sequence[Stage]) -> None:
     for stage in stages:
-        inputs = results.inputs_key(stage)
-        if _recorded_input(instance, dg.AssetKey(stage.name), inputs) == _version(instance, inputs):
+        inputs = scope.inputs_key(stage)
+        if _recorded_input(instance, scope.key(stage.name), inputs) == _version(instance, inputs):
             _materialise(instance, inputs, uuid4().hex, {}, {})
 
 
-def record_finished(instance: dg.DagsterInstance, workspace: Workspace, stages: Sequence[Stage]) -> None:
+def record_finished(instance: dg.DagsterInstance, scope: Scope, stages: Sequence[Stage]) -> None:
     """Record the first stages of the pipeline as DVC has them, which is up to date."""
-    hashes = locked_outputs(workspace)
+    workspace, hashes = scope.workspace, locked_outputs(scope.workspace)
     upstream: dict[dg.AssetKey, str] = {}
     for stage in stages:
-        asset = dg.AssetKey(stage.name)
-        inputs, version = results.inputs_key(stage), results.stage_version(stage, hashes)
+        asset = scope.key(stage.name)
+        inputs, version = scope.inputs_key(stage), results.stage_version(stage, hashes)
         has_same_upstream = all(_recorded_input(instance, asset, key) == each for key, each in upstream.items())
         recorded = _recorded_input(instance, asset, inputs)
         if not recorded or not has_same_upstream or _version(instance, asset) != version:
-            made_from = upstream | {inputs: _version(instance, inputs)}
+            made_from = upstream | {key: _version(instance, key) for key in (inputs, *scope.deps_of(stage))}
             _materialise(instance, asset, version, made_from, results.stage_figures(workspace, stage))
             if RELATIVE.validation in stage.outputs:
-                _record_checks(instance, workspace, stage)
+                _record_checks(instance, scope, stage)
         elif recorded != _version(instance, inputs):  # A change was undone.
             _materialise(instance, inputs, recorded, {}, {})
         upstream = {asset: version}
 
 
-def record_release(instance: dg.DagsterInstance, workspace: Workspace) -> None:
+def record_release(instance: dg.DagsterInstance, scope: Scope) -> None:
     """Record the release that is in use. It is stale if the workspace has a model that was never released."""
-    releases = Releases(workspace)
-    last_stage, release = dg.AssetKey(STAGES[-1].name), dg.AssetKey("release")
+    workspace, releases = scope.workspace, Releases(scope.workspace)
+    last_stage, release = scope.key(STAGES[-1].name), scope.key("release")
     if not (current := releases.current()):
         return
     is_released = (workspace.bundle / MANIFEST).exists() and releases.find(model_id(workspace.bundle))
@@ -61,9 +61,9 @@ def record_release(instance: dg.DagsterInstance, workspace: Workspace) -> None:
         _materialise(instance, release, current.name, made_from, results.release_figures(current))
 
 
-def _record_checks(instance: dg.DagsterInstance, workspace: Workspace, stage: Stage) -> None:
-    for name, passed, details in results.check_results(workspace):
-        evaluation = dg.AssetCheckEvaluation(dg.AssetKey(stage.name), name, passed, details, blocking=True)
+def _record_checks(instance: dg.DagsterInstance, scope: Scope, stage: Stage) -> None:
+    for name, passed, details in results.check_results(scope.workspace):
+        evaluation = dg.AssetCheckEvaluation(scope.key(stage.name), name, passed, details, blocking=True)
         instance.report_runless_asset_event(evaluation)
 
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import dagster as dg
-
 from eanbs.hashing import digest
 from eanbs.operations.releases import Release
 from eanbs.workspace import Workspace
@@ -19,11 +17,6 @@ REPORTS_URL = "EANBS_REPORTS_URL"
 _REPORTS = {"validate": RELATIVE.data_report, "evaluate": RELATIVE.report}
 
 
-def inputs_key(stage: Stage) -> dg.AssetKey:
-    """Name the asset that stands for a stage's parameters, data and code."""
-    return dg.AssetKey(["inputs", f"{stage.name}_inputs"])
-
-
 def stage_version(stage: Stage, hashes: dict[str, str]) -> str:
     return digest(" ".join(hashes.get(str(path), "") for path in stage.outputs).encode())
 
@@ -33,7 +26,9 @@ def stage_figures(workspace: Workspace, stage: Stage) -> dict[str, Any]:
 
 
 def release_figures(release: Release) -> dict[str, Any]:
-    return {"release": release.name, **json.loads(release.record.read_bytes())}
+    record = json.loads(release.record.read_bytes())
+    gate = f"Released {release.name}: {record.pop('reason', 'it passed the gate.')}"
+    return {"gate": gate, "release": release.name, **record}
 
 
 def check_results(workspace: Workspace) -> Iterator[tuple[str, bool, dict[str, Any]]]:

@@ -1,11 +1,12 @@
 """Run the pipeline through DVC, which alone decides what is stale."""
 
+import json
 import logging
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -13,17 +14,18 @@ from typing import IO
 import psutil
 
 from eanbs.config import Params
-from eanbs.errors import SOURCE, VERBOSE, options_as_settings
+from eanbs.desk.storage.folder import MARKS_TABLE
+from eanbs.errors import SOURCE, VERBOSE, EanbsError, options_as_settings
 from eanbs.files import DAY_SECONDS, remove, remove_drafts
 from eanbs.operations.locks import locked
 from eanbs.operations.recent_days import sample_recent_days
 from eanbs.workspace import Workspace
-from eanbs_orchestration import dvc_setup
+from eanbs_orchestration import dvc_file, dvc_setup
 from eanbs_orchestration.dvc_file import load_lock, locked_outputs
-from eanbs_orchestration.marks import take_snapshots
+from eanbs_orchestration.marks import desks_of, take_snapshots
 from eanbs_orchestration.stage_inputs import first_overtaken
 from eanbs_orchestration.stage_process import EVIDENCE, last_started
-from eanbs_orchestration.stages import MARKS, STAGES, find_stage, stages_of
+from eanbs_orchestration.stages import MARKS, STAGES, Stage, find_stage, stages_of
 
 log = logging.getLogger(__name__)
 
@@ -33,21 +35,52 @@ _SKIPPED = re.compile(r"Stage '(\w+)' (didn't change|is cached)")
 OnLine = Callable[[str], None] | None
 
 
-def look_at_sources(workspace: Workspace) -> None:
-    """Take the latest marks and days, and rewrite dvc.yaml from the parameters and the sources."""
+def look_at_sources(workspace: Workspace, new_sample: bool = False) -> None:
+    """Take the latest marks, and rewrite dvc.yaml from the parameters and the sources.
+
+    The inbox is sampled anew only if `ingest` is stale in any case, or if asked. So two experiments see the same data.
+    """
     params = Params.load(workspace.params)  # A folder that is no workspace gets no lock.
     with locked(workspace, "run"):
         for folder in workspace.own_folders:
             remove_drafts(folder, older_than=7 * DAY_SECONDS)
         take_snapshots(workspace)
-        sample_recent_days(workspace, params.nightly)
+        has_days = (workspace.root / params.nightly.inbox).is_dir() or workspace.recent_days.is_dir()
+        if has_days and (new_sample or not params.nightly.feed_days or _is_ingest_stale(workspace)):
+            sample_recent_days(workspace, params.nightly)
     dvc_setup.refresh(workspace, dvc_setup.survey_sources(workspace))
 
 
-def bring_up_to_date(workspace: Workspace, target: str | None, on_line: OnLine = None) -> bool:
+def _is_ingest_stale(workspace: Workspace) -> bool:
+    dvc_setup.refresh(workspace)
+    return not load_lock(workspace) or not count_fresh(workspace, STAGES[:1])
+
+
+def count_fresh(workspace: Workspace, stages: Sequence[Stage], seconds: float | None = None) -> int:
+    """Count the stages before the first stale one. The caller holds the lock `run`."""
+    release_dead_claims(workspace)
+    command = [*DVC, "status", "--json"]
+    result = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True, timeout=seconds)
+    if result.returncode:
+        raise EanbsError(f"dvc status failed: {result.stderr.strip()[-300:]}")
+    stale = list(json.loads(result.stdout))
+    # DVC cannot know of a table that has joined a folder, or of a desk that was made, since dvc.yaml was written.
+    params = Params.load(workspace.params)
+    desks = (desk.folder / MARKS_TABLE for desk in desks_of(workspace, params).values())
+    tables = {dvc_file.portable(each, workspace) for each in (*dvc_setup.source_tables(workspace, params), *desks)}
+    if MARKS in stale or tables.difference(
+        dvc_file.listed_data(workspace), dvc_file.listed_dependencies(workspace, MARKS)
+    ):
+        stale.append("ingest")
+    return next((position for position, stage in enumerate(stages) if stage.name in stale), len(stages))
+
+
+def bring_up_to_date(
+    workspace: Workspace, target: str | None, on_line: OnLine = None, new_sample: bool = False
+) -> bool:
     """Run the stale stages, and tell whether all succeeded."""
     with options_as_settings(SOURCE):
-        look_at_sources(workspace)
+        look_at_sources(workspace, new_sample)
     return reproduce(workspace, target, on_line)
 
 
@@ -65,7 +98,8 @@ def reproduce(workspace: Workspace, target: str | None, on_line: OnLine = None, 
         while _run_dvc(workspace, arguments, lock, on_line):
             if not (overtaken := first_overtaken(workspace, stages)):
                 return True
-            remove(workspace.root / ".dvc/cache/runs")  # It may pair the earlier result with the new inputs too.
+            # The run cache may pair the earlier result with the new inputs too, and no command of DVC's clears it.
+            remove(workspace.root / ".dvc/cache/runs")
             if not _run_dvc(workspace, ["--force", "--single-item", overtaken.name], lock, on_line):
                 break
     return False
@@ -113,7 +147,10 @@ def end_tree(process: subprocess.Popen[str]) -> None:
 
 
 def release_dead_claims(workspace: Workspace) -> None:
-    """Remove a killed DVC's claims on files. They last as long as its process id, which a container may never free."""
+    """Remove a killed DVC's claims on files, for which DVC has no command.
+
+    They last as long as its process id, which a container may never free.
+    """
     path = workspace.root / ".dvc/tmp/rwlock"
     if path.exists():
         for pid in set(re.findall(rb'"pid": (\d+)', path.read_bytes())):

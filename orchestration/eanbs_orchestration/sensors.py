@@ -19,17 +19,19 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc_file import listed_data
 from eanbs_orchestration.dvc_setup import source_tables
 from eanbs_orchestration.marks import marks_state
+from eanbs_orchestration.scope import Scope
 
 _GRACE = timedelta(hours=6)
 """A day that has no files this long after its end in UTC, or an upload stalled this long, is run to fail its check."""
-_MATCHING = [dg.AssetKey("fact_check_index"), dg.AssetKey("daily_matches")]
 MARKS_SECONDS = 24 * 3600
 _TICK_SECONDS = 30
 """Dagster ends a tick after 60."""
 
 
-def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
-    @dg.sensor(job=job, default_status=dg.DefaultSensorStatus.RUNNING)
+def labels_sensor(scope: Scope, job: Any) -> dg.SensorDefinition:
+    workspace = scope.workspace
+
+    @dg.sensor(name=scope.name("new_labels"), job=job, default_status=dg.DefaultSensorStatus.RUNNING)
     def new_labels(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Retrains when a source's table is added or changed, and for a desk's new marks at most once a day."""
         try:
@@ -56,8 +58,10 @@ def labels_sensor(workspace: Workspace, job: Any) -> dg.SensorDefinition:
     return new_labels
 
 
-def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsDefinition) -> dg.SensorDefinition:
-    @dg.sensor(job=job, default_status=dg.DefaultSensorStatus.RUNNING)
+def inbox_sensor(scope: Scope, job: Any, partitions: dg.DailyPartitionsDefinition) -> dg.SensorDefinition:
+    workspace, matching = scope.workspace, [scope.key("fact_check_index"), scope.key("daily_matches")]
+
+    @dg.sensor(name=scope.name("new_posts"), job=job, default_status=dg.DefaultSensorStatus.RUNNING)
     def new_posts(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Scores a day when its files have arrived or changed, and have come to rest."""
         if not Releases(workspace).current():
@@ -86,7 +90,7 @@ def inbox_sensor(workspace: Workspace, job: Any, partitions: dg.DailyPartitionsD
                 is_unmatched = (workspace.scores / f"{day}.parquet").exists() and day not in matched
                 if is_unmatched and settings.fact_checks and requested.get(f"{day} checks", checks) != checks:
                     requested[f"{day} checks"] = checks
-                    runs.append(dg.RunRequest(partition_key=day, asset_selection=_MATCHING, asset_check_keys=[]))
+                    runs.append(dg.RunRequest(partition_key=day, asset_selection=matching, asset_check_keys=[]))
                 continue
             if not partitions.has_partition_key(day):
                 waiting.append(f"{day} is in the future, or so old that Dagster's definitions must be reloaded")

@@ -13,36 +13,47 @@ from eanbs.operations.locks import locked
 from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_file, dvc_setup, mirror
 from eanbs_orchestration.layout import Layout
+from eanbs_orchestration.runner import count_fresh
+from eanbs_orchestration.scope import Scope
 from eanbs_orchestration.stages import Stage
-from eanbs_orchestration.staleness import count_fresh
 
 _STATUS_SECONDS = 45
 """Dagster ends a tick after 60. DVC keeps the hashes that it has computed, so a later tick goes on from there."""
 
 
-def state_sensor(workspace: Workspace, layout: Layout) -> dg.SensorDefinition:
-    @dg.sensor(default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=10)
+def state_sensor(scope: Scope, layout: Layout) -> dg.SensorDefinition:
+    workspace, keys = scope.workspace, {scope.key(name) for name in ("release", *(a.name for a in layout.stages))}
+
+    @dg.sensor(
+        name=scope.name("workspace_state"), default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=10
+    )
     def workspace_state(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Shows which stages are stale, and what was run or rolled back outside Dagster. It starts no run."""
         running = context.instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED]))
-        if any(run.job_name not in ("score_day", "score_posts") for run in running):
+        if any(keys & _planned(context.instance, run) for run in running):
             return dg.SensorResult(skip_reason="Waiting for a run to finish.")
         try:
             if layout.first_day:
-                mirror.record_release(context.instance, workspace)
+                mirror.record_release(context.instance, scope)
             with locked(workspace, "run", wait=False):
                 files, fresh = _count_fresh(workspace, layout.stages, context.cursor)
-                mirror.record_finished(context.instance, workspace, layout.stages[:fresh])
-                mirror.record_stale(context.instance, layout.stages[fresh:])
+                mirror.record_finished(context.instance, scope, layout.stages[:fresh])
+                mirror.record_stale(context.instance, scope, layout.stages[fresh:])
         except (BlockingIOError, subprocess.TimeoutExpired):
             return dg.SensorResult(skip_reason="Waiting for DVC.")
         except EanbsError as error:
-            mirror.record_stale(context.instance, layout.stages)
+            mirror.record_stale(context.instance, scope, layout.stages)
             return dg.SensorResult(skip_reason=str(error))
         stale = ", ".join(stage.name for stage in layout.stages[fresh:]) or "none"
         return dg.SensorResult(skip_reason=f"Stale stages: {stale}.", cursor=json.dumps([files, fresh]))
 
     return workspace_state
+
+
+def _planned(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[dg.AssetKey | None]:
+    """Return the assets that a run will materialise. A user's job may have ours, and only the run's log tells."""
+    events = instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
+    return {event.get_dagster_event().asset_key for event in events}
 
 
 def _count_fresh(workspace: Workspace, stages: Sequence[Stage], cursor: str | None) -> tuple[str, int]:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -57,7 +58,7 @@ def _become_dagster(workspace: Workspace, port: int) -> NoReturn:
         _add_missing_settings(settings)
     os.environ["EANBS_WORKSPACE"] = str(workspace.root)
     os.chdir(workspace.root)
-    with socket.create_server(("127.0.0.1", 0)) as reports:
+    with _listen_for_reports(workspace) as reports:
         os.environ[REPORTS_URL] = f"http://127.0.0.1:{reports.getsockname()[1]}"
         numbers = map(str, (reports.fileno(), os.getpid(), port))
         subprocess.Popen([sys.executable, "-m", "eanbs_orchestration.companion", *numbers], pass_fds=[reports.fileno()])
@@ -67,6 +68,16 @@ def _become_dagster(workspace: Workspace, port: int) -> NoReturn:
     # A script's `&` makes a program ignore interrupts, and Dagster would then ignore `kill` too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(sys.executable, [sys.executable, dagster, *arguments])
+
+
+def _listen_for_reports(workspace: Workspace) -> socket.socket:
+    """Take the port that the reports had before if it is free, so that their links outlast a restart."""
+    record = workspace.machine / "reports_port"
+    with suppress(OSError, ValueError):
+        return socket.create_server(("127.0.0.1", int(record.read_text())))
+    listener = socket.create_server(("127.0.0.1", 0))
+    write_text(record, str(listener.getsockname()[1]))
+    return listener
 
 
 def _add_missing_settings(path: Path) -> None:

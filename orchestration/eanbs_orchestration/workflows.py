@@ -1,6 +1,6 @@
 """Work that starts by bringing the pipeline up to date. Its imports are late, since Dagster's UI needs no torch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from eanbs.config import Params
@@ -11,8 +11,8 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration import runner
 
 
-def retrain_and_release(workspace: Workspace, on_line: Callable[[str], None] | None = None) -> Release:
-    if not runner.bring_up_to_date(workspace, None, on_line):
+def retrain_and_release(workspace: Workspace, on_line: runner.OnLine = None, new_sample: bool = False) -> Release:
+    if not runner.bring_up_to_date(workspace, None, on_line, new_sample):
         raise EanbsError("Not released: the pipeline failed.")
     return release_model(workspace)
 
@@ -30,7 +30,7 @@ def prepare_and_compare(
     seeds: Sequence[int],
     studies: Sequence[str],
     base: Path,
-    on_line: Callable[[str], None] | None = None,
+    on_line: runner.OnLine = None,
 ) -> None:
     """Run the stages up to `features`, and then the comparison. A model's file is looked for from `base`."""
     from eanbs.compare import comparison, plan

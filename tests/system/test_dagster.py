@@ -1,18 +1,19 @@
 import json
+import shutil
 import signal
 
 import dagster as dg
 import polars as pl
 import psutil
 
-from eanbs.workspace import Workspace
-from eanbs_orchestration.definitions import definitions
+from eanbs_orchestration.definitions import for_workspace
 from eanbs_orchestration.stages import STAGES
-from tests.system.commands import BIN, background, init, set_params, stale, wait_for
+from tests.helpers import text_posts, write_table
+from tests.system.commands import BIN, background, eanbs, init, set_params, stages_run, stale, wait_for
 
 
 def execute(folder, job, **options):
-    return definitions(Workspace(folder)).resolve_job_def(job).execute_in_process(raise_on_error=False, **options)
+    return for_workspace(folder).resolve_job_def(job).execute_in_process(raise_on_error=False, **options)
 
 
 def test_after_dvc_dagster_recomputes_nothing_and_runs_its_other_jobs(workspace, posts):
@@ -37,7 +38,50 @@ def test_materialising_export_alone_also_shows_the_new_models_figures(workspace)
         assert execute(workspace, "pipeline", asset_selection=[dg.AssetKey("evaluate")], instance=instance).success
         shown = instance.get_latest_materialization_event(dg.AssetKey("evaluate")).asset_materialization.metadata
     metrics = json.loads((workspace / "reports/metrics.json").read_text())
-    assert shown["calibration_error"].value == metrics["calibration_error"]
+    assert shown["average_precision"].value == metrics["average_precision"]
+
+
+def test_two_workspaces_join_a_code_location_with_its_own_executor_io_manager_and_train(
+    workspace, tmp_path, posts, networks
+):
+    table, stored = tmp_path / "labels/posts.csv", {}
+    shutil.copytree(posts.parent, table.parent)
+    new = init(tmp_path / "new", table, networks)
+    for folder in (workspace, new):
+        (folder / "inbox").mkdir()
+
+    class Memory(dg.IOManager):
+        def handle_output(self, context, obj):
+            stored[context.asset_key] = obj
+
+        def load_input(self, context):
+            return stored[context.asset_key]
+
+    @dg.asset
+    def labelled():
+        pl.read_csv(posts).head(110).write_csv(table)
+        return 110
+
+    @dg.asset(deps=[["a", "export"]])
+    def train(labelled):
+        return labelled, (new / "bundle/manifest.json").is_file()
+
+    job = dg.define_asset_job("own", dg.AssetSelection.assets("train").upstream())
+    own = dg.Definitions(
+        [labelled, train], jobs=[job], resources={"io_manager": Memory()}, executor=dg.multiprocess_executor
+    )
+    merged = dg.Definitions.merge(own, for_workspace(new, "a", [labelled]), for_workspace(workspace, prefix="b"))
+    dg.Definitions.validate_loadable(merged)
+    assert {"a_new_labels", "b_new_labels"} <= {sensor.name for sensor in merged.sensors}
+    result = merged.resolve_job_def("own").execute_in_process()
+    assert stored == {dg.AssetKey("labelled"): 110, dg.AssetKey("train"): (110, True)}
+    assert result.asset_materializations_for_node("a__ingest")[0].metadata["rows"].value == 110
+
+
+def test_an_experiment_keeps_the_sample_of_the_inbox_until_a_new_one_is_asked_for(workspace):
+    write_table(workspace / "inbox/2030-01-31/posts.csv", text_posts(5, seed=9))
+    assert stages_run(eanbs("run", workspace, "--until", "ingest")) == []
+    assert stages_run(eanbs("run", workspace, "--until", "ingest", "--new-sample")) == ["ingest"]
 
 
 def test_a_failed_check_blocks_training(tmp_path, one_sided, networks):

@@ -172,12 +172,20 @@ def test_an_inbox_is_operated_from_when_it_appears_and_through_a_reboot(ui, work
         ui.unsynced(*(stage.name for stage in STAGES))  # The desk that the day has made is a new source.
 
 
-def test_kill_stops_a_ui_that_a_script_started_in_the_background(workspace):
-    port = free_port()
-    as_a_script_would = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+def test_kill_stops_a_ui_that_a_script_started_in_the_background_with_its_run(workspace):
+    set_params(workspace, {"train.epochs": 9999, "train.patience": 9999})
+    (workspace / "inbox").mkdir()
+    (workspace / ".eanbs/last_started").unlink()
+    port, as_a_script_would = free_port(), ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+    (workspace / ".eanbs/reports_port").write_text(str(reports := free_port()))
+    set_params(workspace, {"nightly.settle_seconds": 0})
     command = [*as_a_script_would, BIN / "eanbs", "ui", workspace, "--port", port]
     with background(*command, log=workspace.parent / "log") as server:
-        wait_for(lambda: listening(port), pause=0.2)
+        wait_for((workspace / ".eanbs/last_started").exists, pause=0.2)
+        assert listening(reports)
+        started = psutil.Process(server.pid).children(recursive=True)
+        assert any("train" in each.cmdline() for each in started if each.is_running())
         server.terminate()
         server.wait(timeout=120)
         assert not listening(port)
+        wait_for(lambda: not [each for each in psutil.wait_procs(started, 1)[1] if each.status() != "zombie"], 60)

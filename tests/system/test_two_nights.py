@@ -1,6 +1,7 @@
 """The commands of infra/compose.yaml, run natively on PostgreSQL, with the sensors in charge."""
 
 import random
+import re
 import shutil
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -80,6 +81,14 @@ def test_two_nights(work, deployment, tmp_path, page):
         events = instance.all_logs(finished("score_day", 1, day).run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         return {each.check_name: each.passed for each in (event.dagster_event.event_specific_data for event in events)}
 
+    def gate(count):
+        retraining = finished("retrain", count)
+        assert retraining.is_success
+        last = instance.all_logs(retraining.run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)[-1]
+        check = last.dagster_event.event_specific_data
+        assert "its AUC is" in check.description
+        return check.passed, re.split("[-:]", check.description)[0]
+
     def scored_by(day):
         (model,) = pl.read_parquet(work / "scores" / f"{day}.parquet")["model"].unique()
         return releases.find(model).number
@@ -98,8 +107,10 @@ def test_two_nights(work, deployment, tmp_path, page):
     (work / "inbox" / drifted / "posts.csv").write_text("text\n" + "".join(f"地震 {n}\n" for n in range(60)))
     (work / "inbox" / empty).mkdir()
     (work / "inbox" / empty / "posts.csv").write_text("id,text,image\n")
+    assert gate(2) == (True, "Released 0002")
     set_params(work, {"model.blend": False, "train.epochs": 1})
-    assert "Not released: on" in eanbs("release", work, succeeds=False)
+    deliver(tmp_path / "labels", "third.csv", 4, seed=2)
+    assert gate(3) == (False, "Not released")
     assert checks(two) == {"input": True, "images": True, "drift": True}
     assert checks(drifted) == {"input": True, "images": False, "drift": False}
     assert checks(empty) == {"input": False}

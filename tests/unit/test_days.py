@@ -22,7 +22,7 @@ from eanbs.preprocessing.ocr import Ocr
 from eanbs.scoring import engine
 from eanbs.sources.reader import Reader
 from eanbs_export import index as indexing
-from eanbs_orchestration.definitions import definitions
+from eanbs_orchestration.definitions import for_workspace
 from tests import desks, screenshots
 from tests.helpers import change, encoded, picture, text_posts, write_table
 from tests.nights import DAY, publish, score_day
@@ -118,7 +118,7 @@ def test_a_night_parses_its_table_and_decodes_and_reads_each_picture_once(scratc
     note_calls(Image, "open")
     note_calls(Ocr, "find_lines")
     note_calls(Reader, "__iter__")
-    assert definitions(scratch).resolve_job_def("score_day").execute_in_process(partition_key=today).success
+    assert for_workspace(scratch.root).resolve_job_def("score_day").execute_in_process(partition_key=today).success
     opened = [file.getvalue() for file in calls["open"] if isinstance(file, io.BytesIO)]
     assert [opened.count(content) for content in files.values()] == [1] * 6
     assert (len(calls["find_lines"]), len(calls["__iter__"])) == (2, 1)

@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 import torch
 import transformers
+from PIL import Image
+from tokenizers import Tokenizer
 
 from eanbs import Detector, EanbsError
 from eanbs.bundle import model_id
@@ -17,7 +19,9 @@ from eanbs.curation.posts import raw_post
 from eanbs.curation.shards import Shards
 from eanbs.encoders.pretrained import find_copy_encoder
 from eanbs.model.predictor import Predictor
-from eanbs.runtime import Graph
+from eanbs.preprocessing.normaliser import prepend_cleaning
+from eanbs.preprocessing.text import clean
+from eanbs.runtime import Graph, graph_path
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import Description
 from eanbs.training.loop import predict
@@ -54,6 +58,46 @@ def test_the_fused_graph_takes_any_batch_and_length_and_shares_the_weights(train
         assert ((p_fake > 0) & (p_fake < 1)).all()
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_the_test_vectors_follow_from_the_manual_and_each_fused_graph_gives_the_scorers_scores(trained, precision):
+    bundle, manifest = trained.bundle, json.loads((trained.bundle / "manifest.json").read_text())
+    session = onnxruntime.InferenceSession(graph_path(bundle, "model", precision), providers=["CPUExecutionProvider"])
+    detector, vectors = Detector.load(bundle, "cpu", precision), json.loads((bundle / "test_vectors.json").read_text())
+    assert {vector["case"] for vector in vectors} == {"both", "text", "image"}
+    for vector in vectors:
+        inputs = {name: np.array(values) for name, values in vector["inputs"].items()}
+        for name, file in (("input_ids", "tokenizer.json"), ("caption_ids", "caption_tokenizer.json")):
+            assert [Tokenizer.from_file(str(bundle / file)).encode(vector["text"]).ids] == vector["inputs"][name]
+        inputs["pixel_values"] = np.zeros((1, 3, 224, 224), np.float32)
+        if image := vector["image"] and bundle / vector["image"]:
+            recipe = manifest["inputs"]["encoders"]["image"]
+            resized = np.asarray(Image.open(image).resize((recipe["resize"],) * 2, Image.Resampling.BILINEAR))
+            inputs["pixel_values"][0] = ((resized / 255 - recipe["mean"]) / recipe["std"]).transpose(2, 0, 1)
+            stored = np.fromfile(bundle / vector["pixel_values"], "<f4")
+            np.testing.assert_allclose(inputs["pixel_values"].ravel(), stored, atol=1e-5)
+        (p_fake,), score = session.run(["p_fake"], inputs)[0], detector.predict(vector["text"], image)
+        assert p_fake == pytest.approx(score.p_fake, abs=2e-3)
+        if precision == "fp32":
+            assert (score.p_fake, score.verdict) == (
+                pytest.approx(vector["outputs"]["p_fake"], abs=2e-4),
+                vector["verdict"],
+            )
+
+
+@pytest.mark.parametrize("cleaning", ["light", "paper"])
+def test_a_tokenizer_cleans_a_raw_text_as_we_do(networks, tmp_path, cleaning):
+    shutil.copy(f"{networks['text.encoder']}/tokenizer.json", path := tmp_path / "tokenizer.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"normalizer": None}))
+    prepend_cleaning(path, cleaning, lower_case=False)
+    normalise = Tokenizer.from_file(str(path)).normalizer.normalize_str
+    texts = [
+        *("", " https://t.co/x ", "Tom &amp;amp; Jerry &lt;3, it&#39;s<br>so\\nodd…", "a\u200bb\tc\n\nＦＵＬＬ é 地震"),
+        *("See www.example.com and bit.ly/3xY, E.coli/salmonella", '<a href="x">Go</a> PIC.TWITTER.COM/ab 5<6'),
+    ]
+    assert list(map(normalise, texts)) == [clean(text, cleaning) for text in texts]
+    assert [normalise(clean(text, cleaning)) for text in texts] == [clean(text, cleaning) for text in texts]
+
+
 def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
     posts, shards = parity_posts(Dataset.open(trained), ["text", "image"]), Shards(trained.images)
     scores = detector.score_posts(raw_post(*post, shards) for post in posts["text", "image"].rows())
@@ -61,7 +105,7 @@ def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
     predictor = Predictor.load(trained.model)
     predictor.blueprint.stackers["both"].bias += 0.05
     with pytest.raises(EanbsError, match="differs from PyTorch"):
-        check_parity(trained.bundle, predictor, posts, shards)
+        check_parity(trained.bundle, Graph(trained.bundle / "model.onnx", "cpu"), predictor, posts, shards)
 
 
 def test_an_encoder_that_differs_from_pytorch_is_not_exported(trained, tmp_path, monkeypatch):

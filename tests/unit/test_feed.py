@@ -203,7 +203,7 @@ def test_an_inbox_gives_the_feed_from_its_latest_readable_days(scratch, caplog):
     assert "2030-01-31 is left out" in caplog.text
     assert sum("recent_days/2030-01-30" in path for path in dvc_file.listed_data(scratch)) == 1
     shutil.rmtree(scratch.root / "inbox")  # The pipeline reads a copy, which outlives its day.
-    runner.look_at_sources(scratch)
+    runner.look_at_sources(scratch, new_sample=True)
     run_stages(scratch, "ingest", "dedupe")
     feed = pl.read_parquet(scratch.feed)
     assert (len(feed), feed["image"].count()) == (5, 5)

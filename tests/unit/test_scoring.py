@@ -195,3 +195,12 @@ def test_a_table_may_repeat_a_columns_name(detector, kind):
 def test_importing_the_detector_leaves_pillows_warnings_alone():
     script = "import warnings; from eanbs import Detector; assert 'PIL' not in str(warnings.filters)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_arrow_table_with_views_keeps_its_columns(detector):
+    columns = {"text": ["A ferry sank", "It did not"], "author": ["x", None], "tags": [["a"], []]}
+    views = {"text": pa.string_view(), "author": pa.string_view(), "tags": pa.list_(pa.string_view())}
+    table = pa.table(columns, pa.schema(views))
+    assert detector.predict_table(table, keep=["author", "tags"]).select(["author", "tags"]) == table.drop_columns(
+        "text"
+    )

@@ -12,7 +12,7 @@ from eanbs.desk.work.board import Board
 from eanbs.operations import follow_up
 from eanbs.operations.day import Day
 from eanbs_orchestration import runner, sensors
-from eanbs_orchestration.definitions import definitions
+from eanbs_orchestration.definitions import for_workspace
 from tests import desks
 from tests.helpers import change, run_stages, text_posts, write_table
 from tests.nights import AT_ONCE, DAY, publish, score_day
@@ -38,7 +38,7 @@ def test_the_sensor_asks_for_each_change_once_and_for_a_missing_day(scratch, mon
     old, due = (f"{now - timedelta(hours=hours):%F}" for hours in (24 * 40, 30))
     write_table(table := scratch.root / "inbox" / old / "posts.csv", text_posts(2))
     (scratch.root / "inbox/stray.csv").touch()
-    sensor = Sensor(definitions(scratch), "new_posts")
+    sensor = Sensor(for_workspace(scratch.root), "new_posts")
 
     def tick():
         result = sensor.tick()
@@ -77,7 +77,7 @@ def test_a_day_feeds_the_desk_whose_marks_retrain_once_a_day_from_a_snapshot(scr
     board = Board(Desk(scratch.root / "desk"))
     ids = [id for card in desks.cards(board) for claim in desks.ids_of(card) for id in claim]
     assert set(ids) == set(scores.top_k(8, by="p_fake")["id"])
-    sensor = Sensor(definitions(scratch), "new_labels")
+    sensor = Sensor(for_workspace(scratch.root), "new_labels")
 
     def retrains():
         result = sensor.tick()
@@ -104,7 +104,7 @@ def test_a_wrong_path_of_fact_checks_keeps_no_day_off_the_desk_and_mending_it_ma
     day = f"{datetime.now(UTC):%F}"
     write_posts(scratch.root / "inbox" / day / "posts.csv", 4, seed=7, labelled=False)
     publish(scratch)
-    sensor = Sensor(definitions(scratch), "new_posts")
+    sensor = Sensor(for_workspace(scratch.root), "new_posts")
 
     def requests():
         result = sensor.tick()

@@ -14,7 +14,7 @@ from eanbs.config import Params, Source
 from eanbs.curation import ingest
 from eanbs.workspace import CHECKS, Workspace
 from eanbs_orchestration import creation, dvc_file, dvc_setup, runner, stage_process
-from eanbs_orchestration.definitions import definitions
+from eanbs_orchestration.definitions import for_workspace
 from eanbs_orchestration.dvc_file import listed_dependencies
 from eanbs_orchestration.stages import STAGES
 from tests.helpers import picture, text_posts, write_table
@@ -59,7 +59,7 @@ def test_a_stage_depends_on_its_own_code_alone(file, stages):
 
 
 def test_dagster_has_the_same_stages_and_blocking_checks(trained):
-    graph = definitions(trained).resolve_asset_graph()
+    graph = for_workspace(trained.root).resolve_asset_graph()
     assert [key.path[0] for key in graph.toposorted_asset_keys if len(key.path) == 1] == [
         stage.name for stage in STAGES
     ]

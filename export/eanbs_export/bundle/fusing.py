@@ -1,42 +1,54 @@
-"""Join a bundle's graphs into `model.onnx`."""
+"""Join a bundle's graphs into `model.onnx`, and into its lower precisions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from eanbs.runtime import Precision, graph_path
 from eanbs_export.encoders.graphs import OPSET
 
 
-def fuse(parts: Sequence[Path], path: Path) -> None:
+def write_fused(bundle: Path, encoders: Collection[str], precision: Precision) -> None:
+    """Write the whole model at one precision. A part that has no graph for it joins at fp32, as in the scorer."""
+    lower = {name: graph_path(bundle, name, precision) for name in (*encoders, "head")}
+    parts = [path if path.exists() else graph_path(bundle, name) for name, path in lower.items()]
+    _fuse(parts, graph_path(bundle, "model", precision))
+
+
+def _fuse(parts: Sequence[Path], path: Path) -> None:
     """Join the parts into one graph, where their names match. It points at their weight files, and copies none."""
     models = [onnx.load(part, load_external_data=False) for part in parts]
-    opset = min(each.version for model in models for each in model.opset_import if not each.domain)
+    imports = sorted(((a.domain, a.version) for model in models for a in model.opset_import), reverse=True)
+    opsets = dict(imports)  # Each domain gets its lowest version.
     graphs = [
         onnx.compose.add_prefix_graph(model.graph, f"{part.stem}/", rename_inputs=False, rename_outputs=False)
         for model, part in zip(models, parts, strict=True)
     ]
     nodes: list[onnx.NodeProto] = []
-    for node in (node for graph in graphs for node in graph.node):
-        nodes += _spelled_out(node) if node.op_type == "Attention" and opset < OPSET else [node]
+    for graph, part in zip(graphs, parts, strict=True):
+        dtype = np.float16 if ".fp16." in part.name else np.float32
+        for node in graph.node:
+            nodes += _spelled_out(node, dtype) if node.op_type == "Attention" and opsets[""] < OPSET else [node]
     produced = {output.name for graph in graphs for output in graph.output}
     inputs = {each.name: each for graph in graphs for each in graph.input if each.name not in produced}
     weights = [tensor for graph in graphs for tensor in graph.initializer]
     fused = helper.make_graph(nodes, "eanbs", list(inputs.values()), list(graphs[-1].output), weights)
-    model = helper.make_model(fused, opset_imports=[helper.make_opsetid("", opset)], ir_version=models[0].ir_version)
+    imported = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    model = helper.make_model(fused, opset_imports=imported, ir_version=models[0].ir_version)
     path.write_bytes(model.SerializeToString())
 
 
-def _spelled_out(attention: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+def _spelled_out(attention: onnx.NodeProto, dtype: type) -> Iterator[onnx.NodeProto]:
     """Write attention in older operators. A graph has one opset, and a part with pooling needs an older one."""
     query, keys, values, mask = [*attention.input, ""][:4]
     result = attention.output[0]
     (scale,) = (each.f for each in attention.attribute if each.name == "scale")
 
     def constant(name: str, number: float) -> onnx.NodeProto:
-        return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.array(number, np.float32)))
+        return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(np.array(number, dtype)))
 
     turned, factor, products, scores, hidden, shown, weights = (f"{result}/{step}" for step in range(7))
     yield helper.make_node("Transpose", [keys], [turned], perm=[0, 1, 3, 2])

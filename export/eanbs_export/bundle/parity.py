@@ -31,7 +31,7 @@ def parity_posts(dataset: Dataset, modalities: Collection[Modality]) -> pl.DataF
 
 
 @torch.no_grad()
-def check_parity(bundle: Path, predictor: Predictor, posts: pl.DataFrame, shards: Shards) -> float:
+def check_parity(bundle: Path, fused: Graph, predictor: Predictor, posts: pl.DataFrame, shards: Shards) -> float:
     """Return the largest difference in `p_fake`, through the scorer and through the fused graph, if it is small."""
     detector = Detector.load(bundle, "cpu", "fp32", shares="features")
     encoders = detector.encoders.by_name.values()
@@ -43,7 +43,7 @@ def check_parity(bundle: Path, predictor: Predictor, posts: pl.DataFrame, shards
     raw = [raw_post(text, image, shards) for text, image in posts.select("text", "image").rows()]
     results = {
         "the scorer": [score.p_fake for score in detector.score_posts(raw)],
-        "model.onnx": Graph(bundle / "model.onnx", "cpu").run(arrays)["p_fake"],
+        "model.onnx": fused.run(arrays)["p_fake"],
     }
     differences = {name: float(np.abs(np.array(each, float) - expected).max()) for name, each in results.items()}
     for name, difference in differences.items():

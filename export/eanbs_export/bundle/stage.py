@@ -22,19 +22,23 @@ from eanbs.evaluation.workspace_report import report_on_test_split
 from eanbs.files import replacing
 from eanbs.hashing import hash_file
 from eanbs.model.predictor import Predictor, weights_revision
-from eanbs.runtime import graph_path, remove_graphs
+from eanbs.runtime import Graph, graph_path, remove_graphs
 from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import Description
 from eanbs.training.record import TrainingRecord
+from eanbs.verdicts import RULE
 from eanbs.workspace import Summary, Workspace
-from eanbs_export.bundle.fusing import fuse
+from eanbs_export.bundle.examples import write_test_vectors
+from eanbs_export.bundle.fusing import write_fused
 from eanbs_export.bundle.head import write_head
 from eanbs_export.bundle.parity import check_parity, parity_posts
 from eanbs_export.bundle.variants import judge_variants
 from eanbs_export.encoders.storing import store_encoders
 
 log = logging.getLogger(__name__)
+
+_SHARES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
@@ -51,7 +55,7 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
     log.debug("Exporting the head")
     example = dataset.inputs(np.arange(4), torch.device("cpu"))
     write_head(predictor, example | {name: example[name].float() for name in read}, bundle)
-    fuse([graph_path(bundle, name) for name in (*contents.encoders, "head")], bundle / "model.onnx")
+    write_fused(bundle, contents.encoders, "fp32")
     policy = TrainingRecord.load(workspace.model).policy
     manifest = Manifest(
         **dict(contents),
@@ -62,14 +66,19 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         paired_encoders=tuple(row.name for row in image_encoder_rows(params.image.encoder) if row.is_paired),
         policy=policy,
         thresholds=policy.thresholds(),
+        thresholds_by_share={str(share): policy.thresholds(share) for share in _SHARES},
+        verdict_rule=RULE,
         profile=_drift_reference(workspace, params),
     )
     manifest.seal(bundle)
     posts = parity_posts(dataset, predictor.blueprint.modalities)
-    difference = check_parity(bundle, predictor, posts, Shards(workspace.images))
+    fused = Graph(graph_path(bundle, "model"), "cpu")
+    difference = check_parity(bundle, fused, predictor, posts, Shards(workspace.images))
+    write_test_vectors(bundle, manifest, fused)
+    del fused  # It holds every encoder in memory.
 
     manifest.variants = judge_variants(EncoderFolder(bundle, contents), dataset, workspace)
-    _drop_refused_variants(manifest, bundle)
+    _settle_variants(manifest, bundle)
     manifest.seal(bundle)
 
     # A bundle carries its own figures, so the draft is measured as the stage `evaluate` will measure the bundle.
@@ -106,9 +115,12 @@ def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: se
     return store_encoders(bundle, encoders, inputs.cleaning, filter, inputs.reads_words, inputs.rules)
 
 
-def _drop_refused_variants(manifest: Manifest, bundle: Path) -> None:
+def _settle_variants(manifest: Manifest, bundle: Path) -> None:
+    """Fuse the graphs of each precision that has passed, and remove those of the others."""
     for precision, variant in manifest.variants.items():
-        if not variant.shipped and variant.mean_difference:
+        if variant.shipped:
+            write_fused(bundle, manifest.encoders, precision)
+        elif variant.mean_difference:
             log.warning("%s strays too far from what the model learnt, and is left out: %s", precision, variant)
             remove_graphs(bundle, precision)
             if precision == "fp32":

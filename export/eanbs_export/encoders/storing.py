@@ -18,9 +18,11 @@ from eanbs.encoders.table import COPY_ENCODER
 from eanbs.files import scratch_folder
 from eanbs.hashing import digest, hash_file
 from eanbs.preprocessing.inputs import InputFormat
+from eanbs.preprocessing.normaliser import prepend_cleaning
 from eanbs.preprocessing.picture_words import GRAPHS, installed_models, stored_models
 from eanbs.preprocessing.quality import QualityFilter
 from eanbs.preprocessing.text import Cleaning
+from eanbs.preprocessing.tokens import TokenFormat
 from eanbs.runtime import Precision, graph_path, remove_graphs
 from eanbs.source_code import code_hash
 
@@ -54,6 +56,8 @@ def store_encoders(
         with scratch_folder(folder / ".encoder.part") as own:
             exported = _fetch_or_export(encoder, own)
             errors, operations[encoder.row.name] = exported.errors, exported.operations
+            if isinstance(format := encoder.row.preprocessing, TokenFormat):
+                prepend_cleaning(own / format.tokenizer_file, cleaning, format.lower_case)
             for precision in errors.keys() - {*precisions}:
                 remove_graphs(own, precision)
             for precision in sorted(errors.keys() & {*precisions}):
