@@ -1,16 +1,18 @@
 """Fit and measure the matching of fact-checks, on CheckThat! 2022 and 2025.
 
 python -m benchmarks.fact_checks DATA DIR fit
+python -m benchmarks.fact_checks DATA DIR thresholds
 python -m benchmarks.fact_checks DATA DIR measure
 
-`fit` sees only the posts of the parts `train` and `dev`, and rewrites eanbs/fact_checks/coefficients.json.
+`fit` rewrites eanbs/fact_checks/coefficients.json. It and `thresholds` see only the parts `train` and `dev`, and the
+odd events of mide22.
 """
 
 import random
 import re
 import sys
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress, product
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +21,7 @@ from scipy import optimize, special
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from eanbs.cache import DiskCache
-from eanbs.fact_checks.conflicts import differences
+from eanbs.fact_checks import entailment
 from eanbs.fact_checks.fact_check import FactCheck
 from eanbs.fact_checks.index import encoded_texts, open_index
 from eanbs.fact_checks.ranking import COEFFICIENTS, COLUMNS, EVIDENCE, Coefficients, columns_of
@@ -30,9 +32,6 @@ from eanbs.fact_checks.words import readable
 from eanbs.post import batched
 from eanbs_export.index import build_index
 from tests.helpers import write_table
-
-FALSE_ALARMS = 0.045
-"""`same_claim` may mark a fact-check for this share of the claims that are not in the index. Some have a twin there."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,6 @@ class Found:
     @property
     def is_right(self):
         return np.array([check.id in self.query.right for check in self.checks])
-
-    def highest_similarity(self, model, right):
-        """Give that of the best right or wrong match which has no conflict."""
-        best, similarities = model.rank(self.candidates), model.similarities(self.candidates)
-        rows = sorted((row for row in best if self.is_right[row] == right), key=lambda row: -similarities[row])
-        clear = (row for row in rows if similarities[row] < 0.1 or not differences(self.query.text, self.checks[row]))
-        return next((similarities[row] for row in clear), 0)
 
     def without_its_own(self):
         kept = ~self.is_right
@@ -161,7 +153,7 @@ def fit(data, encoder):
     tasks = [Task(data, "checkthat2022", encoder, ["train", "dev"], claims_only) for claims_only in (False, True)]
     tasks.append(Task(data, "checkthat2025", encoder, ["train"]))
     whole = [task.search(task.checks, task.posts[:2400]) for task in tasks]
-    model = Coefficients(weights=fit_weights(list(chain(*whole))), calibration={}, usual_rival=0, same_claim_from=1)
+    model = Coefficients(weights=fit_weights(list(chain(*whole))), calibration={}, usual_rival=0)
     for task, found in zip(tasks, whole, strict=True):
         print(f"{task.name}: MAP@5 {mean_average_precision(model, found):.3f}", flush=True)
 
@@ -174,30 +166,58 @@ def fit(data, encoder):
     evidence = np.concatenate([model.evidence(each.candidates)[best] for each, best in examples])
     is_right = np.concatenate([each.is_right[best] for each, best in examples])
     model.calibration = fit_calibration(evidence, is_right)
-    wrong = ([each.highest_similarity(model, right=False) for each in found] for found in claims)
-    limits = [np.quantile(each, 1 - FALSE_ALARMS) for each in wrong]
-    print("The least similarity that each search for missing fact-checks would allow:", np.round(limits, 3))
-    model.same_claim_from = round(float(max(limits)), 3)
     COEFFICIENTS.write_text(model.model_dump_json(indent=1) + "\n")
-    for task, found in zip(tasks, whole, strict=True):
-        report(task.name, model, found[:600])
-        report_altered(model, task, found[:600])
 
 
-def share_marked(model, found, right):
-    return np.mean([each.highest_similarity(model, right) >= model.same_claim_from for each in found])
+class Judge:
+    """Confirms matches as `Matcher` does, and remembers the model's answers between runs."""
+
+    def __init__(self, index):
+        self.model = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
+        self.confirmer = entailment.Confirmer(index, DiskCache())
+
+    def confirmed(self, found):
+        """Tell for each post whether a right match gets `same_claim`, and whether a wrong one does."""
+        matches, owners = [], []
+        for number, each in enumerate(found):
+            similarities = self.model.similarities(each.candidates)
+            for row in self.model.rank(each.candidates):
+                matches.append((each.query.text, readable(each.checks[row].claim), similarities[row]))
+                owners.append((number, int(not each.is_right[row])))
+        marks = np.zeros((len(found), 2), bool)
+        for owner, relation in zip(owners, self.confirmer.relations(matches), strict=True):
+            marks[owner] |= relation == "same"
+        return marks
+
+    def report(self, title, found):
+        right, wrong = self.confirmed(found).sum(0)
+        known = sum(each.is_right.any() for each in found) if "index of" in title else len(found)
+        precision = right / max(right + wrong, 1)
+        print(f"{title}: same_claim finds {right / known:.1%} of {known}, and is right {precision:.1%}", flush=True)
+
+    def report_kinds(self, found):
+        kinds, marks = np.array([each.query.language for each in found]), self.confirmed(found).any(1)
+        print(
+            "mide22:", ", ".join(f"{a} {marks[kinds == a].mean():.1%} of {sum(kinds == a)}" for a in np.unique(kinds))
+        )
 
 
-def report(title, model, found):
-    own = [each for each in found if each.is_right.any() or "index of" not in title]
-    without = [each.without_its_own() for each in found]
-    right, wrong = (share_marked(model, own, side) for side in (True, False))
-    print(
-        f"{title}: same_claim finds {right:.1%} of {len(own)};",
-        f"{right / max(right + wrong, 1e-9):.1%} of its marks are",
-        f"the post's own. Without the post's own, it marks another for {share_marked(model, without, False):.1%}",
-        flush=True,
-    )
+def in_mide22(data, task, parity):
+    """Search mide22's claims for 600 posts of its odd or its even events. A query's `language` is the post's kind."""
+    posts = pl.read_csv(data / "mide22/posts.csv").sample(fraction=1, shuffle=True, seed=0)
+    posts = posts.filter(pl.col("event").str.slice(2).cast(int) % 2 == parity).head(600)["text", "event", "kind"]
+    queries = [Query(readable(text), frozenset([event]), kind) for text, event, kind in posts.rows() if readable(text)]
+    return task.search(read_fact_checks(data / "mide22/fact_checks.csv"), queries)
+
+
+def thresholds(data, encoder, judge):
+    tasks = [Task(data, "checkthat2022", encoder, ["train", "dev"]), Task(data, "checkthat2025", encoder, ["train"])]
+    found, on_the_subject = [task.search(task.checks, task.posts[:400]) for task in tasks], in_mide22(data, tasks[0], 1)
+    for entailment.MIN_SIMILARITY, entailment.MIN_ENTAILMENT in product((0.2, 0.3, 0.5), (0.005, 0.05, 0.2)):
+        print(f"From a similarity of {entailment.MIN_SIMILARITY} and an entailment of {entailment.MIN_ENTAILMENT}")
+        for task, own in zip(tasks, found, strict=True):
+            judge.report(task.name, own)
+        judge.report_kinds(on_the_subject)
 
 
 _PLACES = ["Ruritania", "Valdoria", "Ulmport", "Genovia"]
@@ -225,8 +245,8 @@ def altered(query, claim):
         )
 
 
-def report_altered(model, task, found):
-    marked = (each for each in found if each.highest_similarity(model, right=True) >= model.same_claim_from)
+def report_altered(judge, task, found):
+    marked = compress(found, judge.confirmed(found)[:, 0])
     changes = [
         (kind, replace(each.query, text=text))
         for each in marked
@@ -235,9 +255,7 @@ def report_altered(model, task, found):
     again = task.search(task.checks, [query for _, query in changes])
     for kind in ("number", "place", "negation"):
         if own := [each for each, (name, _) in zip(again, changes, strict=True) if name == kind]:
-            print(
-                f"  With its {kind} altered, {share_marked(model, own, True):.0%} of {len(own)} posts keep same_claim"
-            )
+            print(f"  With another {kind}, {judge.confirmed(own)[:, 0].mean():.0%} of {len(own)} posts keep same_claim")
 
 
 def by_tfidf(task):
@@ -250,8 +268,8 @@ def by_tfidf(task):
     return np.array([precision_at_five(np.isin(ids, list(post.right)), len(post.right)) for ids, post in pairs])
 
 
-def measure(data, encoder, folder):
-    model = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
+def measure(data, encoder, judge):
+    model = judge.model
     for task in (Task(data, "checkthat2022", encoder, ["devtest"]), Task(data, "checkthat2025", encoder, ["test"])):
         found, baseline = task.search(task.checks, task.posts), by_tfidf(task)
         print(f"{task.name}: MAP@5 {mean_average_precision(model, found):.3f}, and TF-IDF {baseline.mean():.3f}")
@@ -259,27 +277,21 @@ def measure(data, encoder, folder):
             rows = [at for at, post in enumerate(task.posts) if post.language == language]
             ours = mean_average_precision(model, [found[at] for at in rows])
             print(f"  {language}, {len(rows)} posts: {ours:.3f} against {baseline[rows].mean():.3f}")
-        report("  all", model, found)
-        for size in (400, 50):
-            report(f"  an index of {size}", model, task.in_small_indexes(size, task.posts[:480]))
-        for size in (50, 400, None):
-            claims = task.other_half(size)
-            print(
-                f"  Other claims, in an index of {size or 'half'}: {share_marked(model, claims, False):.1%} are marked"
-            )
-        print(f"  The same within each language: {share_marked(model, task.in_each_language(), False):.1%}")
-        marked = [each for each in claims if share_marked(model, [each], False)]
-        pairs = [{"claim": a.query.text, "marked": a.checks[model.rank(a.candidates)[0]].claim} for a in marked]
-        write_table(folder / f"{task.name}-false-alarms.csv", pairs)
-        report_altered(model, task, found)
+        judge.report("  all", found)
+        judge.report("  an index of 50", task.in_small_indexes(50, task.posts[:480]))
+        print(f"  Other claims get same_claim: {judge.confirmed(task.other_half())[:, 1].mean():.1%}")
+        report_altered(judge, task, found)
+    judge.report_kinds(in_mide22(data, task, 0))
 
 
-def text_encoder(folder):
-    """Give an index's encoder, which remembers its vectors between runs."""
+def main(data, folder, study):
     build_index([write_table(folder / "one.csv", [{"claim": "A claim"}])], folder / "index")
-    return open_index(folder / "index").load(["text"], "cpu", "auto", DiskCache()).by_name["text"]
+    index = open_index(folder / "index")
+    encoder = index.load(["text"], "cpu", "auto", DiskCache()).by_name["text"]  # It remembers its vectors.
+    fit(data, encoder) if study == "fit" else {"thresholds": thresholds, "measure": measure}[study](
+        data, encoder, Judge(index)
+    )
 
 
 if __name__ == "__main__":
-    data, folder = (Path(each).resolve() for each in sys.argv[1:3])
-    fit(data, text_encoder(folder)) if sys.argv[3] == "fit" else measure(data, text_encoder(folder), folder)
+    main(*(Path(each).resolve() for each in sys.argv[1:3]), sys.argv[3])

@@ -32,6 +32,19 @@ def write_bert(folder):
     return str(folder)
 
 
+def write_nli(folder):
+    """It finds that every post states every claim."""
+    torch.manual_seed(0)
+    labels = {"contradiction": 0, "entailment": 1, "neutral": 2}
+    config = transformers.BertConfig(
+        vocab_size=write_tokenizer(folder), id2label=dict(enumerate(labels)), label2id=labels, **SMALL
+    )
+    model = transformers.BertForSequenceClassification(config)
+    model.classifier.bias.data = torch.tensor([-2.0, 2, 0])
+    model.save_pretrained(folder)
+    return str(folder)
+
+
 def write_siglip(folder):
     torch.manual_seed(0)
     text = {"vocab_size": write_tokenizer(folder), "bos_token_id": 2, "eos_token_id": 3, "pad_token_id": 0, **SMALL}

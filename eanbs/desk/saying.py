@@ -60,6 +60,14 @@ def linked_media(text: str, has_media: bool) -> list[str]:
     return [link for link in links if is_a_pointer or _MEDIA_LINK.search(link)]
 
 
+def linked_sites(text: str) -> frozenset[str]:
+    """Return the hosts that a text links to. A platform's own wrapper comes and goes with each repost."""
+    hosts = (
+        link.lower().split("//")[-1].split("/")[0].removeprefix("www.") for link in links_in(text[:MAX_CHARACTERS])
+    )
+    return frozenset(hosts) - {"", "http:", "https:", "t.co", "t.cn", "pic.twitter.com", "pic.x.com"}
+
+
 def _length_in_words(text: str) -> float:
     """In a script without spaces, each character is a term, and about two make a word."""
     return len(terms_of(text)) - len(re.findall(f"[{UNSPACED}]", text)) / 2

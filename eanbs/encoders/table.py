@@ -47,6 +47,15 @@ TEXT_ENCODER = EncoderRow("text", WORDS, ("text_vector", MIDDLE_LAYERS), "eanbs.
 COPY_ENCODER = EncoderRow("copies", COPY_PIXELS, ("embedding",), "eanbs.encoders.dinov2:MirrorBlindEmbedding")
 """It proposes copies of pictures, and has no say in a score. Its weights are the parameter `dedupe.encoder`."""
 
+ENTAILMENT = EncoderRow(
+    "entailment",
+    TokenFormat("entailment_tokenizer.json", "input_ids", "attention_mask"),
+    ("inference_logits",),
+    "eanbs.encoders.nli:Classifier",
+    "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7",
+)
+"""An index has it, to confirm a match."""
+
 IMAGE_ENCODERS: dict[str, tuple[EncoderRow, ...]] = {
     "siglip2": (
         EncoderRow(

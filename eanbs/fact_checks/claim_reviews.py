@@ -10,7 +10,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
 
-from eanbs.fact_checks.fact_check import FactCheck
+from eanbs.fact_checks.fact_check import WITHDRAWN, FactCheck, finding_at
 from eanbs.preprocessing.text import MAX_CHARACTERS
 from eanbs.sources.cells import Record, as_text
 from eanbs.sources.layouts import follow
@@ -19,12 +19,13 @@ log = logging.getLogger(__name__)
 
 _MAX_DEPTH = 12
 _RATING = "to_array(reviewRating || reviewRatings)[0]"
+_APPEARANCES = 'to_array(itemReviewed)[].[url, sameAs, "@id", appearance, firstAppearance, type(@) == `"string"` && @]'
 _PATHS = {
     "title": "headline || title || name",
     "summary": f"description || reviewBody || {_RATING}.ratingExplanation",
     "publisher": "to_array(author || publisher)[0] | name || site || url || @",
     "date": "dateModified || datePublished || reviewDate || publishedDate",
-    "url": "reviewUrl || url",
+    "url": 'reviewUrl || url || (to_array(mainEntityOfPage)[0] | url || "@id" || @)',
 }
 
 
@@ -38,7 +39,11 @@ def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
         objects = list(_objects_in(part))
         by_id = ChainMap(_by_id(objects), everywhere)
         for each in objects:
-            if kind := next((name for name in ("claimReview", "reviews") if name in each), None):
+            if isinstance(markups := each.get("claimReviewMarkups"), list):
+                _fill_in_markups(markups, each)
+            elif each.get("@type") == "DeleteAction" and finding_at(url := plain_value(follow("object.url", each))):
+                yield FactCheck("", WITHDRAWN, date=plain_value(each.get("endTime")), url=url)
+            elif kind := next((name for name in ("claimReview", "reviews") if name in each), None):
                 # Here the object is the claim. Its own link and its author are those of the hoax.
                 claim = {"claimReviewed": each.get("claimReviewed") or each.get("text")}
                 reviews = follow(f"to_array({kind})[?type(@) == 'object']", each) or [{}]
@@ -46,6 +51,14 @@ def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
                 yield from (check for review in own for check in _checks(claim | review))
             elif "claimReviewed" in each or "ClaimReview" in str(each.get("@type")):
                 yield from _checks({name: _resolved(name, value, by_id) for name, value in each.items()})
+
+
+def _fill_in_markups(markups: list[Any], page: Record) -> None:
+    """Make ClaimReviews of the entries in an answer of `pages.list`, whose page has what they share."""
+    shared = follow("{url: pageUrl, datePublished: publishDate, author: claimReviewAuthor}", page)
+    for markup in (each for each in markups if isinstance(each, dict)):
+        markup.update(shared | markup, reviewRating=(rating := markup.get("rating")))
+        markup["rating"] = follow("textualRating", rating)
 
 
 def _by_id(objects: Iterable[dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -75,7 +88,7 @@ def _resolved(name: str, value: Any, by_id: Record) -> Any:
 
 def _checks(review: Record) -> Iterator[FactCheck]:
     values = {name: plain_value(follow(path, review)) for name, path in _PATHS.items()}
-    if json.dumps(values["url"]) in json.dumps(review.get("itemReviewed")):  # That is where the hoax stands.
+    if json.dumps(values["url"]) in json.dumps(follow(_APPEARANCES, review)):  # That is where the hoax stands.
         values["url"] = ""
     words, value, best = (
         plain_value(follow(f"{_RATING} | {path}", review))

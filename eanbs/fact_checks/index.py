@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from eanbs.encoders.contents import Origin, StoredContents, Variant
+from eanbs.encoders.contents import Contents, Origin, StoredContents, Variant
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.probes import probes_path
-from eanbs.encoders.table import COPY_ENCODER, TEXT_ENCODER
+from eanbs.encoders.table import COPY_ENCODER, ENTAILMENT, TEXT_ENCODER
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.fact_check import FIELDS, FactCheck
-from eanbs.fact_checks.merging import Shelf, Sourced
+from eanbs.fact_checks.merging import Shelf, Sourced, name_source
 from eanbs.fact_checks.store import SEGMENT, Store, Vectors
 from eanbs.fact_checks.words import readable
 from eanbs.hashing import digest, hash_file
@@ -30,12 +30,14 @@ from eanbs.runtime import remove_graphs
 
 log = logging.getLogger(__name__)
 
+UNFINISHED = ".unfinished"
+"""This file lies in an index while `eanbs index` works on it, and after a kill."""
 _FIRST_TABLE = "fact_checks.parquet"
 """An index of format 1 has its fact-checks here, with no stored search."""
 
 
 class Description(StoredContents):
-    """It describes the encoders, which never change. The fact-checks lie in the index's `Store`."""
+    """It describes the encoders. The fact-checks lie in the index's `Store`."""
 
     FILE = "index.json"
     KIND = "an index of fact-checks"
@@ -75,8 +77,14 @@ def open_store(folder: Path) -> Store:
     return _with_first_table(Store.create(), folder) if is_of_format_1(folder) else Store.open(folder)
 
 
-def version_of(store: Store) -> str:
-    return digest(ascii(sorted(store.versions().items())).encode())
+def is_unfinished(folder: Path) -> bool:
+    return (folder / UNFINISHED).exists()
+
+
+def version_of(store: Store, contents: Contents) -> str:
+    """Return a hash that changes with the fact-checks, and when an earlier index gains its entailment model."""
+    confirms = "confirms" * (ENTAILMENT.name in contents.encoders)
+    return digest(f"{sorted(store.versions().items())!a}{confirms}".encode())
 
 
 def _with_first_table(store: Store, folder: Path) -> Store:
@@ -112,7 +120,8 @@ def add_fact_checks(folder: Path, files: Iterable[tuple[Path, Sequence[FactCheck
         held = {check.id: Sourced(source, check) for source, check in stored.values()}
         shelf = Shelf(held if keep_others else {})
         for path, checks in files:
-            shelf.add(digest(bytes(path.resolve()))[:8], checks)
+            shelf.add(name_source(path, folder), checks)
+        shelf.withdraw()
         changed = [each for id, each in shelf.by_id.items() if id not in held or held[id].check != each.check]
         by_texts = {_key(check): number for number, (_, check) in stored.items()} if changed else {}
         encoded = _encode(folder, store, [each.check for each in changed], by_texts)

@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 
 from eanbs.config import Source
 from eanbs.errors import EanbsError
-from eanbs.fact_checks.index import open_index, open_store, version_of
-from eanbs.fact_checks.matching import Matcher
+from eanbs.fact_checks.index import Description, open_index, open_store, version_of
+from eanbs.fact_checks.matching import SCHEMA, Matcher, as_rows
 from eanbs.fact_checks.ranking import COEFFICIENTS
-from eanbs.fact_checks.rows import SCHEMA, as_rows
 from eanbs.hashing import hash_file
 from eanbs.jobs.frame import Tables, once_per_process, posts_for, run_job
 from eanbs.jobs.output import Output
@@ -59,9 +58,9 @@ def match_snapshot(
             yield carried.append_to(table.drop_columns("post"), own).replace_schema_metadata()
 
     with closing(open_store(index)) as store:
-        job = _MatchChunk(index.resolve(), version_of(store), hash_file(COEFFICIENTS), scorer)
+        job = _MatchChunk(index.resolve(), version_of(store, Description.load(index)), hash_file(COEFFICIENTS), scorer)
     run_job(job, posts, _output(out, None if scorer else keep), scheduler, finish)
-    log.info("Wrote %s: %s of %s posts seem to be about a checked claim.", out, f"{flagged:,}", f"{len(posts):,}")
+    log.info("Wrote %s: %s of %s posts state a checked claim.", out, f"{flagged:,}", f"{len(posts):,}")
     return flagged
 
 

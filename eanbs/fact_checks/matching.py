@@ -9,12 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from eanbs.cache import MemoryCache
 from eanbs.cores import CORES
 from eanbs.errors import EanbsError
-from eanbs.fact_checks.conflicts import differences
-from eanbs.fact_checks.fact_check import FIELDS
-from eanbs.fact_checks.index import is_of_format_1, open_index, open_store, version_of
+from eanbs.fact_checks.entailment import Confirmer, Relation
+from eanbs.fact_checks.fact_check import FIELDS, FactCheck
+from eanbs.fact_checks.index import is_of_format_1, is_unfinished, open_index, open_store, version_of
 from eanbs.fact_checks.ranking import COEFFICIENTS, Coefficients
 from eanbs.fact_checks.search import Candidates, Search
 from eanbs.fact_checks.store import FILE
@@ -23,13 +25,17 @@ from eanbs.jobs.pickling import PickledAsRecipe
 from eanbs.media.examiner import Examiner, Look
 from eanbs.post import Post, batched, first_usable
 from eanbs.preprocessing.picture_words import with_words
+from eanbs.scoring.columns import Carried
 from eanbs.scoring.detector import Images, as_post
 
 Table = TypeVar("Table")
 
 _AT_ONCE = 64
-_COMPARED_FROM = 0.1
-"""Below this similarity, two texts have too little in common for their differences to mean anything."""
+SCHEMA = pa.schema(
+    {"id": pa.string(), "rank": pa.int64(), "fact_check": pa.string(), "similarity": pa.float64()}
+    | {"same_claim": pa.bool_()}
+    | dict.fromkeys(("rating", "url", "claim", "publisher", "date", "differs"), pa.string())
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +44,7 @@ class Match:
     """The fact-check's id."""
     similarity: float
     same_claim: bool
-    """The post seems to be about this very claim. It may spread it or dispute it."""
+    """The post states this very claim. It may do so to dispute it."""
     rating: str
     """This is the publisher's rating of `claim`, and not of the post."""
     url: str
@@ -46,7 +52,7 @@ class Match:
     publisher: str
     date: str
     differs: str | None
-    """A number, a name, a negation or a missing part in which the post conflicts with the claim."""
+    """Why a post that reads alike lacks `same_claim`: `contradiction`, `unstated` or `unchecked`."""
     title: str
     summary: str
 
@@ -66,12 +72,12 @@ class Matcher(PickledAsRecipe):
             self._encoder = self.encoders.text_encoder()
             opening.result()
         self._coefficients = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
-        self._lock = threading.Lock()
+        self._confirmer, self._lock = Confirmer(self.encoders, MemoryCache()), threading.Lock()
 
     def _open_store(self) -> None:
         self._file, self._store = self._stored_file(), open_store(self.folder)
         self._search = Search(self._store)
-        if not self._search.versions:
+        if not self._search.versions and is_unfinished(self.folder):
             raise EanbsError(f"{self.folder} holds no fact-check yet. Run `eanbs index` again, and it goes on.")
 
     def _stored_file(self) -> int | None:
@@ -87,7 +93,7 @@ class Matcher(PickledAsRecipe):
     @property
     def version(self) -> str:
         """It changes whenever the index's fact-checks do."""
-        return version_of(self._store)
+        return version_of(self._store, self.encoders.contents)
 
     @cached_property
     def examiner(self) -> Examiner:
@@ -111,10 +117,12 @@ class Matcher(PickledAsRecipe):
         keep: Sequence[str] = (),
     ) -> Table:
         """Match a pandas, Polars or Arrow table, and return one of the same kind with the rows of `eanbs match`."""
-        from eanbs.fact_checks.rows import match_frame
         from eanbs.scoring.frames import Frame
 
-        return match_frame(self.match_posts, Frame(table, images, columns, keep))
+        frame = Frame(table, images, columns, keep)
+        matches = list(self.match_posts(frame.posts()))
+        rows, carried = as_rows(frame.ids, matches), Carried.of((), frame.keep, own=SCHEMA.names)
+        return frame.result(rows.drop_columns("post"), carried, rows["post"].to_pylist())
 
     def match_posts(self, posts: Iterable[Post], examiner: Examiner | None = None) -> Iterator[list[Match]]:
         """An `examiner` is one that has already read these posts' pictures."""
@@ -131,24 +139,38 @@ class Matcher(PickledAsRecipe):
     def match_texts(self, texts: Sequence[str]) -> list[list[Match]]:
         """A text with nothing to read gets no fact-check."""
         prepared = list(map(readable, texts))
-        matches: dict[str, list[Match]] = {"": []}
-        for batch in batched(filter(None, dict.fromkeys(prepared)), _AT_ONCE):
+        matches: dict[str, list[Match]] = {text: [] for text in prepared}
+        for batch in batched(filter(None, matches), _AT_ONCE):
             vectors = self._encoder.unit_vectors(batch)
             with self._lock:
                 if self._stored_file() not in (self._file, None):
                     self._open_store()
                 self._search.catch_up()
-                matches.update(zip(batch, map(self._best, batch, self._search.candidates(batch, vectors)), strict=True))
+                candidates = zip(batch, self._search.candidates(batch, vectors), strict=True)
+                best = [(text, *match) for text, own in candidates for match in self._best(own)]
+            relations = self._confirmer.relations([(text, readable(check.claim), a) for text, check, a in best])
+            for (text, check, similarity), relation in zip(best, relations, strict=True):
+                matches[text].append(_as_match(check, similarity, relation))
         return [matches[text] for text in prepared]
 
-    def _best(self, text: str, candidates: Candidates) -> list[Match]:
+    def _best(self, candidates: Candidates) -> list[tuple[FactCheck, float]]:
         best = self._coefficients.rank(candidates)
         numbers, similarities = candidates.numbers[best].tolist(), self._coefficients.similarities(candidates)[best]
-        checks, matches = self._store.checks(numbers), []
-        for number, similarity in zip(numbers, similarities.tolist(), strict=True):
-            if check := checks.get(number):  # It may have been removed a moment ago.
-                differs = differences(text, check) if similarity >= _COMPARED_FROM else ""
-                same_claim = similarity >= self._coefficients.same_claim_from and not differs
-                about = {name: getattr(check, name) for name in FIELDS if name != "id"}
-                matches.append(Match(check.id, round(similarity, 4), same_claim, differs=differs or None, **about))
-        return matches
+        checks = self._store.checks(numbers)  # One may have been removed a moment ago.
+        return [(checks[a], b) for a, b in zip(numbers, similarities.tolist(), strict=True) if a in checks]
+
+
+def _as_match(check: FactCheck, similarity: float, relation: Relation | None) -> Match:
+    about = {name: getattr(check, name) for name in FIELDS if name != "id"}
+    differs = None if relation == "same" else relation
+    return Match(check.id, round(similarity, 4), relation == "same", differs=differs, **about)
+
+
+def as_rows(ids: Iterable[str], matches: Iterable[Sequence[Match]]) -> pa.Table:
+    """Return the rows of `eanbs match`. A further column, `post`, has the position of each row's post."""
+    rows = [
+        {"id": id, "rank": rank, "post": post, **{name: getattr(match, name) for name in SCHEMA.names[2:]}}
+        for post, (id, own) in enumerate(zip(ids, matches, strict=True))
+        for rank, match in enumerate(own, 1)
+    ]
+    return pa.Table.from_pylist(rows, SCHEMA.append(pa.field("post", pa.int64())))

@@ -1,12 +1,14 @@
 """Decide which fact-check is a new one, and which is a newer version of one that an index has."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from pathlib import Path
 
-from eanbs.fact_checks.fact_check import FactCheck
+from eanbs.fact_checks.fact_check import WITHDRAWN, FactCheck, finding_at
 from eanbs.hashing import digest
 from eanbs.sources.dates import parse_dates
 
@@ -15,11 +17,25 @@ _MAX_RIVALS = 50
 """Of the fact-checks at one link, this many are compared with a new one for a rewording."""
 
 
+def name_source(file: Path, index: Path) -> str:
+    """Name a file by hashes of its path, of its path from the index, and of its name. A move keeps some of them."""
+    spellings = (str(file.resolve()), os.path.relpath(file.resolve(), index.resolve()), f"named {file.name}")
+    return " ".join(digest(os.fsencode(each))[:8] for each in spellings)
+
+
 @dataclass(frozen=True, slots=True)
 class Sourced:
     source: str
     """It names the file that the fact-check came from, within which its own id holds."""
     check: FactCheck
+
+    def is_from(self, source: str) -> bool:
+        """Tell whether it came from a file at that place. Format 1 noted no files."""
+        return not self.source or not set(self.source.split()[:2]).isdisjoint(source.split()[:2])
+
+    def may_be_from(self, source: str) -> bool:
+        """Tell whether it came from a file of that name. Release 0.4.0 noted no names."""
+        return self.source.split()[2:] in ([], source.split()[2:])
 
 
 class Shelf:
@@ -27,6 +43,7 @@ class Shelf:
 
     def __init__(self, held: Mapping[str, Sourced]) -> None:
         self.by_id = dict(held)
+        self._withdrawals: list[FactCheck] = []
         self._at_link: dict[str, list[str]] = defaultdict(list)
         for id, each in held.items():
             self._at_link[_place(each.check.url)].append(id)
@@ -34,10 +51,10 @@ class Shelf:
     def add(self, source: str, checks: Sequence[FactCheck]) -> None:
         """Add the fact-checks of one file."""
         at_link, added = Counter(_place(check.url) for check in checks), set[str]()
-        for check in checks:
-            id = self._same_row(source, check, added) or self._at_same_link(
-                check, at_link[_place(check.url)] == 1, added
-            )
+        self._withdrawals += [check for check in checks if check.claim == WITHDRAWN]
+        for check in (each for each in checks if each.claim != WITHDRAWN):
+            is_alone_there = at_link[_place(check.url)] == 1
+            id = self._same_row(source, check, added) or self._at_same_link(source, check, is_alone_there, added)
             if id and _is_older(check, self.by_id[id].check):
                 continue
             id = id or next(id for id in _ids_of(check, source) if id not in self.by_id)
@@ -46,18 +63,29 @@ class Shelf:
             self.by_id[id] = Sourced(source, replace(check, id=id))
             added.add(id)
 
+    def withdraw(self) -> None:
+        """Remove the findings that were withdrawn since, and any but fakes, which earlier desks exported too."""
+        for withdrawal in self._withdrawals:
+            for id in filter(self.by_id.__contains__, self._at_link[_place(withdrawal.url)]):
+                if not _is_older(withdrawal, self.by_id[id].check):
+                    del self.by_id[id]
+        self.by_id = {id: a for id, a in self.by_id.items() if a.check.rating == "Fake" or not finding_at(a.check.url)}
+
     def _same_row(self, source: str, new: FactCheck, added: set[str]) -> str | None:
-        """Find the very same fact-check, or an earlier version of a table's row. Format 1 noted no files."""
+        """Find the very same fact-check, or an earlier version of a table's row."""
         for id in filter(self.by_id.__contains__, _ids_of(new, source)):
             old = self.by_id[id]
             if old.check == replace(new, id=id):
                 return id
-            is_its_row = old.source in (source, "") and id not in added and old.check.publisher in (new.publisher, "")
-            if is_its_row and _likeness(old.check, new) >= (0.7 if new.id else 1):
+            if id in added or old.check.publisher not in (new.publisher, ""):
+                continue
+            if old.is_from(source) and _likeness(old.check, new) >= (0.7 if new.id else 1):
+                return id
+            if old.may_be_from(source) and old.check.claim == new.claim and new.id:
                 return id
         return None
 
-    def _at_same_link(self, new: FactCheck, is_alone_there: bool, added: set[str]) -> str | None:
+    def _at_same_link(self, source: str, new: FactCheck, is_alone_there: bool, added: set[str]) -> str | None:
         """Find an earlier version of a review. An article may check several claims, on one day and in one file."""
         rivals = self._at_link[place][-_MAX_RIVALS:] if (place := _place(new.url)) else []
         for id in sorted(rivals, key=lambda id: self.by_id[id].check.claim != new.claim):
@@ -69,7 +97,9 @@ class Shelf:
             is_rewritten = (
                 is_another_day and not new.id and len(rivals) == 1 and (is_its_successor or old.rating != new.rating)
             )
-            if is_rewritten or ((is_another_day or is_its_successor) and _likeness(old, new) >= 0.93):
+            # On one day, a claim in another file may be on the next page of the same answer.
+            is_corrected = is_another_day or (is_its_successor and self.by_id[id].is_from(source))
+            if is_rewritten or (is_corrected and _likeness(old, new) >= 0.93):
                 return id
         return None
 
@@ -78,12 +108,14 @@ def _ids_of(check: FactCheck, source: str) -> Iterator[str]:
     """Name a fact-check by its own id or its link. If that is taken, its claim and then all else set it apart."""
     own = digest(check.claim.encode())[:8]
     yield (first := check.id or check.url or own)
-    for more in ("", (check.publisher, check.url, source), check):
+    for more in ("", (check.publisher, check.url, source[:8]), check):
         yield f"{first}#{digest(ascii((own, more)).encode())[:8] if more else own}"
 
 
 def _place(url: str) -> str:
     """Write a link without what differs between two spellings of it. That of a whole site leads to no review."""
+    if post := finding_at(url):  # A desk's address may change.
+        return post
     host, _, path = _TRACKING.sub("", url).partition("://")[2].partition("/")
     return f"{host.lower().removeprefix('www.')}/{path}" if (path := path.rstrip("/?")) else ""
 

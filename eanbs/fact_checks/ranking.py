@@ -34,7 +34,6 @@ class Coefficients(BaseModel):
     """This is a logistic regression on its `EVIDENCE`."""
     usual_rival: float
     """This is the usual score of a `rival` in a large index. It stands in where a small one has no close rivals."""
-    same_claim_from: float
 
     def rank(self, candidates: Candidates) -> NDArray[np.int64]:
         """Return the positions of the best candidates, the best first."""

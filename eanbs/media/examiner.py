@@ -46,7 +46,7 @@ class Examiner:
     ) -> None:
         """Without a `word_reader` a look has no words, and without a `copy_encoder` no stills."""
         self._cache, self._side = cache, side
-        self._filter, self._word_reader, self._copy_encoder = quality_filter, word_reader, copy_encoder
+        self._filter, self.word_reader, self._copy_encoder = quality_filter, word_reader, copy_encoder
         decoding = f"{side} {code_hash(__name__, *DECODING)}"
         self._check_identity = f"check {decoding} {quality_filter} {code_hash(QualityFilter.__module__)}"
         self._words_identity = f"words {decoding} {word_reader and word_reader.identity}"
@@ -74,7 +74,7 @@ class Examiner:
     def look_at(self, file: OpenFile) -> Look:
         if problem := _text(self._remembered(self._check_identity, self._check, file)["problem"]):
             raise UnusableImage(ImageProblem(problem))
-        read = self._remembered(self._words_identity, self._read, file) if self._word_reader else _NOT_READ
+        read = self._remembered(self._words_identity, self._read, file) if self.word_reader else _NOT_READ
         words, words_problem = _text(read["words"]), cast(WordsProblem, _text(read["problem"])) or None
         stills = self._remembered(self._stills_identity, self._take_stills, file) if self._copy_encoder else {}
         return Look(file.key, words, words_problem, _as_stills(stills, file.key, words))
@@ -95,8 +95,8 @@ class Examiner:
         return {"problem": _array("")}
 
     def _read(self, file: OpenFile) -> Arrays:
-        assert self._word_reader
-        words = self._word_reader.read(file.image(), file.finer_image)
+        assert self.word_reader
+        words = self.word_reader.read(file.image(), file.finer_image)
         return {"words": _array(words.text), "problem": _array(words.problem or "")}
 
     def _take_stills(self, file: OpenFile) -> Arrays:

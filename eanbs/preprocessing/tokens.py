@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,8 @@ class TokenFormat:
     def input_names(self) -> tuple[str, ...]:
         return (self.ids_name, self.mask_name) if self.mask_name else (self.ids_name,)
 
-    def inputs(self, tokenizer: Tokenizer, texts: Sequence[str]) -> dict[str, NDArray[np.int64]]:
-        """Make the encoder's inputs for a batch. The tokenizer's file says how texts are cut and padded."""
+    def inputs(self, tokenizer: Tokenizer, texts: Sequence[Any]) -> dict[str, NDArray[np.int64]]:
+        """Make the inputs for a batch of texts, or of pairs. The tokenizer's file says how they are cut and padded."""
         encodings = tokenizer.encode_batch_fast([text.lower() if self.lower_case else text for text in texts])
         arrays = {self.ids_name: np.array([encoding.ids for encoding in encodings], np.int64)}
         if self.mask_name:

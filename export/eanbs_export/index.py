@@ -7,10 +7,10 @@ from filelock import FileLock
 
 from eanbs.config import Dedupe, Text
 from eanbs.encoders.pretrained import Pretrained
-from eanbs.encoders.table import COPY_ENCODER, TEXT_ENCODER
+from eanbs.encoders.table import COPY_ENCODER, ENTAILMENT, TEXT_ENCODER
 from eanbs.encoders.weights import find_weights
 from eanbs.errors import EanbsError
-from eanbs.fact_checks.index import Description, add_fact_checks, upgrade_files
+from eanbs.fact_checks.index import UNFINISHED, Description, add_fact_checks, upgrade_files
 from eanbs.fact_checks.reading import read_files
 from eanbs.files import claim_folder, naming_a_full_disk
 from eanbs_export.encoders.storing import store_encoders
@@ -18,6 +18,8 @@ from eanbs_export.encoders.storing import store_encoders
 TEXT_WEIGHTS = Text().encoder
 """The coefficients of matching are fitted to this encoder."""
 COPY_WEIGHTS = Dedupe().encoder
+ENTAILMENT_WEIGHTS = str(ENTAILMENT.repository)
+_PAIR_TOKENS = 160
 
 
 def build_index(
@@ -30,10 +32,15 @@ def build_index(
     if not (folder / Description.FILE).exists():
         claim_folder(folder, "index")
     with FileLock(folder / ".lock"), naming_a_full_disk(folder):
+        (folder / UNFINISHED).touch()
         if not (folder / Description.FILE).exists():
             _store_encoders(folder)
         upgrade_files(folder)
-        return add_fact_checks(folder, files, keep_others)
+        if ENTAILMENT.name not in Description.load(folder).encoders:
+            _add_entailment(folder)
+        count = add_fact_checks(folder, files, keep_others)
+        (folder / UNFINISHED).unlink()
+    return count
 
 
 def _store_encoders(folder: Path) -> None:
@@ -41,3 +48,16 @@ def _store_encoders(folder: Path) -> None:
     copies = Pretrained(COPY_ENCODER, find_weights(COPY_WEIGHTS, folder, "HF_HUB_CACHE"))
     # Matching runs on the CPU, so an index needs no fp16.
     Description(**dict(store_encoders(folder, [text, copies], reads_words=True, precisions=["int8"]))).save(folder)
+
+
+def _add_entailment(folder: Path) -> None:
+    """Add the model that confirms matches, to a new index or to one of an earlier release."""
+    model = Pretrained(ENTAILMENT, find_weights(ENTAILMENT_WEIGHTS, folder, "HF_HUB_CACHE"), _PAIR_TOKENS)
+    description, added = Description.load(folder), store_encoders(folder, [model], precisions=["int8"])
+    description.inputs.encoders.update(added.inputs.encoders)
+    description.encoders |= added.encoders
+    description.operations |= added.operations
+    description.files |= added.files
+    for precision, variant in added.variants.items():
+        description.variants.setdefault(precision, variant).probe_errors |= variant.probe_errors
+    description.save(folder)

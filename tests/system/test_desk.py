@@ -114,7 +114,7 @@ def test_a_team_over_two_days_and_a_killed_server(add, ana, ben, workspace, tmp_
         ben.sees("#card", "fake by Ben")
         ben.mark("c", "1 post confirmed")
         ben.find("Calm here")
-        ben.sees("#card", "This picture was marked under other words")
+        ben.sees("#card", "This picture was seen before, under another caption")
         ben.mark("r", "Saved")
     for reviewer in (ana, ben):
         assert reviewer.run("return [errors, window.ran ?? null]") == [[], None]

@@ -59,7 +59,7 @@ def test_the_walk_from_an_export_to_findings(page, tmp_path):
             ana.sees("[data-view=todo]", "1")
             ana.click("[data-view=todo]")
             ana.sees(".evidence", "The utility denies it")
-            ana.sees(".evidence h3", " match, ")
+            ana.sees(".evidence h3", "Your team's finding")
     assert next(blocks, None) is None
 
 

@@ -8,9 +8,15 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 from eanbs import Detector
 from eanbs.desk.adding import addition
 from eanbs.workspace import Workspace
-from tests import desks
+from eanbs_export import index
+from tests import desks, tiny
 from tests.edits import EDITS
 from tests.helpers import build, change, picture
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tiny_entailment(tmp_path_factory):
+    index.ENTAILMENT_WEIGHTS = tiny.write_nli(tmp_path_factory.mktemp("nli"))
 
 
 @pytest.fixture(scope="session")

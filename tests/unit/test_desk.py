@@ -107,11 +107,16 @@ def test_colleagues_get_different_cards_within_the_budget_and_reach_counts(add):
     ("query", "found"),
     [
         ("ferme cafe", "a"), ("L’ÉTÉ", "a"), ('"tom" & jerry', "a"), ("lodz", "a"),
-        ("大桥 地震", "b"), ("封", "b"), ("桥大", ""), ("b", "b"), ("cafe NOT OR (x*", ""), ('"', ""),
+        ("大桥 地震", "b"), ("封", "b"), ("桥大", ""), ("突发大桥", "b"), ("لقاحات", "c"), ("💉", "c"), ("💉🦈", ""),
+        ("b", "b"), ("cafe NOT OR (x*", ""), ('"', ""),
     ],
 )  # fmt: skip
 def test_search(add, query, found):
-    board = add(("a", "Le café est fermé, l'été à Łódź: Tom &amp; Jerry"), ("b", "突发：地震后大桥已经封闭"))
+    board = add(
+        ("a", "Le café est fermé, l'été à Łódź: Tom &amp; Jerry"),
+        ("b", "突发：地震后大桥已经封闭"),
+        ("c", "أدوية ولقاحات💉"),
+    )
     assert [ids_of(desks.card(board, card=card)) for card in desks.search(board, query)] == [[[id]] for id in found]
 
 

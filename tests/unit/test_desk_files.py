@@ -151,7 +151,7 @@ def test_findings_are_all_listed_by_claim_and_filtered(add):
     def found(**wanted):
         return client.post("/api/findings", json=wanted).json()
 
-    assert len(found()["findings"]) + len(found(start=50)["findings"]) == found()["count"] > 50
+    assert len(found(limit=100)["findings"]) == found()["count"] > len(found()["findings"])
     assert [found(**each)["count"] for each in ({"reviewer": "ana"}, {"until": "2001"}, {"since": "2999"})] == [2, 0, 0]
     (fake,) = found(label="fake")["findings"]
     assert (fake["posts"], fake["reach"], fake["days"]) == (3, 2000, [["2030-01-01", 1, 0], ["2030-01-03", 2, 1]])

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -9,13 +10,14 @@ from fastapi.testclient import TestClient
 from eanbs import EanbsError, Matcher
 from eanbs.config import Source
 from eanbs.desk.adding.fact_checks import catch_up
+from eanbs.desk.work import findings
+from eanbs.desk.work.downloads import as_claim_reviews
 from eanbs.encoders.encoder import Encoder
 from eanbs.fact_checks import store
-from eanbs.fact_checks.conflicts import differences
 from eanbs.fact_checks.fact_check import FactCheck
 from eanbs.fact_checks.index import Description, open_store
 from eanbs.fact_checks.job import match_file
-from eanbs.fact_checks.merging import Shelf
+from eanbs.fact_checks.merging import Shelf, name_source
 from eanbs.fact_checks.reading import read_fact_checks, read_files
 from eanbs.hashing import hash_file
 from eanbs.serving.app import create_app
@@ -231,6 +233,7 @@ MAYOR = FactCheck("1", "A video shows the mayor of Ulmport asleep", rating="Fals
         ({"a": [OLD], "b": [replace(NEW, claim="No traffic may cross until next winter")]}, ["False"]),
         ({"a": [replace(OLD, id="7")], "b": [replace(NEW, id="8")]}, ["False"]),
         ({"a": [OLD, replace(NEW, date=OLD.date)]}, ["True", "False"]),
+        ({"a": [OLD], "b": [replace(NEW, date=OLD.date)]}, ["True", "False"]),
         (
             {"a": [MAYOR], "b": [FactCheck("1", "A video shows the mayor of Valdoria asleep", rating="True")]},
             ["False", "True"],
@@ -248,41 +251,66 @@ def test_the_newest_review_at_a_link_wins_and_no_table_replaces_anothers(files, 
     shelf = Shelf({})
     for _ in range(2):
         for source, checks in files.items():
-            shelf.add(source, checks)
+            shelf.add(name_source(Path(source), Path()), checks)
         assert [each.check.rating for each in shelf.by_id.values()] == ratings
 
 
+@pytest.mark.parametrize("moved", ["the project", "the table", "from 0.4.0"])
+def test_a_corrected_row_replaces_its_earlier_version_after_a_move(tmp_path, moved):
+    before, index = (
+        name_source(tmp_path / "a/checks.csv", tmp_path / "a/index"),
+        "a/index" if moved == "the table" else "b/index",
+    )
+    (shelf := Shelf({})).add(before[:8] if moved == "from 0.4.0" else before, [MAYOR])
+    corrected = replace(MAYOR, rating="True", claim=MAYOR.claim + " at work" * (moved == "the project"))
+    shelf.add(name_source(tmp_path / "b/checks.csv", tmp_path / index), [corrected])
+    assert [each.check for each in shelf.by_id.values()] == [corrected]
+
+
 @pytest.mark.parametrize(
-    ("post", "claim", "kind"),
+    "document",
     [
-        ("The quake in Valdoria killed 4,000 people", "The quake in Valdoria killed 40 people", "number"),
-        ("The quake killed 40 million people", "The quake killed 40 people", "number"),
-        ("The quake killed 2000 people, not 40", "The quake killed 40 people", "number"),
-        ("The water is off for three weeks", "The water is off for three days", "number"),
-        ("A big flood hit Austria last night", "A big flood hit Australia last night", "name"),
-        ("The measles vaccine causes autism. No doubt", "The measles vaccine does not cause autism", "negation"),
-        ("Hot lemon water cures cancer", "Drinking hot lemon water every morning cures cancer", ""),
-        ("The quake killed 4 thousand, 2 sources say", "The quake killed 4,000 people", ""),
-        ("قتل الزلزال ٤٠٠ شخص في المدينة", "قتل الزلزال 40 شخص في المدينة", "number"),
-        ("قتل الزلزال ٤٠ شخص في المدينة", "قتل الزلزال 40 شخص في المدينة", ""),
-        ("Wow, the quake in Ulmport killed many people", "A quake in Valdoria killed many people", "name"),
-        ("Today the WH banned all bicycles", "Today the White House banned all bicycles", ""),
-        ("ضرب زلزال قوي مدينة حلب صباح اليوم", "ضرب زلزال قوي مدينة بيروت صباح اليوم", "name"),
-        ("The measles vaccine causes autism", "The measles vaccine does not cause autism", "negation"),
-        (
-            "I drink lemon water every morning and love the taste",
-            "Drinking hot lemon water every morning cures cancer",
-            "part",
-        ),
-        ("A vacina não causa autismo", "A vacina causa autismo", "negation"),
-        ("They don't tell you this, but the measles vaccine causes autism", "The measles vaccine causes autism", ""),
+        {"claimReviewed": "c", "mainEntityOfPage": URL, "reviewRating": {"name": "False"}},
+        {"claimReviewed": "c", "mainEntityOfPage": {"@type": "WebPage", "@id": URL}, "reviewRating": {"name": "False"}},
+        {"claimReviewed": "c", "url": URL, "itemReviewed": {"author": {"sameAs": URL}}, "rating": "False"},
+        {
+            "claimReviewMarkupPages": [
+                {"pageUrl": URL, "claimReviewMarkups": [{"claimReviewed": "c", "rating": {"textualRating": "False"}}]}
+            ]
+        },
     ],
 )
-def test_another_number_name_or_a_negation_is_a_conflict(post, claim, kind):
-    assert differences(post, FactCheck("", claim)).partition(":")[0] == kind
+def test_a_review_keeps_its_link_and_its_rating_wherever_they_stand(tmp_path, document):
+    (path := tmp_path / "a.json").write_text(json.dumps(document))
+    assert read_fact_checks(path) == [FactCheck("", "c", rating="False", url=URL)]
 
 
-def test_same_claim_needs_the_same_facts_and_survives_syndication_and_spelling(index, tmp_path):
+def test_a_claim_inside_a_long_post_is_confirmed_and_each_post_on_a_card_has_its_matches(index, tmp_path):
+    filler = " ".join(f"Stall {number} sells {7 * number} jars of honey." for number in range(25))
+    assert Matcher.load(index).match(f"{filler} {CLAIMS['bleach']} {filler}")[0].same_claim
+    posts = [{"id": "plain", "text": filler[:280]}, {"id": "more", "text": f"{filler[:280]} {CLAIMS['quake']}"}]
+    board = desks.add(write_table(tmp_path / "a.csv", posts), tmp_path / "desk", index=index)
+    lines = desks.card_of(board, "plain")["lines"]
+    assert [[check["id"] for check in line["checks"] if check["same_claim"]] for line in lines] == [[], ["quake"]]
+
+
+def test_only_fakes_leave_the_desk_as_reviews_and_a_later_download_withdraws_them(built, feed, tmp_path):
+    index, board = shutil.copytree(built, tmp_path / "index"), desks.add(feed, tmp_path / "desk", index=built)
+
+    def reindex(address):
+        listed = findings.describe(board.db, findings.find(board.db, findings.Filter()))
+        (path := tmp_path / "findings.json").write_bytes(as_claim_reviews(board.db, listed, address))
+        indexing.build_index([path], index)
+        return [check.claim[:4] for _, check in open_store(index).everything().values() if check.rating != "=False"]
+
+    desks.mark(board, "Ana", "fake", "shown")
+    desks.mark(board, "Ana", "real", "typed")
+    assert reindex("http://127.0.0.1:8001/") == ["Look"]
+    desks.mark(board, "Ana", None, "shown")
+    assert reindex("https://desk.example/") == []
+
+
+def test_same_claim_survives_syndication_and_spelling(index, tmp_path):
     schools = "الحكومة أعلنت إغلاق المدارس بسبب انتشار الإنفلونزا"
     rows = [
         {"id": f"copy {number}", "claim": CLAIMS["bleach"], "title": f"Outlet {number} says no"} for number in range(20)
@@ -290,8 +318,6 @@ def test_same_claim_needs_the_same_facts_and_survives_syndication_and_spelling(i
     matcher = Matcher.load(index)
     indexing.build_index([write_table(tmp_path / "more.csv", rows)], index)
     assert [match.same_claim for match in matcher.match(CLAIMS["bleach"])] == [True] * 5
-    other = matcher.match(CLAIMS["bleach"].replace("two", "90"))[0]
-    assert (other.same_claim, other.differs) == (False, "number: 90 against two")
     stretched = matcher.match("حكـــومه اعلنـــت اغـــلاق مَدارس بســـبب انتشـــار انفلـــونزا")[0]
     assert (stretched.fact_check, stretched.same_claim) == ("ar", True)
 

@@ -121,6 +121,7 @@ def assert_pinned_matches(folder):
 
 def test_a_released_index_gives_its_matches_before_and_after_its_upgrade(folder):
     assert_pinned_matches(folder)
+    assert "unchecked" in pl.read_ndjson(folder / "now.jsonl")["differs"]
     build_index(
         [write_table(folder / "again.csv", [{"id": "check-2", "claim": "北京发生地震", "rating": "False"}])],
         folder / "index",
@@ -128,3 +129,4 @@ def test_a_released_index_gives_its_matches_before_and_after_its_upgrade(folder)
     assert json.loads((folder / "index/index.json").read_text())["format_version"] == 2
     assert not [*folder.glob("index/*fp16*"), *folder.glob("index/*.parquet")]
     assert_pinned_matches(folder)
+    assert pl.read_ndjson(folder / "now.jsonl")["same_claim"].any()

@@ -22,7 +22,8 @@ from eanbs.preprocessing.picture_words import with_words
 
 log = logging.getLogger(__name__)
 
-_MIN_SHOWN_SIMILARITY = 0.2
+_MIN_SHOWN = 0.2
+"""An unconfirmed match needs this similarity to be kept."""
 _MATCHED_AGAIN = 5000
 """A fact-check often comes days after its claim. So when an index has changed, this many items are matched again."""
 _LATEST = "SELECT items.id FROM claims CROSS JOIN items ON claim = claims.id ORDER BY day DESC, score DESC LIMIT ?"
@@ -47,7 +48,7 @@ def match_items(desk: Desk, db: sqlite3.Connection, matcher: Matcher, items: Col
 
 
 def _merged(earlier: list[dict[str, Any]], matches: list[Match], index: str) -> list[dict[str, Any]]:
-    new = [_as_stored(match, index) for match in matches if match.similarity >= _MIN_SHOWN_SIMILARITY]
+    new = [_as_stored(match, index) for match in matches if match.same_claim or match.similarity >= _MIN_SHOWN]
     # A desk of 0.3.0 does not know which index a match came from, so there its link or its claim tells.
     known = {each["check"]["url"] or each["check"]["claim"] for each in new}
     others = (each for each in earlier if each.get("index") != index)
@@ -68,7 +69,7 @@ def catch_up(desk: Desk, db: sqlite3.Connection) -> None:
         if not (folder / Description.FILE).is_file() or is_of_format_1(folder):
             continue
         with closing(open_store(folder)) as store:
-            has_changed = version_of(store) != version
+            has_changed = version_of(store, Description.load(folder)) != version
         if has_changed:
             with suppress(Timeout), desk.lock("adding").acquire(blocking=False), db:
                 match_items(desk, db, Matcher(folder))

@@ -14,17 +14,18 @@ from eanbs.desk.storage.folder import Desk
 from eanbs.files import write_bytes
 from eanbs.hashing import digest
 from eanbs.media.examiner import Examiner
+from eanbs.media.later_frames import later_words
 from eanbs.media.stills import Still
 from eanbs.post import ImageProblem, StoredImage, UnusableImage
 from eanbs.preprocessing.image_bytes import reading
-from eanbs.preprocessing.picture_words import WordsProblem
+from eanbs.preprocessing.picture_words import with_words
 
 
 class Gallery:
     def __init__(self, desk: Desk, db: sqlite3.Connection, examiner: Examiner) -> None:
         self._desk, self._db, self._examiner = desk, db, examiner
-        self._new: dict[str, WordsProblem | None] = {}
-        """The key of each file that the desk lacked, with the problem of its words."""
+        self._new: dict[str, tuple[str, str | None]] = {}
+        """The key of each file that the desk lacked, with its words and their problem."""
         self.unusable: dict[StoredImage, tuple[str | None, ImageProblem]] = {}
         """For each file that was refused, the key of its content if that could be read, and its problem."""
         self.stills = StillStore(db)
@@ -41,7 +42,9 @@ class Gallery:
                     for still in look.stills:
                         if still.is_frame:
                             self.store(still.jpeg)
-                    self._new[key] = look.words_problem
+                    later = later_words(content, look.stills, self._examiner.word_reader)
+                    problem = look.words_problem or (None if later is None else "frames")
+                    self._new[key] = with_words("", look.words, *later or ()).strip(), problem
                 return self.store(content)
         except UnusableImage as error:
             self.unusable[file] = (key, error.problem)
@@ -58,8 +61,7 @@ class Gallery:
             sources = list(tqdm(pool.map(self._earlier_copy, files), "Finding copies", len(files), mininterval=2))
         for key, source in zip(files, sources, strict=True):
             picture = self.file(source)["picture"] if source else key
-            words = self.stills.of_file(key)[0].words
-            self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (key, picture, words, self._new[key], key))
+            self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (key, picture, *self._new[key], key))
             if source and self._look_just_alike(key, name := self.file(source)["name"]):
                 self._db.execute("UPDATE files SET name = ? WHERE key = ?", [name, key])
 
@@ -75,7 +77,7 @@ class Gallery:
             is_before = other.file not in self._new or other.file < file
             return is_before and not have_own_passages(stills[0].words, other.words)
 
-        if self._new[file] == "cut_short":  # Two screenshots of one app may differ only in what was not read.
+        if self._new[file][1] == "cut_short":  # Two screenshots of one app may differ only in what was not read.
             return None
         stills = self.stills.of_file(file)
         return next((copy.file for still in stills for copy in self.copies.copies_of(still, is_earlier)), None)

@@ -16,9 +16,8 @@ export class Card {
 
   constructor(data, onChange) {
     Object.assign(this, { data, onChange, posts: postsOf(data) });
-    // What the reviewer has changed outlasts a reload, as long as the post in focus has the same label.
-    const kept = JSON.parse(sessionStorage.draft ?? "{}");
-    this.draft = kept.name === this.#name ? kept : { name: this.#name, ticks: {}, note: this.focus.own?.note ?? "" };
+    // What the reviewer has changed outlasts a reload, a skip and a mark on the card's other posts.
+    this.draft = JSON.parse(sessionStorage[`draft ${data.id}`] ?? '{"ticks": {}}');
     this.#ticked = new Set(this.posts.filter(({ key, line }) => this.draft.ticks[key] ?? line.ticked).map(({ key }) => key));
   }
 
@@ -26,8 +25,8 @@ export class Card {
     return this.data.lines.find((line) => this.data.focus in line.counts);
   }
 
-  get #name() {
-    return `${this.data.focus} ${this.focus.label}`;
+  get note() {
+    return this.draft.note ?? this.focus.own?.note ?? "";
   }
 
   // A mark reaches the ticked posts that have been on the screen whole, and never one that no one has seen.
@@ -40,7 +39,13 @@ export class Card {
   }
 
   keepDraft(changes) {
-    sessionStorage.draft = JSON.stringify(Object.assign(this.draft, changes));
+    sessionStorage[`draft ${this.data.id}`] = JSON.stringify(Object.assign(this.draft, changes));
+  }
+
+  // The ticks and the note of some posts have been saved with their mark.
+  dropDraft(keys) {
+    for (const key of keys) delete this.draft.ticks[key];
+    this.keepDraft({ note: undefined });
   }
 
   // Takes in colleagues' marks and new posts. One that has just been marked loses its tick, so that no one overrules it unawares.
@@ -59,7 +64,6 @@ export class Card {
       const box = each.content.getBoundingClientRect();
       each.sawTop ||= box.top > -1 && box.top < bottom;
       each.sawBottom ||= box.bottom > 0 && box.bottom < bottom;
-      each.isOnScreen = each.sawTop && each.sawBottom && box.bottom > 0 && box.bottom < bottom && (box.top > -1 || box.height > bottom);
       if (each.sawTop && each.sawBottom) for (const key of keysOf(each.line)) this.#seen.add(key);
     }
     this.onChange();
@@ -71,10 +75,8 @@ export class Card {
   }
 
   // Only the posts that are at the same stage as the one in focus are ticked, so that no finished mark changes by the way.
-  tickAllOnScreen() {
-    this.look();
-    const waits = (line) => line.label === this.focus.label;
-    this.#choose(this.#drawn.filter(({ line, isOnScreen }) => isOnScreen && waits(line)).flatMap(({ line }) => keysOf(line)), true);
+  tickAll() {
+    this.#choose(this.data.lines.filter(({ claim, label }) => claim === this.focus.claim && label === this.focus.label).flatMap(keysOf), true);
   }
 
   showMore() {
@@ -85,7 +87,7 @@ export class Card {
   }
 
   render() {
-    const { lines, heading, tone, reasons, hidden_posts } = this.data;
+    const { lines, heading, tone, reasons, hidden } = this.data;
     const [first] = lines;
     const shownFiles = first.media.map((each) => each.file);
     this.#boxes = [];
@@ -95,7 +97,7 @@ export class Card {
       const own = nodes.filter((_, at) => at && belongs(lines[at]));
       return own.length && element("section", {}, element("h2", {}, title), own);
     };
-    const all = element("button", { onclick: () => this.tickAllOnScreen() }, "Tick all on the screen ", element("kbd", {}, "A"));
+    const all = element("button", { onclick: () => this.tickAll() }, "Tick all ", element("kbd", {}, "A"));
     const parts = {
       heading: [element("h1", { className: tone }, heading), element("span", { className: "faint reasons", tabIndex: 0 }, reasons.join(" "))],
       pictures: first.media.map((each, at) => medium(each, at ? "small" : "main")),
@@ -104,7 +106,7 @@ export class Card {
       others: [
         section([this.data.confirms ? "The new copies" : "Similar posts", all], (line) => line.claim === first.claim),
         section("The same picture under other words", (line) => line.claim !== first.claim),
-        hidden_posts && paragraph(faint(`${count(hidden_posts, "more post")} will follow when these are marked.`)),
+        hidden.posts && paragraph(faint(`${count(hidden.posts, "more post")} will follow when these are marked.`)),
       ].filter(Boolean),
     };
     const part = (className) => parts[className].length && element("div", { className }, parts[className]);

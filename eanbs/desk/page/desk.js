@@ -11,17 +11,13 @@ const POLL_MILLISECONDS = 2000;
 // No one has read a card this soon after their last mark, or after it appeared.
 const AFTER_A_MARK_MILLISECONDS = 500;
 const AFTER_SHOWING_MILLISECONDS = 250;
-const EMPTY = {
-  todo: "Nothing is left for you within the budget.",
-  confirm: "No new copy of a checked claim is waiting.",
-  disputed: "There is no disagreement for you to settle.",
-  beyond: "No more cards are waiting.",
-};
 
 let card;
 let version = "";
 let skipped = [];
-let busy = false;
+let steps = Promise.resolve();
+let waiting = 0; // The number of steps that are under way, or queued.
+let isMarking = false;
 let readableAt = 0;
 let turn = 0;
 let moving = 0; // The number of requests for another card that are under way.
@@ -39,6 +35,7 @@ async function look(wanted) {
   if (own !== turn) return; // A later request has overtaken this one.
   if (asked.step) await resolveDoubt(answer.saved);
   if (own !== turn) return;
+  if (!isWorking && version !== answer.version) showFindings().catch(complain);
   version = answer.version;
   complain();
   if (!wanted && card && answer.card?.focus === card.data.focus) {
@@ -52,12 +49,12 @@ function showCard(data, wasDealt) {
   if (wasDealt && readableAt) readableAt = Math.max(readableAt, performance.now() + AFTER_SHOWING_MILLISECONDS);
   card = data && new Card(data, showActions);
   amend({ card: data?.id, post: data && here().post && data.focus });
-  ui.note.value = card?.draft.note ?? "";
+  ui.note.value = card?.note ?? "";
   scrollTo(0, 0);
   if (card) return card.render();
   const { list, q } = here();
   const again = skipped.length && element("a", { href: addressOf({ list, q }) }, "Start this list again");
-  ui.card.replaceChildren(element("p", { className: "empty" }, q ? "No more cards have these words." : EMPTY[list], " ", again));
+  ui.card.replaceChildren(element("p", { className: "empty" }, element("span"), " ", again));
   showActions();
 }
 
@@ -93,25 +90,24 @@ async function arrive() {
   if (isFindings) await showFindings().catch(complain);
 }
 
-async function inOneStep(act) {
-  if (busy || moving) return;
-  busy = true;
-  turn++;
-  try {
+// Steps wait for one another, so that none is dropped.
+function inOneStep(act) {
+  waiting++;
+  steps = steps.then(async () => {
+    if (!moving) turn++; // An answer that is on its way knows nothing of this step.
     if (doubtfulStep()) {
       const before = card;
       await look().catch(complain);
       if (doubtfulStep() || card !== before) return; // The step before this one is still in doubt, or was saved after all.
     }
     await act();
-  } finally {
-    busy = false;
-  }
+  });
+  return (steps = steps.catch(complain).finally(() => waiting--));
 }
 
 function mark(label, verb, isMeant = () => true) {
-  if (!card || busy || moving) return;
-  if (performance.now() < readableAt) return ui.notice.append(" That key came too soon for this card, and did nothing.");
+  if (!card) return;
+  if (isMarking || moving || performance.now() < readableAt) return ui.notice.append(" That key came too soon for this card, and did nothing.");
   card.look();
   const posts = card.covered.filter(isMeant);
   if (!posts.length) {
@@ -120,21 +116,37 @@ function mark(label, verb, isMeant = () => true) {
     return;
   }
   readableAt = performance.now() + AFTER_A_MARK_MILLISECONDS;
-  const [{ id, focus }, note] = [card.data, label ? ui.note.value : ""];
+  const [marked, { id, focus, hidden }, old] = [card, card.data, card.focus];
+  const isChange = old.label && old.label !== label;
+  const note = !label || (isChange && ui.note.value === old.own?.note) ? "" : ui.note.value; // A note gives the reason for its own label.
   // After a change of mind, the claim's other posts with the old label get their turn.
-  const old = card.focus;
-  const keepOld = old.label && old.label !== label ? card.posts.filter((post) => post.line.claim === old.claim && post.line.label === old.label && !posts.includes(post)) : [];
+  const keepOld = isChange ? [...card.posts.filter((post) => post.line.claim === old.claim && post.line.label === old.label && !posts.includes(post)), ...hidden.alike] : [];
   const rest = [...card.unseen, ...keepOld];
   const settling = posts.filter(({ line }) => line.may_settle).map(({ key }) => key);
   const disagrees = posts.some(({ line }) => !line.may_settle && line.marks.some((each) => each.who !== line.own?.who && [each.label, label].sort().join() === "fake,real"));
+  isMarking = true;
   return inOneStep(() =>
     take("marks", { posts: posts.map(({ key }) => key), label, note, settling }, (step) => [...undoable(), { step, post: focus, note }], async () => {
-      sessionStorage.removeItem("draft");
+      marked.dropDraft(posts.map(({ key }) => key));
       const saved = `Saved: ${count(total(posts), "post")} ${verb}.${disagrees ? " A colleague disagrees." : ""}`;
       ui.notice.textContent = saved;
       if (here().q) skipped.push(id);
       await look(rest.length ? { post: rest[0].key } : here().post ? { post: focus } : { card: id, deal: true });
       if (card?.data.id === id && card.data.focus !== focus) ui.notice.textContent = `${saved} ${keepOld.length ? `${count(total(keepOld), "similar post")} kept the old label.` : "This card is not finished."}`;
+    }),
+  ).finally(() => (isMarking = false));
+}
+
+// A note on posts that the reviewer has already marked is saved at once. Any other waits for its mark.
+function saveNote() {
+  const [noted, own, note] = [card, card?.focus.own, ui.note.value];
+  if (!own || isMarking) return;
+  const posts = card.covered.filter(({ line }) => line.own?.label === own.label).map(({ key }) => key);
+  if (!posts.length) return;
+  inOneStep(() =>
+    take("marks", { posts, label: own.label, note }, (step) => [...undoable(), { step, post: noted.data.focus }], () => {
+      noted.dropDraft([]);
+      ui.notice.textContent = "Saved: your note.";
     }),
   );
 }
@@ -157,7 +169,8 @@ const ACTIONS = {
   withdraw: () => !ui.withdraw.hidden && mark(null, "without your mark", ({ line }) => line.own),
   undo: () => inOneStep(undo),
   skip() {
-    if (!card || busy) return;
+    if (!card || isMarking) return;
+    ui.note.blur(); // This saves a note before its card goes.
     skipped.push(card.data.id);
     amend({ post: undefined });
     go({ deal: true });
@@ -169,7 +182,7 @@ listenToKeys(
     ...{ f: ACTIONS.fake, r: ACTIONS.real, u: ACTIONS.unsure, c: ACTIONS.confirm, w: ACTIONS.withdraw, z: ACTIONS.undo, j: ACTIONS.skip },
     k: () => skipped.length && go({ card: skipped.pop() }),
     m: () => card?.showMore(),
-    a: () => card?.tickAllOnScreen(),
+    a: () => card?.tickAll(),
     n: () => ui.note.focus(),
     p: () => ui.card.querySelector(".picture")?.click(),
     "/": () => ui.search.select(),
@@ -177,11 +190,13 @@ listenToKeys(
   (number) => card?.toggle(number),
 );
 for (const [name, action] of Object.entries(ACTIONS)) {
+  ui[name].onmousedown = (event) => event.preventDefault(); // If the note lost the focus now, a phone's keyboard would close and move the button.
   ui[name].onclick = (event) => {
+    if (event.detail <= 1 || name === "undo") action(); // The second half of a double click would land on the next card.
     ui.card.focus({ preventScroll: true }); // Space would press a button that kept the focus.
-    if (event.detail <= 1) action(); // The second half of a double click would land on the next card.
   };
 }
+ui.note.onchange = saveNote;
 ui.note.oninput = () => card?.keepDraft({ note: ui.note.value });
 ui.search.oninput = () => {
   history[here().q ? "replaceState" : "pushState"](null, "", addressOf({ q: ui.search.value.trim() }));
@@ -202,5 +217,5 @@ ui.rename.textContent = localStorage.who;
 await arrive();
 for (;;) {
   await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
-  if (!busy) await look().catch(complain);
+  if (!waiting) await look().catch(complain);
 }

@@ -13,6 +13,7 @@ export const isolated = (words) => element("bdi", {}, words);
 export const badge = (label) => element("b", { className: label ?? "" }, label ?? "withdrawn");
 export const link = (href, words) => element("a", { href, target: "_blank", rel: "noopener noreferrer" }, words);
 export const paragraph = (...children) => element("p", {}, ...children);
+export const folded = (summary, ...children) => element("details", {}, element("summary", {}, faint(summary)), ...children);
 export const joined = (parts) => parts.filter(Boolean).map((part, at) => (at ? [" · ", part] : part));
 
 // A date that came without a time is stored as midnight in UTC, and stays that date in every zone.

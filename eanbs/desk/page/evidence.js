@@ -1,5 +1,5 @@
 import { addressOf } from "./address.js";
-import { badge, count, element, faint, isolated, joined, link, moment, paragraph, text, withLinks } from "./dom.js";
+import { badge, count, element, faint, folded, isolated, joined, link, moment, paragraph, text, withLinks } from "./dom.js";
 import { picture } from "./media.js";
 
 const box = (heading, ...children) => element("div", { className: "evidence" }, element("h3", {}, heading), ...children);
@@ -11,16 +11,17 @@ export const said = (marks) =>
 
 export const saidWithNotes = (marks) => marks.map((mark) => [paragraph(said([mark])), mark.note && withLinks(mark.note)]);
 
-function factCheck({ claim, title, summary, rating, publisher, date, url, same_claim, similarity, differs }) {
-  const strength = `${similarity >= 0.7 ? "strong" : similarity >= 0.4 ? "fair" : "weak"} match, ${Math.round(100 * similarity)}%`;
-  const heading = [same_claim ? "A fact-check of what seems the same claim" : "A fact-check that may be related", faint(` · ${strength}`)];
-  const about = [rating && ["That claim is rated ", element("b", {}, isolated(rating))], publisher && isolated(publisher), date && isolated(date.slice(0, 20).replace(/T\d.*/, "")), url && link(url, "Read it")];
+const DIFFERS = { contradiction: "This post seems to contradict that claim.", unstated: "This post does not seem to state that claim." };
+
+function factCheck({ claim, title, summary, rating, publisher, date, url, same_claim, differs, is_finding }) {
+  const heading = `${is_finding ? "Your team's finding" : "A fact-check"} ${same_claim ? "on the claim in this post" : "that may be related"}`;
+  const about = [rating && ["That claim is rated ", element(same_claim ? "b" : "span", {}, isolated(rating))], publisher && isolated(publisher), date && isolated(date.slice(0, 20).replace(/T\d.*/, "")), url && link(url, "Read it")];
   const isNew = (words) => words && words !== claim.parts.map(([part]) => part).join("");
   return box(
     heading,
     text(claim),
     paragraph(joined(about)),
-    differs && paragraph(element("mark", {}, `This post differs in a ${differs}`)),
+    DIFFERS[differs] && paragraph(faint(DIFFERS[differs])),
     isNew(title) && paragraph(faint(isolated(title))),
     isNew(summary) && withLinks(summary),
   );
@@ -55,5 +56,14 @@ export function evidence(line) {
   const ofPictures = line.sightings.filter((each) => each.about === "picture");
   const ids = ofPictures.flatMap((each) => each.posts.map((post) => post.id));
   const ofText = line.sightings.filter((each) => each.about === "text" && each.posts.some((post) => !ids.includes(post.id)));
-  return [...ofPictures.map((each) => sighting(each, line)), ...line.marked_pictures.map((each) => markedPicture(each, line)), ...line.checks.map(factCheck), ...ofText.map((each) => sighting(each, line))];
+  // A colleague's note on a post that reads alike is shown at once, though with no rating in bold.
+  const isShown = (check) => check.same_claim || (check.is_finding && check.differs !== "contradiction");
+  const others = line.checks.filter((check) => !isShown(check));
+  return [
+    ...ofPictures.map((each) => sighting(each, line)),
+    ...line.marked_pictures.map((each) => markedPicture(each, line)),
+    ...line.checks.filter(isShown).map(factCheck),
+    ...ofText.map((each) => sighting(each, line)),
+    others.length && folded(`${count(others.length, "fact-check")} that may be related`, others.map(factCheck)),
+  ].filter(Boolean);
 }

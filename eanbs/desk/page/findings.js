@@ -5,7 +5,9 @@ import { fetchFile, send } from "./server.js";
 import { complain } from "./steps.js";
 
 const DAYS = 14;
+const AT_ONCE = 50;
 let turn = 0;
+let limit = AT_ONCE;
 
 // The day is the reviewer's own, and the desk keeps its times in UTC.
 function filter() {
@@ -14,17 +16,21 @@ function filter() {
   return { label, reviewer, ...(Date.parse(day) && { since: utc("00:00:00"), until: utc("23:59:59") }) };
 }
 
-export async function showFindings(start = 0) {
+// The list is asked for from its start each time, so that colleagues' new marks neither hide nor double a finding.
+export async function showFindings() {
   const own = ++turn;
-  const { count: found, findings, reviewers } = await send("findings", { ...filter(), start });
-  if (own !== turn) return;
+  const answer = await send("findings", { ...filter(), limit });
+  const state = JSON.stringify([answer, here()]);
+  if (own !== turn || state === ui.findingList.shown) return;
+  ui.findingList.shown = state;
+  const { count: found, findings, reviewers } = answer;
   const names = ["", ...new Set([...reviewers, here().reviewer].filter(Boolean))];
   ui.filters.reviewer.replaceChildren(...names.map((value) => element("option", { value }, value || "Anyone")));
   for (const field of ui.filters.elements) field.value = here()[field.name] ?? "";
   ui.found.textContent = count(found, "finding");
-  ui.findingList[start ? "append" : "replaceChildren"](...findings.map(drawFinding));
+  ui.findingList.replaceChildren(...findings.map(drawFinding));
   ui.moreFindings.hidden = ui.findingList.children.length >= found;
-  ui.csv.disabled = ui.json.disabled = !found;
+  ui.csv.disabled = !found;
 }
 
 function drawFinding(finding) {
@@ -33,7 +39,7 @@ function drawFinding(finding) {
   const who = [badge(label), " by ", isolated(reviewers.join(", ")), marked_at && faint(` ${moment(marked_at)}`)];
   const figures = [count(posts, "post"), waiting && `${waiting.toLocaleString("en")} more to confirm`, reach && `${reach.toLocaleString("en")} shares or views`];
   const claim = element("a", { href: addressOf({ post: finding.post }) }, text(finding.text));
-  const about = element("div", { className: "about" }, paragraph(who), claim, notes.map(({ note }) => withLinks(note)));
+  const about = element("div", { className: "about" }, paragraph(who), claim, notes.map(({ note, who }) => [faint(isolated(who), ":"), withLinks(note)]));
   return element("li", {}, about, finding.picture && picture(finding.picture, "small"), element("div", { className: "spread" }, paragraph(joined(figures)), drawDays(days)));
 }
 
@@ -56,6 +62,7 @@ function drawDays(days) {
 async function download(format) {
   const href = await fetchFile(`findings.${format}`, { ...filter(), address: location.origin + location.pathname });
   element("a", { href, download: `findings.${format}` }).click();
+  await showFindings();
 }
 
 ui.filters.onsubmit = (event) => event.preventDefault();
@@ -63,5 +70,8 @@ ui.filters.onchange = ({ target }) => {
   amend({ [target.name]: target.value });
   showFindings().catch(complain);
 };
-ui.moreFindings.onclick = () => showFindings(ui.findingList.children.length).catch(complain);
+ui.moreFindings.onclick = () => {
+  limit += AT_ONCE;
+  showFindings().catch(complain);
+};
 for (const format of ["csv", "json"]) ui[format].onclick = () => download(format).catch(complain);

@@ -1,14 +1,14 @@
-import { count, element, faint, isolated, joined, link, moment, paragraph, text } from "./dom.js";
+import { count, element, faint, folded, isolated, joined, link, moment, paragraph, text } from "./dom.js";
 import { evidence, said, saidWithNotes } from "./evidence.js";
 import { medium, unread } from "./media.js";
 
 const WORDS_PROBLEMS = {
   unread: "The picture seems to hold words that were not read. The score, the search and the fact-checks know nothing of them.",
   cut_short: "Only some of the words in the picture were read.",
+  frames: "It has several frames, and words were looked for in only some of them.",
 };
 
 const source = ({ id, date, url }) => faint(joined([date ? moment(date) : "undated", ["id ", isolated(id)], url && link(url, "original")]));
-const folded = (summary, ...children) => element("details", {}, element("summary", {}, faint(summary)), ...children);
 const flag = (...words) => element("mark", { className: "flag" }, ...words);
 
 function repeats(line, box) {

@@ -2,6 +2,13 @@ import { addressOf, here } from "./address.js";
 import { count, element, faint, isolated, paragraph, text, ui } from "./dom.js";
 import { said } from "./evidence.js";
 
+const EMPTY = {
+  todo: "Nothing is left for you within the budget.",
+  confirm: "No new copy of a checked claim is waiting.",
+  disputed: "There is no disagreement for you to settle.",
+  beyond: "No more cards are waiting.",
+};
+
 export function showLists({ counts, entries, listed, latest, track_record }, inHand) {
   const { list, q } = here();
   for (const tab of ui.views.children) {
@@ -9,6 +16,8 @@ export function showLists({ counts, entries, listed, latest, track_record }, inH
     tab.classList.toggle("none", counts[tab.dataset.view] === 0 && tab.dataset.view !== "todo");
     tab.firstElementChild?.replaceChildren(counts[tab.dataset.view].toLocaleString("en"));
   }
+  const isHeld = entries.some((entry) => entry.holder);
+  document.querySelector(".empty span")?.replaceChildren(q ? "No more cards have these words." : isHeld ? "Colleagues have the cards that are left in hand." : EMPTY[list]);
   ui.listTitle.textContent = q ? `Found on ${count(listed, "card")}` : listed > entries.length ? `The next ${entries.length} in this list` : "In this list";
   showEntries(ui.entries, entries.map((entry) => ({ ...entry, href: addressOf({ list, q, card: entry.card }), inHand: entry.card === inHand })));
   if (latest) showEntries(ui.latest, latest.map((entry) => ({ ...entry, href: addressOf({ post: entry.post }) })));

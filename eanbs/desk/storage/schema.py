@@ -60,11 +60,6 @@ ALTER TABLE posts ADD COLUMN day TEXT;
 UPDATE posts SET day = (SELECT day FROM items JOIN claims ON claims.id = claim WHERE items.id = item);
 
 CREATE TABLE indexes (path TEXT PRIMARY KEY, version TEXT);
-INSERT INTO search (search) VALUES ('delete-all');
-INSERT INTO search (rowid, words) SELECT id, searchable(text) || ' ' || coalesce(
-    (SELECT group_concat(searchable(files.words), ' ') FROM json_each(items.files) AS own
-    JOIN files ON files.key = own.value), ''
-) FROM items;
 """
 
 _POSTS_3 = """
@@ -88,6 +83,12 @@ FROM earlier_claims JOIN items USING (id);
 DROP TABLE earlier_claims;
 CREATE INDEX claims_by_card ON claims (card);
 CREATE INDEX claims_by_score ON claims (day, score, card, posts, reach, match, older);
+
+INSERT INTO search (search) VALUES ('delete-all');
+INSERT INTO search (rowid, words) SELECT id, searchable(text) || ' ' || coalesce(
+    (SELECT group_concat(searchable(files.words), ' ') FROM json_each(items.files) AS own
+    JOIN files ON files.key = own.value), ''
+) FROM items;
 """
 
 _MARKS_1 = """

@@ -1,17 +1,41 @@
 """Find items by their words, in any order, and whatever their case, accents, quotation marks or entities."""
 
+import re
 import sqlite3
+import unicodedata
+from itertools import pairwise
 
 from eanbs.preprocessing.folding import folded_words
 from eanbs.preprocessing.repair import repair
-from eanbs.preprocessing.text import MAX_CHARACTERS
+from eanbs.preprocessing.text import MAX_CHARACTERS, UNSPACED
 
 _MAX_FOUND = 1000
+_PREFIXES = {"ARABIC": ["و", "ف", "ب", "ل", "ك", "وب", "ول"], "HEBREW": [*"והבלמשכ", "וה", "שה"]}
+"""These scripts write "and", "with" and the like as a part of the next word."""
 
 
 def searchable(text: str) -> str:
-    """Reduce a text to plain words between spaces."""
-    return " ".join(folded_words(repair(text[:MAX_CHARACTERS].replace("´", "'"))))
+    """Reduce a text to plain words between spaces, and then its emoji."""
+    text = repair(text[:MAX_CHARACTERS].replace("´", "'"))
+    emoji = () if text.isascii() else (char for char in text if unicodedata.category(char) in ("So", "Cn"))
+    return " ".join([*folded_words(text), *emoji])
+
+
+def spellings_of(query: str) -> list[list[str]]:
+    """Return what a text must have to be found: for each part of a query, one of some searchable phrases."""
+    parts = []
+    for piece in re.findall(rf"[{UNSPACED}]+|[^\s{UNSPACED}]+", query):
+        words = searchable(piece).split()
+        if len(words) > 2 and re.match(f"[{UNSPACED}]", piece):
+            # Nothing shows where its words end, so each character must only stand beside one of its neighbours.
+            pairs = list(map(" ".join, pairwise(words)))
+            parts += [pairs[max(at - 1, 0) : at + 1] for at in range(len(words))]
+        elif words:
+            letters = " ".join(word for word in words if word[0].isalnum())
+            prefixes = _PREFIXES.get(unicodedata.name(words[0][0], "").partition(" ")[0], [])
+            parts += [[letters, *(searchable(each + letters) for each in prefixes)]] if letters else []
+            parts += [[word] for word in words if not word[0].isalnum()]
+    return parts
 
 
 def files_of(db: sqlite3.Connection, item: int) -> list[sqlite3.Row]:
@@ -41,7 +65,8 @@ def find_items(db: sqlite3.Connection, query: str) -> list[int]:
     """Return the items of the post with this id, and then the newest that have all these words."""
     found = db.execute("SELECT item FROM posts WHERE id = ? LIMIT 100", [query.strip()]).fetchall()
     # A searchable word holds no quotation mark, so a query cannot be read as anything but words.
-    if phrases := " ".join(f'"{words}"*' for words in map(searchable, query.split()) if words):
+    parts = (" OR ".join(f'"{phrase}"*' for phrase in part) for part in spellings_of(query))
+    if phrases := " AND ".join(f"({part})" for part in parts):
         search = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?"
         found += db.execute(search, [phrases, _MAX_FOUND]).fetchall()
     return list(dict.fromkeys(item for (item,) in found))

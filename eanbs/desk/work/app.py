@@ -33,7 +33,6 @@ from eanbs.preprocessing.images import with_decoded
 
 log = logging.getLogger(__name__)
 
-_FINDINGS_AT_ONCE = 50
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src blob: data:; media-src blob:; frame-ancestors 'none'; base-uri 'none'"
@@ -63,7 +62,7 @@ class Undoing(BaseModel):
 
 
 class FindingsPage(findings.Filter):
-    start: Annotated[int, Field(ge=0)] = 0
+    limit: Annotated[int, Field(ge=1)] = 50
 
 
 class Download(findings.Filter):
@@ -156,7 +155,7 @@ def _add_routes_for_findings(app: FastAPI, desk: Desk) -> None:
     def list_findings(page: FindingsPage) -> JSONResponse:
         with at_one_moment() as db:
             found = findings.find(db, page)
-            listed = findings.describe(db, found[page.start : page.start + _FINDINGS_AT_ONCE])
+            listed = findings.describe(db, found[: page.limit])
             shown = [asdict(each) | {"text": show(each.text or each.words), "words": None} for each in listed]
             return JSONResponse({"count": len(found), "findings": shown, "reviewers": findings.reviewers(db)})
 

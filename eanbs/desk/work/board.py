@@ -38,7 +38,8 @@ class Board:
         self.marks, self.progress = Marks(self.db), Progress(self.db)
         self._files = self._identify_files()
         self._posts_version: int | None = None
-        self._holds: dict[str, Hold] = {}
+        self._holds: dict[tuple[str, bool], Hold] = {}
+        """A page holds the card that it was dealt, and also one that it has searched for."""
         self._lists: dict[View, list[int]] | None = None
         self.notice_new_posts()
 
@@ -137,16 +138,21 @@ class Board:
     def holders(self, session: str) -> dict[int, str]:
         """Map the cards that other pages have in hand to their reviewers."""
         self._holds = {name: hold for name, hold in self._holds.items() if hold.until > time.monotonic()}
-        return {hold.card: hold.who for name, hold in self._holds.items() if name != session}
+        return {hold.card: hold.who for name, hold in self._holds.items() if name[0] != session}
 
-    def hold(self, session: str, who: str, card: int | None) -> None:
+    def hold(self, session: str, who: str, card: int | None, is_searching: bool = False) -> None:
         """Note which card a page has in hand. One that a colleague had first stays theirs."""
-        self._holds.pop(session, None)
-        if card is not None and card not in self.holders(session):
-            self._holds[session] = Hold(card, who, time.monotonic() + HOLD_SECONDS)
+        dealt, _ = (self._holds.pop((session, each), None) for each in (False, True))
+        cards = {False: dealt.card if dealt else None, True: card} if is_searching else {False: card}
+        for kind, each in cards.items():
+            if each is not None and each not in self.holders(session):
+                self._holds[session, kind] = Hold(each, who, time.monotonic() + HOLD_SECONDS)
 
     def deal(self, session: str, who: str, cards: Iterable[int]) -> int | None:
+        """Hold the first card that is free, unless the page still holds one of them from before a search."""
         taken = self.holders(session)
-        card = next((card for card in cards if card not in taken), None)
+        own, free = self._holds.get((session, False)), (card for card in cards if card not in taken)
+        first = next(free, None)
+        card = own.card if own and own.card in free else first
         self.hold(session, who, card)
         return card

@@ -4,7 +4,7 @@ import json
 import sqlite3
 from dataclasses import asdict
 
-from eanbs.desk.saying import linked_media
+from eanbs.desk.saying import linked_media, linked_sites
 from eanbs.desk.storage.marks import may_settle, own_mark
 from eanbs.desk.storage.search import files_of
 from eanbs.desk.work import reasons
@@ -37,8 +37,11 @@ def describe_card(board: Board, card: int, layout: Layout, who: str, query: str 
     for line in layout.lines:
         item = _item(board, line.first["id"])
         other = head if is_rest or not lines else lead
-        compared = other if other["claim"] == item["claim"] and other["line"] != item["line"] else None
+        compared = other if other["claim"] == item["claim"] and other["id"] != item["id"] else None
         lines.append(_describe_line(board, line, item, compared, who, query) | evidence.about(item))
+    alike = [
+        a for a in layout.hidden if a["label"] and (a["claim"], a["label"]) == (claim["id"], layout.focus["label"])
+    ]
     confirms = lines[0]["label"] if layout.focus["state"] == "confirm" else None
     return {
         "id": card,
@@ -46,7 +49,10 @@ def describe_card(board: Board, card: int, layout: Layout, who: str, query: str 
         "confirms": confirms if confirms != "disputed" else None,
         **reasons.introduce(claim, lead, layout.focus["state"], board.standing(claim["id"])),
         "lines": lines,
-        "hidden_posts": layout.hidden_posts,
+        "hidden": {
+            "posts": sum(item["posts"] for item in layout.hidden),
+            "alike": [{"key": item["key"], "count": item["posts"]} for item in alike],
+        },
     }
 
 
@@ -104,7 +110,7 @@ def _other_media(
     own, theirs = _media_names(item, files), _media_names(compared, other_files)
     if own != theirs:
         return "Other media" if own and theirs else "It adds media" if own else "It has no media"
-    own_links, other_links = (linked_media(each["text"], bool(own)) for each in (item, compared))
+    own_links, other_links = ((linked_media(a["text"], bool(own)), linked_sites(a["text"])) for a in (item, compared))
     return "Another link" if own_links != other_links else None
 
 

@@ -14,9 +14,9 @@ from eanbs.spreadsheets import BOM, csv_lines
 
 _REPOST = re.compile(r"^(?:RT @\S+\s+)+")
 _COLUMNS = ("label", "claim", "note", "reviewer", "marked_at", "posts", "reach", "first_day", "last_day")
-_BESIDE_A_FAKE = """
-SELECT 1 FROM items AS own CROSS JOIN items AS other ON other.claim = own.claim CROSS JOIN labels ON item = other.key
-WHERE own.key = ? AND label = 'fake'
+_NO_LONGER_FAKE = """
+SELECT item, max(at) FROM marks WHERE item NOT IN (SELECT item FROM labels WHERE label = 'fake') GROUP BY item
+HAVING max(label = 'fake') OR item IN (SELECT key FROM removed)
 """
 
 
@@ -25,7 +25,7 @@ def as_csv(findings: Iterable[Finding], address: str) -> bytes:
         [
             *(each.label, as_shown(" ".join(filter(None, (each.text, each.words)))), _note(each)),
             *(", ".join(each.reviewers), each.marked_at, each.posts, each.reach, each.days[0][0], each.days[-1][0]),
-            *(each.first_id, each.first_url, _link(each, address)),
+            *(each.first_id, each.first_url, _link(each.post, address)),
         ]
         for each in findings
     )
@@ -33,19 +33,28 @@ def as_csv(findings: Iterable[Finding], address: str) -> bytes:
 
 
 def as_claim_reviews(db: sqlite3.Connection, findings: Iterable[Finding], address: str) -> bytes:
-    """A debunk or a question that quotes a fake is left out, or the fake's next copy would match a rating of "Real"."""
-    rated = (
-        each for each in findings if each.label == "fake" or not db.execute(_BESIDE_A_FAKE, [each.post]).fetchone()
-    )
-    reviews = [_claim_review(each, address) for each in rated if _claim(each)]
-    return json.dumps(reviews, ensure_ascii=False, indent=1).encode()
+    """Write a review of each fake, and withdraw every earlier one that no longer stands.
+
+    A post that is marked real may be a debunk, so its mark is no rating of the claim that it names.
+    """
+    reviews = [_claim_review(each, address) for each in findings if each.label == "fake" and _claim(each)]
+    withdrawals = [
+        {
+            "@context": "https://schema.org",
+            "@type": "DeleteAction",
+            "object": {"url": _link(key, address)},
+            "endTime": at,
+        }
+        for key, at in db.execute(_NO_LONGER_FAKE)
+    ]
+    return json.dumps(reviews + withdrawals, ensure_ascii=False, indent=1).encode()
 
 
 def _claim_review(finding: Finding, address: str) -> Json:
     return {
         "@context": "https://schema.org",
         "@type": "ClaimReview",
-        "url": _link(finding, address),
+        "url": _link(finding.post, address),
         "claimReviewed": _claim(finding),
         "reviewRating": {"@type": "Rating", "alternateName": finding.label.capitalize()},
         "reviewBody": _note(finding),
@@ -60,8 +69,9 @@ def _claim(finding: Finding) -> str:
 
 
 def _note(finding: Finding) -> str:
-    return "\n".join(mark.note for mark in finding.notes)
+    is_shared = len(finding.reviewers) > 1
+    return "\n".join(f"{mark.who}: {mark.note}" if is_shared else mark.note for mark in finding.notes)
 
 
-def _link(finding: Finding, address: str) -> str:
-    return f"{address}?post={finding.post}"
+def _link(post: str, address: str) -> str:
+    return f"{address}?post={post}"

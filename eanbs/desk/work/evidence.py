@@ -8,6 +8,7 @@ from eanbs.desk.storage.folder import POST_DATE
 from eanbs.desk.storage.marks import read_marks
 from eanbs.desk.work.board import Board
 from eanbs.desk.work.shown import Json, show, web_link
+from eanbs.fact_checks.fact_check import finding_at
 
 _SHOWN_CHECKS = 3
 _WITH_PICTURE = f"""
@@ -70,5 +71,7 @@ class Evidence:
 def _describe_match(match: Json) -> Json:
     check = match["check"]
     summary = (check.get("summary") or "")[:2000]
-    about = {name: match.get(name) for name in ("similarity", "same_claim", "differs")}
+    about = {name: match.get(name) for name in ("same_claim", "differs")} | {
+        "is_finding": bool(finding_at(check["url"]))
+    }
     return check | about | {"claim": show(check["claim"]), "summary": summary, "url": web_link(check["url"])}

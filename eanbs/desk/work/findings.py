@@ -8,22 +8,29 @@ from typing import Annotated
 from pydantic import BaseModel, StringConstraints
 
 from eanbs.desk.storage.folder import NO_DAY
-from eanbs.desk.storage.marks import Label, Mark, person_of, read_marks
+from eanbs.desk.storage.marks import Label, Mark, person_of
+from eanbs.desk.storage.search import all_words
+from eanbs.preprocessing.picture_words import with_words
 
 Short = Annotated[str, StringConstraints(max_length=100)]
 
 _FOUND = """
 SELECT claim, label FROM labels CROSS JOIN items ON key = item
-WHERE label != 'disputed' AND :label IN ('', label) AND EXISTS (
-    SELECT 1 FROM json_each(marks) WHERE value ->> 3 BETWEEN :since AND :until
-    AND (:reviewer = '' OR person_of(value ->> 2) = person_of(:reviewer))
-)
+WHERE label != 'disputed' AND :label IN ('', label) AND (:reviewer || :since = '' AND :until = '9' OR EXISTS (
+    SELECT 1 FROM last_marks AS own WHERE own.item = key AND own.label = labels.label AND at BETWEEN :since AND :until
+    AND (:reviewer = '' OR person = person_of(:reviewer))
+))
 GROUP BY claim, label ORDER BY max(mark) DESC
 """
 _ITEMS = """
-SELECT items.id, key, text, words, files, marks FROM items CROSS JOIN labels ON item = key
+SELECT items.id, key, files FROM items CROSS JOIN labels ON item = key
 WHERE claim = ? AND label = ? ORDER BY items.id != claim, items.id
 """
+_AGREEING = """
+SELECT label, who, at, settles, note, step FROM last_marks WHERE item = ? AND label = ? ORDER BY id
+"""
+"""These include the marks that a settlement has set aside, though it agrees with them."""
+_STILL = "SELECT key FROM stills WHERE file = json_extract(?, '$[0]') ORDER BY number"
 _POSTS_BY_DAY = f"""
 SELECT substr(coalesce(nullif(created_at, ''), nullif(day, '{NO_DAY}'), date()), 1, 10),
     count(own.label), count(*) - count(own.label), total(iif(own.label IS NULL, 0, reach))
@@ -67,25 +74,20 @@ def find(db: sqlite3.Connection, wanted: Filter) -> list[tuple[int, Label]]:
 def describe(db: sqlite3.Connection, found: Iterable[tuple[int, Label]]) -> Iterator[Finding]:
     for claim, label in found:
         first, *others = db.execute(_ITEMS, [claim, label]).fetchall()
-        listed = dict.fromkeys(item["marks"] for item in (first, *others))
-        marks = [mark for each in listed for mark in read_marks(each) if mark.label == label]
-        if any(mark.settles for mark in marks):  # A settlement sets aside even the marks that it agrees with.
-            query = (
-                "SELECT label, who, at, settles, note, step FROM last_marks WHERE item = ? AND label = ? ORDER BY id"
-            )
-            marks = [Mark(*row) for row in db.execute(query, [first["key"], label])] + marks
+        marks = [Mark(*row) for item in (first, *others) for row in db.execute(_AGREEING, [item["key"], label])]
+        text, *words = all_words(db, first["id"])
         days = db.execute(_POSTS_BY_DAY, [claim, label]).fetchall()
         post = db.execute("SELECT id, url FROM posts WHERE item = ? ORDER BY created_at", [first["id"]]).fetchone()
-        still = db.execute("SELECT key FROM stills WHERE file = (? ->> 0) ORDER BY number", [first["files"]]).fetchone()
+        still = db.execute(_STILL, [first["files"]]).fetchone()
         yield Finding(
             post=first["key"],
             label=label,
-            text=first["text"],
-            words=first["words"],
+            text=text,
+            words=with_words("", *words).strip(),
             picture=still and still[0],
             reviewers=list({person_of(mark.who): mark.who for mark in marks}.values()),
             marked_at=max(mark.at for mark in marks),
-            notes=list({mark.note: mark for mark in marks if mark.note}.values()),
+            notes=list({(person_of(mark.who), mark.note): mark for mark in marks if mark.note}.values()),
             posts=sum(day[1] for day in days),
             reach=int(sum(day[3] for day in days)),
             days=[tuple(day)[:3] for day in days],

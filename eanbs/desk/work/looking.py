@@ -42,7 +42,7 @@ def look(board: Board, looking: Looking) -> Json:
     counts, found = board.counts(), board.cards_of(find_items(board.db, looking.query) if looking.query else ())
     listed = list(found) if looking.query else board.listed(looking.view)
     card, layout = _card_in_hand(board, looking, listed, found)
-    board.hold(looking.session, looking.who, card)
+    board.hold(looking.session, looking.who, card, bool(looking.query))
     holders, version = board.holders(looking.session), f"{board.version} {layout and layout.focus['key']}"
     entries = ((each, describe_entry(board, found.get(each, each), looking.query)) for each in listed[:_LISTED])
     answer = {

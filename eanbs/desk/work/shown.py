@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from eanbs.desk.saying import Term, as_shown, terms_of
-from eanbs.desk.storage.search import searchable
+from eanbs.desk.storage.search import searchable, spellings_of
 from eanbs.preprocessing.text import blank_packaging
 
 _WEB_LINK = re.compile(r"https?://[^\s]+", re.IGNORECASE)
@@ -55,7 +55,7 @@ def _differences(terms: list[Term], other_text: str) -> tuple[list[tuple[int, in
 
 
 def _hits(terms: list[Term], query: str) -> list[tuple[int, int]]:
-    wanted = tuple(searchable(query).split())
+    wanted = tuple(word for part in spellings_of(query) for phrase in part for word in phrase.split())
     return [(term.start, term.end) for term in terms if wanted and searchable(term.plain).startswith(wanted)]
 
 
