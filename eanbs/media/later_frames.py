@@ -22,10 +22,13 @@ def later_words(content: bytes, stills: Sequence[Still], reader: WordReader | No
 
 
 def _animation_frames(content: bytes) -> list[bytes] | None:
+    # An animated PNG says so in a chunk before its pixels, and so does WebP.
+    if not content.startswith(b"GIF8") and not any(tag in content[:4096] for tag in (b"acTL", b"ANIM", b"ftypavis")):
+        return None
     frames: list[bytes] = []
     with suppress(OSError, EOFError, ValueError):  # A damaged animation counts as far as it can be read.
         image = open_image(content)
-        if image.format not in ("GIF", "PNG", "WEBP", "AVIF") or not getattr(image, "is_animated", False):
+        if not getattr(image, "is_animated", False):
             return None
         for at in _spaced(min(getattr(image, "n_frames", 1), 200, MAX_PIXELS // (image.width * image.height))):
             image.seek(at)

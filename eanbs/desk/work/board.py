@@ -151,8 +151,7 @@ class Board:
     def deal(self, session: str, who: str, cards: Iterable[int]) -> int | None:
         """Hold the first card that is free, unless the page still holds one of them from before a search."""
         taken = self.holders(session)
-        own, free = self._holds.get((session, False)), (card for card in cards if card not in taken)
-        first = next(free, None)
-        card = own.card if own and own.card in free else first
+        own, free = self._holds.get((session, False)), [card for card in cards if card not in taken]
+        card = own.card if own and own.card in free else next(iter(free), None)
         self.hold(session, who, card)
         return card
