@@ -45,6 +45,8 @@ class Source(Section):
     fake: list[str] = []
     """Label values that mean fake, beside the usual words."""
     real: list[str] = []
+    skip: list[str] = []
+    """Rows with these labels are left out."""
 
 
 class Quality(Section):

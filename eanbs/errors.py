@@ -18,7 +18,7 @@ VERBOSE = "EANBS_VERBOSE"
 """If this variable is set, commands and the stages that they start also log their details."""
 
 _READING = ("columns", "encoding")
-SOURCE = Place("`{}` for the source in params.yaml", (*_READING, "images", "format", "fake", "real"))
+SOURCE = Place("`{}` for the source in params.yaml", (*_READING, "images", "format", "fake", "real", "skip"))
 FEED = Place("`{}` beside the path in `--set 'feed=[{{path: POSTS}}]'`", (*_READING, "images", "format"))
 NIGHTLY = Place("`nightly.{}` in params.yaml", (*_READING, "keep", "fake_share"))
 LAUNCHPAD = Place("`{}` in the launchpad", (*NIGHTLY.keys, "images", "format", "out", "device", "precision"))

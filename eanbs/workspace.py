@@ -57,6 +57,7 @@ class Workspace:
 
     machine = _Output(".eanbs")
     """What belongs to this machine, and is never committed."""
+    cached_outputs = _Output(".eanbs/cached")
 
     @property
     def own_folders(self) -> list[Path]:

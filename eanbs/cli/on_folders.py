@@ -33,13 +33,17 @@ def forget(
         list[str] | None, typer.Option("--id", metavar="ID", help="A post's id. It may be repeated.")
     ] = None,
     file: Annotated[Path | None, typer.Option("--ids", metavar="FILE", help="A file with an id on each line.")] = None,
-    every_match: Annotated[bool, typer.Option("--every-match", help="Go on if a number names several posts.")] = False,
+    text: Annotated[
+        str, typer.Option(metavar="WORDS", help="Of the posts with an id, only that with these words.")
+    ] = "",
+    every_match: Annotated[bool, typer.Option("--every-match", help="Go on if an id names several posts.")] = False,
 ) -> None:
     """Remove some posts' texts and pictures for good.
 
     After a kill, the same command finishes the job.
     """
     from eanbs.operations import forgetting
+    from eanbs.sources.forgotten import Named
     from eanbs.sources.text_files import read_lines
     from eanbs.workspace import Workspace
 
@@ -47,7 +51,7 @@ def forget(
         require_pipeline()
     if not (named := {id.strip() for id in (*(ids or ()), *(read_lines(file, None) if file else ()))} - {""}):
         raise EanbsError("Name the posts with --id ID or --ids FILE.")
-    forgetting.forget(folders, named, every_match)
+    forgetting.forget(folders, Named(named, text), every_match)
 
 
 def recover(

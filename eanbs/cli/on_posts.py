@@ -21,6 +21,7 @@ from eanbs.cli.options import (
     Precision,
     RealLabels,
     Scheduler,
+    SkippedLabels,
     parse_columns,
     require_pipeline,
     source_from,
@@ -86,6 +87,7 @@ def evaluate(
     encoding: Encoding = None,
     fake: FakeLabels = None,
     real: RealLabels = None,
+    skip: SkippedLabels = None,
     device: Device = "auto",
     precision: Precision = "auto",
     fake_share: Annotated[
@@ -107,7 +109,7 @@ def evaluate(
     from eanbs.scoring.scorer import Scorer
 
     source = source_from(posts, format, images, columns, encoding).model_copy(
-        update={"fake": fake or [], "real": real or []}
+        update={"fake": fake or [], "real": real or [], "skip": skip or []}
     )
     scorers = [Scorer.of(model, device, precision) for model in models]
     evaluate_bundles(source, scorers, out, fake_share, keep or (), scheduler, Question(budget, against, by))

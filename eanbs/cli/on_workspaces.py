@@ -16,6 +16,7 @@ from eanbs.cli.options import (
     Images,
     RealLabels,
     Scheduler,
+    SkippedLabels,
     parse_pairs,
     require_pipeline,
     source_from,
@@ -73,6 +74,7 @@ def init(
     encoding: Encoding = None,
     fake: FakeLabels = None,
     real: RealLabels = None,
+    skip: SkippedLabels = None,
     settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A parameter.")] = None,
 ) -> None:
     """Make a workspace for labelled posts."""
@@ -82,7 +84,7 @@ def init(
 
     if context.args and (len(data) > 1 or feed):
         raise EanbsError("The order of the sources is unclear. Give each table its own --data or --feed.")
-    labels = {"fake": fake or [], "real": real or []}
+    labels = {"fake": fake or [], "real": real or [], "skip": skip or []}
     sources = [
         source_from(path, format, images, columns, encoding).model_copy(update=labels) for path in data + context.args
     ]

@@ -26,6 +26,7 @@ Columns = Annotated[
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="A text table's encoding. [default: detected]")]
 FakeLabels = Annotated[list[str] | None, typer.Option("--fake", metavar="VALUE", help="A label that means fake.")]
 RealLabels = Annotated[list[str] | None, typer.Option("--real", metavar="VALUE", help="A label that means real.")]
+SkippedLabels = Annotated[list[str] | None, typer.Option("--skip", metavar="VALUE", help="A label to leave out.")]
 Keep = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column or a path to carry into the output.")]
 Port = Annotated[int, typer.Option(min=0, max=65535)]
 Host = Annotated[str, typer.Option(help="Any address but loopback needs a token in EANBS_TOKEN.")]

@@ -9,6 +9,7 @@ from eanbs.copies.store import StillStore
 from eanbs.curation.feed import prepare_feed
 from eanbs.curation.groups import group_posts
 from eanbs.curation.ledger import IS_FEED, KEPT, drop, tally
+from eanbs.curation.parquet import read_parquet
 from eanbs.curation.pictures import join_pictures_of_a_post, with_picture, write_index
 from eanbs.curation.repeats import PROTECTED, drop_repeats
 from eanbs.curation.shards import Shards
@@ -17,7 +18,7 @@ from eanbs.workspace import Summary, Workspace
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    screened = pl.read_parquet(workspace.screened)
+    screened = read_parquet(workspace.screened)
     rows = screened.filter(~IS_FEED)
     rows = _follow_given_split(rows) if params.split.protocol == "given" else rows.with_columns(protected=False)
     rows = drop_repeats(rows)

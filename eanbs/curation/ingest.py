@@ -87,8 +87,9 @@ def _read(snapshot: Snapshot, pack: Callable[[ImageFile], NamedImage]) -> pl.Dat
     if problem:
         log.warning("Some dates in %s are left blank: %s", source.path, problem)
     splits = {value: split_name(value, source.path) for value in rows["split"].unique()}
-    return rows.with_columns(
-        pl.col("label").replace_strict(label_meanings(rows["label"].unique(), source), return_dtype=pl.Int8),
+    label = pl.col("label").replace_strict(label_meanings(rows["label"].unique(), source), return_dtype=pl.Int8)
+    return drop(rows, label.is_null() & (pl.col("label").str.strip_chars() != ""), "skipped_label").with_columns(
+        label,
         pl.col("split").replace_strict(splits, return_dtype=pl.String),
         pl.col("event").replace_strict(
             {each: event_name(each) for each in rows["event"].unique()}, return_dtype=pl.String

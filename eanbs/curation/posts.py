@@ -5,6 +5,7 @@ import json
 import polars as pl
 
 from eanbs.curation.ledger import KEPT
+from eanbs.curation.parquet import read_parquet, scan_parquet
 from eanbs.curation.shards import Shards
 from eanbs.post import Post
 from eanbs.preprocessing.picture_words import with_words
@@ -18,14 +19,14 @@ COLUMNS = ("id", "label", "group", "event", "split", "key", "seen", *_CONTENT)
 
 def load_posts(workspace: Workspace) -> pl.DataFrame:
     """Join the split's posts with their content. They are sorted by key, so that the sources' order changes nothing."""
-    content = pl.scan_parquet(workspace.grouped).filter(KEPT)
+    content = scan_parquet(workspace.grouped).filter(KEPT)
     content = content.select("key", *_CONTENT)
-    return pl.scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
+    return scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
 
 
 def load_posts_and_feed(workspace: Workspace) -> pl.DataFrame:
     """Add the sample of the feed, whose posts have the label 0 and are marked in the column `is_feed`."""
-    labelled, feed = load_posts(workspace).select(COLUMNS), pl.read_parquet(workspace.feed)
+    labelled, feed = load_posts(workspace).select(COLUMNS), read_parquet(workspace.feed)
     return pl.concat([labelled.with_columns(is_feed=False), feed.with_columns(is_feed=True)]).sort("key")
 
 

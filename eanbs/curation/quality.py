@@ -13,6 +13,7 @@ from eanbs.config import Params, Quality
 from eanbs.copies.store import StillStore
 from eanbs.cores import CORES
 from eanbs.curation.ledger import IS_FEED, KEPT, count_values, drop, tally
+from eanbs.curation.parquet import read_parquet
 from eanbs.curation.posts import STILLS
 from eanbs.curation.shards import Shards, ShardWriter
 from eanbs.encoders.folder import EncoderFolder
@@ -44,7 +45,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         findings = _look_at_files(
             Examiner.of(EncoderFolder(folder, contents), DiskCache(), takes_stills=True), workspace
         )
-    rows = pl.read_parquet(workspace.rows)
+    rows = read_parquet(workspace.rows)
     rows = rows.hstack(pl.concat(_choose_images(part, findings) for part in rows.iter_slices()))
     has_text = pl.Series([bool(clean(text)) for text in rows["text"]], dtype=pl.Boolean)
     rows = drop(rows, pl.col("image").is_null() & ~pl.lit(has_text), "no_content")

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from eanbs.config import SHARES
+from eanbs.curation.parquet import read_parquet
 from eanbs.curation.shards import Shards
 from eanbs.pages.render import thumbnail, write_page
 from eanbs.post import UnusableImage
@@ -33,10 +34,8 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
         stage: json.loads(workspace.summary(stage).read_bytes()) for stage in ("ingest", "quality", "dedupe", "split")
     }
     columns = ["id", "key", "text", "label", "event", "named_images", "image", "image_problem", "picture", "group"]
-    rows = pl.read_parquet(workspace.grouped, columns=columns).hstack(
-        pl.read_parquet(workspace.ledger, columns=["reason"])
-    )
-    splits = pl.read_parquet(workspace.splits, columns=["key", "split"])
+    rows = read_parquet(workspace.grouped, columns=columns).hstack(read_parquet(workspace.ledger, columns=["reason"]))
+    splits = read_parquet(workspace.splits, columns=["key", "split"])
     posts = rows.filter(pl.col("reason").is_null()).join(splits, on="key", maintain_order="left")
     gallery = _Gallery(Shards(workspace.images, workspace.frames))
     groups = posts.group_by("group").agg(pl.len(), labels=pl.col("label").n_unique())
@@ -59,7 +58,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
             {"picture": gallery.picture(picture), "rows": count, "fake": fake, "id": first}
             for picture, count, fake, first in reused.iter_rows()
         ],
-        "feed": gallery.feed(pl.read_parquet(workspace.feed)),
+        "feed": gallery.feed(read_parquet(workspace.feed)),
         "largest": [gallery.group(posts.filter(group=name)) for name in groups["group"].head(10)],
         "conflicting": [gallery.group(posts.filter(group=name)) for name in groups.filter(labels=2)["group"].head(5)],
     }

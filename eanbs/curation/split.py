@@ -7,6 +7,7 @@ import polars as pl
 from eanbs.config import SHARES, Params, Split
 from eanbs.curation.drawing import draw_split
 from eanbs.curation.ledger import KEPT, count_values, drop, tally
+from eanbs.curation.parquet import read_parquet
 from eanbs.errors import ColumnOption, EanbsError
 from eanbs.sources.labels import require_both_labels
 from eanbs.workspace import Summary, Workspace
@@ -21,7 +22,7 @@ TOLERANCE = 0.03
 
 def run(workspace: Workspace, params: Params) -> Summary:
     columns = ["row", "id", "key", "label", "event", "created_at", "split", "picture", "wording", "group"]
-    rows = pl.read_parquet(workspace.grouped, columns=[*columns, "reason", "image_problem"])
+    rows = read_parquet(workspace.grouped, columns=[*columns, "reason", "image_problem"])
     unit = UNITS.get(params.split.protocol)
     if unit:
         kept = rows.filter(KEPT)

@@ -9,26 +9,42 @@ import polars as pl
 
 from eanbs.config import SHARES, Params
 from eanbs.curation.expectations import ExpectationRunner, Rule
+from eanbs.curation.parquet import read_parquet
 from eanbs.curation.report import Check, write_data_report
 from eanbs.curation.split import TOLERANCE, UNITS
 from eanbs.errors import EanbsError
 from eanbs.workspace import CHECKS, Summary, Workspace
 
+_FEW_GROUPS = 10
+"""With fewer, a tenth of a label's groups is less than one."""
+
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    splits = pl.read_parquet(workspace.splits)
-    details = pl.read_parquet(workspace.grouped, columns=["key", "reason", "image", "created_at"])
+    splits = read_parquet(workspace.splits)
+    details = read_parquet(workspace.grouped, columns=["key", "reason", "image", "created_at"])
     checks = check_posts(splits, details.filter(pl.col("reason").is_null()), params.split.protocol)
     workspace.validation.write_text(json.dumps([asdict(check) for check in checks], indent=1), encoding="utf-8")
     if checks[0].passed:
         write_data_report(workspace, params.split.protocol, checks)
     if failed := [check for check in checks if not check.passed]:
+        if checks[0].passed:
+            _require_enough_of_each_label(splits)
         causes = "; ".join(
             f"{', '.join(check.problems)}" + (f" (ids: {', '.join(check.ids[:5])})" if check.ids else "")
             for check in failed
         )
         raise EanbsError(f"Validation failed: {causes}.\nMend the data or the split. See {workspace.validation}.")
     return {"posts": len(splits), "checks": sum(check.expectations > 0 for check in checks)}
+
+
+def _require_enough_of_each_label(splits: pl.DataFrame) -> None:
+    for label, name in ((1, "fakes"), (0, "real posts")):
+        own = splits.filter(label=label)
+        if own["split"].n_unique() < len(SHARES) and own["group"].n_unique() < _FEW_GROUPS:
+            raise EanbsError(
+                f"Validation failed: the {name} are too few. There are {len(own)} among {len(splits):,} posts, and "
+                "training, validation and test each need some that are no copies of the others. Label more of them."
+            )
 
 
 def check_posts(splits: pl.DataFrame, details: pl.DataFrame, protocol: str) -> list[Check]:

@@ -11,6 +11,7 @@ import polars as pl
 from eanbs.bundle import Manifest
 from eanbs.config import Source
 from eanbs.curation.folds import fewest_groups
+from eanbs.curation.parquet import read_parquet
 from eanbs.errors import EanbsError, Place, options_as_settings
 from eanbs.evaluation.labelled_table import LabelledTable
 from eanbs.evaluation.learnt import copies_of_learnt
@@ -172,7 +173,7 @@ def _write_report(
 
 def _score(posts: Snapshot, scorer: Scorer, file: Path, scheduler: str | None) -> pl.DataFrame:
     score_snapshot(posts, scorer.sharing("words"), file, scheduler, checks_fit=False)
-    return pl.read_parquet(file, columns=SCHEMA.names)
+    return read_parquet(file, columns=SCHEMA.names)
 
 
 def _as_evaluation(metrics: Metrics, scorer: Scorer) -> Evaluation:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from eanbs.config import Params
+from eanbs.curation.parquet import read_parquet
 from eanbs.curation.shards import Shards
 from eanbs.evaluation.mislabelled import find_mislabelled, write_mislabelled
 from eanbs.evaluation.workspace_report import report_on_test_split
@@ -16,7 +17,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     workspace.metrics.write_text(metrics.model_dump_json(indent=1), encoding="utf-8")
     scored.select("id", "label", "p_fake", "verdict", "familiar", "seen").write_parquet(workspace.predictions)
     _write_confusion(report.posts, workspace)
-    write_mislabelled(find_mislabelled(pl.read_parquet(workspace.grouped), held_out), workspace.mislabelled)
+    write_mislabelled(find_mislabelled(read_parquet(workspace.grouped), held_out), workspace.mislabelled)
     report.write_card(workspace.model_card)
     report.write(workspace.report, Shards(workspace.images).image)
     # DVC shows this summary as the workspace's metrics.

@@ -12,8 +12,9 @@ from eanbs.cache import DiskCache
 from eanbs.copies.labelled import FEED, LabelledIndex
 from eanbs.copies.store import StillStore
 from eanbs.cores import CORES
+from eanbs.curation.parquet import read_parquet
 from eanbs.encoders.folder import EncoderFolder
-from eanbs.hashing import hash_file
+from eanbs.jobs.output import first_hash
 from eanbs.media.examiner import Examiner
 from eanbs.media.stills import Still
 from eanbs.post import UnusableImage
@@ -30,10 +31,10 @@ def copies_of_learnt(
     """
     manifest, workspace = Manifest.load(bundle), Workspace(bundle.parent)
     places = {bundle.parent / "splits.parquet": bundle.parent / "labelled", workspace.splits: workspace.labelled}
-    splits = next((path for path in places if path.exists() and hash_file(path) == manifest.data_revision), None)
+    splits = next((path for path in places if path.exists() and first_hash(path) == manifest.data_revision), None)
     if not splits or not places[splits].exists():
         return None
-    keys = pl.read_parquet(splits).filter(pl.col("split") != "test")["key"]
+    keys = read_parquet(splits).filter(pl.col("split") != "test")["key"]
     indexes = [LabelledIndex(places[splits], keys.to_arrow())]
     indexes += [LabelledIndex(places[splits] / FEED)] if (places[splits] / FEED).exists() else []
     is_same_encoder = manifest.copy_encoder.revision == embedded_by

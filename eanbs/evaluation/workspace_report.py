@@ -8,6 +8,7 @@ import polars as pl
 from eanbs.bundle import Manifest
 from eanbs.config import Params
 from eanbs.curation.folds import is_learnt
+from eanbs.curation.parquet import read_parquet
 from eanbs.curation.posts import load_posts_and_feed, texts_with_words
 from eanbs.curation.shards import Shards
 from eanbs.evaluation.measuring import measure_bundle, score_curated, share_of_fakes, with_scores
@@ -60,7 +61,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
         protocol=params.split.protocol,
         parameters=_shown_parameters(params),
         hidden=_measure_each_modality_alone(scorer, new_posts.filter(case="both"), shards),
-        mislabelled=len(find_mislabelled(pl.read_parquet(workspace.grouped), held_out)),
+        mislabelled=len(find_mislabelled(read_parquet(workspace.grouped), held_out)),
     )
     return report, test.hstack(scores.select("p_fake", "verdict", "familiar"))
 

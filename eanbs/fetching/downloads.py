@@ -23,6 +23,7 @@ ATTEMPTS = 5
 FIRST_PAUSE_SECONDS = 0.5
 _BYTES_A_SECOND = 20_000
 _MAX_SECONDS = 1800
+_MAX_HEADER = 2**17
 _MAX_REDIRECTS = 5
 _MAX_THROTTLES = 20
 _HOSTS_AT_ONCE = 64
@@ -55,6 +56,8 @@ async def download_all(
         connector=aiohttp.TCPConnector(resolver=resolver, limit=_HOSTS_AT_ONCE * AT_ONCE),
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(total=_MAX_SECONDS),
+        max_line_size=_MAX_HEADER,
+        max_field_size=_MAX_HEADER,
         headers={
             "User-Agent": f"eanbs/{version('eanbs')}",
             "Accept": "image/*,*/*;q=0.5",

@@ -15,10 +15,12 @@ import pyarrow.parquet as pq
 
 from eanbs.errors import EanbsError, Option
 from eanbs.files import replacing, write_bytes
+from eanbs.hashing import hash_file
 from eanbs.spreadsheets import BOM, csv_lines
 
 ABOUT = b"eanbs"
 """Under this key, the metadata of a job's tables may record what decided their rows, as JSON."""
+_FIRST_HASH = b"eanbs first hash"
 
 
 @dataclass(frozen=True)
@@ -58,16 +60,28 @@ class Output:
         return self.path.suffix.lower()
 
 
-def remove_rows(path: Path, ids: Collection[str]) -> int:
-    """Take some posts' rows out of a Parquet file, if there is one, and return their number."""
-    if not path.is_file() or "id" not in pq.read_schema(path).names:
+def remove_rows(path: Path, values: Collection[str], column: str = "id", words: str = "") -> int:
+    """Take some posts' rows out of a Parquet file, if there is one, and return their number.
+
+    They have one of `values` in `column`, and `words` in their text. The file notes the hash that it first had.
+    """
+    if not path.is_file() or column not in pq.read_schema(path).names:
         return 0
-    column = pq.ParquetFile(path).read(["id"])["id"].cast(pa.string())
-    is_named = pc.is_in(column, pa.array(ids, pa.string()))
+    named = pq.ParquetFile(path).read([column, "text"] if words else [column])
+    is_named = pc.is_in(named[column].cast(pa.string()), pa.array(values, pa.string()))
+    if words:
+        is_named = pc.and_(is_named, pc.match_substring(named["text"].cast(pa.string()).fill_null(""), words))
     if count := pc.sum(is_named).as_py():
+        kept = pq.ParquetFile(path).read().filter(pc.invert(is_named))
+        metadata = {**(kept.schema.metadata or {}), _FIRST_HASH: first_hash(path)}
         with replacing(path) as draft:
-            pq.write_table(pq.ParquetFile(path).read().filter(pc.invert(is_named)), draft)
+            pq.write_table(kept.replace_schema_metadata(metadata), draft)
     return count or 0
+
+
+def first_hash(path: Path) -> str:
+    """Return the hash that a Parquet file had before any of its posts was forgotten."""
+    return (pq.read_schema(path).metadata or {}).get(_FIRST_HASH, b"").decode() or hash_file(path)
 
 
 def _parquet(tables: Iterable[pa.Table], file: BinaryIO) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from eanbs.curation.parquet import read_parquet
 from eanbs.desk.adding import addition
 from eanbs.desk.adding.fact_checks import match_items
 from eanbs.desk.adding.items import SCORE_COLUMNS
@@ -43,7 +44,7 @@ def add_day_to_desk(day: Day, release: Release) -> int:
     # The scores have lost the rows of posts that were forgotten since.
     listed = [(row.id, FLAG in row.cells) for row in posts]
     forgotten = {id for id, is_forgotten in listed if is_forgotten}
-    scores = pl.read_parquet(day.scores, columns=["id", *SCORE_COLUMNS]).filter(~pl.col("id").is_in(list(forgotten)))
+    scores = read_parquet(day.scores, columns=["id", *SCORE_COLUMNS]).filter(~pl.col("id").is_in(list(forgotten)))
     if not scores["id"].equals(pl.Series([id for id, _ in listed if id not in forgotten], dtype=pl.String)):
         raise EanbsError(f"The scores of {day.name} are not those of its posts. Score the day again.")
     is_added = scores["p_fake"].fill_null(0).rank("ordinal", descending=True) <= addition.MAX_POSTS

@@ -10,6 +10,7 @@ from eanbs.bundle import Manifest, model_id
 from eanbs.config import Params
 from eanbs.copies.store import StillStore
 from eanbs.curation.folds import is_learnt
+from eanbs.curation.parquet import read_parquet
 from eanbs.curation.posts import copy_encoder_revision, load_posts_and_feed
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
@@ -136,7 +137,7 @@ def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Releas
     """Select the test posts that neither model learnt from, nor from a copy of. Validation posts shape a model too."""
     if not current:
         return posts.filter(~pl.col("seen"), split="test").head(MAX_POSTS)
-    keys = pl.read_parquet(current.splits).filter(pl.col("split") != "test")["key"]
+    keys = read_parquet(current.splits).filter(pl.col("split") != "test")["key"]
     known = pl.col("key").is_in(keys.implode()).any().over("group")
     fair = posts.filter(~pl.col("seen") & ~known, split="test").head(MAX_POSTS)
     # What the current release learnt from may have left the sources since, so its own index is searched.

@@ -1,24 +1,28 @@
 """The files in which a workspace may hold posts. One in DVC's cache has no name, so each is told by its content."""
 
+import json
 import os
 import re
 import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import polars as pl
 import pyarrow as pa
+import yaml
 
 from eanbs.copies.store import StillStore
+from eanbs.curation.parquet import scan_parquet
 from eanbs.desk.storage.folder import MARKS_TABLE
 from eanbs.errors import EanbsError
-from eanbs.files import remove
+from eanbs.files import remove, write_text
 from eanbs.fingerprints import list_files
+from eanbs.operations.stored_files import HASH, keep_hashes
 from eanbs.workspace import Workspace
 
 Kind = Literal["parquet", "marks", "pictures", "stills", "report", "csv", "listing", "other"]
@@ -35,6 +39,14 @@ _STARTS: dict[Kind, bytes] = {
 _MARKS = pl.Schema({"id": pl.String(), "text": pl.String(), "image": pl.List(pl.String)})
 _FIRST_LINE = 2**16
 _OWN_COLUMNS = (("row", "source", "reason"), ("key", "label", "created_at"))
+_WITHOUT_TEXTS = (
+    ("key", "cleaned"),
+    ("key", "fold"),
+    ("key", "split", "group"),
+    ("kept", "reason"),
+    ("verdict", "seen"),
+)
+"""These columns tell the features' index, the out-of-fold predictions, the splits, the ledger and the predictions."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ class HeldFile:
     def rows(self) -> pl.LazyFrame:
         if self.kind == "marks":
             return pl.scan_ndjson(self.path.read_bytes(), schema=_MARKS)
-        return pl.scan_parquet(self.path, glob=False) if self.kind == "parquet" else pl.LazyFrame()
+        return scan_parquet(self.path) if self.kind == "parquet" else pl.LazyFrame()
 
     def has_columns(self, *names: str) -> bool:
         return set(names) <= set(self.rows().collect_schema())
@@ -56,6 +68,12 @@ class HeldFile:
         """DVC's cache may also hold tables that the user has added, which have none of our own columns."""
         is_ours = self.kind == "marks" or any(self.has_columns(*each) for each in _OWN_COLUMNS)
         return self.has_columns("id", "text") and (is_ours or not self.is_cached)
+
+    @property
+    def naming_columns(self) -> list[str]:
+        """List the columns by which one of our tables names its posts, if it has no texts."""
+        is_ours = not self.has_columns("text") and any(self.has_columns(*each) for each in _WITHOUT_TEXTS)
+        return [name for name in ("id", "key") if is_ours and self.has_columns(name)]
 
     @property
     def is_half_written(self) -> bool:
@@ -73,9 +91,11 @@ class HeldFile:
 
 def held_files(workspace: Workspace) -> Iterator[HeldFile]:
     cache = _dvc_cache(workspace)
-    for draft in list(cache.rglob("*.tmp")):
+    cached = [cache] if (is_own := cache.is_relative_to(workspace.root)) else _own_files_in(cache, workspace)
+    for draft in list(cache.rglob("*.tmp")) if is_own else ():
         remove(draft)
-    places = [workspace.rows.parent, *workspace.releases.glob("[0-9]*/labelled"), cache]
+    places = [workspace.rows.parent, *workspace.releases.glob("[0-9]*/labelled"), *cached]
+    places += workspace.releases.glob("[0-9]*/splits.parquet")
     for path in (Path(name) for name, _, _ in list_files(places)):
         with path.open("rb") as file:
             start = file.read(_FIRST_LINE)
@@ -87,11 +107,36 @@ def held_files(workspace: Workspace) -> Iterator[HeldFile]:
             path.unlink()
 
 
+def _own_files_in(cache: Path, workspace: Workspace) -> list[Path]:
+    """List what this workspace has put into a cache that others may share, by every dvc.lock that it has had."""
+    keep_hashes(workspace)
+    text = workspace.cached_outputs.read_text(encoding="utf-8")
+    with suppress(FileNotFoundError):
+        history = ["git", "log", "--all", "--patch", "--format=", "--", "dvc.lock"]
+        patches = subprocess.run(history, cwd=workspace.root, capture_output=True, errors="replace").stdout
+        text += " ".join(HASH.findall(patches))
+
+    def stored(md5: str) -> Path:
+        return cache / "files/md5" / md5[:2] / md5[2:]
+
+    paths = {path for path in map(stored, text.split()) if path.exists()}
+    members = (each["md5"] for path in paths if path.suffix for each in json.loads(path.read_bytes()))
+    return [path for path in paths.union(map(stored, list(members))) if path.exists()]
+
+
+def drop_from_lock(workspace: Workspace) -> None:
+    """Take the stages whose outputs hold posts out of dvc.lock, so that `dvc gc` frees those and no pull fetches them."""
+    if (path := workspace.root / "dvc.lock").exists():
+        lock = yaml.safe_load(path.read_bytes()) or {}
+        stages = {name: each for name, each in lock.get("stages", {}).items() if name in ("generate", "export")}
+        write_text(path, yaml.safe_dump({"schema": "2.0", "stages": stages}, sort_keys=False))
+
+
 def _dvc_cache(workspace: Workspace) -> Path:
     answer = subprocess.run([sys.executable, "-m", "dvc", "cache", "dir"], cwd=workspace.root, capture_output=True)
     if answer.returncode:
         raise EanbsError(f"DVC does not say where its cache is: {answer.stderr.decode(errors='replace').strip()}")
-    return Path(os.fsdecode(answer.stdout.strip()))
+    return Path(os.fsdecode(answer.stdout.strip())).resolve()
 
 
 def read_pictures(path: Path) -> pa.Table:

@@ -7,6 +7,7 @@ import polars as pl
 
 from eanbs.bundle import Manifest
 from eanbs.curation.ledger import count_values
+from eanbs.curation.parquet import read_parquet
 from eanbs.desk.storage.forgetting import first_day_kept
 from eanbs.errors import NIGHTLY, EanbsError, options_as_settings
 from eanbs.files import DAY_SECONDS, remove_drafts, replacing, write_text
@@ -45,7 +46,7 @@ def score_day(day: Day, release: Release) -> ScoredDay:
             raise BadInput(*error.args) from error
         posts.survey.warn(reads_images=manifest.reads_pictures)
         statuses = score_snapshot(posts, day.scorer(release), draft)
-        scores = pl.read_parquet(draft)
+        scores = read_parquet(draft)
         results = {
             "input": checks.check_input(scores, posts.survey),
             "images": checks.check_images(scores, posts.survey, manifest, settings.max_bad_images),
@@ -67,6 +68,9 @@ def _tidy_scores(day: Day) -> None:
     """An expired day keeps its receipt, so that the sensor does not score it again."""
     remove_drafts(day.workspace.scores, older_than=7 * DAY_SECONDS)
     if retention := day.settings.retention_days:
+        for sample in day.workspace.recent_days.glob("[0-9]*.parquet"):
+            if sample.name[:10] < str(first_day_kept(retention)):
+                sample.unlink(missing_ok=True)
         for folder in (day.workspace.scores, day.workspace.matches):
             for old in days_in(folder):
                 if old < first_day_kept(retention) and str(old) != day.name:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eanbs.config import MAX_FEED_POSTS, Nightly, Source
+from eanbs.desk.storage.forgetting import first_day_kept
 from eanbs.errors import NIGHTLY, EanbsError, options_as_settings
 from eanbs.files import replacing
 from eanbs.operations.arrivals import Arrival, days_in, reading_settings
@@ -27,7 +28,8 @@ def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
     """Keep one table for each of the latest days, even if the day has left the inbox. Only changed days are read."""
     inbox = workspace.root / settings.inbox
     tables = {table.name[:10]: table for table in workspace.recent_days.glob("[!.]*.parquet")}
-    for day in map(str, days_in(inbox)[: settings.feed_days]):
+    first = str(first_day_kept(settings.retention_days)) if settings.retention_days else ""
+    for day in (each for each in map(str, days_in(inbox)[: settings.feed_days]) if each >= first):
         version = f"{Arrival.of(inbox / day).fingerprint}-{reading_settings(settings)}-{settings.feed_days}"
         tables[day] = workspace.recent_days / f"{day}-{version}.parquet"
         if not tables[day].exists():
@@ -37,7 +39,7 @@ def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
                     _write_sample(source, MAX_FEED_POSTS // settings.feed_days, tables[day], Forgotten(workspace.root))
             except EanbsError as error:  # The day's own run reports this, and it must not stop a retraining.
                 log.warning("%s is left out of the sample of the feed: %s", day, error)
-    latest = sorted(tables.values(), reverse=True)[: settings.feed_days]
+    latest = sorted((table for day, table in tables.items() if day >= first), reverse=True)[: settings.feed_days]
     for table in set(workspace.recent_days.glob("*")).difference(latest):
         table.unlink()
 

@@ -8,7 +8,7 @@ from eanbs.bundle import Manifest, model_id
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.work.board import Board
 from eanbs.errors import EanbsError
-from eanbs.fact_checks.index import Description, open_store
+from eanbs.fact_checks.index import Description, is_unfinished, open_store
 from eanbs.fingerprints import list_files
 from eanbs.operations.releases import Release
 
@@ -19,6 +19,8 @@ Status = dict[str, str]
 def describe(folder: Path) -> Status:
     if Desk(folder).exists:
         return _describe_desk(Desk(folder))
+    if is_unfinished(folder) or ((folder / ".eanbs-index").exists() and not (folder / Description.FILE).exists()):
+        return {"Index": "unfinished. Run the same `eanbs index` again, and it goes on"}
     if (folder / Description.FILE).is_file():
         with closing(open_store(folder)) as store:
             return {"Index": f"{store.count():,} fact-checks"}

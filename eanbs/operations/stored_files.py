@@ -1,20 +1,32 @@
-"""Give a release the files that DVC's cache or an earlier release already holds, without storing them again."""
+"""What DVC's cache and the releases already hold of a workspace's files."""
 
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from eanbs.files import write_text
 from eanbs.fingerprints import list_files
 from eanbs.hashing import hash_file
+from eanbs.workspace import Workspace
 
 _SMALLEST = 2**16
 _WRITABLE = 0o222
+HASH = re.compile(r"(?<=md5: )[0-9a-f]{32}(?:\.dir)?")
+
+
+def keep_hashes(workspace: Workspace) -> None:
+    """Note the hashes in dvc.lock before they are replaced. They tell this workspace's files in a shared cache."""
+    record, lock = workspace.cached_outputs, workspace.root / "dvc.lock"
+    hashes = record.read_text().split() if record.exists() else []
+    hashes += HASH.findall(lock.read_text(encoding="utf-8")) if lock.exists() else []
+    write_text(record, "\n".join(dict.fromkeys(hashes)))
 
 
 class StoredFiles:
-    """The large, read-only files in some folders. Nothing ever changes such a file in place."""
+    """The large, read-only files in some folders, which a release need not store again. None ever changes."""
 
     def __init__(self, folders: Iterable[Path]) -> None:
         self._by_size: dict[int, dict[int, Path]] = defaultdict(dict)

@@ -1,4 +1,4 @@
-"""Find and remove what a workspace holds of some posts: in its artifacts, its releases, its scores and DVC's cache.
+"""Find and remove what a workspace holds of some posts: in its artifacts, its releases and DVC's cache.
 
 A file of the workspace is written again without them. One in DVC's cache is named by its content, so it is deleted.
 """
@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection
 from contextlib import closing
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ from eanbs.copies.store import StillStore
 from eanbs.files import remove, remove_drafts, replacing
 from eanbs.hashing import digest
 from eanbs.jobs.output import remove_rows
-from eanbs.operations.held_files import HeldFile, held_files, read_pictures
-from eanbs.sources.forgotten import Found
+from eanbs.operations.held_files import HeldFile, drop_from_lock, held_files, read_pictures
+from eanbs.sources.forgotten import FLAG, Found, Named
 from eanbs.workspace import Workspace
 
 _NAMING_KEYS = ("key", "named_images", "candidates", "image", "stills")
@@ -30,8 +31,8 @@ _NAMING_KEYS = ("key", "named_images", "candidates", "image", "stills")
 class Traces:
     """The caller holds the workspace's locks."""
 
-    def __init__(self, workspace: Workspace, ids: Collection[str]) -> None:
-        self._workspace, self._ids = workspace, list(ids)
+    def __init__(self, workspace: Workspace, named: Named) -> None:
+        self._workspace, self._named, self._ids = workspace, named, list(named.ids)
         for folder in workspace.own_folders:
             remove_drafts(folder)
         for path in (
@@ -40,13 +41,13 @@ class Traces:
         ):
             remove(path)
         self._files = list(held_files(workspace))
-        is_theirs = pl.col("id").is_in(self._ids)
+        is_theirs = pl.col("id").is_in(self._ids) & pl.col("text").fill_null("").str.contains(named.words, literal=True)
         self.posts: set[Found] = set()
         self._tables: list[HeldFile] = []
         self._their_keys, others_keys = set[str](), set[str]()
         for file in (each for each in self._files if each.holds_posts):
             if len(found := file.rows().filter(is_theirs).collect()):
-                self.posts.update(Found(a["id"], a["text"], _first_file(a)) for a in found.iter_rows(named=True))
+                self.posts.update(_as_found(row) for row in found.iter_rows(named=True) if row.get("reason") != FLAG)
                 self._their_keys |= _keys_in(found.lazy())
                 self._tables.append(file)
             others_keys |= set() if file.is_cached else _keys_in(file.rows().filter(~is_theirs))
@@ -56,20 +57,27 @@ class Traces:
         """Say what was removed. The tables go last, since a second run finds all else through them."""
         workspace = self._workspace
         DiskCache().forget(self._their_keys)
-        reports = (workspace.data_report, workspace.report, workspace.mislabelled, workspace.comparison)
+        reports: tuple[Path, ...] = (
+            workspace.data_report,
+            workspace.report,
+            workspace.mislabelled,
+            workspace.comparison,
+        )
+        reports += (workspace.predictions, workspace.validation)
         remove(workspace.comparison.with_suffix(".part"))
         holding = [file for file in self._files if self.posts and self._holds_their_content(file)]
         holding += self._vectors_beside({file.path for file in holding if file.kind == "parquet"})
-        for report in reports if self.posts else ():
-            remove(report)
+        if self._tables and self.posts:
+            drop_from_lock(workspace)
+            for report in reports:
+                remove(report)
         for files in (holding[::-1], self._tables):
             for file in sorted(files, key=lambda each: each.is_cached):  # A workspace's file may link to the cache.
                 self._purge(file)
-        scores = sum(remove_rows(path, self._ids) for path in workspace.scores.rglob("*.parquet"))
         cached = sum(file.is_cached for file in (*holding, *self._tables))
         own = len(holding) + len(self._tables) - cached
         found = len({post.id for post in self.posts})
-        return f"{found:,} posts from {own:,} files, {cached:,} files of DVC's cache and {scores:,} rows of scores"
+        return f"{found:,} posts from {own:,} files, {cached:,} files of DVC's cache"
 
     def _holds_their_content(self, file: HeldFile) -> bool:
         match file.kind:
@@ -78,8 +86,9 @@ class Traces:
             case "stills":
                 with closing(StillStore.read_only(file.path).db) as db:
                     return any(self._keys.intersection(row) for row in db.execute("SELECT key, file FROM stills"))
-            case "parquet" if file.has_columns("key", "cleaned"):
-                return not file.rows().filter(pl.col("key").is_in(list(self._keys))).collect().is_empty()
+            case "parquet" if names := file.naming_columns:
+                is_theirs = (pl.col(name).is_in(self._values_of(name)) for name in names)
+                return not file.rows().filter(pl.any_horizontal(is_theirs)).collect().is_empty()
             case "csv":
                 content = file.path.read_bytes()
                 return any(re.search(rb"\n[\"']*" + re.escape(id.encode()) + rb'"?,', content) for id in self._ids)
@@ -87,6 +96,10 @@ class Traces:
                 is_of_a_desk = file.path in self._snapshots_pictures or file.path.is_relative_to(self._workspace.marks)
                 return is_of_a_desk and digest(file.path.read_bytes()) in self._keys
         return file.kind == "report"
+
+    def _values_of(self, column: str) -> list[str]:
+        """In a table without texts, an id that also names another post tells nothing."""
+        return list(self._keys) if column == "key" else [] if self._named.words else self._ids
 
     def _vectors_beside(self, indexes: Collection[Path]) -> list[HeldFile]:
         """The features' vectors are of no use without their index, and some are those of the posts that go."""
@@ -115,11 +128,14 @@ class Traces:
 
     def _purge(self, file: HeldFile) -> None:
         path, mode = file.path, file.path.stat().st_mode
-        if file.is_cached or file.kind == "other" or (file.kind == "parquet" and file not in self._tables):
+        if file.is_cached or file.kind == "other" or file.has_columns("cleaned"):
             path.unlink()
             return
-        if file.kind == "parquet":
-            remove_rows(path, self._ids)
+        if file in self._tables and file.kind == "parquet":
+            remove_rows(path, self._ids, words=self._named.words)
+        elif file.kind == "parquet":
+            for column in file.naming_columns:
+                remove_rows(path, self._values_of(column), column)
         else:
             with replacing(path) as draft:
                 self._write_without_them(file, draft)
@@ -136,14 +152,17 @@ class Traces:
                 new.add(a for a in map(old.numbered, range(len(old))) if self._keys.isdisjoint((a.key, a.file)))
         else:
             lines = file.path.read_bytes().splitlines(keepends=True)
-            draft.write_bytes(b"".join(line for line in lines if json.loads(line)["id"] not in self._ids))
+            draft.write_bytes(b"".join(line for line in lines if not self._named.has(*_id_and_text(json.loads(line)))))
 
 
-def _first_file(row: dict[str, Any]) -> str:
+_id_and_text = itemgetter("id", "text")
+
+
+def _as_found(row: dict[str, Any]) -> Found:
     if isinstance(image := row.get("image"), bytes):
-        return digest(image)
+        return Found(row["id"], row["text"], frozenset([digest(image)]))
     keys = re.findall("[0-9a-f]{32}", str([row.get(name) for name in _NAMING_KEYS[1:]]))
-    return keys[0] if keys else ""
+    return Found(row["id"], row["text"] or "", frozenset(keys))
 
 
 def _keys_in(rows: pl.LazyFrame) -> set[str]:

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from eanbs.files import write_text
 from eanbs.hashing import digest
 from eanbs.post import first_usable
 from eanbs.preprocessing.image_bytes import read_file
+from eanbs.preprocessing.text import MAX_CHARACTERS
 from eanbs.sources.reader import Row
 
 log = logging.getLogger(__name__)
@@ -19,17 +21,29 @@ FLAG = "forgotten"
 """A row that has been emptied has a cell of this name."""
 
 
+@dataclass(frozen=True)
+class Named:
+    """The posts that a user asks to forget: those with one of these ids, and with these words in their text."""
+
+    ids: Collection[str]
+    words: str = ""
+
+    def has(self, id: str, text: str) -> bool:
+        return id in self.ids and self.words in text
+
+
 class Found(NamedTuple):
     """A post that is to be forgotten."""
 
     id: str
     text: str
-    file: str
-    """The key of its first file, or nothing."""
+    files: frozenset[str]
+    """The keys of its files."""
 
 
-def may_be_a_row_number(id: str) -> bool:
-    return id.isdigit() and len(id) < 8
+def comparable(text: str) -> str:
+    """Cut a text to what every store keeps of it."""
+    return text[:MAX_CHARACTERS].strip()
 
 
 def file_keys(row: Row) -> Iterator[str]:
@@ -38,27 +52,38 @@ def file_keys(row: Row) -> Iterator[str]:
 
 
 class Forgotten:
-    """Its file holds only hashes. A post is known by its id, or by its content if the id may be a row's number."""
+    """Its file holds only hashes. A post is known by its id with its text, or if it has none, with its picture."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE
         self._hashes = set(self._path.read_text().split()) if self._path.exists() else set()
 
     def add(self, ids: Iterable[str], posts: Iterable[Found]) -> None:
-        self._hashes.update(_hash("id", id) for id in ids if not may_be_a_row_number(id))
-        for post in (each for each in posts if each.text or each.file):
-            self._hashes |= {_hash("text", post.text), _hash("post", post.text, post.file)}
+        self._hashes.update(_hash("asked", id) for id in ids)
+        for id, text, files in posts:
+            self._hashes.add(_hash("said", id, comparable(text)))
+            self._hashes.update(_hash("showed", id, file) for file in files or [""] if not comparable(text))
         write_text(self._path, "".join(f"{each}\n" for each in sorted(self._hashes)))
 
+    def was_asked_for(self, id: str) -> bool:
+        return not self._hashes.isdisjoint((_hash("asked", id), _hash("id", id)))
+
     def has(self, id: str, text: str, files: Iterable[str]) -> bool:
-        """The files' keys are asked for only if the text is that of a forgotten post."""
+        """The files' keys are asked for only if the text does not decide."""
         if not self._hashes:
             return False
-        if not may_be_a_row_number(id):
+        if _hash("said", id, comparable(text)) not in self._hashes:
+            return self._had_before(id, text, files)
+        # A picture may have been fetched or deleted since, so one that is missing on either side is no difference.
+        keys = [] if comparable(text) else list(files)
+        return not keys or any(_hash("showed", id, file) in self._hashes for file in [*keys, ""])
+
+    def _had_before(self, id: str, text: str, files: Iterable[str]) -> bool:
+        """Release 0.4.0 noted a post's id alone, or its content alone if the id was a number of under eight digits."""
+        if not id.isdigit() or len(id) >= 8:
             return _hash("id", id) in self._hashes
-        if _hash("text", text) not in self._hashes:
-            return False
-        return any(_hash("post", text, file) in self._hashes for file in list(files) or [""])
+        is_known = _hash("text", text) in self._hashes
+        return is_known and any(_hash("post", text, file) in self._hashes for file in [*files, ""])
 
     def emptied(self, rows: Iterable[Row], source: object) -> Iterator[Row]:
         """Yield every row, but of a forgotten post only its id."""

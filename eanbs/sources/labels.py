@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import combinations
 
 from eanbs.config import Source
 from eanbs.errors import ColumnOption, EanbsError, Option
@@ -18,11 +19,14 @@ _SPLITS = {
 
 
 def label_meanings(values: Iterable[str], source: Source) -> dict[str, int | None]:
-    """Map each of a column's values to 1 for fake, 0 for real or None for a blank."""
-    fake, real = ({_key(value) for value in named} for named in (source.fake, source.real))
-    if both := fake & real:
-        raise EanbsError(f"The label {min(both)!r} is given as both ", Option("fake"), " and ", Option("real"), ".")
-    known: dict[str, int | None] = {"": None, **_WORDS, **dict.fromkeys(fake, 1), **dict.fromkeys(real, 0)}
+    """Map each of a column's values to 1 for fake, 0 for real or None for a blank or one to skip."""
+    named = {"fake": source.fake, "real": source.real, "skip": source.skip}
+    fake, real, skip = keys = [set(map(_key, each)) for each in named.values()]
+    for (one, own), (other, theirs) in combinations(zip(named, keys, strict=True), 2):
+        if both := own & theirs:
+            raise EanbsError(f"The label {min(both)!r} is given as both ", Option(one), " and ", Option(other), ".")
+    known: dict[str, int | None] = {**_WORDS, **dict.fromkeys(fake, 1), **dict.fromkeys(real, 0)}
+    known |= dict.fromkeys(["", *skip])
     values = set(values)
     if unknown := sorted({value.strip() for value in values if _key(value) not in known}):
         listed = ", ".join(repr(value[:30]) for value in unknown[:6]) + (", ..." if len(unknown) > 6 else "")
@@ -31,6 +35,8 @@ def label_meanings(values: Iterable[str], source: Source) -> dict[str, int | Non
             Option("fake", "VALUE"),
             " and ",
             Option("real", "VALUE"),
+            ", or leave their rows out with ",
+            Option("skip", "VALUE"),
             ".",
         )
     return {value: known[_key(value)] for value in values}

@@ -42,12 +42,21 @@ _WEB_TEXT = "note_tweet.note_tweet_results.result.text || legacy.full_text"
 _BLUESKY = "(post || @)"
 _BLUESKY_QUOTED = f"{_BLUESKY}.embed.record | record || @"
 _BLUESKY_MEDIA = "media || @ | (images || items)[].fullsize || thumbnail || external.thumb"
-_BLUESKY_BLOBS = 'commit.record.embed | media || @ | ((images || items)[].image || [external.thumb])[].ref."$link"'
-_BLUESKY_CDN = "join('/', ['https://cdn.bsky.app/img/feed_fullsize/plain', did, '{}@jpeg'])"
+_COMMIT, _DID = "(payload || commit)", "(payload || @).did"
+_BLUESKY_BLOBS = (
+    '(payload || commit).record.embed | media || @ | ((images || items)[].image || [external.thumb])[].ref."$link"'
+)
+_BLUESKY_CDN = f"join('/', ['https://cdn.bsky.app/img/feed_fullsize/plain', {_DID}, '{{}}@jpeg'])"
 _TOOT = "(reblog || @)"
 _TOOT_MEDIA = "media_attachments[].[type == 'image' && url || preview_url || remote_url][]"
 _TELEGRAM_FILE = "(starts_with(mime_type || '', 'image/') || starts_with(mime_type || '', 'video/')) && file || null"
 _REDDIT = "(kind && data || @)"
+# A gallery lists its pictures' order. Any others stand in the text, where an emote has a `t`.
+_REDDIT_MEDIA = "pick(media_metadata, gallery_data.items[].media_id || keys(media_metadata))[?!t].s.not_null(u, gif)"
+# Apify's CSV has a column for each entry of a list.
+_CAROUSEL, _CHILDREN = (
+    f"[{', '.join(map(column.format, range(20)))}][?@]" for column in ('"images/{}"', '"childPosts/{}/displayUrl"')
+)
 
 LAYOUTS = (
     Layout(
@@ -116,16 +125,16 @@ LAYOUTS = (
     ),
     Layout(
         "Bluesky's Jetstream",
-        "starts_with(did, 'did:') && time_us",
+        f"starts_with({_DID}, 'did:') && (time_us || payload.seq != null)",
         "",
         {
-            "id": ("join('/', ['at:/', did, commit.collection, commit.rkey])",),
-            "text": ("commit.record.text", "commit.record.embed | (media || @).external.title"),
-            "created_at": ("commit.record.createdAt",),
-            "url": ("join('/', ['https://bsky.app/profile', did, 'post', commit.rkey])",),
+            "id": (f"join('/', ['at:/', {_DID}, {_COMMIT}.collection, {_COMMIT}.rkey])",),
+            "text": (f"{_COMMIT}.record.text", f"{_COMMIT}.record.embed | (media || @).external.title"),
+            "created_at": (f"{_COMMIT}.record.createdAt",),
+            "url": (f"join('/', ['https://bsky.app/profile', {_DID}, 'post', {_COMMIT}.rkey])",),
             "image": (f"fill({_BLUESKY_CDN}, {_BLUESKY_BLOBS})",),
         },
-        no_post="!(commit.collection == 'app.bsky.feed.post' && commit.record)",
+        no_post=f"!({_COMMIT}.collection == 'app.bsky.feed.post' && {_COMMIT}.record)",
     ),
     Layout(
         "Mastodon",
@@ -144,7 +153,8 @@ LAYOUTS = (
     Layout(
         "Telegram Desktop",
         "(type == 'message' || type == 'service') && date"
-        " && (date_unixtime || text_entities || from_id && starts_with(from_id, 'user'))",
+        " && (date_unixtime || text_entities || id && (from || actor) && (from_id || actor_id)"
+        " || from_id && starts_with(from_id, 'user'))",
         "id text date photo",
         {
             "id": ("in_chat && join('/', [in_chat, id])", "id"),
@@ -196,6 +206,12 @@ LAYOUTS = (
             "image": ("multimedia",),
             "reach": ("statistics.share_count", "statistics.views"),
         },
+        notes=(
+            (
+                "!contains(keys(@), 'text') || multimedia[?!url]",
+                "the post's text or its picture's url was not asked for. Ask Meta for the fields text and multimedia{url}",
+            ),
+        ),
     ),
     Layout(
         "Reddit",
@@ -204,7 +220,7 @@ LAYOUTS = (
         {
             "id": (f"{_REDDIT}.id",),
             "text": (
-                f"{_REDDIT}.[title, selftext, body, crosspost_parent_list[0].selftext, poll_data.options[].text][]"
+                f"{_REDDIT}.[title, selftext, body, crosspost_parent_list[0].[title, selftext], poll_data.options[].text][]"
                 " | [?@ != '[removed]' && @ != '[deleted]']",
             ),
             "created_at": (f"{_REDDIT}.created_utc",),
@@ -213,10 +229,10 @@ LAYOUTS = (
                 f"{_REDDIT}.url",
             ),
             "image": (
-                f"{_REDDIT} | pick(media_metadata, gallery_data.items[].media_id)[].s.not_null(u, gif)",
+                *(f"{post} | {_REDDIT_MEDIA}" for post in (_REDDIT, f"{_REDDIT}.crosspost_parent_list[0]")),
                 f"{_REDDIT} | preview.images[].source.url || (contains(url, '//i.redd.it/') && url || null)",
             ),
-            "reach": (f"{_REDDIT}.score",),
+            "reach": (f"{_REDDIT}.score | to_number(@) < `0` && '0' || @",),
         },
         no_post="kind == 'more'",
         notes=(("data.replies.data.children", "the comment has replies inside it, which are not read"),),
@@ -226,7 +242,7 @@ LAYOUTS = (
         "shortCode && displayUrl",
         "images videourl",
         {
-            "image": ("images || childPosts[].displayUrl || displayUrl",),
+            "image": (f"images || childPosts[].displayUrl || {_CAROUSEL} || {_CHILDREN} || displayUrl",),
             "reach": ("videoPlayCount", "videoViewCount"),
         },
     ),

@@ -60,7 +60,7 @@ class Reader:
             named=source.columns,
             keep=self.keep,
             keep_all=for_fetching,
-            numbered_labels=any(value.strip().isdigit() for value in (*source.fake, *source.real)),
+            numbered_labels=any(value.strip().isdigit() for value in (*source.fake, *source.real, *source.skip)),
         )
         self.findings = Findings()
         """These are of the latest pass through the rows."""

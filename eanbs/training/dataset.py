@@ -9,6 +9,7 @@ import polars as pl
 import torch
 from numpy.typing import NDArray
 
+from eanbs.curation.parquet import read_parquet
 from eanbs.curation.posts import load_posts_and_feed
 from eanbs.model.features import Feature, Inputs, vector_features
 from eanbs.post import MODALITIES, Case, Modality
@@ -40,7 +41,7 @@ class Dataset:
         folder = workspace.features
         description = Description.load(folder)
         posts = load_posts_and_feed(workspace).filter(with_feed | ~pl.col("is_feed"))
-        posts = posts.join(pl.read_parquet(folder / "index.parquet"), on="key", maintain_order="left")
+        posts = posts.join(read_parquet(folder / "index.parquet"), on="key", maintain_order="left")
         features = {
             feature: np.load(folder / f"{feature.name}.npy", mmap_mode="r", allow_pickle=False)
             for feature in description.features

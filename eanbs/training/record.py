@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 from pydantic import BaseModel
 
+from eanbs.curation.parquet import read_parquet
 from eanbs.metrics import EncoderWorth, Estimate
 from eanbs.verdicts import Policy
 
@@ -29,4 +30,4 @@ class TrainingRecord(BaseModel):
 def out_of_fold_posts(folder: Path) -> pl.DataFrame:
     """Return each held-out post's row of the out-of-fold table, for the case in which the post came."""
     # The table has the case `both` first.
-    return pl.read_parquet(folder / "out_of_fold.parquet").unique("key", keep="first", maintain_order=True)
+    return read_parquet(folder / "out_of_fold.parquet").unique("key", keep="first", maintain_order=True)

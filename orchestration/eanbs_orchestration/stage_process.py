@@ -12,6 +12,7 @@ from eanbs.config import Params
 from eanbs.errors import SOURCE, options_as_settings
 from eanbs.files import naming_a_full_disk, remove, write_text
 from eanbs.operations.locks import locked
+from eanbs.operations.stored_files import keep_hashes
 from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
@@ -38,6 +39,7 @@ def last_started(workspace: Workspace) -> Path:
 
 def run_stage(workspace: Workspace, name: str) -> None:
     params = Params.load(workspace.params)
+    keep_hashes(workspace)
     if name == MARKS:
         with locked(workspace, "stage"):
             take_snapshots(workspace)

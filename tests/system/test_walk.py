@@ -7,15 +7,16 @@ import shlex
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 from eanbs.config import Params
 from eanbs.desk.storage.marks_table import MarksTable
 from tests import desks, screenshots
-from tests.helpers import encoded, picture, write_table
+from tests.helpers import encoded, picture, text_posts, write_table
 from tests.image_host import image_host
 from tests.searching import files_with
 from tests.system import servers
-from tests.system.commands import ROOT, dvc, eanbs, set_params, stages_run, stale
+from tests.system.commands import ROOT, dvc, eanbs, init, set_params, stages_run, stale
 from tests.system.reviewers import InChromium
 
 HOAX = "The city will cut the water for three days from Friday and the tankers will not come"
@@ -61,6 +62,32 @@ def test_the_walk_from_an_export_to_findings(page, tmp_path):
             ana.sees(".evidence", "The utility denies it")
             ana.sees(".evidence h3", "Your team's finding")
     assert next(blocks, None) is None
+
+
+@pytest.mark.parametrize("is_shared", [False, True], ids=["own cache", "shared cache"])
+def test_a_remote_loses_a_forgotten_post_and_another_workspace_keeps_its_own(tmp_path, networks, is_shared):
+    folders = []
+    for name in (NAME, "Bystander")[: 1 + is_shared]:
+        rows = [*text_posts(40), {"id": "the-one", "text": f"Marta {name} opened the dam", "label": "fake"}]
+        folders.append(
+            folder := init(tmp_path / f"{name[0]} [1]", write_table(tmp_path / f"{name[0]}.csv", rows), networks)
+        )
+        dvc(folder, "cache", "dir", tmp_path / "shared" if is_shared else ".dvc/cache")
+        eanbs("run", folder, "--until", "split")
+    work, remote = folders[0], tmp_path / "remote"
+    dvc(work, "remote", "add", "-d", "store", remote)
+    dvc(work, "push")
+    set_params(work, {"dedupe.max_per_image": 5, "split.seed": 1})
+    eanbs("run", work, "--until", "split")
+    places = [work, remote, tmp_path / "shared"]
+    theirs = files_with("Bystander", places)
+    assert files_with(NAME, [remote])
+
+    eanbs("forget", work, "--id", "the-one")
+    assert (files_with(NAME, [work, tmp_path / "shared"]), files_with("Bystander", places)) == ([], theirs)
+    assert files_with("the-one", [work / "artifacts", work / ".dvc"]) == []
+    dvc(work, "gc", "--workspace", "--cloud", "--force")
+    assert files_with(NAME, places) == []
 
 
 def test_plain_dvc_takes_new_marks_and_a_forgotten_name_is_nowhere(workspace, tmp_path):

@@ -20,10 +20,14 @@ from eanbs.fact_checks.job import match_file
 from eanbs.fact_checks.merging import Shelf, name_source
 from eanbs.fact_checks.reading import read_fact_checks, read_files
 from eanbs.hashing import hash_file
+from eanbs.operations.forgetting import forget
+from eanbs.operations.status import describe
 from eanbs.serving.app import create_app
+from eanbs.sources.forgotten import Named
 from eanbs_export import index as indexing
 from tests import desks, screenshots
 from tests.helpers import break_int8, write_table
+from tests.searching import files_with
 
 CLAIMS = {
     "shark": "A photograph shows a shark swimming on a flooded motorway in Marlow.",
@@ -310,6 +314,23 @@ def test_only_fakes_leave_the_desk_as_reviews_and_a_later_download_withdraws_the
     assert reindex("https://desk.example/") == []
 
 
+def test_a_forgotten_post_leaves_the_cards_that_match_its_finding_for_good(index, tmp_path):
+    def add(id, text):
+        return desks.add(write_table(tmp_path / "a.csv", [{"id": id, "text": text}]), tmp_path / "desk", index=index)
+
+    said = "Marta {} took the sandbags from the school last night"
+    desks.mark(
+        board := add("first", said.format("Quillfeather")), "Ana", "fake", "first", note="Quillfeather denies it"
+    )
+    listed = findings.describe(board.db, findings.find(board.db, findings.Filter()))
+    (tmp_path / "findings.json").write_bytes(as_claim_reviews(board.db, listed, "http://127.0.0.1:8001/"))
+    indexing.build_index([tmp_path / "findings.json"], index)
+    assert desks.line_of(add("second", said.format("Q")), "second")["checks"][0]["is_finding"]
+    forget([tmp_path / "desk"], Named({"first"}))
+    add("third", said.format("X"))
+    assert files_with("Quillfeather", [tmp_path / "desk"]) == []
+
+
 def test_same_claim_survives_syndication_and_spelling(index, tmp_path):
     schools = "الحكومة أعلنت إغلاق المدارس بسبب انتشار الإنفلونزا"
     rows = [
@@ -334,7 +355,7 @@ def test_a_killed_addition_resumes_and_a_search_in_segments_finds_all(index, tmp
     monkeypatch.setattr(Encoder, "unit_vectors", dying)
     with pytest.raises(ZeroDivisionError):
         indexing.build_index([table], index)
-    assert len(open_store(index).everything()) == 3
+    assert (len(open_store(index).everything()), describe(index)["Index"][:10]) == (3, "unfinished")
     assert (indexing.build_index([table], index), batches) == (1103, [1024, 76, 76])
     matcher = Matcher.load(index)
     assert [matcher.match(rows[at]["claim"])[0].claim for at in (70, 1099)] == [rows[at]["claim"] for at in (70, 1099)]

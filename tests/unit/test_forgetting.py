@@ -1,6 +1,8 @@
 """A forgotten post leaves no byte behind, an old one expires, and no other post or mark is touched."""
 
+import json
 import os
+import random
 import shutil
 
 import polars as pl
@@ -9,14 +11,18 @@ import pytest
 from eanbs import EanbsError
 from eanbs.config import Nightly
 from eanbs.desk.adding import addition
+from eanbs.desk.storage.forgetting import expire_posts
+from eanbs.desk.storage.marks import Step
+from eanbs.hashing import digest
 from eanbs.operations import follow_up, inbox, traces
 from eanbs.operations.day import Day
 from eanbs.operations.forgetting import forget
 from eanbs.operations.releases import Releases
 from eanbs.operations.status import describe, describe_disk
+from eanbs.sources.forgotten import Forgotten, Named
 from eanbs.workspace import Workspace
 from tests import desks, screenshots
-from tests.desks import labels, mark
+from tests.desks import ids_of, labels, mark
 from tests.helpers import build, picture, run_stages, text_posts, write_table
 from tests.nights import publish
 from tests.released.stored import FORMATS, unpack
@@ -40,7 +46,7 @@ def test_a_desk_forgets_a_post_and_keeps_its_copy(add, tmp_path, monkeypatch):
     places, picture_bytes = [tmp_path / "desk", tmp_path / "cache"], (tmp_path / "shot.png").read_bytes()
     assert all(files_with(NAME, [place]) for place in places)
     for _ in range(2):
-        forget([tmp_path / "desk"], {"text", "shot"})
+        forget([tmp_path / "desk"], Named({"text", "shot"}))
         assert files_with(NAME, places) == files_with(picture_bytes, places) == []
         board = add(*posts, ("new", "More", "mirror.png"))
         assert labels(board) == {"copy": "real", "kept": "real"}
@@ -49,21 +55,66 @@ def test_a_desk_forgets_a_post_and_keeps_its_copy(add, tmp_path, monkeypatch):
     assert files_with(NAME, places) == []
 
 
-def test_a_number_that_names_two_posts_is_refused(add, tmp_path):
-    add({"text": "One"})
-    board = add({"text": "Another"})
-    with pytest.raises(EanbsError, match="2 different posts"):
-        forget([tmp_path / "desk"], {"1"})
-    forget([tmp_path / "desk"], {"1"}, every_match=True)
-    assert not desks.search(board, "one")
-    board = add({"text": "A third"}, {"text": "One"})
-    assert [len(desks.search(board, query)) for query in ("third", "one")] == [1, 0]
+def test_an_id_that_names_two_posts_or_none_is_refused_and_words_choose_one(add, tmp_path):
+    add(("row-1", "One"))
+    board = add(("row-1", "Another"))
+    with pytest.raises(EanbsError, match="2 different posts: 'Another'; 'One'"):
+        forget([tmp_path / "desk"], Named({"row-1"}))
+    with pytest.raises(EanbsError, match="No post has the id 'row-l'"):
+        forget([tmp_path / "desk"], Named({"row-l"}))
+    forget([tmp_path / "desk"], Named({"row-1"}, "One"))
+    board = add(("row-1", "A third"), ("row-1", "One"), ("row-2", "One"))
+    assert [ids_of(desks.card(board, card=card)) for card in desks.search(board, "one")] == [[["row-2"]]]
+    assert [len(desks.search(board, query)) for query in ("third", "another")] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "returns"), [("a.png", "gone.png", 0), ("gone.png", "a.png", 0), ("a.png", "b.png", 1)]
+)
+def test_a_picture_without_a_text_stays_forgotten_when_it_is_fetched_or_deleted(add, tmp_path, before, after, returns):
+    add(("7", "", before))
+    forget([tmp_path / "desk"], Named({"7"}))
+    assert len(desks.search(add(("7", "", after)), "7")) == returns
+
+
+def test_what_0_4_forgot_stays_forgotten(tmp_path):
+    parts = [("id", "1900000000000000101"), ("text", SAID), ("post", SAID, "")]
+    (tmp_path / "forgotten.txt").write_text("".join(f"{digest(json.dumps(each).encode())}\n" for each in parts))
+    posts = [("1900000000000000101", "Edited"), ("3", SAID), ("1900000000000000102", SAID)]
+    assert [Forgotten(tmp_path).has(id, text, []) for id, text in posts] == [True, True, False]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_post_leaves_a_desk_and_every_other_post_mark_and_score_stays(add, tmp_path, seed):
+    rng, texts, expires = random.Random(seed), [row["text"] for row in text_posts(4, seed)], seed % 2
+    screenshots.tweet(SAID).save(tmp_path / "shot.png")
+    add(("row-1", f"{texts[0]} {NAME}", "late.png"), day="2020-01-01")
+    add(("row-1", f"{texts[0]} {NAME}", "shot.png"), day="2020-01-01")
+    for day in ("2999-01-01", "2999-01-02", "2999-01-03"):
+        board = add(
+            *((f"row-{n}", rng.choice(texts), rng.choice(["", "a.png", "late.png"])) for n in range(4)), day=day
+        )
+    marked = board.db.execute("SELECT key FROM items WHERE NOT (? AND instr(text, ?))", [expires, NAME]).fetchall()
+    for (key,) in rng.sample(marked, 4):
+        board.marks.store(Step("Ana"), [key], rng.choice(["fake", "real"]))
+    query = """
+        SELECT posts.id, day, text, files, p_fake, marks FROM posts JOIN items ON items.id = posts.item
+        LEFT JOIN labels ON labels.item = key WHERE NOT instr(text, ?) ORDER BY 1, 2, 3, 4
+    """
+    others = board.db.execute(query, [NAME]).fetchall()
+    if expires:
+        expire_posts(board.desk, 30)
+    else:
+        forget([tmp_path / "desk"], Named({"row-1"}, NAME))
+    for trace in (NAME, NAME.lower(), (tmp_path / "shot.png").read_bytes()):
+        assert files_with(trace, [tmp_path / "desk"]) == []
+    assert board.db.execute(query, [NAME]).fetchall() == others
 
 
 def test_a_note_on_an_earlier_version_of_a_post_goes_too(add, tmp_path):
     mark(add(("post", "Look", "gone.png")), "Ana", "fake", "post", note=NAME)
     add(("post", "Look", "a.png"))
-    forget([tmp_path / "desk"], {"post"})
+    forget([tmp_path / "desk"], Named({"post"}))
     assert files_with(NAME, [tmp_path / "desk"]) == []
 
 
@@ -92,8 +143,8 @@ def test_a_workspace_forgets_though_it_is_stopped_and_its_source_keeps_the_post(
     with monkeypatch.context() as patch:
         patch.setattr(traces, "remove_rows", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            forget([workspace.root], {"text", "shot"})
-    forget([workspace.root, tmp_path / "desk"], {"text", "shot"})
+            forget([workspace.root], Named({"text", "shot"}))
+    forget([workspace.root, tmp_path / "desk"], Named({"text", "shot"}))
     assert files_with(NAME, places) == files_with((tmp_path / "shot.png").read_bytes(), places) == []
     assert own.exists()
     board = desks.add_posts(again[1:], tmp_path / "second", trained.bundle, labelled=workspace.root)
@@ -115,8 +166,9 @@ def test_what_an_earlier_release_stored_forgets_too(name, tmp_path):
     id, text = rows.filter(pl.col("text").str.len_chars() > 40)["id", "text"].row(0)
     places = [workspace.root / name for name in ("artifacts", "reports", "releases", ".dvc")]
     assert files_with(text, places)
-    forget([workspace.root], {id})
+    forget([workspace.root], Named({id}))
     assert files_with(text, places) == []
+    assert not any(id in pl.read_parquet(each)["id"] for each in workspace.root.rglob("splits.parquet"))
     board = desks.add_posts(
         [("new", rows["text"][-1])], tmp_path / "new", Releases(workspace).link, labelled=Releases(workspace).link
     )
@@ -143,13 +195,19 @@ def test_a_days_scores_expire_and_hold_no_forgotten_post(scratch):
             return pl.read_parquet(inbox.score_day(day, release).path)
 
     score("2020-01-01")
-    forget([scratch.root], {"a"})
+    forget([scratch.root], Named({"a"}))
     assert pl.read_parquet(scratch.scores / "2020-01-01.parquet")["id"].to_list() == ["b"]
     with Day(scratch, Nightly(), "2020-01-01") as day:
         follow_up.add_day_to_desk(day, release)
     assert list(map(desks.ids_of, desks.all_cards(scratch.root / "desk"))) == [[["b"]]]
     assert score("2020-01-02")["by"].to_list() == ["", "b" * 9]
+    shutil.rmtree(scratch.root / "inbox")
+    with pytest.raises(EanbsError, match="2 different posts.*scored on 2020-01-02"):
+        forget([scratch.root], Named({"b"}))
+    scratch.recent_days.mkdir()
+    (scratch.recent_days / "2020-01-02-sample.parquet").touch()
     score("2999-01-01", retention_days=30)
+    assert not any(scratch.recent_days.iterdir())
     assert [path.name for path in scratch.scores.glob("*.parquet")] == ["2999-01-01.parquet"]
 
 
@@ -158,5 +216,6 @@ def test_status_says_what_a_bundle_and_a_desk_hold(add, trained, tmp_path):
     assert describe(tmp_path / "desk")["Marked posts"] == "1 fake"
     assert describe(trained.bundle)["Reads"] == "text and image"
     assert "posts.sqlite" in describe_disk(tmp_path / "desk")["Disk"]
+    (tmp_path / "posts.sqlite").write_text("A stranger's file")
     with pytest.raises(EanbsError, match="is not a workspace"):
         describe(tmp_path)

@@ -19,8 +19,9 @@ _CLAIMS_ON_A_CARD = 12
 
 
 _SOURCE = """
-SELECT key, claim, line, text, items.files, pictures, unread, items.words, words_problem, files ->> 0 AS file
-FROM items LEFT JOIN (SELECT key AS first_file, words_problem FROM files) ON first_file = items.files ->> 0
+SELECT key, claim, line, text, items.files, pictures, unread, items.words, words_problem, first_file AS file
+FROM items LEFT JOIN (SELECT key AS first_file, words_problem FROM files)
+ON first_file = json_extract(items.files, '$[0]')
 """
 _SHARING_A_BAND = """
 SELECT item, signature FROM wordings CROSS JOIN items ON id = item
@@ -142,7 +143,10 @@ def lay_onto_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, i
 def insert_wordings(db: sqlite3.Connection, new: Sequence[Item]) -> None:
     owners = [item.id for item in new for _ in item.wordings]
     signed = signatures([each for item in new for each in item.wordings])
-    db.executemany("INSERT INTO wordings VALUES (?, ?)", zip(owners, map(np.ndarray.tobytes, signed), strict=True))
+    db.executemany(
+        "INSERT INTO wordings (item, signature) VALUES (?, ?)",
+        zip(owners, map(np.ndarray.tobytes, signed), strict=True),
+    )
     bands = "SELECT value, item FROM wordings, json_each(bands_of(signature)) WHERE item >= ? ORDER BY 1"
     if new:
         db.execute(f"INSERT OR IGNORE INTO bands {bands}", [new[0].id])

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.search import all_words
 from eanbs.desk.storage.signals import update_signals
+from eanbs.fact_checks.fact_check import finding_at
 from eanbs.fact_checks.index import Description, is_of_format_1, open_store, version_of
 from eanbs.fact_checks.matching import Match, Matcher
 from eanbs.post import batched
@@ -26,6 +27,7 @@ _MIN_SHOWN = 0.2
 """An unconfirmed match needs this similarity to be kept."""
 _MATCHED_AGAIN = 5000
 """A fact-check often comes days after its claim. So when an index has changed, this many items are matched again."""
+_FORGOTTEN = "SELECT key FROM removed WHERE successor IS NULL AND key NOT IN (SELECT key FROM items)"
 _LATEST = "SELECT items.id FROM claims CROSS JOIN items ON claim = claims.id ORDER BY day DESC, score DESC LIMIT ?"
 
 
@@ -37,8 +39,9 @@ def match_items(desk: Desk, db: sqlite3.Connection, matcher: Matcher, items: Col
     found: dict[int, list[Match]] = {}
     for batch in batched(tqdm(sorted(items), desc="Matching posts", mininterval=2, delay=2), 1024):
         found.update(zip(batch, matcher.match_texts([with_words(*all_words(db, id)) for id in batch]), strict=True))
-    changed = []
+    changed, forgotten = [], {key for (key,) in db.execute(_FORGOTTEN)}
     for item, matches in found.items():
+        matches = [each for each in matches if finding_at(each.url) not in forgotten]  # The index may still hold them.
         claim, earlier = db.execute("SELECT claim, coalesce(matches, '[]') FROM items WHERE id = ?", [item]).fetchone()
         if (merged := json.dumps(_merged(json.loads(earlier), matches, index))) != earlier:
             db.execute("UPDATE items SET matches = ? WHERE id = ?", [merged, item])

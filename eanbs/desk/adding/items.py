@@ -164,7 +164,7 @@ def update_items(db: sqlite3.Connection, items: Sequence[Item], day: str) -> lis
     settings = ", ".join(f"{name} = :{name}" for name in SCORE_COLUMNS)
     db.executemany(f"UPDATE items SET {settings} WHERE id = :id", ({**a.score, "id": a.id} for a in items if a.score))
     store = """
-        INSERT INTO posts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO
+        INSERT INTO posts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (item, id, created_at) DO
         UPDATE SET event = excluded.event, url = excluded.url, reach = excluded.reach, day = max(day, excluded.day)
     """
     count, grown = "SELECT count(*) FROM posts WHERE item = ?", []

@@ -71,5 +71,8 @@ def _add_again(desk: Desk, rows: Sequence[Row], tools: Tools) -> None:
         items = items_of(posts, [{}] * len(posts), gallery)
         for item, row in zip(items, rows, strict=True):
             item.key = row["desk"]["item"]
+            item.posts = [item.posts[0]._replace(reach=row["desk"].get("reach"))]
             item.unread += [Unread(*each) for each in row["desk"]["unread"]]
         add_items(desk, db, marks, gallery, items, Addition(tools, day=NO_DAY))
+        days = ((row["desk"].get("day", NO_DAY), row["id"], row["desk"]["item"]) for row in rows)
+        db.executemany("UPDATE posts SET day = ? WHERE id = ? AND item = (SELECT id FROM items WHERE key = ?)", days)

@@ -59,7 +59,9 @@ class Desk:
 
     @property
     def exists(self) -> bool:
-        return any((self.folder / name).is_file() for name in (".eanbs-desk", POSTS, MARKS))
+        """A copy may lack the hidden marker. One database alone may be another program's."""
+        own_files = sum((self.folder / name).is_file() for name in (POSTS, MARKS, MARKS_TABLE))
+        return own_files > 1 or (self.folder / ".eanbs-desk").is_file()
 
     def lock(self, job: str) -> FileLock:
         return FileLock(self.folder / f".{job}.lock")
@@ -120,7 +122,9 @@ class Desk:
         except sqlite3.DatabaseError as error:
             if is_damage(error):
                 raise self.damaged(str(error)) from error
-            raise EanbsError(f"The desk {self.folder} failed: {error}. Check that its disk has room.") from error
+            is_full = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+            advice = " Check that its disk has room." if is_full else ""
+            raise EanbsError(f"The desk {self.folder} failed: {error}.{advice}") from error
 
     def damaged(self, cause: str) -> EanbsError:
         return EanbsError(
@@ -129,6 +133,8 @@ class Desk:
         )
 
     def _connect(self, path: Path, mode: str) -> sqlite3.Connection:
+        if sqlite3.sqlite_version_info < (3, 32):
+            raise EanbsError(f"A desk needs SQLite 3.32 or later, and this Python has {sqlite3.sqlite_version}.")
         db = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", timeout=10, check_same_thread=False, uri=True)
         db.row_factory = sqlite3.Row
         db.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 10000000;")

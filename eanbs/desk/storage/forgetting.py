@@ -1,8 +1,8 @@
-"""Delete posts from a desk: on request and for good, or when they are old and no one has marked them."""
+"""Delete posts from a desk for good: on request, or when they are old and no one has marked them."""
 
 import json
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 
 from eanbs.cache import DiskCache
@@ -10,87 +10,45 @@ from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks_table import MarksTable, require_every_mark
 from eanbs.desk.storage.removal import remove_items, remove_unused_files
 from eanbs.desk.storage.schema import MARKS, POSTS
+from eanbs.desk.storage.signals import update_signals
 from eanbs.errors import EanbsError
+from eanbs.fact_checks.fact_check import finding_at
 from eanbs.files import remove_drafts
 from eanbs.jobs.output import remove_rows
-from eanbs.sources.forgotten import Found
+from eanbs.sources.forgotten import Found, Named
 
-_NAMED = "posts.id IN (SELECT value FROM json_each(:ids))"
-_ONLY_THEIRS = f"""
-SELECT id, key, claim FROM items WHERE id IN (SELECT item FROM posts WHERE {_NAMED})
-AND NOT EXISTS (SELECT 1 FROM posts WHERE item = items.id AND NOT {_NAMED})
+_POSTS = (
+    "SELECT posts.rowid, posts.id, day, item, key, claim, text, files FROM posts CROSS JOIN items ON items.id = item"
+)
+_NAMED = f"{_POSTS} WHERE posts.id IN (SELECT value FROM json_each(?)) AND instr(text, ?)"
+_EXPIRED = f"{_POSTS} WHERE day < ? AND NOT EXISTS (SELECT 1 FROM marks WHERE marks.item = key)"
+_VERSIONS = """
+WITH RECURSIVE versions (key) AS (
+    SELECT value FROM json_each(?) UNION SELECT removed.key FROM removed JOIN versions ON successor = versions.key
+) SELECT key FROM versions
 """
-_EXPIRED = """
-SELECT item, key FROM posts CROSS JOIN items ON items.id = item WHERE day < :limit
-AND NOT EXISTS (SELECT 1 FROM posts AS later WHERE later.item = posts.item AND later.day >= :limit) GROUP BY item
-"""
 
 
-def find_posts(desk: Desk, ids: Collection[str]) -> set[Found]:
-    query = f"SELECT posts.id, text, coalesce(files ->> 0, '') FROM posts JOIN items ON items.id = item WHERE {_NAMED}"
+def find_posts(desk: Desk, named: Named) -> Iterator[tuple[Found, str]]:
+    """Yield the named posts, each with the day on which it was last added."""
     with desk.opened() as db:
-        return set(map(Found._make, db.execute(query, {"ids": json.dumps(list(ids))})))
+        for post in db.execute(_NAMED, [json.dumps(list(named.ids)), named.words]).fetchall():
+            yield Found(post["id"], post["text"], frozenset(json.loads(post["files"]))), post["day"]
 
 
-def forget_posts(desk: Desk, ids: Collection[str]) -> str:
-    """Say what was removed. The posts' rows go after all that is found through them, so a second run can finish."""
-    named = {"ids": json.dumps(list(ids))}
-    with desk.lock("adding"), desk.lock("table"), desk.opened() as db:
-        require_every_mark(desk, db)
-        files = f"SELECT value FROM posts CROSS JOIN items ON items.id = item, json_each(files) WHERE {_NAMED}"
-        DiskCache().forget([file for (file,) in db.execute(files, named)])
-        items = db.execute(_ONLY_THEIRS, named).fetchall()
+def forget_posts(desk: Desk, named: Named) -> str:
+    """Remove the named posts, and say what went."""
+    with desk.lock("adding"), desk.opened() as db:
+        posts = db.execute(_NAMED, [json.dumps(list(named.ids)), named.words]).fetchall()
         with db:
-            marks = _empty_marks(db, [item["key"] for item in items])
-        with db:
-            sightings = _remove_sightings(db, ids)
-            posts = db.execute(f"DELETE FROM posts WHERE {_NAMED}", named).rowcount
-            # A claim that goes on under a copy must not keep the vector of the text that goes.
-            db.executemany("UPDATE claims SET vector = zeroblob(length(vector)) WHERE id = ?", [a[:1] for a in items])
-            remove_items(db, [item["id"] for item in items])
-            db.execute("INSERT INTO search (search) VALUES ('optimize')")  # Until then it keeps deleted words.
-        pictures = remove_unused_files(desk, db)
-        MarksTable(desk, db).rewrite()
-        desk.picture_search.unlink(missing_ok=True)
-        remove_rows(desk.scores, ids)
-        remove_drafts(desk.folder)
-        for name in (MARKS, POSTS):
-            _leave_no_deleted_bytes(desk, name)
-    return f"{posts:,} posts, {marks:,} marks, {pictures:,} picture files and {sightings:,} sightings on other cards"
-
-
-def _empty_marks(db: sqlite3.Connection, keys: list[str]) -> int:
-    """A note may quote the post. The rows stay, since a mark's number must never be given out again."""
-    listed = """item IN (
-        WITH RECURSIVE versions (key) AS (
-            SELECT value FROM json_each(?)
-            UNION SELECT removed.key FROM removed JOIN versions ON successor = versions.key
-        ) SELECT key FROM versions
-    )"""
-    db.execute(f"DELETE FROM labels WHERE {listed}", [json.dumps(keys)])
-    emptying = f"UPDATE marks SET label = NULL, note = '' WHERE {listed} AND label IS NOT NULL"
-    return db.execute(emptying, [json.dumps(keys)]).rowcount
-
-
-def _remove_sightings(db: sqlite3.Connection, ids: Collection[str]) -> int:
-    """Other posts' cards may show a forgotten one as a labelled post that was seen before."""
-    removed = 0
-    for item, stored in db.execute("SELECT id, seen FROM items WHERE seen IS NOT NULL").fetchall():
-        seen = json.loads(stored)
-        kept = {
-            about: each | {"posts": [a for a in each["posts"] if a["id"] not in ids]} for about, each in seen.items()
-        }
-        if kept != seen:
-            shown = {about: each for about, each in kept.items() if each["posts"]}
-            removed += db.execute("UPDATE items SET seen = ? WHERE id = ?", [json.dumps(shown), item]).rowcount
-    return removed
-
-
-def _leave_no_deleted_bytes(desk: Desk, name: str) -> None:
-    with desk.opened(name) as db:
-        db.execute("VACUUM")
-        if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            raise EanbsError(f"Another program keeps reading {desk.folder / name}. Stop it, and run this again.")
+            sightings = _remove_sightings(db, named)
+        # The scores are those of the latest addition, and another post with one of these ids may have come in it.
+        latest = "SELECT rowid FROM posts WHERE id = ? ORDER BY day DESC, rowid DESC"
+        remove_rows(
+            desk.scores, [a["id"] for a in posts if db.execute(latest, [a["id"]]).fetchall()[0][0] == a["rowid"]]
+        )
+        removed = _remove(desk, db, posts)
+    return f"{removed} and {sightings:,} sightings on other cards"
 
 
 def first_day_kept(retention_days: int) -> date:
@@ -98,13 +56,78 @@ def first_day_kept(retention_days: int) -> date:
 
 
 def expire_posts(desk: Desk, retention_days: int) -> int:
-    """Delete the items that no one has marked and that were last added before then. The caller holds the lock."""
+    """Remove the posts that no one has marked and that were last added before then. The caller holds the lock."""
     with desk.opened() as db:
-        old = db.execute(_EXPIRED, {"limit": first_day_kept(retention_days).isoformat()}).fetchall()
-        items = [id for id, key in old if not db.execute("SELECT 1 FROM marks WHERE item = ?", [key]).fetchone()]
-    # This connection reads no marks, so it holds none back from their file.
-    with desk.opened(POSTS) as db:
+        if posts := db.execute(_EXPIRED, [first_day_kept(retention_days).isoformat()]).fetchall():
+            _remove(desk, db, posts)
+    return len(posts)
+
+
+def _remove(desk: Desk, db: sqlite3.Connection, posts: list[sqlite3.Row]) -> str:
+    """Leave no byte of some posts. Their rows go after all that is found through them, so a second run can finish."""
+    going = {post["rowid"] for post in posts}
+    rows_of = "SELECT rowid FROM posts WHERE item = ?"
+    items = {post["item"]: post["key"] for post in posts}
+    items = {
+        id: key for id, key in items.items() if all(row in going for (row,) in db.execute(rows_of, [id]).fetchall())
+    }
+    keys = {key for (key,) in db.execute(_VERSIONS, [json.dumps(list(items.values()))])}
+    with desk.lock("table"):
+        require_every_mark(desk, db)
+        DiskCache().forget({file for post in posts for file in json.loads(post["files"])})
         with db:
-            remove_items(db, items, were_marked=False)
-        remove_unused_files(desk, db)
-    return len(items)
+            marks = _empty_marks(db, keys)
+        with db:
+            _remove_findings(db, keys if marks else set())
+            db.executemany("DELETE FROM posts WHERE rowid = ?", ([row] for row in going))
+            # A claim that goes on under a copy must not keep the vector of the text that goes.
+            db.executemany("UPDATE claims SET vector = zeroblob(length(vector)) WHERE id = ?", ([a] for a in items))
+            remove_items(db, items, were_marked=bool(marks))
+            update_signals(db, (post["claim"] for post in posts))
+            db.execute("INSERT INTO search (search) VALUES ('optimize')")  # Until then it keeps deleted words.
+        pictures = remove_unused_files(desk, db)
+        MarksTable(desk, db).rewrite()
+    desk.picture_search.unlink(missing_ok=True)
+    remove_drafts(desk.folder)
+    _leave_no_deleted_bytes(desk)
+    return f"{len(posts):,} posts, {marks:,} marks, {pictures:,} picture files"
+
+
+def _empty_marks(db: sqlite3.Connection, keys: set[str]) -> int:
+    """Return how many marks these items have had. Their rows stay, since a mark's number is never given out again."""
+    rows = [(key,) for key in keys]
+    db.executemany("DELETE FROM labels WHERE item = ?", rows)
+    return max(db.executemany("UPDATE marks SET label = NULL, note = '' WHERE item = ?", rows).rowcount, 0)
+
+
+def _remove_findings(db: sqlite3.Connection, keys: set[str]) -> None:
+    """Take these items' own findings off the cards that they match. A finding has the text and the note."""
+    query = "SELECT id, claim, matches FROM items WHERE instr(matches, '?post=')"
+    for item, claim, stored in db.execute(query).fetchall() if keys else ():
+        kept = json.dumps([each for each in json.loads(stored) if finding_at(each["check"]["url"]) not in keys])
+        if kept != stored:
+            db.execute("UPDATE items SET matches = ? WHERE id = ?", [kept, item])
+            update_signals(db, [claim])
+
+
+def _remove_sightings(db: sqlite3.Connection, named: Named) -> int:
+    """Take the named posts off the cards that show them as labelled posts, and count those cards."""
+    removed = 0
+    for item, stored in db.execute("SELECT id, seen FROM items WHERE seen IS NOT NULL").fetchall():
+        seen = json.loads(stored)
+        kept = {
+            about: each | {"posts": [post for post in each["posts"] if not named.has(post["id"], post["text"])]}
+            for about, each in seen.items()
+        }
+        if kept != seen:
+            shown = {about: each for about, each in kept.items() if each["posts"]}
+            removed += db.execute("UPDATE items SET seen = ? WHERE id = ?", [json.dumps(shown), item]).rowcount
+    return removed
+
+
+def _leave_no_deleted_bytes(desk: Desk) -> None:
+    for name in (MARKS, POSTS):
+        with desk.opened(name) as db:
+            db.execute("VACUUM")
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise EanbsError(f"Another program keeps reading {desk.folder / name}. Stop it, and run this again.")

@@ -88,6 +88,7 @@ def _with_marks(row: sqlite3.Row) -> Row:
     agreeing = [mark for mark in marks if mark.label == row["label"]] or marks
     shown = next((mark for mark in reversed(agreeing) if mark.note), agreeing[-1])
     restoring = {"item": row["key"], "unread": json.loads(row["unread"] or "[]"), "marks": list(map(asdict, marks))}
+    restoring |= {"reach": row["reach"], "day": row["day"]}
     return _labelled_post(row) | {"reviewer": shown.who, "marked_at": shown.at, "note": shown.note, "desk": restoring}
 
 

@@ -36,7 +36,6 @@ UPDATE stills SET jpeg = small_copy(key);
 CREATE INDEX stills_without_a_copy ON stills (number) WHERE jpeg = x'';
 CREATE INDEX stills_by_key ON stills (key);
 
-ALTER TABLE wordings DROP COLUMN is_first;
 CREATE TABLE bands (band INTEGER, item INTEGER, PRIMARY KEY (band, item)) WITHOUT ROWID;
 INSERT OR IGNORE INTO bands SELECT value, item FROM wordings, json_each(bands_of(signature));
 
