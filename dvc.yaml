@@ -81,6 +81,7 @@ stages:
     - eanbs/copies/store.py
     - eanbs/cores.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/parquet.py
     - eanbs/curation/posts.py
     - eanbs/curation/quality.py
     - eanbs/curation/shards.py
@@ -165,6 +166,7 @@ stages:
     - eanbs/curation/feed.py
     - eanbs/curation/groups.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/parquet.py
     - eanbs/curation/pictures.py
     - eanbs/curation/posts.py
     - eanbs/curation/repeats.py
@@ -208,6 +210,7 @@ stages:
     - eanbs/config.py
     - eanbs/curation/drawing.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/parquet.py
     - eanbs/curation/split.py
     - eanbs/errors.py
     - eanbs/hashing.py
@@ -239,6 +242,7 @@ stages:
     - eanbs/curation/drawing.py
     - eanbs/curation/expectations.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/parquet.py
     - eanbs/curation/report.py
     - eanbs/curation/shards.py
     - eanbs/curation/split.py
@@ -279,6 +283,7 @@ stages:
     - eanbs/config.py
     - eanbs/cores.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/parquet.py
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
     - eanbs/demo.py
@@ -354,6 +359,7 @@ stages:
     - eanbs/config.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/parquet.py
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
     - eanbs/encoders/contents.py
@@ -433,6 +439,7 @@ stages:
     - eanbs/cores.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/parquet.py
     - eanbs/curation/posts.py
     - eanbs/curation/quality.py
     - eanbs/curation/shards.py
@@ -594,6 +601,7 @@ stages:
     - eanbs/cores.py
     - eanbs/curation/folds.py
     - eanbs/curation/ledger.py
+    - eanbs/curation/parquet.py
     - eanbs/curation/posts.py
     - eanbs/curation/shards.py
     - eanbs/encoders/contents.py

@@ -213,7 +213,7 @@ def in_mide22(data, task, parity):
 def thresholds(data, encoder, judge):
     tasks = [Task(data, "checkthat2022", encoder, ["train", "dev"]), Task(data, "checkthat2025", encoder, ["train"])]
     found, on_the_subject = [task.search(task.checks, task.posts[:400]) for task in tasks], in_mide22(data, tasks[0], 1)
-    for entailment.MIN_SIMILARITY, entailment.MIN_ENTAILMENT in product((0.2, 0.3, 0.5), (0.005, 0.05, 0.2)):
+    for entailment.MIN_SIMILARITY, entailment.MIN_ENTAILMENT in product((0.3, 0.4, 0.5), (0.005, 0.05, 0.2)):
         print(f"From a similarity of {entailment.MIN_SIMILARITY} and an entailment of {entailment.MIN_ENTAILMENT}")
         for task, own in zip(tasks, found, strict=True):
             judge.report(task.name, own)

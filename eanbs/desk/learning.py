@@ -98,7 +98,8 @@ class Learner:
         prior[: len(SIGNALS)] = _PRIOR_WEIGHT * varies / max(varies.sum(), 1)
         # The added 1 stands for an intercept.
         kernel = features @ features.T + 1 + _PENALTY * np.eye(len(labels), dtype=np.float32)
-        return prior + np.linalg.solve(kernel, labels.astype(np.float32) - features @ prior) @ features
+        dual = np.linalg.solve(kernel, labels.astype(np.float32) - features @ prior)
+        return np.asarray(prior + dual @ features, np.float32)
 
 
 def _moments(vectors: Vectors) -> tuple[Vectors, Vectors]:

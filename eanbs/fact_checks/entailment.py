@@ -20,7 +20,7 @@ from eanbs.preprocessing.tokens import TokenFormat
 log = logging.getLogger(__name__)
 
 # `python -m benchmarks.fact_checks DATA DIR thresholds` shows what other values of these two find.
-MIN_SIMILARITY = 0.3
+MIN_SIMILARITY = 0.4
 MIN_ENTAILMENT = 0.05
 _MIN_COVERAGE = 0.8
 """A long post's similarity is low, so it is also judged if one passage has this share of the claim's grams."""
@@ -67,9 +67,9 @@ class Confirmer:
 
 def _relation(probabilities: NDArray[np.float64]) -> Relation:
     entailment, _, contradiction = probabilities
-    if contradiction >= 0.5:
-        return "contradiction"
-    return "same" if entailment >= MIN_ENTAILMENT else "unstated"
+    if entailment >= max(MIN_ENTAILMENT, contradiction):
+        return "same"
+    return "contradiction" if contradiction >= 0.5 else "unstated"
 
 
 def _premise_and_hypothesis(post: str, claim: str, similarity: float) -> tuple[str, str] | None:

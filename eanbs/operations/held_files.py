@@ -125,7 +125,7 @@ def _own_files_in(cache: Path, workspace: Workspace) -> list[Path]:
 
 
 def drop_from_lock(workspace: Workspace) -> None:
-    """Take the stages whose outputs hold posts out of dvc.lock, so that `dvc gc` frees those and no pull fetches them."""
+    """Drop the stages that hold posts from dvc.lock, so that `dvc gc` frees their files and no pull fetches them."""
     if (path := workspace.root / "dvc.lock").exists():
         lock = yaml.safe_load(path.read_bytes()) or {}
         stages = {name: each for name, each in lock.get("stages", {}).items() if name in ("generate", "export")}

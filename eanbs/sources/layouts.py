@@ -209,7 +209,7 @@ LAYOUTS = (
         notes=(
             (
                 "!contains(keys(@), 'text') || multimedia[?!url]",
-                "the post's text or its picture's url was not asked for. Ask Meta for the fields text and multimedia{url}",
+                "the text or a picture's url was not asked for. Ask Meta for the fields text and multimedia{url}",
             ),
         ),
     ),
@@ -220,8 +220,8 @@ LAYOUTS = (
         {
             "id": (f"{_REDDIT}.id",),
             "text": (
-                f"{_REDDIT}.[title, selftext, body, crosspost_parent_list[0].[title, selftext], poll_data.options[].text][]"
-                " | [?@ != '[removed]' && @ != '[deleted]']",
+                f"{_REDDIT}.[title, selftext, body, crosspost_parent_list[0].[title, selftext],"
+                " poll_data.options[].text][] | [?@ != '[removed]' && @ != '[deleted]']",
             ),
             "created_at": (f"{_REDDIT}.created_utc",),
             "url": (
@@ -273,7 +273,7 @@ class _Functions(functions.Functions):
 _OPTIONS = jmespath.Options(custom_functions=_Functions())
 
 
-def follow(path: str, record: Record) -> Any:
+def follow(path: str, record: Record | None) -> Any:
     """Return what a path leads to in a record. That is None if it leads nowhere, or is no path at all."""
     try:
         return (compiled := _compile(path)) and compiled.search(record, _OPTIONS)

@@ -13,7 +13,7 @@ from eanbs_orchestration import dvc_setup, results, runner
 from eanbs_orchestration.dvc_file import locked_outputs
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.mirror import record_finished
-from eanbs_orchestration.scope import Scope
+from eanbs_orchestration.scope import NO_VALUE, Scope
 from eanbs_orchestration.stages import RELATIVE, Stage
 
 
@@ -44,7 +44,6 @@ def _asset(scope: Scope, stage: Stage, earlier: Sequence[Stage]) -> dg.AssetsDef
     checks = [dg.AssetCheckSpec(name, asset=key, description=text, blocking=True) for name, text in CHECKS.items()]
     url = (report := results.report_of(stage)) and results.report_url(report)
 
-    # A stage writes its own files. The type `Nothing` tells Dagster to ask no I/O manager to store anything.
     @dg.asset(
         key=key,
         group_name=scope.group,
@@ -53,7 +52,7 @@ def _asset(scope: Scope, stage: Stage, earlier: Sequence[Stage]) -> dg.AssetsDef
         kinds={"dvc"},
         check_specs=checks if is_gate else None,
         metadata={path.name: dg.MetadataValue.path(workspace.root / path) for path in stage.outputs},
-        dagster_type=dg.Nothing,  # type: ignore[call-overload]
+        dagster_type=NO_VALUE,
     )
     def materialise(context: dg.AssetExecutionContext, config: StageConfig) -> Iterator[Any]:
         tail: deque[str] = deque(maxlen=4)

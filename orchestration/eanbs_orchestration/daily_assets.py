@@ -17,7 +17,7 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration import dvc_setup
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.layout import Layout
-from eanbs_orchestration.scope import Scope
+from eanbs_orchestration.scope import NO_VALUE, Scope
 
 DAY_CHECKS = {
     "input": "Great Expectations: the day has readable posts, with proper ids and something to score.",
@@ -28,7 +28,7 @@ DAY_CHECKS = {
 
 def daily_assets(scope: Scope, layout: Layout, days: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
     workspace, resource = scope.workspace, scope.name("eanbs_days")
-    asset = partial(dg.asset, key_prefix=list(scope.prefix) or None, group_name=scope.group, dagster_type=dg.Nothing)
+    asset = partial(dg.asset, key_prefix=list(scope.prefix) or None, group_name=scope.group, dagster_type=NO_VALUE)
     daily: Any = partial(asset, partitions_def=days, resource_defs={resource: _days_resource(workspace)})
 
     def day_of(context: dg.AssetExecutionContext) -> Any:

@@ -11,7 +11,7 @@ from eanbs_orchestration.daily_assets import daily_assets
 from eanbs_orchestration.failures import failing_clearly
 from eanbs_orchestration.layout import Layout
 from eanbs_orchestration.results import release_figures
-from eanbs_orchestration.scope import Scope
+from eanbs_orchestration.scope import NO_VALUE, Scope
 from eanbs_orchestration.sensors import inbox_sensor, labels_sensor
 from eanbs_orchestration.workflows import release_model, retrain_and_release
 
@@ -38,7 +38,7 @@ def _release_asset(scope: Scope, last_stage: dg.AssetKey) -> dg.AssetsDefinition
         deps=[last_stage],
         check_specs=[gate],
         output_required=False,
-        dagster_type=dg.Nothing,  # type: ignore[call-overload]
+        dagster_type=NO_VALUE,
     )
     def release(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Makes the model current, unless it is clearly worse than TF-IDF or the current release on new posts."""

@@ -10,6 +10,9 @@ import dagster as dg
 from eanbs.workspace import Workspace
 from eanbs_orchestration.stages import Stage
 
+NO_VALUE: Any = dg.Nothing
+"""Our assets write their own files. With this type, Dagster asks no I/O manager to store anything."""
+
 
 @dataclass(frozen=True)
 class Scope:

@@ -46,4 +46,4 @@ def add(trained, tmp_path, monkeypatch):
     picture(1).save(tmp_path / "a.png")
     EDITS["mirrored"](picture(1)).save(tmp_path / "mirror.png")
     picture(2).save(tmp_path / "b.png")
-    return lambda *posts, **options: desks.add_posts(posts, tmp_path / "desk", trained.bundle, **options)
+    return lambda *posts, bundle=trained.bundle, **options: desks.add_posts(posts, tmp_path / "desk", bundle, **options)

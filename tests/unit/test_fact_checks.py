@@ -325,7 +325,8 @@ def test_a_forgotten_post_leaves_the_cards_that_match_its_finding_for_good(index
     listed = findings.describe(board.db, findings.find(board.db, findings.Filter()))
     (tmp_path / "findings.json").write_bytes(as_claim_reviews(board.db, listed, "http://127.0.0.1:8001/"))
     indexing.build_index([tmp_path / "findings.json"], index)
-    assert desks.line_of(add("second", said.format("Q")), "second")["checks"][0]["is_finding"]
+    lines = desks.card_of(add("second", said.format("Q")), "second")["lines"]
+    assert any(check["is_finding"] for line in lines for check in line["checks"])
     forget([tmp_path / "desk"], Named({"first"}))
     add("third", said.format("X"))
     assert files_with("Quillfeather", [tmp_path / "desk"]) == []

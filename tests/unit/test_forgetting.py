@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+from functools import partial
 
 import polars as pl
 import pytest
@@ -32,7 +33,9 @@ NAME = "Quillfeather"
 SAID = f"Marta {NAME} was seen taking the sandbags from the school last night"
 
 
-def test_a_desk_forgets_a_post_and_keeps_its_copy(add, tmp_path, monkeypatch):
+def test_a_desk_forgets_a_post_and_keeps_its_copy(add, trained, tmp_path, monkeypatch):
+    bundle = shutil.copytree(trained.bundle, tmp_path / "bundle")  # A loaded bundle keeps the cache that it had.
+    add = partial(add, bundle=bundle)
     monkeypatch.setenv("EANBS_CACHE", str(tmp_path / "cache"))
     screenshots.tweet(SAID).save(tmp_path / "shot.png")
     posts = [
@@ -202,7 +205,7 @@ def test_a_days_scores_expire_and_hold_no_forgotten_post(scratch):
     assert list(map(desks.ids_of, desks.all_cards(scratch.root / "desk"))) == [[["b"]]]
     assert score("2020-01-02")["by"].to_list() == ["", "b" * 9]
     shutil.rmtree(scratch.root / "inbox")
-    with pytest.raises(EanbsError, match="2 different posts.*scored on 2020-01-02"):
+    with pytest.raises(EanbsError, match=r"2 different posts.*scored on 2020-01-02"):
         forget([scratch.root], Named({"b"}))
     scratch.recent_days.mkdir()
     (scratch.recent_days / "2020-01-02-sample.parquet").touch()

@@ -39,6 +39,7 @@ class Ranking:
         self.budgets: dict[str, int] = {row["day"]: row["budget"] for row in days}
         (self.cards,) = db.execute("SELECT count(DISTINCT card) FROM claims").fetchone()
         query = "SELECT text_encoder, length(vector) / 2 FROM claims ORDER BY id DESC LIMIT 1"
+        self._text_encoder: str | None
         self._text_encoder, text_width = db.execute(query).fetchone() or (None, 1)
         self._widths = text_width, (db.execute("SELECT length(embedding) / 2 FROM stills").fetchone() or [1])[0]
 
