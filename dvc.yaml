@@ -23,44 +23,44 @@ stages:
     - eanbs/curation/ledger.py
     - eanbs/curation/shards.py
     - eanbs/errors.py
-    - eanbs/files.py
-    - eanbs/fingerprints.py
-    - eanbs/hashing.py
     - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
-    - eanbs/preprocessing/repair.py
-    - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/wordiness.py
-    - eanbs/sources/cells.py
-    - eanbs/sources/columns.py
-    - eanbs/sources/dates.py
-    - eanbs/sources/delimited.py
+    - eanbs/preprocessing/images/budget.py
+    - eanbs/preprocessing/images/decoding.py
+    - eanbs/preprocessing/images/formats.py
+    - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/video.py
+    - eanbs/preprocessing/ocr/wordiness.py
+    - eanbs/preprocessing/text/cleaning.py
+    - eanbs/preprocessing/text/repair.py
+    - eanbs/sources/files/cells.py
+    - eanbs/sources/files/delimited.py
+    - eanbs/sources/files/headers.py
+    - eanbs/sources/files/json_files.py
+    - eanbs/sources/files/locations.py
+    - eanbs/sources/files/pages.py
+    - eanbs/sources/files/parquet_files.py
+    - eanbs/sources/files/text_files.py
+    - eanbs/sources/files/workbooks.py
     - eanbs/sources/findings.py
     - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
-    - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py
     - eanbs/sources/image_files.py
-    - eanbs/sources/json_files.py
-    - eanbs/sources/labels.py
-    - eanbs/sources/layouts.py
-    - eanbs/sources/locations.py
-    - eanbs/sources/mapped_table.py
-    - eanbs/sources/mapping.py
-    - eanbs/sources/pages.py
-    - eanbs/sources/parquet_files.py
-    - eanbs/sources/prose.py
     - eanbs/sources/reader.py
+    - eanbs/sources/roles/columns.py
+    - eanbs/sources/roles/dates.py
+    - eanbs/sources/roles/labels.py
+    - eanbs/sources/roles/layouts.py
+    - eanbs/sources/roles/mapped_table.py
+    - eanbs/sources/roles/mapping.py
+    - eanbs/sources/roles/prose.py
     - eanbs/sources/sampling.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
-    - eanbs/sources/text_files.py
-    - eanbs/sources/workbooks.py
+    - eanbs/storage/files.py
+    - eanbs/storage/fingerprints.py
+    - eanbs/storage/hashing.py
     - eanbs/workspace.py
     params:
     - sources
@@ -76,7 +76,6 @@ stages:
     deps:
     - artifacts/rows.parquet
     - artifacts/images
-    - eanbs/cache.py
     - eanbs/config.py
     - eanbs/copies/store.py
     - eanbs/cores.py
@@ -98,34 +97,36 @@ stages:
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
     - eanbs/errors.py
-    - eanbs/files.py
-    - eanbs/hashing.py
     - eanbs/media/examiner.py
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
-    - eanbs/padding.py
     - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/images/budget.py
+    - eanbs/preprocessing/images/decoding.py
+    - eanbs/preprocessing/images/formats.py
+    - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/pixels.py
+    - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/look_alikes.py
-    - eanbs/preprocessing/ngrams.py
-    - eanbs/preprocessing/normaliser.py
-    - eanbs/preprocessing/ocr.py
-    - eanbs/preprocessing/picture_words.py
-    - eanbs/preprocessing/pixels.py
-    - eanbs/preprocessing/quality.py
-    - eanbs/preprocessing/reading_order.py
-    - eanbs/preprocessing/repair.py
-    - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/tokens.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/word_pages.py
-    - eanbs/preprocessing/wordiness.py
+    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/networks.py
+    - eanbs/preprocessing/ocr/picture_words.py
+    - eanbs/preprocessing/ocr/reading_order.py
+    - eanbs/preprocessing/ocr/word_pages.py
+    - eanbs/preprocessing/ocr/wordiness.py
+    - eanbs/preprocessing/padding.py
+    - eanbs/preprocessing/text/cleaning.py
+    - eanbs/preprocessing/text/ngrams.py
+    - eanbs/preprocessing/text/normaliser.py
+    - eanbs/preprocessing/text/repair.py
+    - eanbs/preprocessing/text/tokens.py
     - eanbs/runtime.py
-    - eanbs/source_code.py
+    - eanbs/storage/cache.py
+    - eanbs/storage/files.py
+    - eanbs/storage/hashing.py
+    - eanbs/storage/source_code.py
+    - eanbs/storage/sqlite.py
     - eanbs/workspace.py
     - export/eanbs_export/encoders/exporting.py
     - export/eanbs_export/encoders/fp16.py
@@ -151,7 +152,6 @@ stages:
     - artifacts/images
     - artifacts/stills.sqlite
     - reports/stages/quality.json
-    - eanbs/cache.py
     - eanbs/config.py
     - eanbs/copies/clustering.py
     - eanbs/copies/clusters.py
@@ -172,26 +172,28 @@ stages:
     - eanbs/curation/repeats.py
     - eanbs/curation/shards.py
     - eanbs/errors.py
-    - eanbs/files.py
-    - eanbs/hashing.py
     - eanbs/media/stills.py
-    - eanbs/padding.py
     - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
-    - eanbs/preprocessing/look_alikes.py
-    - eanbs/preprocessing/ocr.py
-    - eanbs/preprocessing/picture_words.py
-    - eanbs/preprocessing/reading_order.py
-    - eanbs/preprocessing/repair.py
-    - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/word_pages.py
-    - eanbs/preprocessing/wordiness.py
+    - eanbs/preprocessing/images/budget.py
+    - eanbs/preprocessing/images/decoding.py
+    - eanbs/preprocessing/images/formats.py
+    - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/video.py
+    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/networks.py
+    - eanbs/preprocessing/ocr/picture_words.py
+    - eanbs/preprocessing/ocr/reading_order.py
+    - eanbs/preprocessing/ocr/word_pages.py
+    - eanbs/preprocessing/ocr/wordiness.py
+    - eanbs/preprocessing/padding.py
+    - eanbs/preprocessing/text/cleaning.py
+    - eanbs/preprocessing/text/repair.py
     - eanbs/runtime.py
-    - eanbs/source_code.py
+    - eanbs/storage/cache.py
+    - eanbs/storage/files.py
+    - eanbs/storage/hashing.py
+    - eanbs/storage/source_code.py
+    - eanbs/storage/sqlite.py
     - eanbs/workspace.py
     params:
     - dedupe.max_per_image
@@ -213,9 +215,9 @@ stages:
     - eanbs/curation/parquet.py
     - eanbs/curation/split.py
     - eanbs/errors.py
-    - eanbs/hashing.py
-    - eanbs/sources/columns.py
-    - eanbs/sources/labels.py
+    - eanbs/sources/roles/columns.py
+    - eanbs/sources/roles/labels.py
+    - eanbs/storage/hashing.py
     - eanbs/workspace.py
     params:
     - split.protocol
@@ -248,18 +250,18 @@ stages:
     - eanbs/curation/split.py
     - eanbs/curation/validate.py
     - eanbs/errors.py
-    - eanbs/files.py
-    - eanbs/hashing.py
     - eanbs/pages/render.py
     - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/wordiness.py
-    - eanbs/sources/columns.py
-    - eanbs/sources/labels.py
+    - eanbs/preprocessing/images/budget.py
+    - eanbs/preprocessing/images/decoding.py
+    - eanbs/preprocessing/images/formats.py
+    - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/video.py
+    - eanbs/preprocessing/ocr/wordiness.py
+    - eanbs/sources/roles/columns.py
+    - eanbs/sources/roles/labels.py
+    - eanbs/storage/files.py
+    - eanbs/storage/hashing.py
     - eanbs/workspace.py
     - eanbs/curation/data.html
     - eanbs/pages/base.html
@@ -279,7 +281,6 @@ stages:
     - artifacts/grouped.parquet
     - artifacts/splits.parquet
     - artifacts/feed.parquet
-    - eanbs/cache.py
     - eanbs/config.py
     - eanbs/cores.py
     - eanbs/curation/ledger.py
@@ -299,33 +300,35 @@ stages:
     - eanbs/encoders/table.py
     - eanbs/encoders/weights.py
     - eanbs/errors.py
-    - eanbs/files.py
-    - eanbs/hashing.py
     - eanbs/jobs/cluster.py
     - eanbs/model/features.py
-    - eanbs/padding.py
     - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/images/budget.py
+    - eanbs/preprocessing/images/decoding.py
+    - eanbs/preprocessing/images/formats.py
+    - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/pixels.py
+    - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/look_alikes.py
-    - eanbs/preprocessing/ngrams.py
-    - eanbs/preprocessing/normaliser.py
-    - eanbs/preprocessing/ocr.py
-    - eanbs/preprocessing/picture_words.py
-    - eanbs/preprocessing/pixels.py
-    - eanbs/preprocessing/quality.py
-    - eanbs/preprocessing/reading_order.py
-    - eanbs/preprocessing/repair.py
-    - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/tokens.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/word_pages.py
-    - eanbs/preprocessing/wordiness.py
+    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/networks.py
+    - eanbs/preprocessing/ocr/picture_words.py
+    - eanbs/preprocessing/ocr/reading_order.py
+    - eanbs/preprocessing/ocr/word_pages.py
+    - eanbs/preprocessing/ocr/wordiness.py
+    - eanbs/preprocessing/padding.py
+    - eanbs/preprocessing/text/cleaning.py
+    - eanbs/preprocessing/text/ngrams.py
+    - eanbs/preprocessing/text/normaliser.py
+    - eanbs/preprocessing/text/repair.py
+    - eanbs/preprocessing/text/tokens.py
     - eanbs/runtime.py
-    - eanbs/source_code.py
+    - eanbs/storage/cache.py
+    - eanbs/storage/files.py
+    - eanbs/storage/hashing.py
+    - eanbs/storage/source_code.py
+    - eanbs/storage/sqlite.py
     - eanbs/training/description.py
     - eanbs/training/device.py
     - eanbs/training/encoding.py
@@ -365,38 +368,38 @@ stages:
     - eanbs/encoders/contents.py
     - eanbs/encoders/table.py
     - eanbs/errors.py
-    - eanbs/files.py
-    - eanbs/hashing.py
-    - eanbs/measures.py
-    - eanbs/metrics.py
+    - eanbs/metrics/classification.py
+    - eanbs/metrics/records.py
     - eanbs/model/blocks.py
     - eanbs/model/familiarity.py
     - eanbs/model/features.py
     - eanbs/model/network.py
     - eanbs/model/predictor.py
     - eanbs/model/ridge.py
-    - eanbs/padding.py
     - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/images/budget.py
+    - eanbs/preprocessing/images/decoding.py
+    - eanbs/preprocessing/images/formats.py
+    - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/pixels.py
+    - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/look_alikes.py
-    - eanbs/preprocessing/ngrams.py
-    - eanbs/preprocessing/ocr.py
-    - eanbs/preprocessing/picture_words.py
-    - eanbs/preprocessing/pixels.py
-    - eanbs/preprocessing/quality.py
-    - eanbs/preprocessing/reading_order.py
-    - eanbs/preprocessing/repair.py
-    - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/tokens.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/word_pages.py
-    - eanbs/preprocessing/wordiness.py
+    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/networks.py
+    - eanbs/preprocessing/ocr/picture_words.py
+    - eanbs/preprocessing/ocr/reading_order.py
+    - eanbs/preprocessing/ocr/word_pages.py
+    - eanbs/preprocessing/ocr/wordiness.py
+    - eanbs/preprocessing/padding.py
+    - eanbs/preprocessing/text/cleaning.py
+    - eanbs/preprocessing/text/ngrams.py
+    - eanbs/preprocessing/text/repair.py
+    - eanbs/preprocessing/text/tokens.py
     - eanbs/runtime.py
-    - eanbs/source_code.py
+    - eanbs/storage/files.py
+    - eanbs/storage/hashing.py
+    - eanbs/storage/source_code.py
     - eanbs/training/baselines.py
     - eanbs/training/cross_validation.py
     - eanbs/training/dataset.py
@@ -432,7 +435,6 @@ stages:
     - reports/stages/quality.json
     - artifacts/model
     - eanbs/bundle.py
-    - eanbs/cache.py
     - eanbs/config.py
     - eanbs/copies/store.py
     - eanbs/copies/texts.py
@@ -464,48 +466,45 @@ stages:
     - eanbs/evaluation/report.py
     - eanbs/evaluation/summary.py
     - eanbs/evaluation/workspace_report.py
-    - eanbs/files.py
-    - eanbs/fingerprints.py
-    - eanbs/hashing.py
     - eanbs/jobs/cluster.py
     - eanbs/jobs/frame.py
     - eanbs/jobs/output.py
     - eanbs/jobs/parts.py
     - eanbs/jobs/pickling.py
     - eanbs/jobs/resuming.py
-    - eanbs/measures.py
     - eanbs/media/examiner.py
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
-    - eanbs/metrics.py
+    - eanbs/metrics/classification.py
+    - eanbs/metrics/records.py
     - eanbs/model/blocks.py
     - eanbs/model/familiarity.py
     - eanbs/model/features.py
     - eanbs/model/network.py
     - eanbs/model/predictor.py
     - eanbs/model/ridge.py
-    - eanbs/padding.py
     - eanbs/pages/render.py
     - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/images/budget.py
+    - eanbs/preprocessing/images/decoding.py
+    - eanbs/preprocessing/images/formats.py
+    - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/pixels.py
+    - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/look_alikes.py
-    - eanbs/preprocessing/ngrams.py
-    - eanbs/preprocessing/normaliser.py
-    - eanbs/preprocessing/ocr.py
-    - eanbs/preprocessing/picture_words.py
-    - eanbs/preprocessing/pixels.py
-    - eanbs/preprocessing/quality.py
-    - eanbs/preprocessing/reading_order.py
-    - eanbs/preprocessing/repair.py
-    - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/tokens.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/word_pages.py
-    - eanbs/preprocessing/wordiness.py
+    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/networks.py
+    - eanbs/preprocessing/ocr/picture_words.py
+    - eanbs/preprocessing/ocr/reading_order.py
+    - eanbs/preprocessing/ocr/word_pages.py
+    - eanbs/preprocessing/ocr/wordiness.py
+    - eanbs/preprocessing/padding.py
+    - eanbs/preprocessing/text/cleaning.py
+    - eanbs/preprocessing/text/ngrams.py
+    - eanbs/preprocessing/text/normaliser.py
+    - eanbs/preprocessing/text/repair.py
+    - eanbs/preprocessing/text/tokens.py
     - eanbs/runtime.py
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
@@ -515,31 +514,36 @@ stages:
     - eanbs/scoring/profile.py
     - eanbs/scoring/scorer.py
     - eanbs/scoring/why.py
-    - eanbs/source_code.py
-    - eanbs/sources/cells.py
-    - eanbs/sources/columns.py
-    - eanbs/sources/delimited.py
+    - eanbs/sources/files/cells.py
+    - eanbs/sources/files/delimited.py
+    - eanbs/sources/files/headers.py
+    - eanbs/sources/files/json_files.py
+    - eanbs/sources/files/locations.py
+    - eanbs/sources/files/pages.py
+    - eanbs/sources/files/parquet_files.py
+    - eanbs/sources/files/text_files.py
+    - eanbs/sources/files/workbooks.py
     - eanbs/sources/findings.py
     - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
-    - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py
     - eanbs/sources/image_files.py
-    - eanbs/sources/json_files.py
-    - eanbs/sources/layouts.py
-    - eanbs/sources/locations.py
-    - eanbs/sources/mapped_table.py
-    - eanbs/sources/mapping.py
-    - eanbs/sources/pages.py
-    - eanbs/sources/parquet_files.py
-    - eanbs/sources/prose.py
     - eanbs/sources/reader.py
+    - eanbs/sources/roles/columns.py
+    - eanbs/sources/roles/layouts.py
+    - eanbs/sources/roles/mapped_table.py
+    - eanbs/sources/roles/mapping.py
+    - eanbs/sources/roles/prose.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
-    - eanbs/sources/text_files.py
-    - eanbs/sources/workbooks.py
-    - eanbs/spreadsheets.py
+    - eanbs/storage/cache.py
+    - eanbs/storage/files.py
+    - eanbs/storage/fingerprints.py
+    - eanbs/storage/hashing.py
+    - eanbs/storage/source_code.py
+    - eanbs/storage/spreadsheets.py
+    - eanbs/storage/sqlite.py
     - eanbs/training/baselines.py
     - eanbs/training/dataset.py
     - eanbs/training/description.py
@@ -595,7 +599,6 @@ stages:
     - artifacts/model
     - bundle
     - eanbs/bundle.py
-    - eanbs/cache.py
     - eanbs/config.py
     - eanbs/copies/texts.py
     - eanbs/cores.py
@@ -618,41 +621,38 @@ stages:
     - eanbs/evaluation/report.py
     - eanbs/evaluation/summary.py
     - eanbs/evaluation/workspace_report.py
-    - eanbs/files.py
-    - eanbs/fingerprints.py
-    - eanbs/hashing.py
     - eanbs/jobs/cluster.py
     - eanbs/jobs/frame.py
     - eanbs/jobs/output.py
     - eanbs/jobs/parts.py
     - eanbs/jobs/pickling.py
     - eanbs/jobs/resuming.py
-    - eanbs/measures.py
     - eanbs/media/examiner.py
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
-    - eanbs/metrics.py
-    - eanbs/padding.py
+    - eanbs/metrics/classification.py
+    - eanbs/metrics/records.py
     - eanbs/pages/render.py
     - eanbs/post.py
-    - eanbs/preprocessing/budget.py
-    - eanbs/preprocessing/formats.py
-    - eanbs/preprocessing/image_bytes.py
-    - eanbs/preprocessing/images.py
+    - eanbs/preprocessing/images/budget.py
+    - eanbs/preprocessing/images/decoding.py
+    - eanbs/preprocessing/images/formats.py
+    - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/pixels.py
+    - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/look_alikes.py
-    - eanbs/preprocessing/ngrams.py
-    - eanbs/preprocessing/ocr.py
-    - eanbs/preprocessing/picture_words.py
-    - eanbs/preprocessing/pixels.py
-    - eanbs/preprocessing/quality.py
-    - eanbs/preprocessing/reading_order.py
-    - eanbs/preprocessing/repair.py
-    - eanbs/preprocessing/text.py
-    - eanbs/preprocessing/tokens.py
-    - eanbs/preprocessing/video.py
-    - eanbs/preprocessing/word_pages.py
-    - eanbs/preprocessing/wordiness.py
+    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/networks.py
+    - eanbs/preprocessing/ocr/picture_words.py
+    - eanbs/preprocessing/ocr/reading_order.py
+    - eanbs/preprocessing/ocr/word_pages.py
+    - eanbs/preprocessing/ocr/wordiness.py
+    - eanbs/preprocessing/padding.py
+    - eanbs/preprocessing/text/cleaning.py
+    - eanbs/preprocessing/text/ngrams.py
+    - eanbs/preprocessing/text/repair.py
+    - eanbs/preprocessing/text/tokens.py
     - eanbs/runtime.py
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
@@ -661,31 +661,36 @@ stages:
     - eanbs/scoring/frames.py
     - eanbs/scoring/scorer.py
     - eanbs/scoring/why.py
-    - eanbs/source_code.py
-    - eanbs/sources/cells.py
-    - eanbs/sources/columns.py
-    - eanbs/sources/delimited.py
+    - eanbs/sources/files/cells.py
+    - eanbs/sources/files/delimited.py
+    - eanbs/sources/files/headers.py
+    - eanbs/sources/files/json_files.py
+    - eanbs/sources/files/locations.py
+    - eanbs/sources/files/pages.py
+    - eanbs/sources/files/parquet_files.py
+    - eanbs/sources/files/text_files.py
+    - eanbs/sources/files/workbooks.py
     - eanbs/sources/findings.py
     - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
-    - eanbs/sources/headers.py
     - eanbs/sources/image_cells.py
     - eanbs/sources/image_files.py
-    - eanbs/sources/json_files.py
-    - eanbs/sources/layouts.py
-    - eanbs/sources/locations.py
-    - eanbs/sources/mapped_table.py
-    - eanbs/sources/mapping.py
-    - eanbs/sources/pages.py
-    - eanbs/sources/parquet_files.py
-    - eanbs/sources/prose.py
     - eanbs/sources/reader.py
+    - eanbs/sources/roles/columns.py
+    - eanbs/sources/roles/layouts.py
+    - eanbs/sources/roles/mapped_table.py
+    - eanbs/sources/roles/mapping.py
+    - eanbs/sources/roles/prose.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
-    - eanbs/sources/text_files.py
-    - eanbs/sources/workbooks.py
-    - eanbs/spreadsheets.py
+    - eanbs/storage/cache.py
+    - eanbs/storage/files.py
+    - eanbs/storage/fingerprints.py
+    - eanbs/storage/hashing.py
+    - eanbs/storage/source_code.py
+    - eanbs/storage/spreadsheets.py
+    - eanbs/storage/sqlite.py
     - eanbs/training/baselines.py
     - eanbs/training/device.py
     - eanbs/training/record.py

@@ -22,7 +22,6 @@ from benchmarks.measure import BIN, measure
 from benchmarks.scoring_scale import tiny_workspace
 from eanbs import Detector
 from eanbs.bundle import Manifest
-from eanbs.cache import MemoryCache
 from eanbs.config import Source
 from eanbs.copies.labelled import LabelledIndex
 from eanbs.cores import CORES
@@ -35,8 +34,9 @@ from eanbs.desk.work.board import Board
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.media.examiner import Examiner
 from eanbs.post import UnusableImage
-from eanbs.preprocessing.images import decode
+from eanbs.preprocessing.images.decoding import decode
 from eanbs.scoring.scorer import Scorer
+from eanbs.storage.cache import MemoryCache
 from eanbs.workspace import Workspace
 from eanbs_orchestration import creation
 from tests import desks

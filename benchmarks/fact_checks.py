@@ -20,7 +20,6 @@ import polars as pl
 from scipy import optimize, special
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from eanbs.cache import DiskCache
 from eanbs.fact_checks import entailment
 from eanbs.fact_checks.fact_check import FactCheck
 from eanbs.fact_checks.index import encoded_texts, open_index
@@ -30,6 +29,7 @@ from eanbs.fact_checks.search import Candidates, Search
 from eanbs.fact_checks.store import Store
 from eanbs.fact_checks.words import readable
 from eanbs.post import batched
+from eanbs.storage.cache import DiskCache
 from eanbs_export.index import build_index
 from tests.helpers import write_table
 

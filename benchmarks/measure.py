@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from eanbs.config import Source
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.text.cleaning import clean
 from eanbs.sources.reader import FOR_SCORING, Reader
 
 BIN = Path(sys.executable).parent

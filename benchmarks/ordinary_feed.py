@@ -16,7 +16,7 @@ from benchmarks.measure import BIN, measure
 from eanbs import Detector
 from eanbs.config import Source
 from eanbs.evaluation.bundles import evaluate_bundles
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.text.cleaning import clean
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.scorer import Scorer
 

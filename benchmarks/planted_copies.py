@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 
 from eanbs.demo import invent_text
-from eanbs.preprocessing.images import decode
+from eanbs.preprocessing.images.decoding import decode
 from tests.edits import EDITS
 from tests.helpers import build
 

@@ -16,7 +16,7 @@ from benchmarks.measure import sample_posts
 from eanbs import Detector, runtime
 from eanbs.bundle import Manifest
 from eanbs.config import Source
-from eanbs.preprocessing.images import with_decoded
+from eanbs.preprocessing.images.decoding import with_decoded
 from tests.helpers import encoded
 
 

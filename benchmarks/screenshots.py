@@ -19,9 +19,9 @@ from eanbs import Detector
 from eanbs.cores import CORES
 from eanbs.curation.posts import load_posts
 from eanbs.fact_checks.matching import Matcher
-from eanbs.preprocessing.images import DRAFT_SIDE, decode
-from eanbs.preprocessing.picture_words import with_words
-from eanbs.preprocessing.wordiness import is_mostly_words
+from eanbs.preprocessing.images.decoding import DRAFT_SIDE, decode
+from eanbs.preprocessing.ocr.picture_words import with_words
+from eanbs.preprocessing.ocr.wordiness import is_mostly_words
 from eanbs.workspace import Workspace
 from tests.helpers import encoded
 from tests.screenshots import LOOKS

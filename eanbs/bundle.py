@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import Field
 
 from eanbs.encoders.contents import Origin, StoredContents
-from eanbs.hashing import hash_file
-from eanbs.metrics import Metrics
+from eanbs.metrics.records import Metrics
 from eanbs.post import Case, Modality
-from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.preprocessing.text.tokens import TokenFormat
+from eanbs.storage.hashing import hash_file
 from eanbs.verdicts import Policy, Thresholds
 
 MANIFEST = "manifest.json"

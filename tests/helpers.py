@@ -7,7 +7,8 @@ import onnx
 
 from eanbs.config import Params, Source
 from eanbs.demo import draw_picture, invent_text
-from eanbs_orchestration import creation, dvc_setup, stage_process, stages
+from eanbs_orchestration import creation, stages
+from eanbs_orchestration.dvc import dvc_setup, stage_process
 
 
 def write_table(path, rows, **dialect):

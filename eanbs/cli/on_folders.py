@@ -43,8 +43,8 @@ def forget(
     After a kill, the same command finishes the job.
     """
     from eanbs.operations import forgetting
+    from eanbs.sources.files.text_files import read_lines
     from eanbs.sources.forgotten import Named
-    from eanbs.sources.text_files import read_lines
     from eanbs.workspace import Workspace
 
     if any(Workspace(folder).params.exists() for folder in folders):

@@ -107,7 +107,8 @@ def run(
     workspace = _workspace(folder)
     from eanbs.config import Params
     from eanbs.training.device import DEVICE
-    from eanbs_orchestration import runner, stages, summaries
+    from eanbs_orchestration import stages, summaries
+    from eanbs_orchestration.dvc import runner
 
     # Each stage is a process of its own.
     settings = {SCHEDULER: scheduler, DEVICE: device, VERBOSE: "1" if verbose else None}
@@ -123,7 +124,7 @@ def run(
 def ui(folder: Folder = Path(), port: int = 3000) -> None:
     """Show the pipeline in Dagster, on loopback."""
     workspace = _workspace(folder)
-    from eanbs_orchestration.ui import start
+    from eanbs_orchestration.dagster.ui import start
 
     start(workspace, port)
 
@@ -175,7 +176,7 @@ def stage(name: str) -> None:
     """Run one stage in the current workspace, stale or not. DVC calls this."""
     os.environ.setdefault("TQDM_DELAY", "0" if os.environ.get(VERBOSE) else "3")  # Short work needs no bar.
     workspace = _workspace(Path())
-    from eanbs_orchestration.stage_process import run_stage
+    from eanbs_orchestration.dvc.stage_process import run_stage
 
     run_stage(workspace, name)
 

@@ -11,16 +11,16 @@ import polars as pl
 from eanbs.compare import figures, probes
 from eanbs.compare.plan import Plan, Trial
 from eanbs.compare.runs import SHOWN_POSTS, Run, Runner
-from eanbs.compare.tables import COLUMNS, Table
+from eanbs.compare.tables import COLUMNS, ResultsTable
 from eanbs.config import Params
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
 from eanbs.evaluation.report import surest_mistakes
-from eanbs.files import replacing
-from eanbs.metrics import HEADLINE
+from eanbs.metrics.records import HEADLINE
 from eanbs.pages.render import write_page
+from eanbs.storage.files import replacing
 from eanbs.training.dataset import Dataset
-from eanbs.training.description import Description
+from eanbs.training.description import FeatureDescription
 from eanbs.training.initial_state import find_events
 from eanbs.training.loop import Diverged
 from eanbs.workspace import Workspace
@@ -51,7 +51,7 @@ def _write_report(
     draft: Path, runs: dict[Trial, Run], runner: Runner, workspace: Workspace, params: Params, plan: Plan
 ) -> None:
     test = runner.dataset.side("test")
-    table = Table.of(runs, test.posts)
+    table = ResultsTable.of(runs, test.posts)
     table.write(draft)
     values: dict[str, Any] = {"plots": {"comparison": figures.save(figures.comparison(table), draft / "comparison")}}
     histories = {
@@ -121,7 +121,7 @@ def _write_page(path: Path, workspace: Workspace, params: Params, dataset: Datas
     facts = {
         "params": params,
         "columns": COLUMNS,
-        "encoders": Description.load(workspace.features).encoders,
+        "encoders": FeatureDescription.load(workspace.features).encoders,
         "sizes": dict(dataset.posts["split"].value_counts().rows()),
         "groups": test["group"].n_unique(),
         "largest_group": np.max(test["group"].value_counts()["count"].to_numpy()) / len(test),

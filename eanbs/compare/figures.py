@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from sklearn.manifold import TSNE
 
 from eanbs.compare.runs import Run
-from eanbs.compare.tables import COLUMNS, Table
+from eanbs.compare.tables import COLUMNS, ResultsTable
 from eanbs.curation.shards import Shards
 from eanbs.pages.render import data_url
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.text.cleaning import clean
 
 _BLUE, _RED, _GREY = "#1d6996", "#b3401a", "#8a94a1"
 _FONTS = ("DejaVu Sans", "Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC")
@@ -42,7 +42,7 @@ def _grid(rows: int, columns: int, height: float, share_y: bool = False) -> tupl
     return figure, panels
 
 
-def comparison(table: Table) -> Figure:
+def comparison(table: ResultsTable) -> Figure:
     figure, panels = _grid(1, 3, 1.2 + 0.27 * len(table.rows), share_y=True)
     for axes, metric in zip(panels, ("accuracy", "fake_f1", "auc"), strict=True):
         axes.axvline(table.rows[table.reference][metric].mean, color=_RED, linestyle=":", linewidth=1)

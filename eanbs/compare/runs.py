@@ -22,14 +22,14 @@ from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.encoders.weights import Weights, find_weights
 from eanbs.errors import EanbsError
-from eanbs.files import replacing, scratch_folder
-from eanbs.fingerprints import fingerprint, list_files
-from eanbs.hashing import digest, hash_file
-from eanbs.measures import measure
-from eanbs.metrics import Measures
+from eanbs.metrics.classification import measure
+from eanbs.metrics.records import Measures
 from eanbs.model.features import PAPER_FEATURES, Feature
 from eanbs.model.network import Eanbs
-from eanbs.source_code import code_hash, with_imports
+from eanbs.storage.files import replacing, scratch_folder
+from eanbs.storage.fingerprints import fingerprint, list_files
+from eanbs.storage.hashing import digest, hash_file
+from eanbs.storage.source_code import code_hash, with_imports
 from eanbs.training.dataset import Dataset
 from eanbs.training.device import training_device
 from eanbs.training.encoding import encoding_with

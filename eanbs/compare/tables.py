@@ -9,10 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 from tabulate import tabulate
 
-from eanbs.compare.plan import Model, Trial
+from eanbs.compare.plan import Contender, Trial
 from eanbs.compare.runs import Run
 from eanbs.evaluation.summary import each_image_once
-from eanbs.measures import PER_CLASS, interval, measure, resample
+from eanbs.metrics.classification import PER_CLASS, interval, measure, resample
 
 COLUMNS = {
     "accuracy": "Accuracy",
@@ -35,14 +35,14 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultsTable:
     results: pl.DataFrame
     """A row for each run."""
-    rows: dict[Model, dict[str, Cell]]
-    reference: Model
+    rows: dict[Contender, dict[str, Cell]]
+    reference: Contender
 
     @classmethod
-    def of(cls, runs: Mapping[Trial, Run], test: pl.DataFrame) -> "Table":
+    def of(cls, runs: Mapping[Trial, Run], test: pl.DataFrame) -> "ResultsTable":
         results = pl.DataFrame([_result(trial, run, test) for trial, run in runs.items()], infer_schema_length=None)
         models = list(dict.fromkeys(trial.model for trial in runs))
         rng = np.random.default_rng(0)
@@ -51,7 +51,7 @@ class Table:
         }
         reference = next((model for model in models if model.name == "eanbs"), models[0])
 
-        def cell(model: Model, metric: str) -> Cell:
+        def cell(model: Contender, metric: str) -> Cell:
             values = results.filter(model=model.name)[metric].to_numpy()
             lead = interval(draws[model][metric] - draws[reference][metric])
             return Cell(

@@ -15,16 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import trange
 
-from eanbs.cache import DiskCache
 from eanbs.copies import pictures
 from eanbs.copies.clusters import Clusters
 from eanbs.copies.store import StillStore
 from eanbs.copies.texts import say_different_things
 from eanbs.cores import CORES
-from eanbs.hashing import digest
 from eanbs.media.stills import Still
-from eanbs.preprocessing.images import DECODING, with_decoded
-from eanbs.source_code import code_hash
+from eanbs.preprocessing.images.decoding import DECODING, with_decoded
+from eanbs.storage.cache import DiskCache
+from eanbs.storage.hashing import digest
+from eanbs.storage.source_code import code_hash
 
 _BLOCK = 16
 """This many pictures' proposals are confirmed at once. Small blocks let earlier joins spare later comparisons."""

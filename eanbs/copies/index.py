@@ -9,10 +9,10 @@ from pathlib import Path
 from eanbs.copies import pictures
 from eanbs.copies.store import StillStore
 from eanbs.copies.texts import say_different_things
-from eanbs.files import write_bytes
-from eanbs.hashing import digest
 from eanbs.media.stills import Still
-from eanbs.preprocessing.images import with_decoded
+from eanbs.preprocessing.images.decoding import with_decoded
+from eanbs.storage.files import write_bytes
+from eanbs.storage.hashing import digest
 
 _MAX_NEIGHBOURS = 256
 """Screenshots of one layout are all near one another, and would each be compared with every other."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eanbs.media.stills import Still
+from eanbs.storage.sqlite import connect
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -29,15 +30,13 @@ class StillStore:
     @classmethod
     def create(cls, path: Path | None = None) -> "StillStore":
         """Make a store, which without a path lasts as long as this object."""
-        db = sqlite3.connect(path or "", check_same_thread=False)
+        db = connect(path)
         db.executescript(_SCHEMA)
         return cls(db)
 
     @classmethod
     def read_only(cls, path: Path) -> "StillStore":
-        return cls(
-            sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True, check_same_thread=False)
-        )
+        return cls(connect(path, "immutable"))
 
     def __len__(self) -> int:
         return self._ask(_COUNT)[0][0]

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from eanbs.preprocessing.text import Cleaning, clean, replace_mentions
+from eanbs.preprocessing.text.cleaning import Cleaning, clean, replace_mentions
 
 MIN_BYTES = 24
 """About five words, or eight Chinese characters. People write shorter texts alike by chance."""

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eanbs.hashing import digest
+from eanbs.storage.hashing import digest
 
 
 def draw_split(posts: pl.DataFrame, unit: str, seed: int, test_share: float, val_share: float) -> pl.DataFrame:

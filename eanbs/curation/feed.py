@@ -12,8 +12,8 @@ from eanbs.curation.groups import group_posts
 from eanbs.curation.pictures import find_pictures, with_picture, write_index
 from eanbs.curation.posts import COLUMNS
 from eanbs.curation.shards import Shards
-from eanbs.hashing import post_key
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.text.cleaning import clean
+from eanbs.storage.hashing import post_key
 from eanbs.workspace import Summary, Workspace
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import polars as pl
 from eanbs.config import Rules
 from eanbs.copies import texts
 from eanbs.copies.clusters import Clusters
-from eanbs.preprocessing.text import Cleaning
+from eanbs.preprocessing.text.cleaning import Cleaning
 
 Link = tuple[int, int]
 

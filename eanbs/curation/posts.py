@@ -8,7 +8,7 @@ from eanbs.curation.ledger import KEPT
 from eanbs.curation.parquet import read_parquet, scan_parquet
 from eanbs.curation.shards import Shards
 from eanbs.post import Post
-from eanbs.preprocessing.picture_words import with_words
+from eanbs.preprocessing.ocr.picture_words import with_words
 from eanbs.workspace import Workspace
 
 STILLS = pl.List(pl.Struct({"key": pl.String, "words": pl.String}))

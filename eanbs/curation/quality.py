@@ -8,7 +8,6 @@ from pathlib import Path
 import polars as pl
 from tqdm import tqdm
 
-from eanbs.cache import DiskCache
 from eanbs.config import Params, Quality
 from eanbs.copies.store import StillStore
 from eanbs.cores import CORES
@@ -19,12 +18,13 @@ from eanbs.curation.shards import Shards, ShardWriter
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.pretrained import find_copy_encoder
 from eanbs.errors import EanbsError, Option
-from eanbs.files import scratch_folder
 from eanbs.media.examiner import Examiner, Look
 from eanbs.post import ImageProblem, UnusableImage, batched, first_usable
-from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
-from eanbs.preprocessing.quality import QualityFilter
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.images.formats import NEEDS_MEDIA_EXTRA
+from eanbs.preprocessing.images.quality import QualityFilter
+from eanbs.preprocessing.text.cleaning import clean
+from eanbs.storage.cache import DiskCache
+from eanbs.storage.files import scratch_folder
 from eanbs.workspace import Summary, Workspace
 from eanbs_export.encoders.storing import store_encoders
 

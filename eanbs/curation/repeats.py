@@ -3,7 +3,7 @@
 import polars as pl
 
 from eanbs.curation.ledger import KEPT, drop
-from eanbs.hashing import post_key
+from eanbs.storage.hashing import post_key
 
 PROTECTED = pl.col("protected")
 """A row of a test split that the data gives is never dropped, so that published figures stay comparable."""

@@ -8,8 +8,8 @@ from typing import Self
 import pyarrow as pa
 from PIL import Image
 
-from eanbs.hashing import digest
-from eanbs.preprocessing.images import DRAFT_SIDE, decode
+from eanbs.preprocessing.images.decoding import DRAFT_SIDE, decode
+from eanbs.storage.hashing import digest
 
 _SCHEMA = pa.schema({"image": pa.string(), "content": pa.large_binary()})
 _SHARD_BYTES = 256 * 2**20

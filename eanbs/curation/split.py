@@ -9,7 +9,7 @@ from eanbs.curation.drawing import draw_split
 from eanbs.curation.ledger import KEPT, count_values, drop, tally
 from eanbs.curation.parquet import read_parquet
 from eanbs.errors import ColumnOption, EanbsError
-from eanbs.sources.labels import require_both_labels
+from eanbs.sources.roles.labels import require_both_labels
 from eanbs.workspace import Summary, Workspace
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eanbs.post import batched
-from eanbs.preprocessing.ngrams import BUCKETS, ngram_ids
+from eanbs.preprocessing.text.ngrams import BUCKETS, ngram_ids
 
 SIGNALS = ("score", "match", "older")
 """The model's `p_fake`, the best similarity to a fact-check, and whether a picture is older than its caption."""

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from eanbs.hashing import digest
-from eanbs.preprocessing.text import MAX_CHARACTERS, UNSPACED, blank_packaging, links_in, unescape
+from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS, UNSPACED, blank_packaging, links_in, unescape
+from eanbs.storage.hashing import digest
 
 _ON_A_LETTER = "\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u064b-\u065f\u0900-\u0963\u0970-\u0dff"
 _NUMBER = r"(?:(?<!\S)[-−+.])?\d+(?:[.,:/٫٬]\d+)*"

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel
 
 from eanbs.errors import EanbsError
-from eanbs.files import write_text
-from eanbs.hashing import hash_file
+from eanbs.preprocessing.images.quality import QualityFilter
 from eanbs.preprocessing.inputs import InputFormat
-from eanbs.preprocessing.quality import QualityFilter
 from eanbs.runtime import Precision
+from eanbs.storage.files import write_text
+from eanbs.storage.hashing import hash_file
 
 
 class Origin(BaseModel):

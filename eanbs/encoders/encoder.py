@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from eanbs.cache import Cache
 from eanbs.cores import CORES
-from eanbs.hashing import digest
 from eanbs.post import Modality, batched
+from eanbs.preprocessing.images.pixels import PixelFormat
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.preprocessing.pixels import PixelFormat
-from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.preprocessing.text.tokens import TokenFormat
 from eanbs.runtime import Arrays, Device, Runnable
+from eanbs.storage.cache import Cache
+from eanbs.storage.hashing import digest
 
 _SMALL_BATCH = {"text": 8, "image": 1}
 _LARGE_BATCH = {"text": 128, "image": 64}

@@ -10,21 +10,21 @@ from typing import get_args
 import numpy as np
 import onnxruntime
 
-from eanbs.cache import Cache, MemoryCache
 from eanbs.encoders import probes
 from eanbs.encoders.contents import Contents
 from eanbs.encoders.encoder import Encoder
 from eanbs.encoders.table import COPY_ENCODER, COPY_PIXELS, TEXT_ENCODER
 from eanbs.errors import EanbsError, Option
-from eanbs.hashing import digest
-from eanbs.padding import Padded
-from eanbs.preprocessing.images import DECODING
+from eanbs.preprocessing.images.decoding import DECODING
+from eanbs.preprocessing.images.pixels import PixelFormat
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.preprocessing.picture_words import GRAPHS, WordReader
-from eanbs.preprocessing.pixels import PixelFormat
-from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.preprocessing.ocr.picture_words import GRAPHS, WordReader
+from eanbs.preprocessing.padding import Padded
+from eanbs.preprocessing.text.tokens import TokenFormat
 from eanbs.runtime import Arrays, Device, Graph, LoadGraph, NoCuda, Precision, Runnable, graph_path
-from eanbs.source_code import code_hash
+from eanbs.storage.cache import Cache, MemoryCache
+from eanbs.storage.hashing import digest
+from eanbs.storage.source_code import code_hash
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from torch import nn
 from eanbs.encoders.narrow import NarrowTable
 from eanbs.encoders.weights import Weights
 from eanbs.errors import EanbsError
-from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.preprocessing.text.tokens import TokenFormat
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from eanbs.encoders.loading import load_transformer
 from eanbs.encoders.weights import Weights
 
 
-class Classifier(nn.Module):
+class EntailmentClassifier(nn.Module):
     """Takes a premise and a hypothesis as one sequence, and gives the logits of entailment, neutral, contradiction."""
 
     def __init__(self, weights: Weights) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from eanbs.errors import EanbsError
 from eanbs.post import Modality
-from eanbs.preprocessing.pixels import IMAGENET_MEAN, IMAGENET_STD, PixelFormat
-from eanbs.preprocessing.tokens import WORDS, TokenFormat
+from eanbs.preprocessing.images.pixels import IMAGENET_MEAN, IMAGENET_STD, PixelFormat
+from eanbs.preprocessing.text.tokens import WORDS, TokenFormat
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ ENTAILMENT = EncoderRow(
     "entailment",
     TokenFormat("entailment_tokenizer.json", "input_ids", "attention_mask"),
     ("inference_logits",),
-    "eanbs.encoders.nli:Classifier",
+    "eanbs.encoders.nli:EntailmentClassifier",
     "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7",
 )
 """An index has it, to confirm a match."""

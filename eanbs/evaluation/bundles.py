@@ -18,15 +18,15 @@ from eanbs.evaluation.learnt import copies_of_learnt
 from eanbs.evaluation.measuring import measure_bundle, share_of_fakes
 from eanbs.evaluation.report import Report
 from eanbs.evaluation.summary import FEWEST_GROUPS, measure_slices
-from eanbs.files import claim_folder, remove, write_text
-from eanbs.metrics import BaselineMeasures, Metrics
+from eanbs.metrics.records import BaselineMeasures, Metrics
 from eanbs.scoring.batch import score_snapshot
 from eanbs.scoring.columns import SCHEMA
 from eanbs.scoring.scorer import Scorer
-from eanbs.sources.cells import kept_key
-from eanbs.sources.labels import label_meanings
+from eanbs.sources.files.cells import kept_key
 from eanbs.sources.reader import FOR_TRAINING, Reader
+from eanbs.sources.roles.labels import label_meanings
 from eanbs.sources.snapshot import Snapshot, take_snapshot
+from eanbs.storage.files import claim_folder, remove, write_text
 from eanbs.verdicts import expected_share
 
 log = logging.getLogger(__name__)

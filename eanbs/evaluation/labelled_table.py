@@ -7,21 +7,21 @@ import polars as pl
 from PIL import Image
 
 from eanbs.bundle import Manifest
-from eanbs.cache import DiskCache
 from eanbs.copies.store import StillStore
 from eanbs.curation.groups import group_posts
 from eanbs.curation.ingest import event_name
 from eanbs.curation.pictures import find_pictures, with_picture
 from eanbs.curation.posts import STILLS
 from eanbs.encoders.folder import EncoderFolder
-from eanbs.hashing import post_key
 from eanbs.media.examiner import Examiner
 from eanbs.media.usable import usable_keys
 from eanbs.post import StoredImage
-from eanbs.preprocessing.image_bytes import read_file
-from eanbs.preprocessing.images import decode
-from eanbs.sources.labels import label_meanings
+from eanbs.preprocessing.images.decoding import decode
+from eanbs.preprocessing.images.image_bytes import read_file
+from eanbs.sources.roles.labels import label_meanings
 from eanbs.sources.snapshot import Snapshot
+from eanbs.storage.cache import DiskCache
+from eanbs.storage.hashing import post_key
 
 _STRINGS: dict[str, pl.DataType] = dict.fromkeys(("id", "text", "event", "image", "words", "key"), pl.String())
 _SCHEMA = _STRINGS | {"label": pl.Int8(), "stills": STILLS}

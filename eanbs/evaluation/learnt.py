@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from eanbs.bundle import Manifest
-from eanbs.cache import DiskCache
 from eanbs.copies.labelled import FEED, LabelledIndex
 from eanbs.copies.store import StillStore
 from eanbs.cores import CORES
@@ -18,7 +17,8 @@ from eanbs.jobs.output import first_hash
 from eanbs.media.examiner import Examiner
 from eanbs.media.stills import Still
 from eanbs.post import UnusableImage
-from eanbs.preprocessing.quality import QualityFilter
+from eanbs.preprocessing.images.quality import QualityFilter
+from eanbs.storage.cache import DiskCache
 from eanbs.workspace import Workspace
 
 

@@ -13,7 +13,7 @@ from eanbs.curation.posts import raw_post
 from eanbs.curation.shards import Shards
 from eanbs.evaluation.outlook import measure_shares
 from eanbs.evaluation.summary import summarise
-from eanbs.metrics import Metrics
+from eanbs.metrics.records import Metrics
 from eanbs.scoring.columns import ROW_SCHEMA
 from eanbs.scoring.scorer import Scorer
 from eanbs.verdicts import DEFAULT_SHARE, expected_share

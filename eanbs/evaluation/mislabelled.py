@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from eanbs.curation.ledger import KEPT
-from eanbs.spreadsheets import BOM, csv_lines
+from eanbs.storage.spreadsheets import BOM, csv_lines
 
 _DOUBT = 0.85
 """A label is doubted if a model that held the post out gives the other label this probability."""

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from eanbs.bundle import Manifest
-from eanbs.measures import measure, proportion_interval
-from eanbs.metrics import FeedMeasures, ShareMeasures
+from eanbs.metrics.classification import measure, proportion_interval
+from eanbs.metrics.records import FeedMeasures, ShareMeasures
 from eanbs.post import case_of
 from eanbs.verdicts import DEFAULT_SHARE
 

@@ -8,7 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eanbs.measures import highest_first, reliability
+from eanbs.metrics.classification import highest_first, reliability
 from eanbs.pages.render import data_url
 
 _COLOURS = ("#1d6996", "#8a94a1")

@@ -13,7 +13,7 @@ from eanbs.curation.folds import fewest_groups
 from eanbs.encoders.contents import Origin
 from eanbs.evaluation.plots import plot_fakes_found, plot_reliability
 from eanbs.evaluation.summary import FEWEST_GROUPS, measure_slices
-from eanbs.metrics import Measures, Metrics
+from eanbs.metrics.records import Measures, Metrics
 from eanbs.pages.render import thumbnail, write_page
 from eanbs.post import Case
 from eanbs.verdicts import DEFAULT_SHARE, Policy

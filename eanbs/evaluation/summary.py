@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from eanbs.curation.folds import fewest_groups
-from eanbs.measures import at_budget, calibration_error, highest_first, interval, leads, measure, resample
-from eanbs.metrics import (
+from eanbs.metrics.classification import at_budget, calibration_error, highest_first, interval, leads, measure, resample
+from eanbs.metrics.records import (
     HEADLINE,
     BaselineMeasures,
     Conclusion,

@@ -16,7 +16,7 @@ from eanbs.evaluation.mislabelled import find_mislabelled
 from eanbs.evaluation.outlook import measure_feed, measure_shares
 from eanbs.evaluation.report import Report
 from eanbs.evaluation.summary import measure_posts
-from eanbs.metrics import Estimate, Measures, Metrics
+from eanbs.metrics.records import Estimate, Measures, Metrics
 from eanbs.post import Case
 from eanbs.scoring.scorer import Scorer
 from eanbs.training import baselines

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from eanbs.fact_checks.fact_check import WITHDRAWN, FactCheck, finding_at
-from eanbs.preprocessing.text import MAX_CHARACTERS
-from eanbs.sources.cells import Record, as_text
-from eanbs.sources.layouts import follow
+from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS
+from eanbs.sources.files.cells import Record, as_text
+from eanbs.sources.roles.layouts import follow
 
 log = logging.getLogger(__name__)
 

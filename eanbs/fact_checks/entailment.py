@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from eanbs.cache import Cache
 from eanbs.encoders.encoder import Encoder, runners_for
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.table import ENTAILMENT
 from eanbs.fact_checks.search import WINDOW
 from eanbs.fact_checks.words import Grams
-from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.preprocessing.text.tokens import TokenFormat
+from eanbs.storage.cache import Cache
 
 log = logging.getLogger(__name__)
 

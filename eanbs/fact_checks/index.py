@@ -21,12 +21,12 @@ from eanbs.fact_checks.fact_check import FIELDS, FactCheck
 from eanbs.fact_checks.merging import Shelf, Sourced, name_source
 from eanbs.fact_checks.store import SEGMENT, Store, Vectors
 from eanbs.fact_checks.words import readable
-from eanbs.hashing import digest, hash_file
 from eanbs.post import batched
+from eanbs.preprocessing.images.quality import QualityFilter
 from eanbs.preprocessing.inputs import InputFormat
-from eanbs.preprocessing.quality import QualityFilter
-from eanbs.preprocessing.tokens import WORDS
+from eanbs.preprocessing.text.tokens import WORDS
 from eanbs.runtime import remove_graphs
+from eanbs.storage.hashing import digest, hash_file
 
 log = logging.getLogger(__name__)
 

@@ -15,15 +15,15 @@ from eanbs.errors import EanbsError
 from eanbs.fact_checks.index import Description, open_index, open_store, version_of
 from eanbs.fact_checks.matching import SCHEMA, Matcher, as_rows
 from eanbs.fact_checks.ranking import COEFFICIENTS
-from eanbs.hashing import hash_file
 from eanbs.jobs.frame import Tables, once_per_process, posts_for, run_job
 from eanbs.jobs.output import Output
 from eanbs.post import Post
 from eanbs.scoring.columns import Carried
 from eanbs.scoring.scorer import Scorer
-from eanbs.sources.locations import locate
+from eanbs.sources.files.locations import locate
 from eanbs.sources.reader import FOR_FEED, Reader
 from eanbs.sources.snapshot import Snapshot
+from eanbs.storage.hashing import hash_file
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from eanbs.cache import MemoryCache
 from eanbs.cores import CORES
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.entailment import Confirmer, Relation
@@ -24,9 +23,10 @@ from eanbs.fact_checks.words import readable
 from eanbs.jobs.pickling import PickledAsRecipe
 from eanbs.media.examiner import Examiner, Look
 from eanbs.post import Post, batched, first_usable
-from eanbs.preprocessing.picture_words import with_words
+from eanbs.preprocessing.ocr.picture_words import with_words
 from eanbs.scoring.columns import Carried
 from eanbs.scoring.detector import Images, as_post
+from eanbs.storage.cache import MemoryCache
 
 Table = TypeVar("Table")
 

@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 from pathlib import Path
 
 from eanbs.fact_checks.fact_check import WITHDRAWN, FactCheck, finding_at
-from eanbs.hashing import digest
-from eanbs.sources.dates import parse_dates
+from eanbs.sources.roles.dates import parse_dates
+from eanbs.storage.hashing import digest
 
 _TRACKING = re.compile(r"#.*|(?<=[?&])(utm_\w+|fbclid)=[^&#]*&?")
 _MAX_RIVALS = 50

@@ -9,15 +9,15 @@ from pathlib import Path
 from eanbs.errors import ColumnOption, EanbsError
 from eanbs.fact_checks.claim_reviews import json_in_page, plain_value, rating_from, reviews_in
 from eanbs.fact_checks.fact_check import FIELDS, FactCheck
-from eanbs.fingerprints import is_litter
-from eanbs.preprocessing.text import clean
-from eanbs.sources.cells import Cells, kept_key
-from eanbs.sources.columns import Columns, plain
-from eanbs.sources.dates import parse_dates
-from eanbs.sources.json_files import read_values
-from eanbs.sources.mapping import NoTextColumn
+from eanbs.preprocessing.text.cleaning import clean
+from eanbs.sources.files.cells import Cells, kept_key
+from eanbs.sources.files.json_files import read_values
+from eanbs.sources.files.text_files import format_suffix, open_text
+from eanbs.sources.roles.columns import Columns, plain
+from eanbs.sources.roles.dates import parse_dates
+from eanbs.sources.roles.mapping import NoTextColumn
 from eanbs.sources.tables import is_table, read_table
-from eanbs.sources.text_files import format_suffix, open_text
+from eanbs.storage.fingerprints import is_litter
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.fact_check import FIELDS, FactCheck
 from eanbs.fact_checks.words import BITS, Grams, readable
-from eanbs.hashing import digest
+from eanbs.storage.hashing import digest
+from eanbs.storage.sqlite import Mode, connect
 
 FILE = "fact_checks.sqlite"
 SEGMENT = 8192
@@ -88,19 +89,19 @@ class Segment:
 
 
 class Store:
-    def __init__(self, address: str, name: object) -> None:
-        self._name = name
+    def __init__(self, path: Path | None, mode: Mode) -> None:
+        self._path = path
         with self._naming_damage():
-            self._db = sqlite3.connect(address, timeout=600, uri=True, check_same_thread=False)
+            self._db = connect(path, mode, timeout=600)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        return cls(f"{(folder / FILE).resolve().as_uri()}?mode=rw", folder / FILE)
+        return cls(folder / FILE, "rw")
 
     @classmethod
     def create(cls, folder: Path | None = None) -> Self:
-        """Open a folder's store, or make it. Without a folder, it lies in memory."""
-        store = cls((folder / FILE).resolve().as_uri() if folder else ":memory:", folder and folder / FILE)
+        """Open a folder's store, or make it. Without a folder, it is a temporary one."""
+        store = cls(folder / FILE if folder else None, "rwc")
         with store._naming_damage():
             store._db.executescript(_TABLES)
         return store
@@ -116,7 +117,7 @@ class Store:
             if "full" in str(error):
                 raise
             raise EanbsError(
-                f"{self._name} is missing or damaged ({error}). Copy the index again, or make it anew."
+                f"{self._path} is missing or damaged ({error}). Copy the index again, or make it anew."
             ) from error
 
     def _rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:

@@ -13,8 +13,8 @@ import Stemmer
 import xxhash
 from numpy.typing import NDArray
 
-from eanbs.preprocessing.folding import folded_words
-from eanbs.preprocessing.text import UNSPACED, clean
+from eanbs.preprocessing.text.cleaning import UNSPACED, clean
+from eanbs.preprocessing.text.folding import folded_words
 
 BITS = 22
 FIRST_WORD = 2 ** (BITS - 1)

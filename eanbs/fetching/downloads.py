@@ -12,10 +12,10 @@ from yarl import URL
 from eanbs.fetching.guard import GuardedResolver, RefusedAddress
 from eanbs.fetching.hosts import AT_ONCE, Host, HostUnavailable
 from eanbs.fetching.links import as_written, host_of, redirected
-from eanbs.fetching.progress import Progress, name_of
-from eanbs.files import naming_a_full_disk
-from eanbs.preprocessing.image_bytes import MAX_BYTES, MAX_VIDEO_BYTES
-from eanbs.preprocessing.video import container_of
+from eanbs.fetching.progress import DownloadLog, name_of
+from eanbs.preprocessing.images.image_bytes import MAX_BYTES, MAX_VIDEO_BYTES
+from eanbs.preprocessing.images.video import container_of
+from eanbs.storage.files import naming_a_full_disk
 
 FIRST_SECONDS = 15.0
 """A request has this long, and a second more for each `_BYTES_A_SECOND` that have arrived."""
@@ -47,7 +47,7 @@ async def download_all(
     folder: Path,
     allowed_hosts: Collection[str],
     rate: float,
-    progress: Progress,
+    progress: DownloadLog,
     on_result: Callable[[str, Result, Path], Awaitable[None]],
 ) -> None:
     """Each host has workers of its own, so a slow one holds up no other. `on_result` gets the body as a draft file."""
@@ -82,7 +82,7 @@ async def download_all(
 
 class _Downloader:
     def __init__(
-        self, session: aiohttp.ClientSession, resolver: GuardedResolver, rate: float, progress: Progress
+        self, session: aiohttp.ClientSession, resolver: GuardedResolver, rate: float, progress: DownloadLog
     ) -> None:
         self._session, self._resolver, self._rate, self._progress = session, resolver, rate, progress
         self._hosts: dict[str, Host] = {}

@@ -17,15 +17,15 @@ from eanbs.config import Source
 from eanbs.cores import CORES
 from eanbs.errors import EanbsError
 from eanbs.fetching.downloads import Result, download_all
-from eanbs.fetching.progress import Progress, name_of
+from eanbs.fetching.progress import DownloadLog, name_of
 from eanbs.fetching.storing import Stored, copy_own, examine, give_name
-from eanbs.files import claim_folder, replacing
 from eanbs.post import ImageProblem
-from eanbs.sources.cells import kept_key
-from eanbs.sources.columns import plain
+from eanbs.sources.files.cells import kept_key
 from eanbs.sources.image_cells import is_url, names_in_cell
 from eanbs.sources.reader import FOR_TRAINING, Reader, Row
+from eanbs.sources.roles.columns import plain
 from eanbs.sources.snapshot import Snapshot, take_snapshot
+from eanbs.storage.files import claim_folder, replacing
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def fetch(
             stack.enter_context(FileLock(folder / ".lock", blocking=False))
             for draft in (*folder.glob(".*.part"), *folder.glob(f"{IMAGES}/.*.part")):
                 draft.unlink()
-            progress = stack.enter_context(closing(Progress(record)))
+            progress = stack.enter_context(closing(DownloadLog(record)))
             _download(posts, folder, allowed_hosts, rate, progress)
             outcomes = _write_table(posts, folder, progress)
         except Timeout as error:
@@ -70,7 +70,9 @@ def _urls(row: Row) -> list[str]:
     return [name for name in names_in_cell(row.cells["image"]) if is_url(name) and not name.startswith("file:")]
 
 
-def _download(posts: Snapshot, folder: Path, allowed_hosts: Collection[str], rate: float, progress: Progress) -> None:
+def _download(
+    posts: Snapshot, folder: Path, allowed_hosts: Collection[str], rate: float, progress: DownloadLog
+) -> None:
     progress.upgrade(lambda file: (folder / file).exists() and examine(folder / file)[0] == "ok")
     total = progress.want(url for row in posts for url in _urls(row))
     with tqdm(total=total, desc="Fetching", unit=" URLs", mininterval=2) as bar, ThreadPoolExecutor(CORES) as checkers:
@@ -96,7 +98,7 @@ def _download(posts: Snapshot, folder: Path, allowed_hosts: Collection[str], rat
         asyncio.run(download_all(by_host, folder / IMAGES, allowed_hosts, rate, progress, store))
 
 
-def _write_table(posts: Snapshot, folder: Path, progress: Progress) -> Counter[str]:
+def _write_table(posts: Snapshot, folder: Path, progress: DownloadLog) -> Counter[str]:
     outcomes: Counter[str] = Counter()
     with replacing(folder / TABLE) as draft, draft.open("w", encoding="utf-8") as table:
         for row in posts:

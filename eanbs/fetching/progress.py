@@ -1,11 +1,11 @@
 """What earlier runs have found out, so that a job asks for no URL twice."""
 
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from eanbs.fetching.links import host_of
-from eanbs.hashing import digest
+from eanbs.storage.hashing import digest
+from eanbs.storage.sqlite import connect
 
 _TABLES = """
 PRAGMA journal_mode = TRUNCATE;
@@ -21,9 +21,9 @@ def name_of(url: str) -> str:
     return digest(url.encode())
 
 
-class Progress:
+class DownloadLog:
     def __init__(self, path: Path) -> None:
-        self._db = sqlite3.connect(path)
+        self._db = connect(path)
         self._db.executescript(_TABLES)
 
     def close(self) -> None:

@@ -3,13 +3,13 @@
 import shutil
 from pathlib import Path
 
-from eanbs.files import flush_to_disk
-from eanbs.hashing import hash_file
 from eanbs.post import ImageProblem, SpooledImage, StoredImage, UnusableImage
-from eanbs.preprocessing.formats import file_suffix
-from eanbs.preprocessing.image_bytes import MAX_BYTES
-from eanbs.preprocessing.images import with_decoded
-from eanbs.preprocessing.video import container_of, ends_early
+from eanbs.preprocessing.images.decoding import with_decoded
+from eanbs.preprocessing.images.formats import file_suffix
+from eanbs.preprocessing.images.image_bytes import MAX_BYTES
+from eanbs.preprocessing.images.video import container_of, ends_early
+from eanbs.storage.files import flush_to_disk
+from eanbs.storage.hashing import hash_file
 
 Stored = tuple[str, str | None]
 """An outcome, and the path from the table to the file if that is `ok`."""

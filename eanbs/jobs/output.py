@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eanbs.errors import EanbsError, Option
-from eanbs.files import replacing, write_bytes
-from eanbs.hashing import hash_file
-from eanbs.spreadsheets import BOM, csv_lines
+from eanbs.storage.files import replacing, write_bytes
+from eanbs.storage.hashing import hash_file
+from eanbs.storage.spreadsheets import BOM, csv_lines
 
 ABOUT = b"eanbs"
 """Under this key, the metadata of a job's tables may record what decided their rows, as JSON."""

@@ -12,8 +12,8 @@ import xxhash
 from filelock import FileLock, Timeout
 
 from eanbs.errors import EanbsError, Option
-from eanbs.files import replacing
-from eanbs.sources.locations import is_remote
+from eanbs.sources.files.locations import is_remote
+from eanbs.storage.files import replacing
 
 _CHECKSUM_BYTES = 16
 

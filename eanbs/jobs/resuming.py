@@ -9,11 +9,11 @@ from typing import Protocol
 import pyarrow as pa
 from tqdm import tqdm
 
-from eanbs.hashing import digest
 from eanbs.jobs.cluster import run_on_cluster
 from eanbs.jobs.parts import Parts
 from eanbs.post import Post, SpooledImage
 from eanbs.sources.snapshot import Snapshot
+from eanbs.storage.hashing import digest
 
 log = logging.getLogger(__name__)
 

@@ -11,18 +11,18 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from eanbs.cache import Cache
 from eanbs.encoders.encoder import Encoder
 from eanbs.encoders.folder import EncoderFolder
-from eanbs.hashing import digest
 from eanbs.media.open_file import OpenFile, open_file
 from eanbs.media.stills import Still, as_jpeg, small_copy
 from eanbs.post import ImageContent, ImageProblem, UnusableImage
-from eanbs.preprocessing.images import DECODING, DRAFT_SIDE, with_decoded
-from eanbs.preprocessing.picture_words import WordReader, WordsProblem
-from eanbs.preprocessing.quality import QualityFilter
+from eanbs.preprocessing.images.decoding import DECODING, DRAFT_SIDE, with_decoded
+from eanbs.preprocessing.images.quality import QualityFilter
+from eanbs.preprocessing.ocr.picture_words import WordReader, WordsProblem
 from eanbs.runtime import Arrays
-from eanbs.source_code import code_hash
+from eanbs.storage.cache import Cache
+from eanbs.storage.hashing import digest
+from eanbs.storage.source_code import code_hash
 
 _NOT_READ: Arrays = dict.fromkeys(("words", "problem"), np.empty(0, np.uint8))
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from eanbs.media.stills import Still, as_jpeg
-from eanbs.preprocessing.formats import open_image
-from eanbs.preprocessing.images import MAX_PIXELS, decode
-from eanbs.preprocessing.picture_words import WordReader
+from eanbs.preprocessing.images.decoding import MAX_PIXELS, decode
+from eanbs.preprocessing.images.formats import open_image
+from eanbs.preprocessing.ocr.picture_words import WordReader
 
 _FRAMES = 6
 

@@ -7,11 +7,11 @@ from weakref import WeakValueDictionary
 
 from PIL import Image
 
-from eanbs.hashing import digest
 from eanbs.post import ImageContent
-from eanbs.preprocessing.image_bytes import reading
-from eanbs.preprocessing.images import decoded, shorter_side, with_decoded
-from eanbs.preprocessing.video import container_of, key_frames
+from eanbs.preprocessing.images.decoding import decoded, shorter_side, with_decoded
+from eanbs.preprocessing.images.image_bytes import reading
+from eanbs.preprocessing.images.video import container_of, key_frames
+from eanbs.storage.hashing import digest
 
 _turns: "WeakValueDictionary[str, threading.Lock]" = WeakValueDictionary()
 _finding_a_turn = threading.Lock()

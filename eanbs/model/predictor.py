@@ -9,12 +9,12 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from eanbs.config import Model
-from eanbs.hashing import hash_file
 from eanbs.model.familiarity import Familiarity
 from eanbs.model.features import Feature, Inputs, by_case, text_first
 from eanbs.model.network import Eanbs, Sizes
 from eanbs.model.ridge import Ridge
 from eanbs.post import MODALITIES, Case, Modality
+from eanbs.storage.hashing import hash_file
 
 
 class Stacker(BaseModel):

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from eanbs.config import Nightly
-from eanbs.fingerprints import ListedFile, fingerprint, list_files
-from eanbs.hashing import digest
+from eanbs.storage.fingerprints import ListedFile, fingerprint, list_files
+from eanbs.storage.hashing import digest
 
 _UNFINISHED = (".part", ".partial", ".tmp", ".filepart", ".crdownload")
 

@@ -38,12 +38,12 @@ _REMEDY = (
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckResult:
     problems: list[str]
     details: dict[str, Any]
 
 
-def check_input(scores: pl.DataFrame, survey: Survey) -> Result:
+def check_input(scores: pl.DataFrame, survey: Survey) -> CheckResult:
     ids = scores.select("id")
     rules: list[Rule] = [
         ("ids are blank", ids, expect.ExpectColumnValuesToMatchRegex(column="id", regex=r"\S")),
@@ -64,10 +64,10 @@ def check_input(scores: pl.DataFrame, survey: Survey) -> Result:
         (path for path in survey.reader.path.glob("*/**/*") if is_table(path) and path not in tables), None
     ):
         problems.append(f"{unread} was not scored: only tables directly in the day's folder are")
-    return Result(problems, {"ids": examples})
+    return CheckResult(problems, {"ids": examples})
 
 
-def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit: float) -> Result:
+def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit: float) -> CheckResult:
     unusable = scores.drop_nulls("image_problem")
     share = len(unusable) / max(1, len(unusable) + len(scores.filter(_HAS_IMAGE)))
     problems = [f"{share:.0%} of the named images are unusable, over {limit:.0%}"] if share > limit else []
@@ -76,10 +76,10 @@ def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit
     if survey.linked_images and problems:
         problems.append(survey.describe_urls())
     details = {"share": share, "causes": count_values(unusable["image_problem"]), "ids": unusable["id"][:20].to_list()}
-    return Result(problems, details)
+    return CheckResult(problems, details)
 
 
-def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, settings: Nightly) -> Result:
+def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, settings: Nightly) -> CheckResult:
     withheld = "poor_fit" in scores["reason"]
     step = len(scores) // SAMPLE + 1
     scores = scores.gather_every(step).with_columns(has_image=_HAS_IMAGE)
@@ -99,7 +99,7 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
         details[name] = {"index": round(index, 3), "expected": _shares(expected), "seen": _shares(observed)}
         if index > settings.max_drift and significant and not (name == "p_fake" and may_be_learnt):
             problems.append(f"{_largest_change(name, expected, observed)} (a stability index of {index:.2f})")
-    return Result(problems + [_REMEDY] * bool(problems), details)
+    return CheckResult(problems + [_REMEDY] * bool(problems), details)
 
 
 def _largest_change(name: str, expected: Mapping[str, float], observed: Mapping[str, float]) -> str:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from eanbs.cache import DiskCache
 from eanbs.config import Params, Source
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.forgetting import find_posts, forget_posts
@@ -17,6 +16,7 @@ from eanbs.operations.arrivals import days_in
 from eanbs.operations.locks import locked
 from eanbs.sources.forgotten import Forgotten, Found, Named, comparable, file_keys
 from eanbs.sources.reader import FOR_FEED, Reader
+from eanbs.storage.cache import DiskCache
 from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -20,9 +20,9 @@ from eanbs.copies.store import StillStore
 from eanbs.curation.parquet import scan_parquet
 from eanbs.desk.storage.folder import MARKS_TABLE
 from eanbs.errors import EanbsError
-from eanbs.files import remove, write_text
-from eanbs.fingerprints import list_files
 from eanbs.operations.stored_files import HASH, keep_hashes
+from eanbs.storage.files import remove, write_text
+from eanbs.storage.fingerprints import list_files
 from eanbs.workspace import Workspace
 
 Kind = Literal["parquet", "marks", "pictures", "stills", "report", "csv", "listing", "other"]

@@ -10,12 +10,12 @@ from eanbs.curation.ledger import count_values
 from eanbs.curation.parquet import read_parquet
 from eanbs.desk.storage.forgetting import first_day_kept
 from eanbs.errors import NIGHTLY, EanbsError, options_as_settings
-from eanbs.files import DAY_SECONDS, remove_drafts, replacing, write_text
 from eanbs.operations import checks
 from eanbs.operations.arrivals import Arrival, days_in, reading_settings, receipt
 from eanbs.operations.day import Day
 from eanbs.operations.releases import Release
 from eanbs.scoring.batch import score_snapshot, scores_output
+from eanbs.storage.files import DAY_SECONDS, remove_drafts, replacing, write_text
 
 
 class BadInput(EanbsError):
@@ -28,7 +28,7 @@ class ScoredDay:
     statuses: dict[str, int]
     verdicts: dict[str, int]
     unfamiliar_share: float | None
-    checks: dict[str, checks.Result]
+    checks: dict[str, checks.CheckResult]
 
 
 def score_day(day: Day, release: Release) -> ScoredDay:

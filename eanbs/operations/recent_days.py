@@ -9,14 +9,14 @@ import pyarrow.parquet as pq
 from eanbs.config import MAX_FEED_POSTS, Nightly, Source
 from eanbs.desk.storage.forgetting import first_day_kept
 from eanbs.errors import NIGHTLY, EanbsError, options_as_settings
-from eanbs.files import replacing
 from eanbs.operations.arrivals import Arrival, days_in, reading_settings
 from eanbs.post import batched, first_usable
-from eanbs.preprocessing.image_bytes import read_file
+from eanbs.preprocessing.images.image_bytes import read_file
 from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_FEED, Reader, Row
 from eanbs.sources.sampling import sample_rows
 from eanbs.sources.snapshot import take_snapshot
+from eanbs.storage.files import replacing
 from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from filelock import FileLock
 
 from eanbs.bundle import Manifest, model_id
 from eanbs.errors import EanbsError
-from eanbs.files import flush_to_disk, naming_a_full_disk, replacing, write_text
 from eanbs.operations.stored_files import StoredFiles
+from eanbs.storage.files import flush_to_disk, naming_a_full_disk, replacing, write_text
 from eanbs.workspace import Workspace
 
 

@@ -9,8 +9,8 @@ from eanbs.desk.storage.folder import Desk
 from eanbs.desk.work.board import Board
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.index import Description, is_unfinished, open_store
-from eanbs.fingerprints import list_files
 from eanbs.operations.releases import Release
+from eanbs.storage.fingerprints import list_files
 
 Status = dict[str, str]
 """Each line's title and text."""

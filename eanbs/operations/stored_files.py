@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from eanbs.files import write_text
-from eanbs.fingerprints import list_files
-from eanbs.hashing import hash_file
+from eanbs.storage.files import write_text
+from eanbs.storage.fingerprints import list_files
+from eanbs.storage.hashing import hash_file
 from eanbs.workspace import Workspace
 
 _SMALLEST = 2**16

@@ -16,13 +16,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eanbs.cache import DiskCache
 from eanbs.copies.store import StillStore
-from eanbs.files import remove, remove_drafts, replacing
-from eanbs.hashing import digest
 from eanbs.jobs.output import remove_rows
 from eanbs.operations.held_files import HeldFile, drop_from_lock, held_files, read_pictures
 from eanbs.sources.forgotten import FLAG, Found, Named
+from eanbs.storage.cache import DiskCache
+from eanbs.storage.files import remove, remove_drafts, replacing
+from eanbs.storage.hashing import digest
 from eanbs.workspace import Workspace
 
 _NAMING_KEYS = ("key", "named_images", "candidates", "image", "stills")

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
-from eanbs.files import write_text
+from eanbs.storage.files import write_text
 
 _TEMPLATES = jinja2.Environment(
     autoescape=jinja2.select_autoescape(["html"]),

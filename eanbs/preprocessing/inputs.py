@@ -12,12 +12,12 @@ from PIL import Image
 from tokenizers import Tokenizer
 
 from eanbs.config import Rules
-from eanbs.preprocessing.images import DRAFT_SIDE, decode
-from eanbs.preprocessing.ngrams import ngram_ids
-from eanbs.preprocessing.picture_words import WordReader, stored_models, with_words
-from eanbs.preprocessing.pixels import PixelFormat
-from eanbs.preprocessing.text import Cleaning, clean
-from eanbs.preprocessing.tokens import WORDS, TokenFormat
+from eanbs.preprocessing.images.decoding import DRAFT_SIDE, decode
+from eanbs.preprocessing.images.pixels import PixelFormat
+from eanbs.preprocessing.ocr.picture_words import WordReader, stored_models, with_words
+from eanbs.preprocessing.text.cleaning import Cleaning, clean
+from eanbs.preprocessing.text.ngrams import ngram_ids
+from eanbs.preprocessing.text.tokens import WORDS, TokenFormat
 from eanbs.runtime import Arrays
 
 

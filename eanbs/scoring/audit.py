@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from eanbs.bundle import Manifest
 from eanbs.post import ImageProblem
-from eanbs.preprocessing.formats import NEEDS_MEDIA_EXTRA
+from eanbs.preprocessing.images.formats import NEEDS_MEDIA_EXTRA
 from eanbs.scoring.fit import FitCheck
 from eanbs.scoring.scorer import Scorer
 from eanbs.verdicts import expected_share

@@ -13,7 +13,7 @@ from eanbs.jobs.output import ABOUT, Output
 from eanbs.scoring.audit import Audit
 from eanbs.scoring.columns import SCHEMA, Carried
 from eanbs.scoring.scorer import Scorer
-from eanbs.sources.locations import locate
+from eanbs.sources.files.locations import locate
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.sources.snapshot import Snapshot
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from eanbs.sources.cells import Cells, kept_key, read_count
+from eanbs.sources.files.cells import Cells, kept_key, read_count
 
 SCHEMA = pa.schema(
     {

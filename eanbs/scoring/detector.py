@@ -14,7 +14,7 @@ from eanbs.encoders.folder import EncoderFolder
 from eanbs.errors import EanbsError
 from eanbs.jobs.pickling import PickledAsRecipe
 from eanbs.post import ImageContent, Post, batched, case_of
-from eanbs.preprocessing.picture_words import WordsProblem
+from eanbs.preprocessing.ocr.picture_words import WordsProblem
 from eanbs.runtime import start_on
 from eanbs.scoring.columns import ROW_SCHEMA
 from eanbs.scoring.engine import WINDOW, Engine, Outcome, Sharing

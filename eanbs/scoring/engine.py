@@ -12,7 +12,6 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from eanbs.bundle import Manifest
-from eanbs.cache import DiskCache, MemoryCache
 from eanbs.cores import CORES
 from eanbs.encoders import probes
 from eanbs.encoders.encoder import Encoder, runners_for
@@ -20,8 +19,9 @@ from eanbs.encoders.folder import EncoderFolder, require_same_as_on_cpu
 from eanbs.errors import EanbsError
 from eanbs.media.examiner import Examiner
 from eanbs.post import ImageContent, ImageProblem, Modality, Post, batched, first_usable, one_ahead
-from eanbs.preprocessing.picture_words import WordsProblem, with_words
+from eanbs.preprocessing.ocr.picture_words import WordsProblem, with_words
 from eanbs.runtime import Arrays, Device, graph_path
+from eanbs.storage.cache import DiskCache, MemoryCache
 
 WINDOW = 256
 """This many posts are sorted into batches together."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from eanbs.post import case_of
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.text.cleaning import clean
 
 SAMPLE = 20_000
 """More posts would not change a profile."""

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from eanbs.preprocessing.text import LINK, MAX_CHARACTERS, UNSPACED, clean
+from eanbs.preprocessing.text.cleaning import LINK, MAX_CHARACTERS, UNSPACED, clean
 
 SHOWN = 3
 _MAX_WORDS = 40

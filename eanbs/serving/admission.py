@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from eanbs.listening import bears
-from eanbs.serving.metrics import Metrics
+from eanbs.pages.listening import bears
+from eanbs.serving.metrics import ServerMetrics
 
 MAX_REQUESTS = 64
 """This many scoring requests may be in progress. With the limit on a body, this bounds the server's memory."""
@@ -37,7 +37,7 @@ class Admission:
     app: ASGIApp
     token: str | None
     load: Load
-    metrics: Metrics
+    metrics: ServerMetrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in _PROBES:

@@ -19,14 +19,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from eanbs.fact_checks.matching import Matcher
 from eanbs.serving.admission import Admission, Load, busy
 from eanbs.serving.batcher import MAX_QUEUED, QueueFull
-from eanbs.serving.metrics import Metrics
+from eanbs.serving.metrics import ServerMetrics
 from eanbs.serving.model import LiveModel
 from eanbs.serving.routes import MAX_BODY, REFUSALS, matching_routes, scoring_routes
 from eanbs.serving.schemas import Message
 
 
 def create_app(live: LiveModel | None, token: str | None, matcher: Matcher | None = None) -> FastAPI:
-    metrics, load = Metrics(), Load()
+    metrics, load = ServerMetrics(), Load()
     parts = ([scoring_routes(live, metrics)] if live else []) + ([matching_routes(matcher)] if matcher else [])
     batchers = [batcher for _, batcher in parts]
     metrics.queued.set_function(lambda: sum(batcher.queued for batcher in batchers))

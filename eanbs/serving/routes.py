@@ -11,7 +11,7 @@ from eanbs.fact_checks.matching import Matcher
 from eanbs.post import Post
 from eanbs.scoring.detector import Score
 from eanbs.serving.batcher import Batcher
-from eanbs.serving.metrics import Metrics
+from eanbs.serving.metrics import ServerMetrics
 from eanbs.serving.model import LiveModel
 from eanbs.serving.schemas import MAX_ID, Batch, Explained, Identity, Matched, Message, Scored
 
@@ -52,7 +52,7 @@ def _posts_in(batch: Batch) -> list[tuple[str | None, Post]]:
     return [(post.id, Post(post.text or "", (post.image,) if post.image else ())) for post in batch.posts]
 
 
-def scoring_routes(live: LiveModel, metrics: Metrics) -> Routes:
+def scoring_routes(live: LiveModel, metrics: ServerMetrics) -> Routes:
     def score_batch(posts: list[Post]) -> list[Score]:
         scores = list(live.detector.score_posts(posts))
         metrics.observe(scores)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from eanbs.encoders.contents import Origin
 from eanbs.fact_checks.matching import Match
-from eanbs.metrics import Metrics
+from eanbs.metrics.records import Metrics
 from eanbs.post import Case
 from eanbs.scoring.detector import Score
 from eanbs.serving.batcher import MAX_BATCH

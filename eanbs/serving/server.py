@@ -6,7 +6,7 @@ from pathlib import Path
 
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.matching import Matcher
-from eanbs.listening import listen, token_for
+from eanbs.pages.listening import listen, token_for
 from eanbs.scoring.detector import Detector
 from eanbs.serving.app import create_app
 from eanbs.serving.model import LiveModel

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from eanbs.sources.cells import Cells
-from eanbs.sources.mapped_table import MappedTable
+from eanbs.sources.files.cells import Cells
+from eanbs.sources.roles.mapped_table import MappedTable
 
 log = logging.getLogger(__name__)
 

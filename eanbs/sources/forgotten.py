@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from eanbs.files import write_text
-from eanbs.hashing import digest
 from eanbs.post import first_usable
-from eanbs.preprocessing.image_bytes import read_file
-from eanbs.preprocessing.text import MAX_CHARACTERS
+from eanbs.preprocessing.images.image_bytes import read_file
+from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS
 from eanbs.sources.reader import Row
+from eanbs.storage.files import write_text
+from eanbs.storage.hashing import digest
 
 log = logging.getLogger(__name__)
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from eanbs.config import Format
 from eanbs.errors import EanbsError, Option
-from eanbs.fingerprints import is_litter
 from eanbs.post import ImageFile, ImageProblem
-from eanbs.sources.cells import Cells, EmptyTable
-from eanbs.sources.columns import Columns
+from eanbs.sources.files.cells import Cells, EmptyTable
+from eanbs.sources.files.text_files import read_lines
 from eanbs.sources.findings import Findings
 from eanbs.sources.image_cells import is_data_uri, names_in_cell
 from eanbs.sources.image_files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, ImageRoot
+from eanbs.sources.roles.columns import Columns
 from eanbs.sources.tables import PARQUET, has_table_name, is_table, read_table
-from eanbs.sources.text_files import read_lines
+from eanbs.storage.fingerprints import is_litter
 
 _WEIBO_FIELDS = 15
 _OTHER_DATA = (

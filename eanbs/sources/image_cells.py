@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from eanbs.post import ImageProblem
-from eanbs.sources.cells import image_name
+from eanbs.sources.files.cells import image_name
 
 MAX_IMAGES = 64
 

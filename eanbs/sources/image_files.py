@@ -12,10 +12,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from eanbs.errors import EanbsError, Option
-from eanbs.hashing import digest
 from eanbs.post import ImageFile, ImageProblem, SpooledImage
+from eanbs.sources.files.locations import is_remote
 from eanbs.sources.image_cells import decode_data_uri, is_blank, is_data_uri, is_url, names_in_cell
-from eanbs.sources.locations import is_remote
+from eanbs.storage.hashing import digest
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".heic", ".heif")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi")

@@ -7,13 +7,13 @@ from pathlib import Path
 from eanbs.config import Role, Source
 from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, Post
-from eanbs.preprocessing.text import MAX_CHARACTERS
-from eanbs.sources.cells import Cells
-from eanbs.sources.columns import Columns
+from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS
+from eanbs.sources.files.cells import Cells
+from eanbs.sources.files.locations import is_remote, locate
 from eanbs.sources.findings import Findings
 from eanbs.sources.formats import FORMATS, Files, other_files
 from eanbs.sources.image_files import ImageRoot
-from eanbs.sources.locations import is_remote, locate
+from eanbs.sources.roles.columns import Columns
 
 Roles = tuple[Role, ...]
 

@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Iterable
 
-from eanbs.hashing import digest
 from eanbs.sources.reader import Row
+from eanbs.storage.hashing import digest
 
 
 def sample_rows(rows: Iterable[Row], count: int) -> list[Row]:

@@ -12,14 +12,14 @@ from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
 from eanbs.errors import EanbsError
-from eanbs.files import naming_a_full_disk
-from eanbs.fingerprints import unchanged
-from eanbs.hashing import digest
 from eanbs.post import ImageFile, ImageProblem, SpooledImage
+from eanbs.sources.files.locations import is_remote, locate
 from eanbs.sources.forgotten import Forgotten
-from eanbs.sources.locations import is_remote, locate
 from eanbs.sources.reader import Reader, Row
 from eanbs.sources.survey import Survey
+from eanbs.storage.files import naming_a_full_disk
+from eanbs.storage.fingerprints import unchanged
+from eanbs.storage.hashing import digest
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from eanbs.errors import EanbsError
-from eanbs.sources.cells import EmptyTable
-from eanbs.sources.columns import Columns
-from eanbs.sources.delimited import read_delimited
-from eanbs.sources.json_files import read_json
-from eanbs.sources.mapped_table import MappedTable
-from eanbs.sources.parquet_files import read_parquet
-from eanbs.sources.text_files import format_suffix
+from eanbs.sources.files.cells import EmptyTable
+from eanbs.sources.files.delimited import read_delimited
+from eanbs.sources.files.json_files import read_json
+from eanbs.sources.files.parquet_files import read_parquet
+from eanbs.sources.files.text_files import format_suffix
+from eanbs.sources.roles.columns import Columns
+from eanbs.sources.roles.mapped_table import MappedTable
 
 PARQUET = (".parquet", ".pq")
 _DELIMITED = (".csv", ".tsv", ".tab")
@@ -37,7 +37,7 @@ def read_table(path: Path, columns: Columns, encoding: str | None = None, quotin
     elif path.suffix.lower() in PARQUET:
         table = read_parquet(path, columns)
     elif path.suffix.lower() in _XLSX:
-        from eanbs.sources.workbooks import read_workbook  # openpyxl is slow to import, and rarely needed.
+        from eanbs.sources.files.workbooks import read_workbook  # openpyxl is slow to import, and rarely needed.
 
         table = read_workbook(path, columns)
     else:

@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from eanbs.curation.posts import texts_with_words
-from eanbs.preprocessing.text import clean, replace_mentions
+from eanbs.preprocessing.text.cleaning import clean, replace_mentions
 
 LINEAR_SAMPLE = 100_000
 """A linear model needs its posts in memory, so it learns from this many at most. They are a fair sample."""

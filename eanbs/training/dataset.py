@@ -14,7 +14,7 @@ from eanbs.curation.posts import load_posts_and_feed
 from eanbs.model.features import Feature, Inputs, vector_features
 from eanbs.post import MODALITIES, Case, Modality
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.training.description import Description
+from eanbs.training.description import FeatureDescription
 from eanbs.workspace import Workspace
 
 
@@ -39,7 +39,7 @@ class Dataset:
     @classmethod
     def open(cls, workspace: Workspace, with_feed: bool = False) -> "Dataset":
         folder = workspace.features
-        description = Description.load(folder)
+        description = FeatureDescription.load(folder)
         posts = load_posts_and_feed(workspace).filter(with_feed | ~pl.col("is_feed"))
         posts = posts.join(read_parquet(folder / "index.parquet"), on="key", maintain_order="left")
         features = {

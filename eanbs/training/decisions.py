@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 from eanbs.config import Train
 from eanbs.curation.folds import fewest_groups, post_weights
-from eanbs.measures import interval, resample
-from eanbs.metrics import Gain, Trial
+from eanbs.metrics.classification import interval, resample
+from eanbs.metrics.records import Gain, Trial
 from eanbs.model.predictor import Stacker
 from eanbs.post import Case, Modality
 from eanbs.verdicts import Policy, Tally

@@ -12,7 +12,7 @@ from eanbs.runtime import Precision
 WORD_WIDTH = 128
 
 
-class Description(BaseModel):
+class FeatureDescription(BaseModel):
     format: InputFormat
     encoders: dict[str, Origin]
     operations: dict[str, float]
@@ -20,7 +20,7 @@ class Description(BaseModel):
     features: tuple[Feature, ...]
 
     @classmethod
-    def load(cls, folder: Path) -> "Description":
+    def load(cls, folder: Path) -> "FeatureDescription":
         return cls.model_validate_json((folder / "description.json").read_bytes())
 
     def save(self, folder: Path) -> None:

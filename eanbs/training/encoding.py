@@ -10,7 +10,6 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from eanbs.cache import DiskCache
 from eanbs.cores import CORES
 from eanbs.encoders.contents import Contents
 from eanbs.encoders.encoder import Encoded, Encoder, runners_for
@@ -18,8 +17,9 @@ from eanbs.encoders.folder import EncoderFolder, Encoders
 from eanbs.encoders.pretrained import Pretrained
 from eanbs.jobs.cluster import SCHEDULER, connect, tasks_at_once
 from eanbs.post import batched, one_ahead
-from eanbs.preprocessing.images import with_decoded
+from eanbs.preprocessing.images.decoding import with_decoded
 from eanbs.runtime import Arrays, start_on
+from eanbs.storage.cache import DiskCache
 from eanbs.training.device import chosen_device
 from eanbs_export.encoders.on_cluster import Cluster
 

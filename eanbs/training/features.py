@@ -9,19 +9,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eanbs.cache import DiskCache
 from eanbs.config import Params
 from eanbs.curation.posts import load_posts_and_feed, texts_with_words
 from eanbs.curation.shards import Shards
 from eanbs.encoders.pretrained import Pretrained, find_encoders
 from eanbs.encoders.table import EncoderRow
 from eanbs.errors import EanbsError
-from eanbs.files import scratch_folder
 from eanbs.model.features import Feature
-from eanbs.preprocessing.text import clean
-from eanbs.preprocessing.tokens import WORDS
+from eanbs.preprocessing.text.cleaning import clean
+from eanbs.preprocessing.text.tokens import WORDS
 from eanbs.runtime import Arrays
-from eanbs.training.description import WORD_WIDTH, Description
+from eanbs.storage.cache import DiskCache
+from eanbs.storage.files import scratch_folder
+from eanbs.training.description import WORD_WIDTH, FeatureDescription
 from eanbs.training.encoding import encoding_with
 from eanbs.workspace import Summary, Workspace
 from eanbs_export.encoders.storing import identity_of, store_encoders
@@ -58,7 +58,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     if params.model.embeddings == "encoder":
         np.save(folder / "word_table.npy", _word_table(pretrained[0]), allow_pickle=False)
     device, precision = encoding.encoders.device, encoding.encoders.precision
-    Description(
+    FeatureDescription(
         format=contents.inputs,
         encoders=contents.encoders,
         operations=contents.operations,

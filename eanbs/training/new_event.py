@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold
 
 from eanbs.config import Params
 from eanbs.curation.folds import fewest_groups, is_new_to, post_weights
-from eanbs.metrics import Estimate, HoldOut, Interval
+from eanbs.metrics.records import Estimate, HoldOut, Interval
 from eanbs.model.predictor import Blueprint
 from eanbs.training.cross_validation import train_network
 from eanbs.training.dataset import Dataset

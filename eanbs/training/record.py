@@ -6,7 +6,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from eanbs.curation.parquet import read_parquet
-from eanbs.metrics import EncoderWorth, Estimate
+from eanbs.metrics.records import EncoderWorth, Estimate
 from eanbs.verdicts import Policy
 
 FIRST_FOLD = "first_fold"

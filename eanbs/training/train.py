@@ -9,15 +9,15 @@ import polars as pl
 from eanbs.config import Params
 from eanbs.curation.folds import fewest_groups, is_learnt
 from eanbs.encoders.table import MIDDLE_LAYERS, image_encoder_rows
-from eanbs.measures import measure
-from eanbs.metrics import EncoderWorth, Gain, Trial
+from eanbs.metrics.classification import measure
+from eanbs.metrics.records import EncoderWorth, Gain, Trial
 from eanbs.model.predictor import Blueprint, Predictor, Stacker
 from eanbs.post import CASES, MODALITIES, Case, Modality
 from eanbs.training import decisions
 from eanbs.training.baselines import LINEAR_SAMPLE
 from eanbs.training.cross_validation import cross_validate
 from eanbs.training.dataset import Dataset, has
-from eanbs.training.description import Description
+from eanbs.training.description import FeatureDescription
 from eanbs.training.device import training_device
 from eanbs.training.familiarity import find_cut, fit_familiarity
 from eanbs.training.loop import make_repeatable
@@ -63,7 +63,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     record = TrainingRecord(
         policy=decisions.verdict_policy(table, blueprint.image_beside_text, params.train),
         new_event=estimate_new_event(dataset.labelled().head(LINEAR_SAMPLE), blueprint, weights, params),
-        encoders=_describe_encoders(predictor, gains, Description.load(workspace.features), params),
+        encoders=_describe_encoders(predictor, gains, FeatureDescription.load(workspace.features), params),
     )
     record.save(workspace.model, table)
     history = [{"network": number, **asdict(epoch)} for number, fold in enumerate(folds, 1) for epoch in fold.epochs]
@@ -109,7 +109,7 @@ def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[C
 
 
 def _describe_encoders(
-    predictor: Predictor, gains: dict[Trial, Gain | None], description: Description, params: Params
+    predictor: Predictor, gains: dict[Trial, Gain | None], description: FeatureDescription, params: Params
 ) -> list[EncoderWorth]:
     """Say when scoring runs each encoder that `image.encoder` brings, the costliest first."""
     read, worths = {feature.name for feature in predictor.features}, []

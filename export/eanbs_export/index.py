@@ -12,7 +12,7 @@ from eanbs.encoders.weights import find_weights
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.index import UNFINISHED, Description, add_fact_checks, upgrade_files
 from eanbs.fact_checks.reading import read_files
-from eanbs.files import claim_folder, naming_a_full_disk
+from eanbs.storage.files import claim_folder, naming_a_full_disk
 from eanbs_export.encoders.storing import store_encoders
 
 TEXT_WEIGHTS = Text().encoder

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from eanbs.config import PAPER_ON_WEIBO, RECIPES, Demo, Params, Source
 from eanbs.errors import FEED, EanbsError, options_as_settings
-from eanbs.files import write_text
 from eanbs.sources.reader import FOR_FEED, FOR_TRAINING, Reader
 from eanbs.sources.survey import Survey
+from eanbs.storage.files import write_text
 from eanbs.workspace import Workspace
-from eanbs_orchestration import dvc_file, dvc_setup
-from eanbs_orchestration.marks import desk_of
-from eanbs_orchestration.ownership import claim_outputs, require_own_outputs
+from eanbs_orchestration.dvc import dvc_file, dvc_setup
+from eanbs_orchestration.dvc.marks import desk_of
+from eanbs_orchestration.dvc.ownership import claim_outputs, require_own_outputs
 from eanbs_orchestration.stages import RELATIVE, stages_of
 
 _FILE_KEYS = ("split.file", "image.weights", "quality.placeholders")

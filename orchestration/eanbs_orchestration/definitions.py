@@ -7,13 +7,13 @@ from pathlib import Path
 import dagster as dg
 
 from eanbs.workspace import Workspace
-from eanbs_orchestration.assets import input_assets, stage_assets
-from eanbs_orchestration.jobs import comparison_job, scoring_job
-from eanbs_orchestration.layout import Layout
-from eanbs_orchestration.operations import nightly_definitions
-from eanbs_orchestration.scope import Scope
+from eanbs_orchestration.dagster.assets import input_assets, stage_assets
+from eanbs_orchestration.dagster.jobs import comparison_job, scoring_job
+from eanbs_orchestration.dagster.operations import nightly_definitions
+from eanbs_orchestration.dagster.scope import Scope
+from eanbs_orchestration.dagster.state_sensor import state_sensor
+from eanbs_orchestration.dagster.structure import Structure
 from eanbs_orchestration.stages import GENERATE, RELATIVE
-from eanbs_orchestration.state_sensor import state_sensor
 
 Dependency = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
 
@@ -34,22 +34,22 @@ def for_workspace(
     parts = (prefix,) if isinstance(prefix, str) and prefix else tuple(prefix or ())
     upstream = dg.AssetSpec("ingest", deps=[deps] if isinstance(deps, str) else deps).deps
     scope = Scope(Workspace(Path(path).resolve()), parts, tuple(each.asset_key for each in upstream))
-    layout = Layout.of(scope.workspace)
-    assets = stage_assets(scope, layout.stages)
-    example = str(RELATIVE.demo_data / "new_posts.csv") if GENERATE in layout.stages else "new_posts.csv"
+    structure = Structure.of(scope.workspace)
+    assets = stage_assets(scope, structure.stages)
+    example = str(RELATIVE.demo_data / "new_posts.csv") if GENERATE in structure.stages else "new_posts.csv"
     pipeline = dg.Definitions(
-        assets=[*input_assets(scope, layout.stages), *assets],
+        assets=[*input_assets(scope, structure.stages), *assets],
         jobs=[
             scope.job("pipeline", assets, "Every stage, as `dvc repro` runs them."),
             scoring_job(scope, example),
             comparison_job(scope),
         ],
-        sensors=[state_sensor(scope, layout)],
+        sensors=[state_sensor(scope, structure)],
     )
     # Without an inbox, opening Dagster starts no run, and "Materialize all" asks for no partition.
-    if not layout.first_day:
+    if not structure.first_day:
         return pipeline
-    return dg.Definitions.merge(pipeline, nightly_definitions(scope, layout, assets))
+    return dg.Definitions.merge(pipeline, nightly_definitions(scope, structure, assets))
 
 
 @dg.definitions

@@ -6,7 +6,7 @@ from pathlib import Path
 from eanbs.config import Params
 from eanbs.encoders.table import COPY_ENCODER, TEXT_ENCODER, image_encoder_rows
 from eanbs.errors import EanbsError
-from eanbs.source_code import imported_files
+from eanbs.storage.source_code import imported_files
 from eanbs.workspace import Workspace
 
 RELATIVE = Workspace(Path())

@@ -10,9 +10,9 @@ from eanbs.operations.locks import locked
 from eanbs.operations.releases import Releases
 from eanbs.operations.status import Status, describe_bundle
 from eanbs.workspace import Workspace
-from eanbs_orchestration import dvc_setup
-from eanbs_orchestration.marks import desks_of
-from eanbs_orchestration.runner import count_fresh
+from eanbs_orchestration.dvc import dvc_setup
+from eanbs_orchestration.dvc.marks import desks_of
+from eanbs_orchestration.dvc.runner import count_fresh
 from eanbs_orchestration.stages import stages_of
 from eanbs_orchestration.summaries import sentence
 

@@ -8,7 +8,7 @@ from eanbs.errors import EanbsError
 from eanbs.operations.locks import locked
 from eanbs.operations.releases import Release
 from eanbs.workspace import Workspace
-from eanbs_orchestration import runner
+from eanbs_orchestration.dvc import runner
 
 
 def retrain_and_release(workspace: Workspace, on_line: runner.OnLine = None, new_sample: bool = False) -> Release:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from eanbs.preprocessing.picture_words import installed_models
+from eanbs.preprocessing.ocr.picture_words import installed_models
 from eanbs_export.encoders.word_reader import write_int8_reader
 
 FOLDER = Path(__file__).parent

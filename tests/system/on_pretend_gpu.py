@@ -16,7 +16,7 @@ from PIL import Image
 from eanbs import Detector, runtime
 from eanbs.cli import main
 from eanbs.encoders import probes
-from eanbs.preprocessing.picture_words import installed_models
+from eanbs.preprocessing.ocr.picture_words import installed_models
 from tests import screenshots
 
 

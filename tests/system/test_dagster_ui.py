@@ -14,8 +14,8 @@ from playwright.sync_api import expect
 from eanbs.config import Params
 from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
+from eanbs_orchestration.dagster.ui import PIPELINE_PAGE
 from eanbs_orchestration.stages import STAGES
-from eanbs_orchestration.ui import PIPELINE_PAGE
 from tests.helpers import picture, text_posts, write_table
 from tests.system.commands import BIN, background, eanbs, free_port, listening, set_params, stale, wait_for
 

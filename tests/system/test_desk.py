@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from eanbs.config import Params
 from eanbs.demo import invent_text
-from eanbs.hashing import digest
+from eanbs.storage.hashing import digest
 from tests import desks
 from tests.clips import clip, scenes
 from tests.helpers import picture, text_posts

@@ -8,7 +8,7 @@ import polars as pl
 from eanbs import Detector
 from eanbs.demo import write_posts
 from eanbs.workspace import Workspace
-from eanbs_orchestration.dvc_file import locked_outputs
+from eanbs_orchestration.dvc.dvc_file import locked_outputs
 from eanbs_orchestration.stages import STAGES
 from tests import tiny
 from tests.helpers import picture

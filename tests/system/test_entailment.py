@@ -2,9 +2,9 @@
 
 import pytest
 
-from eanbs.cache import MemoryCache
 from eanbs.fact_checks.entailment import Confirmer
 from eanbs.fact_checks.index import open_index
+from eanbs.storage.cache import MemoryCache
 
 BANKS = "The government will close all banks for ten days starting on Monday."
 CASES = [

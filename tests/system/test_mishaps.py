@@ -19,7 +19,7 @@ import pytest
 
 from eanbs.operations.releases import Releases
 from eanbs.workspace import Workspace
-from eanbs_orchestration.dvc_file import locked_outputs
+from eanbs_orchestration.dvc.dvc_file import locked_outputs
 from tests.desks import all_cards
 from tests.system.commands import BIN, background, eanbs, init, set_params, stale
 

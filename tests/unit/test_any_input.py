@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from eanbs import EanbsError
 from eanbs.config import Source
 from eanbs.copies.texts import bare_words, wording
-from eanbs.preprocessing.ngrams import ngram_ids
-from eanbs.preprocessing.text import clean
-from eanbs.sources.dates import parse_dates
+from eanbs.preprocessing.text.cleaning import clean
+from eanbs.preprocessing.text.ngrams import ngram_ids
 from eanbs.sources.reader import FOR_REVIEW, Reader
+from eanbs.sources.roles.dates import parse_dates
 from eanbs.sources.snapshot import take_snapshot
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)

@@ -6,7 +6,7 @@ from eanbs.copies import pictures, texts
 from eanbs.copies.clustering import cluster_stills
 from eanbs.copies.store import StillStore
 from eanbs.media.stills import Still
-from eanbs.preprocessing.images import decode
+from eanbs.preprocessing.images.decoding import decode
 from tests.edits import EDITS, captioned
 from tests.helpers import encoded, picture
 

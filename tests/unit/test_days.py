@@ -18,7 +18,7 @@ from eanbs.desk.work.board import Board
 from eanbs.operations import checks, follow_up, inbox
 from eanbs.operations.arrivals import Arrival
 from eanbs.operations.day import Day
-from eanbs.preprocessing.ocr import Ocr
+from eanbs.preprocessing.ocr.networks import Ocr
 from eanbs.scoring import engine
 from eanbs.sources.reader import Reader
 from eanbs_export import index as indexing

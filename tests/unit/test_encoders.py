@@ -19,13 +19,13 @@ from safetensors.torch import load_file
 
 from eanbs import Detector, EanbsError, runtime
 from eanbs.bundle import Manifest
-from eanbs.cache import DiskCache
 from eanbs.config import PAPER_ON_WEIBO, RECIPES, Params, Source
 from eanbs.encoders import cnn, siglip, table
 from eanbs.encoders.bert import MeanOfTokens
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.weights import PINNED, find_weights
 from eanbs.runtime import Graph
+from eanbs.storage.cache import DiskCache
 from eanbs.training.device import training_device
 from tests import tiny
 from tests.helpers import picture

@@ -11,7 +11,7 @@ from eanbs.demo import write_posts
 from eanbs.evaluation.bundles import Question, evaluate_bundles
 from eanbs.evaluation.mislabelled import find_mislabelled
 from eanbs.scoring.scorer import Scorer
-from eanbs.spreadsheets import csv_lines
+from eanbs.storage.spreadsheets import csv_lines
 from tests.helpers import run_stages, text_posts, write_table
 from tests.released.stored import unpack
 

@@ -13,17 +13,17 @@ from tokenizers import Tokenizer
 
 from eanbs import Detector, EanbsError
 from eanbs.bundle import model_id
-from eanbs.cache import DiskCache
 from eanbs.config import Params
 from eanbs.curation.posts import raw_post
 from eanbs.curation.shards import Shards
 from eanbs.encoders.pretrained import find_copy_encoder
 from eanbs.model.predictor import Predictor
-from eanbs.preprocessing.normaliser import prepend_cleaning
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.text.cleaning import clean
+from eanbs.preprocessing.text.normaliser import prepend_cleaning
 from eanbs.runtime import Graph, graph_path
+from eanbs.storage.cache import DiskCache
 from eanbs.training.dataset import Dataset
-from eanbs.training.description import Description
+from eanbs.training.description import FeatureDescription
 from eanbs.training.loop import predict
 from eanbs.training.record import FIRST_FOLD, out_of_fold_posts
 from eanbs_export.bundle.parity import check_parity, parity_posts
@@ -39,7 +39,7 @@ def test_the_evaluated_predictions_are_the_default_scores_and_the_bundle_has_the
     scores = list(detector.predict_many(raw))
     np.testing.assert_allclose([score.p_fake for score in scores], rows["p_fake"], atol=1e-6)
     assert [(score.verdict, score.familiar) for score in scores] == rows["verdict", "familiar"].rows()
-    assert Description.load(trained.features).precision == detector.precision != "fp32"
+    assert FeatureDescription.load(trained.features).precision == detector.precision != "fp32"
     assert detector.manifest.metrics.model_dump() == json.loads(trained.metrics.read_text())
     assert (trained.bundle / "model_card.html").read_text() == trained.model_card.read_text()
 

@@ -19,11 +19,11 @@ from eanbs.fact_checks.index import Description, open_store
 from eanbs.fact_checks.job import match_file
 from eanbs.fact_checks.merging import Shelf, name_source
 from eanbs.fact_checks.reading import read_fact_checks, read_files
-from eanbs.hashing import hash_file
 from eanbs.operations.forgetting import forget
 from eanbs.operations.status import describe
 from eanbs.serving.app import create_app
 from eanbs.sources.forgotten import Named
+from eanbs.storage.hashing import hash_file
 from eanbs_export import index as indexing
 from tests import desks, screenshots
 from tests.helpers import break_int8, write_table

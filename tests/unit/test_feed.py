@@ -28,7 +28,7 @@ from eanbs.sources.snapshot import take_snapshot
 from eanbs.training import baselines
 from eanbs.verdicts import BINS, Tally
 from eanbs.workspace import Workspace
-from eanbs_orchestration import dvc_file, runner
+from eanbs_orchestration.dvc import dvc_file, runner
 from tests import desks
 from tests.edits import EDITS
 from tests.helpers import build, change, picture, run_stages, text_posts, write_table

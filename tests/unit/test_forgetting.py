@@ -14,13 +14,13 @@ from eanbs.config import Nightly
 from eanbs.desk.adding import addition
 from eanbs.desk.storage.forgetting import expire_posts
 from eanbs.desk.storage.marks import Step
-from eanbs.hashing import digest
 from eanbs.operations import follow_up, inbox, traces
 from eanbs.operations.day import Day
 from eanbs.operations.forgetting import forget
 from eanbs.operations.releases import Releases
 from eanbs.operations.status import describe, describe_disk
 from eanbs.sources.forgotten import Forgotten, Named
+from eanbs.storage.hashing import digest
 from eanbs.workspace import Workspace
 from tests import desks, screenshots
 from tests.desks import ids_of, labels, mark

@@ -12,9 +12,9 @@ from PIL import Image
 
 from eanbs.bundle import Manifest
 from eanbs.encoders.folder import EncoderFolder
-from eanbs.preprocessing import image_bytes, video
-from eanbs.preprocessing.images import decode
-from eanbs.preprocessing.picture_words import WordReader, Words, installed_models
+from eanbs.preprocessing.images import image_bytes, video
+from eanbs.preprocessing.images.decoding import decode
+from eanbs.preprocessing.ocr.picture_words import PictureWords, WordReader, installed_models
 from tests import desks
 from tests.clips import clip, scenes
 from tests.helpers import encoded, picture, write_table
@@ -51,7 +51,7 @@ def test_words_are_read_at_a_tilt_and_on_their_side(read, look, degrees):
 
 @pytest.mark.parametrize(("size", "letters"), [((1920, 1080), 14), ((2560, 1440), 13), ((1080, 2340), 16)])
 def test_small_print_is_read_in_order(read, size, letters):
-    assert read(page(size, f"{CLAIM} {OTHER}", letters)) == Words(f"{CLAIM} {OTHER}")
+    assert read(page(size, f"{CLAIM} {OTHER}", letters)) == PictureWords(f"{CLAIM} {OTHER}")
 
 
 def test_a_long_screenshot_is_read_from_its_top_and_said_to_be_cut_short(read):
@@ -72,19 +72,19 @@ def test_columns_are_read_one_after_the_other_and_a_chat_from_the_top(read):
 
 @pytest.mark.parametrize("text", [RUSSIAN, "ΕΚΤΑΚΤΟ: ΤΟ ΝΕΡΟ ΣΤΗΝ ΑΘΗΝΑ ΕΙΝΑΙ ΜΟΛΥΣΜΕΝΟ"])
 def test_capitals_of_another_script_give_no_latin_words(read, text):
-    assert read(status_card(text)) == Words("", "unread")
+    assert read(status_card(text)) == PictureWords("", "unread")
     assert "METPO" not in read(status_card(f"{text} WWW.RIA.RU LIVE NEWS")).text
 
 
 @pytest.mark.parametrize("text", ["BREAKING: ROME ON THE BRINK", "THE ECONOMY MAY COME TO AN END"])
 def test_english_capitals_are_read(read, text):
-    assert read(status_card(text)) == Words(text)
+    assert read(status_card(text)) == PictureWords(text)
 
 
 def test_the_first_rules_still_read_as_released_bundles_have_learnt():
     reader = WordReader(installed_models(), rules=1)
     assert reader.read_file(status_card(RUSSIAN)).text.startswith("TEPAKT B METPO")
-    assert reader.read_file(tweet(CLAIM).rotate(90, expand=True)) == Words()
+    assert reader.read_file(tweet(CLAIM).rotate(90, expand=True)) == PictureWords()
 
 
 def test_a_row_and_a_card_say_what_was_not_read_and_search_knows_every_picture(tmp_path, trained):

@@ -18,10 +18,10 @@ from eanbs.config import Source
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.frames import _as_frame, _records
 from eanbs.scoring.scorer import Scorer
-from eanbs.sources.cells import Table, read_count
-from eanbs.sources.columns import Columns
-from eanbs.sources.mapped_table import MappedTable
+from eanbs.sources.files.cells import Table, read_count
 from eanbs.sources.reader import FOR_REVIEW, Reader
+from eanbs.sources.roles.columns import Columns
+from eanbs.sources.roles.mapped_table import MappedTable
 from eanbs.sources.survey import Survey
 from eanbs.sources.tables import read_table
 from tests.helpers import write_table

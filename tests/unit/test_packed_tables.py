@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eanbs import EanbsError
-from eanbs.sources import json_files, text_files
+from eanbs.sources.files import json_files, text_files
 from eanbs.sources.image_cells import names_in_cell
 from eanbs.sources.reader import FOR_TRAINING
 from tests.helpers import build, encoded, picture, text_posts

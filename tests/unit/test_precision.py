@@ -15,11 +15,11 @@ from eanbs.encoders import folder
 from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.encoders.weights import Weights
-from eanbs.preprocessing.images import decode
-from eanbs.preprocessing.quality import QualityFilter
+from eanbs.preprocessing.images.decoding import decode
+from eanbs.preprocessing.images.quality import QualityFilter
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.scorer import Scorer
-from eanbs.training.description import Description
+from eanbs.training.description import FeatureDescription
 from eanbs_export.bundle import variants
 from eanbs_export.bundle.variants import judge
 from eanbs_export.encoders import exporting
@@ -101,7 +101,9 @@ def test_an_encoder_that_moves_the_scores_costs_only_its_own_variant(scratch, mo
         return {key: a * np.nan for key, a in outputs.items()} if (name, precision) == ("caption", "int8") else outputs
 
     monkeypatch.setattr(variants._Trial, "_encode", with_a_bad_caption)
-    Description.load(scratch.features).model_copy(update={"precision": "fp16"}).save(scratch.features)  # As on a GPU.
+    FeatureDescription.load(scratch.features).model_copy(update={"precision": "fp16"}).save(
+        scratch.features
+    )  # As on a GPU.
     run_stages(scratch, "export", "export")
     assert sorted(path.name for path in scratch.bundle.glob("[!o]*.int8.onnx")) == ["image.int8.onnx", "text.int8.onnx"]
     assert Detector.load(scratch.bundle, "cpu", "int8").predict("OMG", picture(0)).status == "ok"

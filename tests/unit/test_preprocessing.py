@@ -13,10 +13,10 @@ from torchvision.transforms import v2
 
 from eanbs.encoders.table import IMAGENET_CROP
 from eanbs.post import UnusableImage
-from eanbs.preprocessing import formats, images
-from eanbs.preprocessing.images import decode
-from eanbs.preprocessing.quality import QualityFilter, thumbprint
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.images import decoding, formats
+from eanbs.preprocessing.images.decoding import decode
+from eanbs.preprocessing.images.quality import QualityFilter, thumbprint
+from eanbs.preprocessing.text.cleaning import clean
 from tests.helpers import encoded, picture
 
 PICTURE = picture(0)
@@ -145,8 +145,8 @@ def test_the_papers_cleaning_spares_other_scripts():
 
 
 def test_threads_together_hold_no_more_pixels_than_one_image_may_have(monkeypatch):
-    monkeypatch.setattr(images, "MAX_PIXELS", 2 * PICTURE.width * PICTURE.height)
-    monkeypatch.setattr(images, "_PIXELS", images.Budget(images.MAX_PIXELS))
+    monkeypatch.setattr(decoding, "MAX_PIXELS", 2 * PICTURE.width * PICTURE.height)
+    monkeypatch.setattr(decoding, "_PIXELS", decoding.Budget(decoding.MAX_PIXELS))
     held = []
 
     def hold(image):
@@ -155,5 +155,5 @@ def test_threads_together_hold_no_more_pixels_than_one_image_may_have(monkeypatc
         return len(held), held.pop()
 
     with ThreadPoolExecutor(8) as pool:
-        counts = [count for count, _ in pool.map(images.with_decoded, [encoded(PICTURE)] * 8, [hold] * 8)]
+        counts = [count for count, _ in pool.map(decoding.with_decoded, [encoded(PICTURE)] * 8, [hold] * 8)]
     assert max(counts) <= 2

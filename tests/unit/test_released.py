@@ -15,7 +15,7 @@ from eanbs.desk.adding.tools import Tools
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.work.board import Board
 from eanbs.fact_checks.job import match_file
-from eanbs.preprocessing.images import decode
+from eanbs.preprocessing.images.decoding import decode
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.scorer import Scorer
 from eanbs_export.index import build_index

@@ -2,7 +2,7 @@
 
 from starlette.testclient import TestClient
 
-from eanbs_orchestration.companion import reports_app
+from eanbs_orchestration.dagster.companion import reports_app
 
 
 def test_a_report_that_is_being_written_asks_for_itself_again(scratch):

@@ -11,8 +11,9 @@ from eanbs.desk.storage.folder import Desk
 from eanbs.desk.work.board import Board
 from eanbs.operations import follow_up
 from eanbs.operations.day import Day
-from eanbs_orchestration import runner, sensors
+from eanbs_orchestration.dagster import sensors
 from eanbs_orchestration.definitions import for_workspace
+from eanbs_orchestration.dvc import runner
 from tests import desks
 from tests.helpers import change, run_stages, text_posts, write_table
 from tests.nights import AT_ONCE, DAY, publish, score_day

@@ -5,10 +5,10 @@ import pytest
 from eanbs import EanbsError
 from eanbs.config import Source
 from eanbs.post import ImageProblem
-from eanbs.sources.dates import parse_dates
 from eanbs.sources.image_files import ImageRoot
-from eanbs.sources.labels import label_meanings
 from eanbs.sources.reader import FOR_SCORING, FOR_TRAINING, Reader
+from eanbs.sources.roles.dates import parse_dates
+from eanbs.sources.roles.labels import label_meanings
 from eanbs.sources.survey import Survey
 from tests.helpers import write_table
 

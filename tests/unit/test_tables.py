@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from eanbs import EanbsError
-from eanbs.sources import text_files
-from eanbs.sources.columns import Columns
+from eanbs.sources.files import text_files
+from eanbs.sources.roles.columns import Columns
 from eanbs.sources.tables import read_table
 from tests.helpers import write_table
 

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from eanbs import EanbsError
 from eanbs.config import Params
 from eanbs.curation.folds import assign_folds, post_weights
-from eanbs.measures import measure
+from eanbs.metrics.classification import measure
 from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.model.ridge import BUCKETS, token_ngrams
 from eanbs.post import CASES

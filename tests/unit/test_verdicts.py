@@ -4,10 +4,10 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from eanbs import EanbsError
 from eanbs.evaluation.summary import conclude
-from eanbs.measures import calibration_error, interval, resample
-from eanbs.metrics import Interval
+from eanbs.metrics.classification import calibration_error, interval, resample
+from eanbs.metrics.records import Interval
 from eanbs.post import CASES
-from eanbs.preprocessing.ngrams import ngram_ids
+from eanbs.preprocessing.text.ngrams import ngram_ids
 from eanbs.verdicts import Policy, Tally, Thresholds
 
 

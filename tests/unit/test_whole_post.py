@@ -13,9 +13,9 @@ from eanbs.curation.posts import load_posts
 from eanbs.demo import invent_text
 from eanbs.desk.adding import addition
 from eanbs.encoders.folder import EncoderFolder
-from eanbs.preprocessing import video
+from eanbs.preprocessing.images import video
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.preprocessing.picture_words import WordReader, Words
+from eanbs.preprocessing.ocr.picture_words import PictureWords, WordReader
 from tests import desks, screenshots
 from tests.clips import clip, scenes
 from tests.edits import EDITS
@@ -41,7 +41,7 @@ def test_a_screenshots_words_are_read(reader, look):
     "text", ["Власти скрывают, что вода в городе отравлена", "إغلاق الجسر بعد الفيضان ولا إصابات حتى الآن"]
 )
 def test_an_unknown_script_gives_no_made_up_words(reader, text):
-    assert reader.read_file(encoded(screenshots.status_card(text))) == Words("", "unread")
+    assert reader.read_file(encoded(screenshots.status_card(text))) == PictureWords("", "unread")
 
 
 def test_a_picture_without_words_never_reaches_the_slow_reader():

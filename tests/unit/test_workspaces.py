@@ -13,9 +13,10 @@ from eanbs import EanbsError
 from eanbs.config import Params, Source
 from eanbs.curation import ingest
 from eanbs.workspace import CHECKS, Workspace
-from eanbs_orchestration import creation, dvc_file, dvc_setup, runner, stage_process
+from eanbs_orchestration import creation
 from eanbs_orchestration.definitions import for_workspace
-from eanbs_orchestration.dvc_file import listed_dependencies
+from eanbs_orchestration.dvc import dvc_file, dvc_setup, runner, stage_process
+from eanbs_orchestration.dvc.dvc_file import listed_dependencies
 from eanbs_orchestration.stages import STAGES
 from tests.helpers import picture, text_posts, write_table
 

@@ -39,14 +39,14 @@ from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.desk.storage.signals import update_signals
 from eanbs.encoders.table import MIDDLE_LAYERS
 from eanbs.errors import EanbsError
-from eanbs.files import DAY_SECONDS, remove_drafts
 from eanbs.post import batched
-from eanbs.preprocessing.picture_words import with_words
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.ocr.picture_words import with_words
+from eanbs.preprocessing.text.cleaning import clean
 from eanbs.scoring.batch import score_snapshot
 from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_REVIEW, Reader, Row
 from eanbs.sources.snapshot import take_snapshot
+from eanbs.storage.files import DAY_SECONDS, remove_drafts
 
 log = logging.getLogger(__name__)
 

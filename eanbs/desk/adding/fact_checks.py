@@ -19,7 +19,7 @@ from eanbs.fact_checks.fact_check import finding_at
 from eanbs.fact_checks.index import Description, is_of_format_1, open_store, version_of
 from eanbs.fact_checks.matching import Match, Matcher
 from eanbs.post import batched
-from eanbs.preprocessing.picture_words import with_words
+from eanbs.preprocessing.ocr.picture_words import with_words
 
 log = logging.getLogger(__name__)
 

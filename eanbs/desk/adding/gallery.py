@@ -11,14 +11,14 @@ from eanbs.copies.store import StillStore
 from eanbs.copies.texts import have_own_passages
 from eanbs.cores import CORES
 from eanbs.desk.storage.folder import Desk
-from eanbs.files import write_bytes
-from eanbs.hashing import digest
 from eanbs.media.examiner import Examiner
 from eanbs.media.later_frames import later_words
 from eanbs.media.stills import Still
 from eanbs.post import ImageProblem, StoredImage, UnusableImage
-from eanbs.preprocessing.image_bytes import reading
-from eanbs.preprocessing.picture_words import with_words
+from eanbs.preprocessing.images.image_bytes import reading
+from eanbs.preprocessing.ocr.picture_words import with_words
+from eanbs.storage.files import write_bytes
+from eanbs.storage.hashing import digest
 
 
 class Gallery:

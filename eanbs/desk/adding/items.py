@@ -13,15 +13,15 @@ from eanbs.copies.texts import wordings
 from eanbs.desk.adding.gallery import Gallery
 from eanbs.desk.saying import line_of
 from eanbs.desk.storage.search import add_to_search
-from eanbs.hashing import digest, post_key
 from eanbs.media.usable import usable_keys
 from eanbs.post import ImageProblem
-from eanbs.preprocessing.picture_words import with_words
-from eanbs.preprocessing.text import clean
-from eanbs.sources.cells import read_count
-from eanbs.sources.dates import parse_dates
+from eanbs.preprocessing.ocr.picture_words import with_words
+from eanbs.preprocessing.text.cleaning import clean
+from eanbs.sources.files.cells import read_count
 from eanbs.sources.image_cells import is_url, names_in_cell
 from eanbs.sources.reader import Row
+from eanbs.sources.roles.dates import parse_dates
+from eanbs.storage.hashing import digest, post_key
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import cast, get_args
 
 from eanbs.desk.storage.marks import Label, Mark, Marks
-from eanbs.hashing import hash_file
-from eanbs.sources.cells import Cells, kept_key
+from eanbs.sources.files.cells import Cells, kept_key
+from eanbs.storage.hashing import hash_file
 
 COLUMNS = ("mark", "queue")
 

@@ -15,6 +15,7 @@ from eanbs.desk.storage.marks import Mark, Marks
 from eanbs.desk.storage.marks_table import MarksTable, Row, lacks_mark, lacks_post, stored_rows
 from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.sources import reader
+from eanbs.storage.sqlite import connect
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def _is_sound(path: Path) -> bool:
     if not path.is_file() or not path.stat().st_size:
         return False
     try:
-        with closing(sqlite3.connect(path)) as db:
+        with closing(connect(path, "rw")) as db:
             has_tables = db.execute("PRAGMA user_version").fetchone()[0]
             return has_tables and db.execute("PRAGMA quick_check").fetchone()[0] == "ok"
     except sqlite3.DatabaseError as error:

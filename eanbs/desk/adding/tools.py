@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eanbs.bundle import Manifest
-from eanbs.cache import DiskCache
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.matching import Matcher
 from eanbs.media.examiner import Examiner
 from eanbs.scoring.scorer import Scorer
+from eanbs.storage.cache import DiskCache
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,12 @@ from eanbs.desk.storage.marks import person_of
 from eanbs.desk.storage.schema import MARKS, MIGRATIONS, POSTS
 from eanbs.desk.storage.search import searchable
 from eanbs.errors import EanbsError
-from eanbs.files import claim_folder, replacing, write_text
 from eanbs.media.stills import small_copy
 from eanbs.post import UnusableImage
-from eanbs.preprocessing.image_bytes import read_file
-from eanbs.preprocessing.images import with_decoded
+from eanbs.preprocessing.images.decoding import with_decoded
+from eanbs.preprocessing.images.image_bytes import read_file
+from eanbs.storage.files import claim_folder, replacing, write_text
+from eanbs.storage.sqlite import Mode, connect
 
 log = logging.getLogger(__name__)
 
@@ -132,10 +133,10 @@ class Desk:
             f"its other files with: eanbs recover {self.folder} --model BUNDLE"
         )
 
-    def _connect(self, path: Path, mode: str) -> sqlite3.Connection:
+    def _connect(self, path: Path, mode: Mode) -> sqlite3.Connection:
         if sqlite3.sqlite_version_info < (3, 32):
             raise EanbsError(f"A desk needs SQLite 3.32 or later, and this Python has {sqlite3.sqlite_version}.")
-        db = sqlite3.connect(f"{path.absolute().as_uri()}?mode={mode}", timeout=10, check_same_thread=False, uri=True)
+        db = connect(path, mode)
         db.row_factory = sqlite3.Row
         db.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 10000000;")
         db.create_function("small_copy", 1, self._small_copy)

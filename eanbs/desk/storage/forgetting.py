@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 
-from eanbs.cache import DiskCache
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks_table import MarksTable, require_every_mark
 from eanbs.desk.storage.removal import remove_items, remove_unused_files
@@ -13,9 +12,10 @@ from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.desk.storage.signals import update_signals
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.fact_check import finding_at
-from eanbs.files import remove_drafts
 from eanbs.jobs.output import remove_rows
 from eanbs.sources.forgotten import Found, Named
+from eanbs.storage.cache import DiskCache
+from eanbs.storage.files import remove_drafts
 
 _POSTS = (
     "SELECT posts.rowid, posts.id, day, item, key, claim, text, files FROM posts CROSS JOIN items ON items.id = item"

@@ -12,9 +12,9 @@ from typing import Any
 
 from eanbs.desk.storage.folder import MARKS_TABLE, Desk
 from eanbs.desk.storage.marks import Marks, read_marks
-from eanbs.files import replacing, write_bytes
-from eanbs.hashing import post_key
 from eanbs.sources.forgotten import Forgotten
+from eanbs.storage.files import replacing, write_bytes
+from eanbs.storage.hashing import post_key
 
 DISPUTED_TABLE = "disputed.jsonl"
 """The posts that reviewers disagree about are kept apart, so that no model learns from them."""

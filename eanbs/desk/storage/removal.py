@@ -3,10 +3,10 @@
 import sqlite3
 from collections.abc import Iterable
 
-from eanbs.cache import DiskCache
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.search import remove_from_search
 from eanbs.desk.storage.signals import update_signals
+from eanbs.storage.cache import DiskCache
 
 _TRACES = (
     """DELETE FROM bands WHERE item = :id AND band IN (

@@ -5,9 +5,9 @@ import sqlite3
 import unicodedata
 from itertools import pairwise
 
-from eanbs.preprocessing.folding import folded_words
-from eanbs.preprocessing.repair import repair
-from eanbs.preprocessing.text import MAX_CHARACTERS, UNSPACED
+from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS, UNSPACED
+from eanbs.preprocessing.text.folding import folded_words
+from eanbs.preprocessing.text.repair import repair
 
 _MAX_FOUND = 1000
 _PREFIXES = {"ARABIC": ["و", "ف", "ب", "ل", "ك", "وب", "ول"], "HEBREW": [*"והבלמשכ", "וה", "שה"]}

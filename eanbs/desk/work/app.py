@@ -25,11 +25,11 @@ from eanbs.desk.work.board import Board
 from eanbs.desk.work.looking import KEY, Key, Looking, Name, look
 from eanbs.desk.work.shown import show
 from eanbs.errors import EanbsError
-from eanbs.listening import bears, listen, token_for
 from eanbs.media.stills import as_jpeg
+from eanbs.pages.listening import bears, listen, token_for
 from eanbs.post import UnusableImage
-from eanbs.preprocessing.image_bytes import read_file
-from eanbs.preprocessing.images import with_decoded
+from eanbs.preprocessing.images.decoding import with_decoded
+from eanbs.preprocessing.images.image_bytes import read_file
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from eanbs.desk.storage.search import files_of
 from eanbs.desk.work import reasons
 from eanbs.desk.work.board import Board
 from eanbs.desk.work.evidence import Evidence
-from eanbs.desk.work.lines import Layout, Line
+from eanbs.desk.work.lines import Arrangement, Line
 from eanbs.desk.work.shown import Json, show, web_link
 
 _VARIANTS = 30
@@ -27,30 +27,32 @@ def describe_entry(board: Board, item: int, query: str = "") -> Json:
     }
 
 
-def describe_card(board: Board, card: int, layout: Layout, who: str, query: str = "") -> Json:
-    lead = _item(board, layout.lines[0].first["id"])
+def describe_card(board: Board, card: int, arrangement: Arrangement, who: str, query: str = "") -> Json:
+    lead = _item(board, arrangement.lines[0].first["id"])
     claim = board.db.execute("SELECT * FROM claims WHERE id = ?", [lead["claim"]]).fetchone()
     evidence, lines = Evidence(board, card), list[Json]()
     # Once the claim's first post is marked, the rest are still compared with it, so that no highlight moves.
     head = _item(board, claim["id"])
-    is_rest = layout.focus["state"] == "open" and board.marks.label_of(head["key"])
-    for line in layout.lines:
+    is_rest = arrangement.focus["state"] == "open" and board.marks.label_of(head["key"])
+    for line in arrangement.lines:
         item = _item(board, line.first["id"])
         other = head if is_rest or not lines else lead
         compared = other if other["claim"] == item["claim"] and other["id"] != item["id"] else None
         lines.append(_describe_line(board, line, item, compared, who, query) | evidence.about(item))
     alike = [
-        a for a in layout.hidden if a["label"] and (a["claim"], a["label"]) == (claim["id"], layout.focus["label"])
+        a
+        for a in arrangement.hidden
+        if a["label"] and (a["claim"], a["label"]) == (claim["id"], arrangement.focus["label"])
     ]
-    confirms = lines[0]["label"] if layout.focus["state"] == "confirm" else None
+    confirms = lines[0]["label"] if arrangement.focus["state"] == "confirm" else None
     return {
         "id": card,
-        "focus": layout.focus["key"],
+        "focus": arrangement.focus["key"],
         "confirms": confirms if confirms != "disputed" else None,
-        **reasons.introduce(claim, lead, layout.focus["state"], board.standing(claim["id"])),
+        **reasons.introduce(claim, lead, arrangement.focus["state"], board.standing(claim["id"])),
         "lines": lines,
         "hidden": {
-            "posts": sum(item["posts"] for item in layout.hidden),
+            "posts": sum(item["posts"] for item in arrangement.hidden),
             "alike": [{"key": item["key"], "count": item["posts"]} for item in alike],
         },
     }

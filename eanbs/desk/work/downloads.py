@@ -9,8 +9,8 @@ from eanbs.copies.texts import wording
 from eanbs.desk.saying import as_shown
 from eanbs.desk.work.findings import Finding
 from eanbs.desk.work.shown import Json
-from eanbs.preprocessing.text import clean
-from eanbs.spreadsheets import BOM, csv_lines
+from eanbs.preprocessing.text.cleaning import clean
+from eanbs.storage.spreadsheets import BOM, csv_lines
 
 _REPOST = re.compile(r"^(?:RT @\S+\s+)+")
 _COLUMNS = ("label", "claim", "note", "reviewer", "marked_at", "posts", "reach", "first_day", "last_day")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, StringConstraints
 from eanbs.desk.storage.folder import NO_DAY
 from eanbs.desk.storage.marks import Label, Mark, person_of
 from eanbs.desk.storage.search import all_words
-from eanbs.preprocessing.picture_words import with_words
+from eanbs.preprocessing.ocr.picture_words import with_words
 
 Short = Annotated[str, StringConstraints(max_length=100)]
 

@@ -38,7 +38,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Arrangement:
     lines: list[Line]
     """The first is the post with which all the others are compared."""
     focus: sqlite3.Row
@@ -49,7 +49,7 @@ class Layout:
     """Whether anything on the card waits for this reviewer, in the list at hand."""
 
 
-def lay_out(board: Board, card: int, who: str, view: View, wanted: int | None = None) -> Layout | None:
+def lay_out(board: Board, card: int, who: str, view: View, wanted: int | None = None) -> Arrangement | None:
     """Put the `wanted` item in focus, or else the first that waits."""
     if not (items := board.db.execute(_ITEMS, {"card": card}).fetchall()):
         return None
@@ -72,7 +72,7 @@ def lay_out(board: Board, card: int, who: str, view: View, wanted: int | None = 
     lines.sort(key=place)
     shown = sum(line.ticked for line in lines) + _UNTICKED_LINES
     has_work = any(a["state"] != "disputed" or may_settle(board.marks.standing(a["key"]), who) for a in waiting)
-    return Layout(lines[:shown], focus, [item for line in lines[shown:] for item in line.items], has_work)
+    return Arrangement(lines[:shown], focus, [item for line in lines[shown:] for item in line.items], has_work)
 
 
 def _saying(item: sqlite3.Row) -> tuple[str, frozenset[str]]:

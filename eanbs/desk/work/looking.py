@@ -9,7 +9,7 @@ from eanbs.desk.storage.search import find_items
 from eanbs.desk.work import reasons
 from eanbs.desk.work.board import Board, View
 from eanbs.desk.work.cards import describe_card, describe_entry
-from eanbs.desk.work.lines import Layout, lay_out
+from eanbs.desk.work.lines import Arrangement, lay_out
 from eanbs.desk.work.shown import Json
 
 KEY = "^[0-9a-f]{32}$"
@@ -41,9 +41,9 @@ class Looking(BaseModel):
 def look(board: Board, looking: Looking) -> Json:
     counts, found = board.counts(), board.cards_of(find_items(board.db, looking.query) if looking.query else ())
     listed = list(found) if looking.query else board.listed(looking.view)
-    card, layout = _card_in_hand(board, looking, listed, found)
+    card, arrangement = _card_in_hand(board, looking, listed, found)
     board.hold(looking.session, looking.who, card, bool(looking.query))
-    holders, version = board.holders(looking.session), f"{board.version} {layout and layout.focus['key']}"
+    holders, version = board.holders(looking.session), f"{board.version} {arrangement and arrangement.focus['key']}"
     entries = ((each, describe_entry(board, found.get(each, each), looking.query)) for each in listed[:_LISTED])
     answer = {
         "version": version,
@@ -55,7 +55,9 @@ def look(board: Board, looking: Looking) -> Json:
     }
     if version != looking.version:
         latest = board.progress.latest(MAX_MARKS)
-        answer["card"] = describe_card(board, card, layout, looking.who, looking.query) if card and layout else None
+        answer["card"] = (
+            describe_card(board, card, arrangement, looking.who, looking.query) if card and arrangement else None
+        )
         answer["latest"] = [describe_entry(board, row["claim"]) | {"post": row["key"]} for row in latest[:5]]
         answer["track_record"] = reasons.track_record(latest)
     return answer
@@ -63,17 +65,17 @@ def look(board: Board, looking: Looking) -> Json:
 
 def _card_in_hand(
     board: Board, looking: Looking, listed: list[int], found: dict[int, int]
-) -> tuple[int | None, Layout | None]:
-    def with_layout(card: int | None, item: int | None) -> tuple[int | None, Layout | None]:
+) -> tuple[int | None, Arrangement | None]:
+    def with_layout(card: int | None, item: int | None) -> tuple[int | None, Arrangement | None]:
         return card, lay_out(board, card, looking.who, looking.view, item) if card else None
 
     query = "SELECT id FROM items WHERE key IN (:post, (SELECT successor FROM removed WHERE key = :post))"
     named = board.db.execute(query, {"post": looking.post}).fetchall()
     if holding := board.cards_of(id for (id,) in named):
         return with_layout(*holding.popitem())
-    card, layout = with_layout(looking.card, None if looking.deal else found.get(looking.card or 0))
-    if not looking.deal or (layout and layout.has_work):
-        return card, layout
+    card, arrangement = with_layout(looking.card, None if looking.deal else found.get(looking.card or 0))
+    if not looking.deal or (arrangement and arrangement.has_work):
+        return card, arrangement
     skipped = {*looking.skipped, card}
     free = (each for each in listed if each not in skipped)
     if looking.view == "disputed" and not looking.query:

@@ -9,8 +9,8 @@ import numpy as np
 
 from eanbs.desk import learning
 from eanbs.desk.learning import SIGNALS, spread_bonus
-from eanbs.preprocessing.picture_words import with_words
-from eanbs.preprocessing.text import clean
+from eanbs.preprocessing.ocr.picture_words import with_words
+from eanbs.preprocessing.text.cleaning import clean
 
 _NEWEST_DAY, _OTHER_DAYS, _IN_ALL = 4000, 1000, 10_000
 """This many claims are ranked again, or more if the budgets need them."""

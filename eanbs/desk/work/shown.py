@@ -9,7 +9,7 @@ from typing import Any
 
 from eanbs.desk.saying import Term, as_shown, terms_of
 from eanbs.desk.storage.search import searchable, spellings_of
-from eanbs.preprocessing.text import blank_packaging
+from eanbs.preprocessing.text.cleaning import blank_packaging
 
 _WEB_LINK = re.compile(r"https?://[^\s]+", re.IGNORECASE)
 _LONG = 300

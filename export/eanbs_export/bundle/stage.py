@@ -19,13 +19,13 @@ from eanbs.encoders.pretrained import find_copy_encoder, find_encoders
 from eanbs.encoders.table import image_encoder_rows
 from eanbs.errors import EanbsError
 from eanbs.evaluation.workspace_report import report_on_test_split
-from eanbs.files import replacing
-from eanbs.hashing import hash_file
 from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.runtime import Graph, graph_path, remove_graphs
 from eanbs.scoring.profile import SAMPLE, profile
+from eanbs.storage.files import replacing
+from eanbs.storage.hashing import hash_file
 from eanbs.training.dataset import Dataset
-from eanbs.training.description import Description
+from eanbs.training.description import FeatureDescription
 from eanbs.training.record import TrainingRecord
 from eanbs.verdicts import RULE
 from eanbs.workspace import Summary, Workspace
@@ -103,7 +103,7 @@ def _drift_reference(workspace: Workspace, params: Params) -> dict[str, dict[str
 
 def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: set[str]) -> Contents:
     """Store the very weights that computed the features in `read`, and that embedded the labelled posts' stills."""
-    description = Description.load(workspace.features)
+    description = FeatureDescription.load(workspace.features)
     revisions = {name: origin.revision for name, origin in description.encoders.items()}
     encoders = find_encoders(params, workspace.root, revisions, with_images=len(revisions) > 1)
     if {encoder.row.name: encoder.weights.revision for encoder in encoders} != revisions:

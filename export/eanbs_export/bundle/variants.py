@@ -11,17 +11,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from eanbs.cache import DiskCache
 from eanbs.curation.shards import Shards
 from eanbs.encoders.contents import Variant
 from eanbs.encoders.encoder import runners_for
 from eanbs.encoders.folder import EncoderFolder, FailedProbes
-from eanbs.measures import leads, measure
+from eanbs.metrics.classification import leads, measure
 from eanbs.model.predictor import Predictor
 from eanbs.post import MODALITIES
 from eanbs.runtime import Arrays, Precision, remove_graphs
+from eanbs.storage.cache import DiskCache
 from eanbs.training.dataset import Dataset, has, row_column
-from eanbs.training.description import Description
+from eanbs.training.description import FeatureDescription
 from eanbs.training.encoding import Encoding
 from eanbs.training.loop import predict
 from eanbs.training.record import FIRST_FOLD, out_of_fold_posts
@@ -43,7 +43,7 @@ def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace
     unseen = unseen.sort(has("both"), descending=True, maintain_order=True)
     if not predictor.blueprint.image_beside_text:
         unseen = _half_without_text(unseen)
-    learnt, variants = Description.load(workspace.features).precision, {}
+    learnt, variants = FeatureDescription.load(workspace.features).precision, {}
     for precision, count in JUDGED_POSTS.items():
         variant, posts = bundle.contents.variant(precision), replace(dataset, posts=unseen.head(count))
         if variant.shipped and precision != learnt and len(posts):

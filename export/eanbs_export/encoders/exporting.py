@@ -18,7 +18,7 @@ from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import COPY_ENCODER, EncoderRow
 from eanbs.errors import EanbsError
 from eanbs.preprocessing.inputs import InputFormat, Preprocessor
-from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.preprocessing.text.tokens import TokenFormat
 from eanbs.runtime import PARITY, Arrays, Graph, Precision, graph_path, remove_graphs
 from eanbs_export.encoders.fp16 import fits_fp16, write_fp16
 from eanbs_export.encoders.graphs import write_graph

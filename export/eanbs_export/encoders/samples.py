@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFont
 from sklearn.datasets import load_sample_images
 
 from eanbs.demo import draw_picture
+from eanbs.preprocessing.images.pixels import PixelFormat
 from eanbs.preprocessing.inputs import Preprocessor
-from eanbs.preprocessing.pixels import PixelFormat
-from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.preprocessing.text.tokens import TokenFormat
 from eanbs.runtime import Arrays
 
 _SAMPLE_TEXTS = [

@@ -9,22 +9,22 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from eanbs.cache import DiskCache
 from eanbs.config import Quality, Rules
 from eanbs.encoders import probes
 from eanbs.encoders.contents import Contents, Exported, Variant
 from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import COPY_ENCODER
-from eanbs.files import scratch_folder
-from eanbs.hashing import digest, hash_file
+from eanbs.preprocessing.images.quality import QualityFilter
 from eanbs.preprocessing.inputs import InputFormat
-from eanbs.preprocessing.normaliser import prepend_cleaning
-from eanbs.preprocessing.picture_words import GRAPHS, installed_models, stored_models
-from eanbs.preprocessing.quality import QualityFilter
-from eanbs.preprocessing.text import Cleaning
-from eanbs.preprocessing.tokens import TokenFormat
+from eanbs.preprocessing.ocr.picture_words import GRAPHS, installed_models, stored_models
+from eanbs.preprocessing.text.cleaning import Cleaning
+from eanbs.preprocessing.text.normaliser import prepend_cleaning
+from eanbs.preprocessing.text.tokens import TokenFormat
 from eanbs.runtime import Precision, graph_path, remove_graphs
-from eanbs.source_code import code_hash
+from eanbs.storage.cache import DiskCache
+from eanbs.storage.files import scratch_folder
+from eanbs.storage.hashing import digest, hash_file
+from eanbs.storage.source_code import code_hash
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Classification metrics, and the records in which they are stored."""

@@ -1,0 +1,1 @@
+"""Read the words in pictures (OCR)."""

@@ -1,0 +1,1 @@
+"""Clean, fold and tokenize texts."""

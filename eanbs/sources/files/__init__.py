@@ -1,0 +1,1 @@
+"""Parse each file format into rows of cells."""

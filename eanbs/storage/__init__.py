@@ -1,0 +1,1 @@
+"""Atomic writes, content hashes, change detection and the feature cache."""

@@ -1,0 +1,1 @@
+"""Dagster's assets, jobs and sensors, and the UI that serves them."""

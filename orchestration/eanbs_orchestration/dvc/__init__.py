@@ -1,0 +1,1 @@
+"""Generate dvc.yaml from the stage table, and run the stages through DVC."""

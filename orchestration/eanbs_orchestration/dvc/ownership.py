@@ -1,0 +1,35 @@
+"""Know which files at the outputs' paths are the pipeline's own. DVC deletes whatever lies at such a path."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from eanbs.errors import EanbsError
+from eanbs.storage.files import write_text
+from eanbs.workspace import Workspace
+from eanbs_orchestration.dvc import dvc_file
+from eanbs_orchestration.stages import Stage
+
+
+def require_own_outputs(workspace: Workspace, stages: Iterable[Stage]) -> None:
+    own = _claimed(workspace) | dvc_file.locked_outputs(workspace).keys()
+    for output in (output for stage in stages for output in stage.all_outputs):
+        if str(output) not in own and (path := workspace.root / output).exists():
+            raise EanbsError(f"eanbs did not write {path}, and would replace it. Move it, or use another workspace.")
+
+
+def claim_outputs(workspace: Workspace, outputs: Iterable[Path]) -> None:
+    """Note that a stage is about to write these, so that what a kill leaves of them is known to be ours."""
+    claimed = _claimed(workspace) | set(map(str, outputs))
+    write_text(_record(workspace), "".join(f"{name}\n" for name in sorted(claimed)))
+
+
+def _claimed(workspace: Workspace) -> set[str]:
+    if _record(workspace).exists():
+        return set(_record(workspace).read_text(encoding="utf-8").splitlines())
+    # A clone has no record, and neither has a workspace of an earlier release. Its dvc.yaml lists what is its own.
+    stages = (dvc_file.load(workspace) or {"stages": {}})["stages"]
+    return {output for stage in stages.values() for output in dvc_file.outputs_of(stage)}
+
+
+def _record(workspace: Workspace) -> Path:
+    return workspace.machine / "outputs"

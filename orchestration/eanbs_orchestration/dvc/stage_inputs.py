@@ -1,0 +1,56 @@
+"""Keep DVC from recording a result beside inputs that did not make it.
+
+DVC hashes a stage's inputs after the stage has run. So a stage fails if they change under it, and notes them as it read
+them. If they are no longer the same when DVC has finished, the runner has that stage run again.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+
+from eanbs.config import Params
+from eanbs.errors import EanbsError
+from eanbs.storage.files import write_text
+from eanbs.storage.fingerprints import fingerprint, list_files, unchanged
+from eanbs.workspace import Workspace
+from eanbs_orchestration.dvc import dvc_file
+from eanbs_orchestration.stages import Stage
+
+
+@contextmanager
+def steady_inputs(workspace: Workspace, stage: Stage, params: Params) -> Iterator[None]:
+    """Fail if a stage's files change during the block, or if its parameters are no longer `params` at the end."""
+    files = [workspace.root / name for name in dvc_file.listed_dependencies(workspace, stage.name)]
+    with unchanged(files, f"the stage {stage.name} ran"):
+        as_read = _users_inputs(workspace, stage, params)
+        yield
+    if _values(Params.load(workspace.params), stage) != _values(params, stage):
+        raise EanbsError(
+            f"{workspace.params} changed while the stage {stage.name} ran, so the result was discarded. Run this again."
+        )
+    write_text(_note(workspace, stage), as_read)
+
+
+def first_overtaken(workspace: Workspace, stages: Sequence[Stage]) -> Stage | None:
+    """Find a stage whose inputs are not those that it read. The notes of the stages before it have done their job."""
+    params = Params.load(workspace.params)
+    for stage in stages:
+        if (note := _note(workspace, stage)).exists():
+            if note.read_text(encoding="utf-8") != _users_inputs(workspace, stage, params):
+                return stage
+            note.unlink()
+    return None
+
+
+def _note(workspace: Workspace, stage: Stage) -> Path:
+    return workspace.machine / f"{stage.name}.inputs"
+
+
+def _users_inputs(workspace: Workspace, stage: Stage, params: Params) -> str:
+    files = (workspace.root / name for name in dvc_file.listed_data(workspace, stage))
+    return f"{fingerprint(list_files(files))} {_values(params, stage)}"
+
+
+def _values(params: Params, stage: Stage) -> list[object]:
+    return [reduce(dict.__getitem__, key.split("."), params.model_dump()) for key in stage.params]
