@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-# Each library reads its switch when it is imported, and child processes inherit them.
+# Each library reads its telemetry opt-out at import, and child processes inherit them.
 os.environ.update(
     ORT_DISABLE_TELEMETRY="1",
     DAGSTER_DISABLE_TELEMETRY="1",

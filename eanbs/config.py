@@ -53,13 +53,13 @@ class Quality(Section):
     require_image: bool = False
     """Drop a post without a usable image, instead of keeping its text."""
     min_side: int = Field(default=32, ge=1)
-    """An image with a shorter side, in pixels, is tiny."""
+    """An image with a side shorter than this many pixels is rejected as `tiny`."""
     placeholders: list[str] = []
     """Files of pictures that stand in for a missing one, such as a host's "image removed"."""
     read_words: bool = True
-    """Read the words in a picture that is mostly words, and join them to the post's text."""
+    """Run OCR on images that are mostly text, and join the result to the post's text."""
     rules: Rules = 2
-    """How words in pictures are read, and copies of texts found. A workspace of 0.3.0 has 1, which keeps its split."""
+    """The version of the OCR and text near-duplicate rules. A workspace of 0.3.0 has 1, which keeps its split."""
 
     @field_validator("rules", mode="before")
     @classmethod
@@ -71,7 +71,7 @@ class Dedupe(Section):
     max_per_image: int = Field(default=100, ge=1)
     """The most posts kept for one picture and its copies."""
     encoder: str = "facebook/dinov2-small"
-    """Proposes copies of pictures. Every recipe uses the same one, so that recipes share a split."""
+    """Retrieves near-duplicate image candidates. Every recipe uses the same one, so that recipes share a split."""
 
 
 class Split(Section):
@@ -98,7 +98,7 @@ class Image(Section):
 
 class Model(Section):
     embeddings: Literal["word2vec", "encoder"] = "encoder"
-    """Where the Text-CNN's table starts: Word2Vec on the training split, or the text encoder's table."""
+    """Initializes the Text-CNN's embeddings: Word2Vec on the training split, or the text encoder's embeddings."""
     filters: int = Field(default=64, ge=1)
     """F, per convolution width."""
     joint_size: int = Field(default=64, ge=1)
@@ -111,7 +111,7 @@ class Model(Section):
     blend: bool = True
     """Stack EANBS with a ridge regression, which also calibrates it, and give both the text encoder's middle layers."""
     all_encoders: bool = False
-    """Look at every post's picture, even where that adds nothing. `agreement` needs both of SigLIP 2's towers."""
+    """Encode every post's image, even where that adds nothing. `agreement` needs both of SigLIP 2's towers."""
 
 
 class Train(Section):
@@ -119,18 +119,18 @@ class Train(Section):
     batch_size: int = Field(default=32, ge=1)
     epochs: int = Field(default=12, ge=1)
     patience: int = Field(default=3, ge=1)
-    """Epochs without a better validation score before training stops."""
+    """Early stopping: the number of epochs without a better validation score."""
     folds: int = Field(default=3, ge=1, le=10)
     """Train this many networks, each holding out a fold of the training and validation groups. At 1, train one
     on the training split."""
     verdict_precision: float = Field(default=0.85, gt=0.5, lt=1, alias="precision")
     """The share of `fake` and of `real` verdicts that must be right on held-out posts. Its key is `precision`."""
     confidence: float = Field(default=0.95, gt=0.5, lt=1)
-    """The confidence of the bound on a verdict's error rate, from which that precision follows."""
+    """The confidence level of the bound on a verdict's error rate, from which that precision follows."""
     adversary: float = Field(default=0.1, ge=0)
     """λ, the weight of the reversed gradient."""
     hide_modality: float = Field(default=0.2, ge=0, lt=1)
-    """How often a training post loses its text or its image. At 0, such posts get the verdict `review`."""
+    """Modality dropout rate: how often a training post loses its text or image. At 0, such posts get `review`."""
 
 
 class Nightly(Section):
@@ -141,24 +141,24 @@ class Nightly(Section):
     keep: list[str] = []
     """Columns to carry into the scores."""
     fake_share: float | None = Field(default=None, gt=0, lt=1)
-    """The share of fakes that you expect in a day, as `--fake-share`. It moves the verdicts, and what is drift."""
+    """The expected share of fakes in a day, as `--fake-share`. It affects the verdicts and the drift check."""
     feed_days: int = Field(default=7, ge=0, le=100)
-    """A model learns what ordinary posts look like from a sample of this many of the latest days."""
+    """Sample this many of the latest days as the feed, from which a model learns what ordinary posts look like."""
     desk: str | None = "desk"
     """Each day's posts are added to this desk, and its marks train the next model. With null, there is none."""
     budget: int = Field(default=200, ge=1, le=10_000)
-    """The desk deals this many cards of each day."""
+    """The number of each day's cards that the desk queues for review."""
     fact_checks: list[str] = []
     """Files of published fact-checks, with which each day's posts are matched."""
     retention_days: int | None = Field(default=None, ge=1)
     """Scores, matches and the desk's unmarked posts are deleted after this many days. With null, nothing is."""
     settle_seconds: float = Field(default=120, ge=0)
-    """How long files must rest before they count as whole."""
+    """How long files must stay unchanged before they count as complete."""
     max_bad_images: float = Field(default=0.1, ge=0, le=1)
     max_drift: float = Field(default=0.25, gt=0)
     """A day has drifted if its population stability index is above this."""
     min_groups: int = Field(default=20, ge=5)
-    """A release is judged only if this many groups of each label are new to both models."""
+    """The release gate needs at least this many groups of each label that neither model has seen."""
 
 
 class Demo(Section):
@@ -186,7 +186,7 @@ class Params(Section):
     @model_validator(mode="before")
     @classmethod
     def _keep_paper_as_published(cls, values: Any) -> Any:
-        """An older workspace does not say how to read words, or whether to learn from days. `paper` has no blend."""
+        """Default the keys that an older params.yaml lacks. Without `blend` (`paper`), OCR and `feed_days` are off."""
         with suppress(KeyError, TypeError):
             values = values | {"quality": {"rules": 1, **values["quality"]}}
             if values["model"]["blend"] is False:
@@ -197,7 +197,7 @@ class Params(Section):
     @field_validator("feed", mode="before")
     @classmethod
     def _as_sources(cls, feed: Any) -> Any:
-        """One source may stand without a list, and a path for its source."""
+        """Accept a single source in place of a list, and a path in place of a source."""
         listed = feed if isinstance(feed, list) else [feed] if feed else []
         return [{"path": each} if isinstance(each, str) else each for each in listed]
 

@@ -1,6 +1,6 @@
 """How many threads to use.
 
-joblib knows this too, but imports NumPy, whose pool of threads would then have its size already.
+joblib can count cores too, but imports NumPy, which would size its thread pool before we could limit it.
 """
 
 import math
@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
-"""In the second and the first version of cgroups, these give a quota of processor time and its period."""
+"""The files with the CPU quota and its period, in cgroup v2 and v1."""
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
@@ -27,8 +27,8 @@ CORES = usable_cores()
 
 
 def limit_native_threads() -> None:
-    """Size the pools of OpenMP, OpenBLAS and Arrow, and make idle threads sleep. Each reads this as it is imported."""
+    """Size the OpenMP, OpenBLAS and Arrow thread pools, and make idle threads sleep. Call before importing them."""
     if (os.cpu_count() or 1) > CORES:
         os.environ.setdefault("OMP_NUM_THREADS", str(CORES))
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # The least: it spins for 2⁴ cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # The minimum: spin for 2⁴ cycles.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Place:
-    """Where a user who is not on the command line sets some of its options."""
+    """Where some CLI options are set outside the command line, such as params.yaml or Dagster's launchpad."""
 
     wording: str
     keys: tuple[str, ...]
@@ -48,7 +48,7 @@ class Option:
 
 
 class ColumnOption(Option):
-    """The option that gives a role its column. Its name is the role."""
+    """The option that maps a role to a column. `name` is the role."""
 
     def _as_argument(self) -> str:
         return f"--column {self.name}={self.value}"
@@ -58,7 +58,7 @@ class ColumnOption(Option):
 
 
 class EanbsError(Exception):
-    """A problem that the user can mend. Its arguments are the parts of its message, which are words and options."""
+    """An error that the user can fix. Its arguments, strings and `Option`s, are joined to form the message."""
 
     def __str__(self) -> str:
         return "".join(map(str, self.args))
@@ -66,7 +66,7 @@ class EanbsError(Exception):
 
 @contextmanager
 def options_as_settings(place: Place) -> Iterator[None]:
-    """Name options as the settings in `place`, in the block's warnings and in an error that ends it."""
+    """Render options as the settings of `place`, in the block's warnings and in any `EanbsError` that it raises."""
     token = _place.set(place)
     try:
         yield

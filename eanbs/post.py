@@ -14,7 +14,7 @@ Modality = Literal["text", "image"]
 MODALITIES: tuple[Modality, ...] = ("text", "image")
 
 Case = Literal["both", "text", "image"]
-"""What a post gives the model to go on."""
+"""The modalities of a post that the model can use."""
 CASES: tuple[Case, ...] = ("both", "text", "image")
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class UnusableImage(Exception):
 
 @dataclass(frozen=True, slots=True)
 class SpooledImage:
-    """An image that came inside a table, and waits in a job's temporary file instead of in memory."""
+    """An image that was embedded in a table, spooled to a job's temporary file to save memory."""
 
     key: str
     size: int
@@ -55,14 +55,14 @@ class SpooledImage:
         return os.pread(self.descriptor, self.size, self.offset)
 
     def __reduce__(self) -> tuple[type[bytes], tuple[bytes]]:
-        """Another machine cannot read that file, so it is sent the bytes."""
+        """Pickle as the image's bytes, since another machine cannot read the spool file."""
         return bytes, (self.read_bytes(),)
 
 
 StoredImage = Path | bytes | SpooledImage
 """An image as a local or remote file, or as that file's bytes."""
 ImageFile = StoredImage | ImageProblem
-"""What a cell of a table leads to: an image, or the reason why there is none."""
+"""What a table's cell resolves to: an image, or the reason why there is none."""
 ImageContent = StoredImage | Image.Image
 
 
@@ -72,11 +72,11 @@ class Post:
     images: tuple[ImageContent | ImageProblem, ...] = ()
     """The model reads the first of these that is usable."""
     id: str = ""
-    """It is carried to the scores, and never reaches a model."""
+    """Passed through to the scores. It never reaches a model."""
 
 
 def case_of(has_text: bool, has_image: bool, modalities: Collection[Modality] = MODALITIES) -> Case | None:
-    """Tell what a model that has learnt `modalities` reads of a post, if anything."""
+    """Return which of a post's modalities a model trained on `modalities` can use, or None."""
     reads_text = has_text and "text" in modalities
     reads_image = has_image and "image" in modalities
     if reads_text and reads_image:
@@ -109,7 +109,7 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def one_ahead(items: Iterable[T]) -> Iterator[T]:
-    """Yield each item only after the next has been made, so that the work which making an item starts runs ahead."""
+    """Prefetch one item: yield each only after producing the next, so that any work which that starts runs ahead."""
     waiting: list[T] = []
     for item in items:
         yield from waiting

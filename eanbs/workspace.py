@@ -53,15 +53,15 @@ class Workspace:
     marks = _Output("artifacts/marks")
     recent_days = _Output("artifacts/recent_days")
     scratch = _Output("artifacts/.encoders.part")
-    """A stage's encoders lie here while it runs, where neither git nor DVC looks."""
+    """Holds a stage's encoders while it runs. Neither git nor DVC tracks it."""
 
     machine = _Output(".eanbs")
-    """What belongs to this machine, and is never committed."""
+    """Machine-local state, which is never committed."""
     cached_outputs = _Output(".eanbs/cached")
 
     @property
     def own_folders(self) -> list[Path]:
-        """List the folders in which only eanbs leaves drafts."""
+        """List the folders in which every temporary file is eanbs's own."""
         return [self.rows.parent, self.report.parent, self.releases, self.scores]
 
     def summary(self, stage: str) -> Path:

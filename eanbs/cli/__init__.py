@@ -24,7 +24,7 @@ app = typer.Typer(
 
 class _Command(TyperCommand):
     def get_params(self, context: Any) -> list[Any]:
-        """Typer would show each argument's Python type, as in `<list[Path]>`."""
+        """Hide each argument's Python type, which Typer would show as in `<list[Path]>`."""
         params = super().get_params(context)
         for argument in (each for each in params if isinstance(each, TyperArgument)):
             argument.display_type_rich = lambda ctx: None  # type: ignore[method-assign]
@@ -61,7 +61,7 @@ def _options(
 def main() -> None:
     limit_native_threads()
     start_logging()
-    # Our own, lower limit on pixels speaks first, and broken metadata beside good pixels is no concern of the user's.
+    # Silence Pillow: our own pixel limit is stricter, and corrupt metadata does not matter if the pixels decode.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     try:

@@ -1,4 +1,4 @@
-"""The commands that look after what eanbs has stored."""
+"""The commands that inspect and maintain what eanbs has stored."""
 
 from pathlib import Path
 from typing import Annotated

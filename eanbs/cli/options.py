@@ -67,7 +67,7 @@ def source_from(
 
 
 def parse_columns(options: list[str] | None) -> dict[str, str]:
-    """A role that is named several times gets all of its columns."""
+    """Parse `--column ROLE=NAME` options. A repeated role gets all of its columns, joined by commas."""
     names: dict[str, list[str]] = {}
     for option in options or []:
         for role, name in parse_pairs([option], "--column ROLE=NAME").items():

@@ -1,1 +1,1 @@
-"""The frame of a batch job, which turns posts into the rows of a file and goes on after a kill."""
+"""Shared code for batch jobs, which turn posts into the rows of a file and resume after a kill."""

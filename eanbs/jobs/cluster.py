@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 SCHEDULER = "EANBS_SCHEDULER"
-"""This variable holds the address of the cluster on which the pipeline encodes, if it is to use one."""
+"""The environment variable with the address of the Dask scheduler, if the pipeline is to encode on a cluster."""
 
 Name = TypeVar("Name")
 Result = TypeVar("Result")
@@ -28,7 +28,7 @@ def connect(address: str) -> "Client":
 
 
 def tasks_at_once(client: "Client") -> int:
-    """Two for each worker keep it busy, and keep memory flat here."""
+    """Return the limit on tasks in flight. Two per worker keep the workers busy and the client's memory bounded."""
     return 2 * max(1, len(client.nthreads()))
 
 

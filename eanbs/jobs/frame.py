@@ -22,7 +22,7 @@ Tables = Iterator[pa.Table]
 
 @contextmanager
 def posts_for(reader: Reader, output: Output, reads_images: bool = True) -> Iterator[Snapshot]:
-    """Read a job's posts, unless the job could only fail or do harm."""
+    """Yield a snapshot of a job's posts, after checking that the output is safe to write and the image root right."""
     if reader.would_read(output.path):
         raise EanbsError(f"{output.path} is the input, or lies among its tables. Choose another ", Option("out"), ".")
     output.require_replaceable()
@@ -39,7 +39,7 @@ def run_job(
     scheduler: str | None,
     finish: Callable[[Callable[[], Tables]], Tables],
 ) -> None:
-    """Write a job's rows. `finish` yields them, given a way to read the finished chunks in order."""
+    """Run a job and write its rows. `finish` yields them, given a function that reads the finished chunks in order."""
     with parts_of(output.path) as parts:
         names = fill_parts(posts, job, parts, scheduler)
         output.require_replaceable()  # The job may have taken hours.
@@ -47,7 +47,7 @@ def run_job(
 
 
 def once_per_process(load: Callable[[Job], Loaded]) -> Callable[[Job], Loaded]:
-    """Keep what the latest job has loaded for its further chunks, which a worker may run in several threads."""
+    """Memoize `load` for the latest job. Thread-safe, since a worker may run a job's chunks in several threads."""
     lock, cached = threading.Lock(), lru_cache(maxsize=1)(load)
 
     def loaded(job: Job) -> Loaded:

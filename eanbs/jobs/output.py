@@ -19,13 +19,13 @@ from eanbs.storage.hashing import hash_file
 from eanbs.storage.spreadsheets import BOM, csv_lines
 
 ABOUT = b"eanbs"
-"""Under this key, the metadata of a job's tables may record what decided their rows, as JSON."""
+"""The schema metadata key under which a job's tables may record their provenance, as JSON."""
 _FIRST_HASH = b"eanbs first hash"
 
 
 @dataclass(frozen=True)
 class Output:
-    """A job's file. It may replace only a file that such a job wrote, which is known by its columns."""
+    """A job's output file. It overwrites only the output of the same kind of job, recognized by its columns."""
 
     path: Path
     holds: str
@@ -45,13 +45,13 @@ class Output:
                 raise EanbsError(problem, "Move it away, or choose another ", Option("out"), ".")
 
     def write(self, tables: Iterator[pa.Table], draft: Path) -> None:
-        """Write some tables. Parquet holds their record `ABOUT` itself, and any other format gets a file beside it."""
+        """Write the tables atomically. The `ABOUT` record goes in Parquet's metadata, or else in a sidecar file."""
         first, beside = next(tables), self.path.with_name(f"{self.path.name}.about.json")
         about = (first.schema.metadata or {}).get(ABOUT) if self._suffix != ".parquet" else None
         with replacing(self.path, draft), draft.open("wb") as file:
             _WRITERS[self._suffix](chain([first], tables), file)
             if about:
-                beside.unlink(missing_ok=True)  # After a kill, it must not describe rows that it was not written for.
+                beside.unlink(missing_ok=True)  # A kill must not leave a stale sidecar beside the new rows.
         if about:
             write_bytes(beside, about)
 
@@ -61,9 +61,9 @@ class Output:
 
 
 def remove_rows(path: Path, values: Collection[str], column: str = "id", words: str = "") -> int:
-    """Take some posts' rows out of a Parquet file, if there is one, and return their number.
+    """Delete matching rows from a Parquet file, if it exists, and return their number.
 
-    They have one of `values` in `column`, and `words` in their text. The file notes the hash that it first had.
+    A row matches if `column` is in `values` and its text contains `words`. The metadata keeps the file's original hash.
     """
     if not path.is_file() or column not in pq.read_schema(path).names:
         return 0

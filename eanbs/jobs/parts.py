@@ -1,4 +1,4 @@
-"""The folder in which a job's finished chunks wait, so that it can go on after a kill."""
+"""Checkpoints of a job's finished chunks, so that it can resume after a kill."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -41,7 +41,7 @@ class Parts:
             draft.write_bytes(xxhash.xxh3_128_digest(content) + content)
 
     def draft(self) -> Path:
-        """Name a draft among the parts, so that the run that finishes the job also removes those of killed runs."""
+        """Return a temporary path among the parts, so that the final cleanup also removes those of killed runs."""
         return self._path(str(uuid4()))
 
     def _path(self, name: str) -> Path:
@@ -50,7 +50,7 @@ class Parts:
 
 @contextmanager
 def parts_of(out: Path) -> Iterator[Parts]:
-    """Yield an output's parts, and remove them once the block has succeeded. One local job has them at a time."""
+    """Yield an output's checkpoints, and delete them once the block has succeeded. A local folder is locked."""
     folder = out.with_name(f"{out.name}.parts")
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Let a loaded model travel to other processes as its path and its options."""
+"""Pickle a loaded model as its path and options, so that it can be sent to other processes."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ _loading = threading.Lock()
 
 
 class PickledAsRecipe:
-    """A copy loads on its first use, once in each process. An error while unpickling would hang a process pool."""
+    """Pickles as its recipe and reloads lazily, once per process: an error in unpickling would hang a process pool."""
 
     _recipe: Recipe
 

@@ -1,4 +1,4 @@
-"""Work through a source in chunks that outlive a kill, here or on a cluster."""
+"""Process a source in checkpointed chunks, locally or on a Dask cluster."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ _CHUNK_CHARACTERS = 2**22
 
 
 class ChunkJob(Protocol):
-    """Turns a chunk into rows. Its `repr` must name all that decides them beside the posts."""
+    """Turns a chunk into rows. Its `repr` is in the checkpoint key, so must cover every setting that affects them."""
 
     def __call__(self, chunk: list[Post], on_post: Callable[[], object] = ...) -> pa.Table: ...
 
@@ -46,7 +46,7 @@ def _chunks(posts: Snapshot) -> Iterator[tuple[list[Post], list[object]]]:
 
 
 def fill_parts(posts: Snapshot, job: ChunkJob, parts: Parts, scheduler: str | None) -> list[str]:
-    """Give each chunk a part with its rows, unless an earlier run has, and return the parts' names in order."""
+    """Compute and checkpoint each chunk that an earlier run has not, and return the parts' names in order."""
     names = []
     resumed, release = 0, version("eanbs")
     with tqdm(total=len(posts), unit=" posts", mininterval=2, smoothing=0) as progress:
@@ -54,7 +54,7 @@ def fill_parts(posts: Snapshot, job: ChunkJob, parts: Parts, scheduler: str | No
         def unfinished() -> Iterator[tuple[str, list[Post]]]:
             nonlocal resumed
             for chunk, versions in _chunks(posts):
-                # A part is named by all that went into it, so a changed table, image, model or option never reuses one.
+                # The name hashes all inputs, so a changed table, image, model or option invalidates the checkpoint.
                 names.append(digest(ascii((release, job, chunk, versions)).encode()))
                 if parts.is_whole(names[-1]):
                     resumed += len(chunk)

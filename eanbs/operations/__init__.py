@@ -1,1 +1,1 @@
-"""Leave it running: score each day of an inbox, and release a retrained model only if it is no worse."""
+"""Unattended operation: score each day of an inbox, and release a retrained model only if it is no worse."""

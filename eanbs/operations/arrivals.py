@@ -1,4 +1,4 @@
-"""Tell when files have changed, and whether they are still being written."""
+"""Detect when files have changed, and whether they are still being written."""
 
 import re
 import time
@@ -19,11 +19,11 @@ _UNFINISHED = (".part", ".partial", ".tmp", ".filepart", ".crdownload")
 
 @dataclass(frozen=True)
 class Arrival:
-    """The files at some paths, at one moment."""
+    """The state of the files under some paths, at one moment."""
 
     paths: tuple[Path, ...]
     fingerprint: str
-    """A hash of the files' names, sizes and modification times. Moving the whole folder leaves it alone."""
+    """A hash of the files' names, sizes and modification times. Moving the whole folder does not change it."""
     files: int
     changed: float
     unfinished: Path | None
@@ -37,7 +37,7 @@ class Arrival:
             nonlocal changed, count, unfinished
             for path, name, status in list_files(paths):
                 count += 1
-                # Copying may keep a file's old modification time, but never its change time.
+                # A copy may preserve mtime, but never ctime.
                 changed = max(changed, status.st_ctime)
                 unfinished = Path(path) if path.lower().endswith(_UNFINISHED) else unfinished
                 yield path, name, status
@@ -46,7 +46,7 @@ class Arrival:
         return cls(tuple(path.resolve() for path in paths), hashed, count, changed, unfinished)
 
     def obstacle(self, settle_seconds: float) -> str | None:
-        """Say why the files may not be whole yet, if there is a reason."""
+        """Return the reason why the files may still be incomplete, or None."""
         if self.unfinished:
             return f"{self.unfinished} is an unfinished upload"
         if (quiet := time.time() - self.changed) < settle_seconds:
@@ -71,10 +71,10 @@ def days_in(folder: Path) -> list[date]:
 
 
 def receipt(scores: Path, day: str) -> Path:
-    """Name the file that says what a day's scores were made from.
+    """Return the path of the record of which inputs a day's scores were computed from.
 
-    It holds the files' fingerprint. If the day was not read as it should be, `reading_settings` follow, so that a
-    change in those settings scores it again.
+    The record holds the files' fingerprint. If the day failed its input or image check, `reading_settings` follows,
+    so that a change in those settings rescores the day.
     """
     return scores / f".{day}.files"
 

@@ -1,4 +1,4 @@
-"""The checks on a scored day."""
+"""Data quality and drift checks on a scored day."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
     }
     pairs["p_fake"] = _score_counts(scores.drop_nulls("p_fake"), manifest, expected_share(settings.fake_share))
     problems = ["the verdicts are withheld, since more claims would be fake than nightly.fake_share allows"] * withheld
-    # The posts that a model learnt as ordinary score lower than they did out of fold.
+    # Feed posts that the model was trained on as negatives score lower than they did out of fold.
     has_feed = any(tally.feed for tally in manifest.policy.held_out.values())
     may_be_learnt = has_feed and _mean_bin(pairs["p_fake"][1]) < _mean_bin(pairs["p_fake"][0])
     details = {}
@@ -103,7 +103,7 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
 
 
 def _largest_change(name: str, expected: Mapping[str, float], observed: Mapping[str, float]) -> str:
-    """Put into words the bin of a histogram that has gained most."""
+    """Describe the histogram bin whose share has grown most."""
     before, now = _shares(expected), _shares(observed)
     value = max(now, key=lambda each: now[each] - before.get(each, 0))
     posts = _DRIFTED[name].format(_MODALITIES.get(value, value))
@@ -111,12 +111,12 @@ def _largest_change(name: str, expected: Mapping[str, float], observed: Mapping[
 
 
 def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> tuple[float, bool]:
-    """Return the population stability index of two sets of counts, and whether it is more than chance explains."""
+    """Return the population stability index (PSI) of two histograms, and whether it is significant (chi-squared)."""
     names = sorted({name for counts in (expected, observed) for name, count in counts.items() if count})
     one, other = (np.array([counts.get(name, 0) for name in names], float) for counts in (expected, observed))
     if not one.any() or not other.any() or len(names) < 2:
         return 0.0, False
-    # Smoothed towards the pooled shares, so that an empty bin is finite and a small day is not drift in itself.
+    # Smooth towards the pooled shares, so that an empty bin stays finite and a small sample alone is not drift.
     pooled = (one + other) / (one + other).sum()
     p, q = ((counts + pooled) / (counts.sum() + 1) for counts in (one, other))
     index = float(((p - q) * np.log(p / q)).sum())
@@ -126,7 +126,7 @@ def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> t
 def _score_counts(
     scores: pl.DataFrame, manifest: Manifest, fake_share: float
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """Count the held-out scores and the day's scores by bin. The held-out cases are mixed as the day mixes them."""
+    """Return histograms of the held-out scores and the day's. The held-out one is reweighted to the day's case mix."""
     expected, observed, variance = np.zeros(len(_SCORE_EDGES) - 1), np.zeros(len(_SCORE_EDGES) - 1), 0.0
     for (status, has_image), posts in scores.group_by("status", "has_image"):
         case = case_of(status != "no_text", bool(has_image), manifest.modalities)
@@ -146,7 +146,7 @@ def _mean_bin(counts: Mapping[str, float]) -> float:
 def _held_out_shares(tally: Tally, fake_share: float) -> np.ndarray:
     edges = np.rint(_SCORE_EDGES[:-1] * BINS).astype(int)
     real, fake = (np.add.reduceat(each, edges) for each in (tally.real, tally.fake))
-    if tally.feed:  # These are the ordinary posts themselves, with their own share of fakes.
+    if tally.feed:  # The feed sample already has the natural prevalence of fakes, so it needs no reweighting.
         return np.add.reduceat(tally.feed, edges) / sum(tally.feed)
     if real.any() and fake.any():
         real, fake = (1 - fake_share) * real / real.sum(), fake_share * fake / fake.sum()

@@ -1,4 +1,4 @@
-"""A day of the inbox while one run works on it. Its steps share one reading of its tables."""
+"""One day of the inbox during a run. The run's steps share one snapshot of its tables."""
 
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -35,20 +35,20 @@ class Day(ExitStack):
     @cached_property
     def posts(self) -> Snapshot:
         if self.settings.desk:
-            # A fault in a column that only the desk reads fails the desk's step, and must not keep the day unscored.
+            # An error in a column that only the desk reads fails the desk's step, but must not block scoring.
             with suppress(EanbsError):
                 return self.posts_for_the_desk
         return self._read(FOR_SCORING)
 
     def require_scored_as_read(self) -> None:
-        """Fail unless the day's files are still those that this run has read, and that the scores were made from."""
+        """Raise unless the day's files are unchanged, both since this run read them and since they were scored."""
         scored = receipt(self.workspace.scores, self.name)
         made_from = scored.read_text().partition(" ")[0] if scored.exists() else None
         if not made_from == self.arrival.fingerprint == Arrival.of(self.folder).fingerprint:
             raise EanbsError(f"The files of {self.name} are not those that were scored. Score the day again.")
 
     def scorer(self, release: Release) -> Scorer:
-        """Make a scorer that leaves in the cache what the later steps will want to know of the pictures."""
+        """Return a scorer that also caches the image results (stills or OCR text) that later steps need."""
         scorer = Scorer.of(release.bundle, chosen_device(), fake_share=self.settings.fake_share).only_for(self.posts)
         if self.settings.desk and len(self.posts) <= addition.MAX_POSTS:
             return scorer.sharing("stills")

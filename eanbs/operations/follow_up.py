@@ -1,4 +1,4 @@
-"""What follows the scoring of a day: its posts are matched with fact-checks, and added to the desk."""
+"""The steps after a day is scored: match its posts with fact-checks, and add them to the desk."""
 
 from contextlib import suppress
 from itertools import compress
@@ -26,7 +26,7 @@ def match_day(day: Day, release: Release) -> tuple[Path, int]:
     day.require_scored_as_read()
     path = day.workspace.matches / f"{day.name}.parquet"
     flagged = match_snapshot(day.posts, day.workspace.index, path, scorer=day.scorer(release))
-    # The day may have reached the desk first, which never waits for the fact-checks.
+    # The desk's step does not wait for fact-checks, so it may already have added this day without matches.
     if day.settings.desk and (desk := Desk(day.workspace.root / day.settings.desk)).exists:
         with desk.lock("adding"), desk.opened(POSTS) as db, db:
             match_items(desk, db, Matcher(day.workspace.index))
@@ -34,14 +34,14 @@ def match_day(day: Day, release: Release) -> tuple[Path, int]:
 
 
 def add_day_to_desk(day: Day, release: Release) -> int:
-    """Add a day's posts with the scores that they have, and return the number of new cards.
+    """Add a day's posts to the desk with their existing scores, and return the number of new cards.
 
-    Of a very large day, only the posts with the highest scores are added.
+    For a very large day, only the top-scoring posts are added.
     """
     workspace, settings, posts = day.workspace, day.settings, day.posts_for_the_desk
     assert settings.desk
     day.require_scored_as_read()
-    # The scores have lost the rows of posts that were forgotten since.
+    # `forget` deletes rows from the scores, so drop forgotten posts on both sides before aligning them.
     listed = [(row.id, FLAG in row.cells) for row in posts]
     forgotten = {id for id, is_forgotten in listed if is_forgotten}
     scores = read_parquet(day.scores, columns=["id", *SCORE_COLUMNS]).filter(~pl.col("id").is_in(list(forgotten)))
@@ -51,7 +51,7 @@ def add_day_to_desk(day: Day, release: Release) -> int:
     scorer = day.scorer(release)
     tools = Tools.of(scorer, None)
     if settings.fact_checks:
-        with suppress(EanbsError):  # The index's own step says what is wrong with it.
+        with suppress(EanbsError):  # The index's own step reports this error.
             tools = Tools.of(scorer, workspace.index)
     desk = Desk.make(workspace.root / settings.desk)
     rows = list(compress((row for row in posts if row.id not in forgotten), is_added))

@@ -1,4 +1,4 @@
-"""Remove some posts from workspaces and desks, for good."""
+"""Permanently delete posts from workspaces and desks."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -36,7 +36,7 @@ class _Holder:
     posts: set[Found]
     remove: Callable[[], str]
     untold: list[tuple[str, str]] = field(default_factory=list)
-    """The ids and days of scores whose posts are gone, so that nothing tells which posts they were."""
+    """The (id, day) of each score row whose source post is gone, and so cannot be identified."""
 
 
 def forget(folders: Sequence[Path], named: Named, every_match: bool = False) -> None:
@@ -89,7 +89,7 @@ def _look_into(folder: Path, named: Named, locks: ExitStack) -> _Holder:
 
 
 def _scored(workspace: Workspace, named: Named) -> Iterator[tuple[str, str, Found | None]]:
-    """Yield each named id that a day's scores have, with the day, and with its post if that can still be found."""
+    """Yield (id, day, post) for each requested id in a day's scores. The post is None if it cannot be found."""
     from eanbs.curation.parquet import read_parquet
 
     settings, by_id = Params.load(workspace.params).nightly, Named(named.ids)
@@ -115,7 +115,7 @@ def _require_one_post_each(holders: Sequence[_Holder], named: Named, every_match
     for id, day in (each for holder in holders for each in holder.untold):
         found[id].append(f"a post that was scored on {day}")
     forgotten = [Forgotten(holder.folder) for holder in holders]
-    # A second run, as after a kill, may find nothing left.
+    # Idempotent: a rerun, as after a kill, may find nothing left to delete.
     if absent := [id for id, own in found.items() if not own and not any(a.was_asked_for(id) for a in forgotten)]:
         listed = ", ".join(map(repr, absent[:10])) + f" with the words {named.words!r}" * bool(named.words)
         raise EanbsError(f"No post has the id {listed}. Nothing was removed.")
@@ -128,7 +128,7 @@ def _require_one_post_each(holders: Sequence[_Holder], named: Named, every_match
 
 
 def _distinct(posts: Iterable[Found]) -> Iterator[tuple[str, str]]:
-    """Yield the id and a description of each different post. Without a text, those that share a picture are one."""
+    """Yield the id and a description of each distinct post. Posts without text count as one if they share an image."""
     seen: dict[tuple[str, str], set[str]] = {}
     for id, text, files in sorted(posts, key=lambda post: -len(post.files)):
         is_new = (name := (id, comparable(text))) not in seen

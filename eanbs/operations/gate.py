@@ -1,4 +1,4 @@
-"""Decide whether a workspace's model becomes the current release."""
+"""The release gate: decide whether a workspace's model becomes the current release."""
 
 import json
 import logging
@@ -28,7 +28,7 @@ from eanbs.workspace import Workspace
 log = logging.getLogger(__name__)
 
 MAX_POSTS = 5000
-"""Keys are hashes, so the first ones are a fair sample."""
+"""The cap on the gate's test posts. Keys are hashes, so the first ones are a uniform random sample."""
 
 
 class Refused(EanbsError):
@@ -66,7 +66,7 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
 
     fair = posts_new_to_both(posts, workspace, current)
     labelled, test = fair.filter(is_feed=False), posts.filter(is_feed=False, split="test")
-    # The feed's posts count as real, or a model that takes ordinary posts for fake would win. They must not outweigh.
+    # Add feed posts as negatives, or a model that flags ordinary posts would win. Cap them at the labelled negatives.
     fair = pl.concat([labelled, fair.filter("is_feed").head(len(labelled.filter(label=0)))])
     groups = {name: labelled.filter(label=label)["group"].n_unique() for name, label in (("fake", 1), ("real", 0))}
     evidence |= {"test_posts": len(test), "unseen_posts": len(labelled), "unseen_groups": groups}
@@ -84,7 +84,7 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
         {"tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair)},
     )
     scores = _score(scorer, fair, shards)
-    if len(fair) > len(labelled):  # Telling the labelled posts from the feed's is not enough.
+    if len(fair) > len(labelled):  # Must also pass on labelled posts alone, not just separate them from the feed.
         alone = {"tfidf": rivals["tfidf"][: len(labelled)]}
         compare(
             measure_bundle(scorer, labelled, scores.head(len(labelled)), alone).metrics,
@@ -98,10 +98,10 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
 
 
 def compare(metrics: Metrics, earlier_loss: float, evidence: dict[str, Any]) -> dict[str, Any]:
-    """Refuse a candidate that is worse than TF-IDF or the current release beyond the noise, or return the evidence.
+    """Return the evidence, or raise `Refused` if the candidate is significantly worse than TF-IDF or the incumbent.
 
-    A release's `loss` is the AUC that it and the releases before it have given up since the best one. It counts
-    against the next candidate, so that losses within the noise cannot add up.
+    A release's `loss` is the cumulative drop in AUC since the best release. It counts against the next candidate,
+    so that a series of insignificant drops cannot add up.
     """
     rivals = {name: each for name, each in metrics.baselines.items() if name != "majority"}
     auc = {name: each.auc or 0 for name, each in {"candidate": metrics, **rivals}.items()}
@@ -134,13 +134,13 @@ def compare(metrics: Metrics, earlier_loss: float, evidence: dict[str, Any]) -> 
 
 
 def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Release | None) -> pl.DataFrame:
-    """Select the test posts that neither model learnt from, nor from a copy of. Validation posts shape a model too."""
+    """Select the test posts of which neither model saw a copy in training or validation (which also shapes a model)."""
     if not current:
         return posts.filter(~pl.col("seen"), split="test").head(MAX_POSTS)
     keys = read_parquet(current.splits).filter(pl.col("split") != "test")["key"]
     known = pl.col("key").is_in(keys.implode()).any().over("group")
     fair = posts.filter(~pl.col("seen") & ~known, split="test").head(MAX_POSTS)
-    # What the current release learnt from may have left the sources since, so its own index is searched.
+    # The current release's training posts may have left the sources since, so search the release's own index.
     stills, shards = StillStore.read_only(workspace.stills), Shards(workspace.images, workspace.frames)
     traced = copies_of_learnt(current.bundle, fair, stills, copy_encoder_revision(workspace), shards.content)
     if traced is None:
@@ -149,5 +149,5 @@ def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Releas
 
 
 def _score(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
-    """A post that a model cannot read counts as a toss-up, so that reading less earns it nothing."""
+    """Score posts. An unscorable post gets 0.5, so that a model gains nothing from lower coverage."""
     return score_curated(scorer, posts, shards).with_columns(pl.col("p_fake").fill_null(0.5))

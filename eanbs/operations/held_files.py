@@ -1,4 +1,4 @@
-"""The files in which a workspace may hold posts. One in DVC's cache has no name, so each is told by its content."""
+"""Find a workspace's files that may hold posts. DVC's cache has no file names, so types are sniffed from content."""
 
 import json
 import os
@@ -46,7 +46,7 @@ _WITHOUT_TEXTS = (
     ("kept", "reason"),
     ("verdict", "seen"),
 )
-"""These columns tell the features' index, the out-of-fold predictions, the splits, the ledger and the predictions."""
+"""The columns that identify the feature index, out-of-fold predictions, splits, ledger and predictions."""
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,13 @@ class HeldFile:
 
     @property
     def holds_posts(self) -> bool:
-        """DVC's cache may also hold tables that the user has added, which have none of our own columns."""
+        """Whether this is a table of posts. In DVC's cache it must have our columns, as the user's may be there too."""
         is_ours = self.kind == "marks" or any(self.has_columns(*each) for each in _OWN_COLUMNS)
         return self.has_columns("id", "text") and (is_ours or not self.is_cached)
 
     @property
     def naming_columns(self) -> list[str]:
-        """List the columns by which one of our tables names its posts, if it has no texts."""
+        """List the columns that identify posts, if this is one of our tables without a text column."""
         is_ours = not self.has_columns("text") and any(self.has_columns(*each) for each in _WITHOUT_TEXTS)
         return [name for name in ("id", "key") if is_ours and self.has_columns(name)]
 
@@ -103,12 +103,12 @@ def held_files(workspace: Workspace) -> Iterator[HeldFile]:
         kind = "marks" if path.name == MARKS_TABLE and start else kind
         if not (found := HeldFile(path, kind, path.is_relative_to(cache))).is_half_written:
             yield found
-        elif not found.is_cached:  # A killed stage has left it, and no one can tell what it holds.
+        elif not found.is_cached:  # A partial file from a killed stage: unreadable, so it may hold the posts.
             path.unlink()
 
 
 def _own_files_in(cache: Path, workspace: Workspace) -> list[Path]:
-    """List what this workspace has put into a cache that others may share, by every dvc.lock that it has had."""
+    """List this workspace's files in a possibly shared cache, from the hashes in all past versions of dvc.lock."""
     keep_hashes(workspace)
     text = workspace.cached_outputs.read_text(encoding="utf-8")
     with suppress(FileNotFoundError):

@@ -19,7 +19,7 @@ from eanbs.storage.files import DAY_SECONDS, remove_drafts, replacing, write_tex
 
 
 class BadInput(EanbsError):
-    """A day has no posts that can be read, or is not whole."""
+    """A day has no readable posts, or its files are incomplete."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,13 @@ class ScoredDay:
 
 
 def score_day(day: Day, release: Release) -> ScoredDay:
-    """Score and check a day. One that cannot be scored keeps its earlier scores."""
+    """Score and check a day. If scoring fails, the day's earlier scores are kept."""
     workspace, settings, arrival = day.workspace, day.settings, day.arrival
     if obstacle := arrival.obstacle(settings.settle_seconds):
         raise BadInput(f"{day.name} may be half written: {obstacle}.")
     scores_output(day.scores, keep=None).require_replaceable()
     manifest = Manifest.load(release.bundle)
-    # The draft's name is the same each time, so that a second try finds the finished chunks beside it.
+    # The temporary file has a fixed name, so that a retry resumes from the finished chunks beside it.
     with options_as_settings(NIGHTLY), replacing(day.scores, workspace.scores / f".{day.name}.parquet") as draft:
         try:
             posts = day.posts
@@ -65,7 +65,7 @@ def score_day(day: Day, release: Release) -> ScoredDay:
 
 
 def _tidy_scores(day: Day) -> None:
-    """An expired day keeps its receipt, so that the sensor does not score it again."""
+    """Delete old temporary files and expired days. Receipts stay, so that the sensor does not rescore those days."""
     remove_drafts(day.workspace.scores, older_than=7 * DAY_SECONDS)
     if retention := day.settings.retention_days:
         for sample in day.workspace.recent_days.glob("[0-9]*.parquet"):

@@ -1,4 +1,4 @@
-"""A workspace's locks, which the system releases when their holder dies."""
+"""A workspace's file locks, which the OS releases when their holder dies."""
 
 import fcntl
 import logging

@@ -1,4 +1,4 @@
-"""A sample of the inbox's latest days, as a feed to learn from. It is a copy, so no upload changes a stage's input."""
+"""Sample the inbox's latest days as a training feed. The sample is a copy, so no upload changes a stage's input."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A workspace's releases: numbered copies of its bundle that never change, and a link to the current one."""
+"""A workspace's releases: numbered, immutable copies of its bundle, and a symlink to the current one."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class Release:
 
     @property
     def name(self) -> str:
-        """A release is named by its number and its model's id, as in `0002-5f3a9c01b7de`."""
+        """The release's number and its model's id, as in `0002-5f3a9c01b7de`."""
         return self.folder.name
 
     @property
@@ -38,7 +38,7 @@ class Release:
 
     @property
     def labelled(self) -> Path:
-        """The index of labelled posts. With `splits`, it says what the model learnt from if the sources change."""
+        """The index of labelled posts. With `splits`, it records the training data even if the sources change."""
         return self.folder / "labelled"
 
     @property
@@ -70,18 +70,18 @@ class Releases:
         return Release(self.workspace.releases / self.link.resolve().parent.name)
 
     def history(self) -> list[Release]:
-        """List every release that there has been, deleted ones too."""
+        """List all releases ever made, including deleted ones."""
         path = self.workspace.releases / "history"
         return [Release(path.with_name(name)) for name in path.read_text().split()] if path.exists() else []
 
     def find(self, model: str) -> Release | None:
-        """Find a model's release. A kill may have come before the current one was written into the history."""
+        """Find a model's release. The current one is checked too, since a kill may have kept it out of the history."""
         releases = filter(None, (*self.history(), self.current()))
         return next((each for each in releases if each.name.endswith(f"-{model}")), None)
 
     @contextmanager
     def candidate(self) -> Iterator[Release]:
-        """Yield a checked copy of the workspace's model, which no run of the pipeline can change while it is judged."""
+        """Yield a verified copy of the workspace's model, which no pipeline run can change during its evaluation."""
         staged = Release(self.workspace.releases / ".candidate")
         shutil.rmtree(staged.folder, ignore_errors=True)
         staged.folder.mkdir(parents=True)
@@ -98,7 +98,7 @@ class Releases:
             shutil.rmtree(staged.folder, ignore_errors=True)
 
     def publish(self, candidate: Release, replaces: Release | None, evidence: dict[str, Any]) -> Release:
-        """Make a candidate the current release, unless that has changed since it was `replaces`."""
+        """Make a candidate the current release, unless the current one is no longer `replaces` (compare-and-swap)."""
         record = {"released": datetime.now(UTC).isoformat(timespec="seconds"), "replaced": replaces and replaces.number}
         write_text(candidate.record, json.dumps(record | evidence, indent=1))
         for path in filter(Path.is_file, candidate.folder.rglob("*")):
@@ -138,7 +138,7 @@ class Releases:
         return releases[number]
 
     def _lock(self) -> FileLock:
-        """Whoever moves the link holds this, so that a release and a rollback never undo one another unseen."""
+        """Return the lock that guards the `current` symlink, so that a release and a rollback cannot race."""
         return FileLock(self.workspace.releases / ".lock")
 
     def _remember(self, release: Release | None) -> None:

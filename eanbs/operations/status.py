@@ -1,4 +1,4 @@
-"""Say what a bundle, an index or a desk holds, and what takes the disk."""
+"""Describe a bundle, an index or a desk, and its disk usage."""
 
 from collections import Counter
 from contextlib import closing
@@ -58,7 +58,7 @@ def _describe_desk(desk: Desk) -> Status:
 
 
 def describe_disk(folder: Path) -> Status:
-    """A file that has several links counts once, under the first of their folders."""
+    """Report disk usage by top-level entry. A hard-linked file counts once, under the first entry that has it."""
     sizes, counted = Counter[str](), set[int]()
     for entry in sorted(folder.iterdir()):
         for _, _, status in list_files([] if entry.is_symlink() else [entry]):

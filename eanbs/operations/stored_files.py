@@ -1,4 +1,4 @@
-"""What DVC's cache and the releases already hold of a workspace's files."""
+"""Track which of a workspace's files are already stored in DVC's cache or in a release."""
 
 import re
 import shutil
@@ -18,7 +18,7 @@ HASH = re.compile(r"(?<=md5: )[0-9a-f]{32}(?:\.dir)?")
 
 
 def keep_hashes(workspace: Workspace) -> None:
-    """Note the hashes in dvc.lock before they are replaced. They tell this workspace's files in a shared cache."""
+    """Record dvc.lock's hashes before they are replaced. They identify this workspace's files in a shared cache."""
     record, lock = workspace.cached_outputs, workspace.root / "dvc.lock"
     hashes = record.read_text().split() if record.exists() else []
     hashes += HASH.findall(lock.read_text(encoding="utf-8")) if lock.exists() else []
@@ -26,7 +26,7 @@ def keep_hashes(workspace: Workspace) -> None:
 
 
 class StoredFiles:
-    """The large, read-only files in some folders, which a release need not store again. None ever changes."""
+    """An index of the large read-only files in some folders. They are immutable, so a release can hard-link them."""
 
     def __init__(self, folders: Iterable[Path]) -> None:
         self._by_size: dict[int, dict[int, Path]] = defaultdict(dict)

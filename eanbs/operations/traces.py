@@ -1,6 +1,6 @@
-"""Find and remove what a workspace holds of some posts: in its artifacts, its releases and DVC's cache.
+"""Find and delete posts in a workspace's artifacts, its releases and DVC's cache.
 
-A file of the workspace is written again without them. One in DVC's cache is named by its content, so it is deleted.
+Workspace files are rewritten without the posts. DVC's cache is content-addressed, so its files are deleted instead.
 """
 
 import json
@@ -29,7 +29,7 @@ _NAMING_KEYS = ("key", "named_images", "candidates", "image", "stills")
 
 
 class Traces:
-    """The caller holds the workspace's locks."""
+    """The files of a workspace that hold data of the named posts. The caller must hold the workspace's locks."""
 
     def __init__(self, workspace: Workspace, named: Named) -> None:
         self._workspace, self._named, self._ids = workspace, named, list(named.ids)
@@ -54,7 +54,7 @@ class Traces:
         self._keys = self._their_keys - others_keys
 
     def remove(self) -> str:
-        """Say what was removed. The tables go last, since a second run finds all else through them."""
+        """Delete the posts and return a summary. Post tables go last, since a rerun finds all else through them."""
         workspace = self._workspace
         DiskCache().forget(self._their_keys)
         reports: tuple[Path, ...] = (
@@ -98,11 +98,11 @@ class Traces:
         return file.kind == "report"
 
     def _values_of(self, column: str) -> list[str]:
-        """In a table without texts, an id that also names another post tells nothing."""
+        """Return the values to delete from a column. With `--text`, ids are ambiguous, so only keys are matched."""
         return list(self._keys) if column == "key" else [] if self._named.words else self._ids
 
     def _vectors_beside(self, indexes: Collection[Path]) -> list[HeldFile]:
-        """The features' vectors are of no use without their index, and some are those of the posts that go."""
+        """Return these indexes' feature arrays, which hold the posts' vectors and are useless without their index."""
         paths = {path for index in indexes if index.name == "index.parquet" for path in index.parent.glob("*.npy")}
         for members in self._cached_folders:
             if not members.keys().isdisjoint(indexes):
@@ -111,7 +111,7 @@ class Traces:
 
     @cached_property
     def _cached_folders(self) -> list[dict[Path, str]]:
-        """For each folder that DVC has stored, map its files in the cache to their names."""
+        """For each directory that DVC has cached, map its files' cache paths to their relative names."""
         listings = (file.path for file in self._files if file.kind == "listing")
         return [
             {path.parents[1] / a["md5"][:2] / a["md5"][2:]: a["relpath"] for a in json.loads(path.read_bytes())}
@@ -166,7 +166,7 @@ def _as_found(row: dict[str, Any]) -> Found:
 
 
 def _keys_in(rows: pl.LazyFrame) -> set[str]:
-    """Collect the keys of some posts and of their files and stills, whichever release wrote the table."""
+    """Collect the keys of the rows' posts, files and stills, whichever version of eanbs wrote the table."""
     names = [name for name, type in rows.collect_schema().items() if name in _NAMING_KEYS and type != pl.Binary]
     if not names:
         return set()

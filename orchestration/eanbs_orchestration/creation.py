@@ -19,7 +19,7 @@ _FILE_OR_HUB_KEYS = ("text.encoder", "dedupe.encoder")
 
 
 def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[str, object]) -> Workspace:
-    """Make a workspace, if its data can be read. The paths that are given start at the current folder."""
+    """Create a workspace, if its data can be read. The given paths are relative to the current directory."""
     workspace = Workspace(folder.resolve())
     if recipe not in RECIPES:
         raise EanbsError(f"There is no recipe {recipe!r}. Choose from: {', '.join(RECIPES)}.")
@@ -76,7 +76,7 @@ def _moved(source: Source, workspace: Workspace) -> Source:
 
 
 def _located(key: str, value: object, workspace: Workspace) -> object:
-    """Rewrite a setting that is a path, so that it starts at the workspace instead of the current folder."""
+    """Make a path setting relative to the workspace instead of the current directory."""
     if key == "quality.placeholders":
         return [_located("split.file", each, workspace) for each in (value if isinstance(value, list) else [value])]
     if isinstance(value, str) and key in _FILE_KEYS + _FILE_OR_HUB_KEYS:
@@ -95,7 +95,7 @@ def _write(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> N
     if not (workspace.root / ".dvc/config").exists():
         write_text(workspace.root / ".dvc/config", "[core]\n    analytics = false\n    check_update = false\n")
         write_text(workspace.root / ".dvc/.gitignore", "/config.local\n/tmp\n/cache\n")
-    # DVC would ignore its outputs one by one, but only if git was there before them.
+    # DVC would add its outputs to .gitignore itself, but only if the git repository existed before them.
     ignored = ("artifacts", "reports", "bundle", "scores", params.nightly.inbox, "dvc_plots")
     _append(workspace.root / ".gitignore", "".join(f"/{name}/\n" for name in ignored))
     params.save(workspace.params)

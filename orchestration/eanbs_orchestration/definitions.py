@@ -1,4 +1,4 @@
-"""Dagster's definitions for a workspace. As a code location, this module has that in EANBS_WORKSPACE, or else here."""
+"""Dagster's definitions for a workspace. As a code location, it loads EANBS_WORKSPACE, or the current directory."""
 
 import os
 from collections.abc import Iterable, Sequence

@@ -10,7 +10,7 @@ from eanbs.storage.source_code import imported_files
 from eanbs.workspace import Workspace
 
 RELATIVE = Workspace(Path())
-"""Its paths are those of any workspace, relative to the workspace's root."""
+"""A workspace whose paths are relative to the root, and so hold for any workspace."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ _POSTS = (RELATIVE.grouped, RELATIVE.splits, RELATIVE.feed)
 _DATASET = (*_POSTS, RELATIVE.features)
 
 MARKS = "marks"
-"""Where a desk is a source, dvc.yaml has this step before `ingest`. It takes the snapshot of the marks."""
+"""The DVC stage that snapshots the desks' marks. It precedes `ingest` if a desk is a source."""
 
 GENERATE = Stage(
     "generate",

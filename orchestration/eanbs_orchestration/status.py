@@ -1,4 +1,4 @@
-"""Say where a workspace stands."""
+"""Describe a workspace's state, for `eanbs status`."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Put a stage's summary, and a run's result, into words."""
+"""Format a stage's summary and a run's result as sentences."""
 
 import json
 from collections.abc import Mapping

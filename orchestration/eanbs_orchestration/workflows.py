@@ -1,4 +1,4 @@
-"""Work that starts by bringing the pipeline up to date. Its imports are late, since Dagster's UI needs no torch."""
+"""Workflows that first bring the pipeline up to date. Imports are lazy, since Dagster's UI needs no torch."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +32,7 @@ def prepare_and_compare(
     base: Path,
     on_line: runner.OnLine = None,
 ) -> None:
-    """Run the stages up to `features`, and then the comparison. A model's file is looked for from `base`."""
+    """Run the stages up to `features`, and then the comparison. Model files are resolved relative to `base`."""
     from eanbs.compare import comparison, plan
 
     params = Params.load(workspace.params)

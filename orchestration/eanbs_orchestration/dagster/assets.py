@@ -65,7 +65,7 @@ def _asset(scope: Scope, stage: Stage, earlier: Sequence[Stage]) -> dg.AssetsDef
             tail.append(line)
             context.log.info(line)
 
-        # The first stage of a run also has DVC reproduce those before it. The others keep to what that one took in.
+        # A run's first stage also reproduces its upstream stages. Later ones run alone, on the same input data.
         is_first = not earlier or not ran_in_this_run(context, scope.key(earlier[-1].name))
         with failing_clearly(SOURCE):
             if is_first or stage.name == "ingest":

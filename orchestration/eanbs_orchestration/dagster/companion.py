@@ -1,4 +1,4 @@
-"""Runs beside `eanbs ui`, and serves the reports, reloads changed definitions, and ends the runs with the UI."""
+"""The sidecar process of `eanbs ui`: serves the reports, reloads changed definitions, and stops runs on exit."""
 
 import http.client
 import json
@@ -29,7 +29,7 @@ _POLL_SECONDS = 1
 
 def main(workspace: Workspace, reports: socket.socket, dagster_pid: int, dagster_port: int) -> None:
     workspace.report.parent.mkdir(exist_ok=True)
-    # The check of the host keeps a web page from reading the reports by pointing its own name at loopback.
+    # Check the Host header, so that a web page cannot read the reports through DNS rebinding.
     app = TrustedHostMiddleware(reports_app(workspace), ["127.0.0.1", "localhost"])
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none", lifespan="off"))
     threading.Thread(target=server.run, args=[[reports]], daemon=True).start()
@@ -45,7 +45,7 @@ def main(workspace: Workspace, reports: socket.socket, dagster_pid: int, dagster
 
 
 def _with_descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
-    """Return those that still run, with all that they have started."""
+    """Return the processes that are still running, with all their descendants."""
     found = set[psutil.Process]()
     for process in processes:
         with suppress(psutil.NoSuchProcess):
@@ -54,7 +54,7 @@ def _with_descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
 
 
 def _stop(processes: set[psutil.Process]) -> None:
-    """End what Dagster has left running. It lets a run outlive it, where no one would see that run."""
+    """Stop the processes that Dagster left running. It lets runs outlive it, as orphans that no one would see."""
     for stop in (signal.SIGINT, signal.SIGKILL):
         for process in processes:
             with suppress(psutil.NoSuchProcess):
@@ -63,7 +63,7 @@ def _stop(processes: set[psutil.Process]) -> None:
 
 
 def reports_app(workspace: Workspace) -> Starlette:
-    """A stage deletes its report before it writes a new one, so a missing page asks for itself again."""
+    """Serve the reports. The 404 page refreshes itself, since a stage deletes its report before rewriting it."""
 
     async def not_there_yet(request: Request, error: Exception) -> Response:
         page = "<title>Report</title><p>This report is being written, or has yet to be. It will appear here by itself."

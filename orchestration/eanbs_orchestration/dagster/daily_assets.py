@@ -1,4 +1,4 @@
-"""The assets of each day of the inbox: its scores, its matches with fact-checks, and the desk."""
+"""The daily-partitioned assets of the inbox: scores, matches with fact-checks, and the desk."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -67,7 +67,7 @@ def daily_assets(scope: Scope, structure: Structure, days: dg.DailyPartitionsDef
         yield dg.MaterializeResult(metadata={"new_cards": cards, "path": str(workspace.root / day.settings.desk)})
 
     scores, index = scope.key("daily_scores"), scope.key("fact_check_index")
-    # Checks with partitions are a preview, and an asset's own resources are in beta.
+    # Dagster warns that partitioned asset checks are a preview, and that per-asset resources are in beta.
     with warnings.catch_warnings(action="ignore"):
         checks = [
             dg.AssetCheckSpec(name, asset=scores, description=text, partitions_def=days)
@@ -103,7 +103,7 @@ def _score(workspace: Workspace, open_day: Callable[[], Any]) -> Iterator[Any]:
     from eanbs.operations.inbox import BadInput, score_day
 
     try:
-        # One day at a time: each uses every core, and two runs of one day would share its parts.
+        # One day at a time: each uses every core, and two runs of one day would share its checkpoints.
         with locked(workspace, "scoring"):
             current = _current_release(workspace)
             day = score_day(open_day(), current)

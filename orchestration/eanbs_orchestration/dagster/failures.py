@@ -1,4 +1,4 @@
-"""Show a problem that the user can mend as one failure of a Dagster step."""
+"""Report an error that the user can fix as a single Dagster step failure."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from eanbs.errors import EanbsError, Place, options_as_settings
 
 @contextmanager
 def failing_clearly(settings: Place) -> Iterator[None]:
-    """Fail without a traceback. `settings` says where the user sets what the command line has as options."""
+    """Turn user errors into a `dg.Failure` without a traceback. Messages name CLI options as in `settings`."""
     try:
         with options_as_settings(settings):
             yield

@@ -1,7 +1,7 @@
-"""Bring Dagster's records into line with the workspace, which DVC and the command line also change.
+"""Sync Dagster's event log with the workspace, which DVC and the command line also change.
 
-Dagster calls an asset stale if an input's version is not the one that its last materialization recorded. So each stage
-has an asset for its inputs, whose version moves when DVC calls the stage stale.
+Dagster marks an asset as unsynced if an input's data version differs from the one in its last materialization. So each
+stage has an upstream asset for its inputs, whose data version changes when DVC would rerun the stage.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from eanbs_orchestration.dvc.dvc_file import locked_outputs
 from eanbs_orchestration.stages import RELATIVE, STAGES, Stage
 
 _VERSION = "dagster/data_version"
-"""This tag and those in `_materialise` are Dagster's own. No public call gives a runless event its inputs' versions."""
+"""Dagster's internal tag, as are those in `_materialise`. No public API sets a runless event's input data versions."""
 
 
 def record_stale(instance: dg.DagsterInstance, scope: Scope, stages: Sequence[Stage]) -> None:
@@ -29,7 +29,7 @@ def record_stale(instance: dg.DagsterInstance, scope: Scope, stages: Sequence[St
 
 
 def record_finished(instance: dg.DagsterInstance, scope: Scope, stages: Sequence[Stage]) -> None:
-    """Record the first stages of the pipeline as DVC has them, which is up to date."""
+    """Record runless materializations for the pipeline's leading stages, which DVC reports as up to date."""
     workspace, hashes = scope.workspace, locked_outputs(scope.workspace)
     upstream: dict[dg.AssetKey, str] = {}
     for stage in stages:
@@ -48,7 +48,7 @@ def record_finished(instance: dg.DagsterInstance, scope: Scope, stages: Sequence
 
 
 def record_release(instance: dg.DagsterInstance, scope: Scope) -> None:
-    """Record the release that is in use. It is stale if the workspace has a model that was never released."""
+    """Record the current release. Its asset is unsynced if the workspace's model was never released."""
     workspace, releases = scope.workspace, Releases(scope.workspace)
     last_stage, release = scope.key(STAGES[-1].name), scope.key("release")
     if not (current := releases.current()):

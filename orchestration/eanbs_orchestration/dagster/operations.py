@@ -50,7 +50,7 @@ def _release_asset(scope: Scope, last_stage: dg.AssetKey) -> dg.AssetsDefinition
                     current = release_model(scope.workspace)
                 else:
                     current = retrain_and_release(scope.workspace, context.log.info)
-            except Refused as refusal:  # The gate has done its job, so the run does not fail.
+            except Refused as refusal:  # A refusal is an expected outcome, so it fails the check but not the run.
                 context.log.warning("%s", refusal)
                 yield dg.AssetObservation(key, str(refusal), {"gate": str(refusal)})
                 yield dg.AssetCheckResult(passed=False, description=str(refusal), metadata=refusal.evidence)

@@ -1,4 +1,4 @@
-"""What Dagster shows of a finished stage or release, whoever ran it."""
+"""The data versions, metadata and check results of a finished stage or release, whether or not Dagster ran it."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration.stages import RELATIVE, Stage
 
 REPORTS_URL = "EANBS_REPORTS_URL"
-"""This variable holds the address at which the workspace's reports are served, if they are."""
+"""The environment variable with the base URL of the workspace's reports, if they are being served."""
 
 _REPORTS = {"validate": RELATIVE.data_report, "evaluate": RELATIVE.report}
 
@@ -42,6 +42,6 @@ def report_of(stage: Stage) -> Path | None:
 
 
 def report_url(report: Path) -> str | None:
-    """Return a report's address. A browser would not follow a link to a file from Dagster's pages."""
+    """Return a report's HTTP URL, if it is served. Browsers block file:// links from Dagster's pages."""
     address = os.environ.get(REPORTS_URL)
     return address and f"{address.rstrip('/')}/{report.relative_to(RELATIVE.report.parent)}"

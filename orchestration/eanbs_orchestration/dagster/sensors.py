@@ -22,10 +22,10 @@ from eanbs_orchestration.dvc.dvc_setup import source_tables
 from eanbs_orchestration.dvc.marks import marks_state
 
 _GRACE = timedelta(hours=6)
-"""A day that has no files this long after its end in UTC, or an upload stalled this long, is run to fail its check."""
+"""Run a day, so that its check fails, once it is empty this long after its end (UTC) or its upload stalls this long."""
 MARKS_SECONDS = 24 * 3600
 _TICK_SECONDS = 30
-"""Dagster ends a tick after 60."""
+"""The time budget of a tick. Dagster times a sensor tick out after 60 s."""
 
 
 def labels_sensor(scope: Scope, job: Any) -> dg.SensorDefinition:
@@ -38,7 +38,7 @@ def labels_sensor(scope: Scope, job: Any) -> dg.SensorDefinition:
             params = Params.load(workspace.params)
             with options_as_settings(SOURCE):
                 tables = source_tables(workspace, params)
-            # The cursor has the last run's tables and marks, and the time at which new marks last started a run.
+            # The sensor cursor has hashes of the last run's tables and marks, and when new marks last started a run.
             last_tables, last_marks, last_time = f"{context.cursor or ''}||".split("|")[:3]
             may_take_marks = time.time() - float(last_time or 0) >= MARKS_SECONDS
             marks = marks_state(workspace, params) if may_take_marks else last_marks
@@ -47,7 +47,7 @@ def labels_sensor(scope: Scope, job: Any) -> dg.SensorDefinition:
         arrival = Arrival.of(*tables)
         if (arrival.fingerprint, marks) == (last_tables, last_marks):
             return dg.SensorResult(skip_reason="No new labels." if may_take_marks else "New marks wait for a day.")
-        # Images may come after their table, and those posts would be learnt as text alone.
+        # Wait for the image folders too: images may arrive after their table, whose posts would train as text-only.
         data = (workspace.root / name for name in listed_data(workspace))
         folders = [path for path in data if path.is_dir()]
         if obstacle := Arrival.of(*tables, *folders).obstacle(params.nightly.settle_seconds):
@@ -82,11 +82,11 @@ def inbox_sensor(scope: Scope, job: Any, partitions: dg.DailyPartitionsDefinitio
                 break
             arrival, scored = Arrival.of(inbox / day), receipt(workspace.scores, day)
             as_read = f"{arrival.fingerprint} {reading_settings(settings)}"
-            state = f"{as_read} {arrival.changed}"  # Mending a file's permissions counts as a change.
+            state = f"{as_read} {arrival.changed}"  # With the ctime, fixing a file's permissions counts as a change.
             if requested.get(day) == state or (
                 scored.exists() and scored.read_text() in (arrival.fingerprint, as_read)
             ):
-                # A day whose fact-checks failed gets its matches once their paths or their files have changed.
+                # Retry a day's failed matching once the fact-checks' paths or files have changed.
                 is_unmatched = (workspace.scores / f"{day}.parquet").exists() and day not in matched
                 if is_unmatched and settings.fact_checks and requested.get(f"{day} checks", checks) != checks:
                     requested[f"{day} checks"] = checks
@@ -121,7 +121,7 @@ def _last_due() -> date:
 
 
 def _days_to_look_at(days: list[str], requested: dict[str, str]) -> list[str]:
-    """Put the last week first. Older days follow at random, so that each gets a turn if a tick cannot list all."""
+    """Order the days: the last week first, then older days shuffled, so that none starves if ticks run out of time."""
     due = _last_due().isoformat()
     missing = [due] if due not in days and any(day < due for day in (*days, *requested)) else []
     return [*missing, *days[:7], *random.sample(days[7:], len(days[7:]))]

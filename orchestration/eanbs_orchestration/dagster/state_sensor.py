@@ -1,4 +1,4 @@
-"""The sensor that keeps Dagster's view of the workspace true."""
+"""The sensor that marks an asset as unsynced when DVC would rerun it, and records what was run outside Dagster."""
 
 import json
 import subprocess
@@ -19,7 +19,7 @@ from eanbs_orchestration.dvc.runner import count_fresh
 from eanbs_orchestration.stages import Stage
 
 _STATUS_SECONDS = 45
-"""Dagster ends a tick after 60. DVC keeps the hashes that it has computed, so a later tick goes on from there."""
+"""The timeout of `dvc status`. Dagster ends a tick after 60 s, and DVC caches its hashes, so a later tick resumes."""
 
 
 def state_sensor(scope: Scope, structure: Structure) -> dg.SensorDefinition:
@@ -52,7 +52,7 @@ def state_sensor(scope: Scope, structure: Structure) -> dg.SensorDefinition:
 
 
 def _planned(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[dg.AssetKey | None]:
-    """Return the assets that a run will materialise. A user's job may have ours, and only the run's log tells."""
+    """Return the assets that a run plans to materialize. A user's job may include ours, which only its log shows."""
     events = instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
     return {event.get_dagster_event().asset_key for event in events}
 
@@ -60,7 +60,7 @@ def _planned(instance: dg.DagsterInstance, run: dg.DagsterRun) -> set[dg.AssetKe
 def _count_fresh(workspace: Workspace, stages: Sequence[Stage], cursor: str | None) -> tuple[str, int]:
     """Return a fingerprint of the pipeline's files, and the number of stages before the first stale one.
 
-    DVC is asked only if the fingerprint is not the cursor's.
+    `dvc status` runs only if the fingerprint differs from the one in the sensor cursor.
     """
     tables = dvc_setup.source_tables(workspace, Params.load(workspace.params))
     entries = (dvc_file.load(workspace) or {"stages": {}})["stages"].values()

@@ -1,4 +1,4 @@
-"""What decides which assets and partitions Dagster has. When it changes, the definitions must be loaded again."""
+"""The workspace state that determines Dagster's assets and partitions. A change needs a reload of the definitions."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
@@ -21,7 +21,7 @@ class Structure:
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Structure":
-        """Read the workspace. A mistake in params.yaml is left to a step, since Dagster retries a failed load."""
+        """Read a workspace's structure. A step reports errors in params.yaml, since Dagster retries a failed load."""
         try:
             params = Params.load(workspace.params)
             is_demo, nightly = bool(params.demo), params.nightly

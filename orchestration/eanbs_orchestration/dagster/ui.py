@@ -24,7 +24,7 @@ from eanbs_orchestration.dvc import dvc_setup
 log = logging.getLogger(__name__)
 
 PIPELINE_PAGE = "/locations/eanbs_orchestration.definitions/jobs/pipeline"
-"""It has no daily asset, so "Materialize unsynced" there never asks for days."""
+"""The page of the `pipeline` job. It has no partitioned asset, so "Materialize unsynced" asks for no partitions."""
 
 _INSTANCE = {
     "telemetry": {"enabled": False},
@@ -41,7 +41,7 @@ def start(workspace: Workspace, port: int) -> NoReturn:
     try:
         socket.create_server(("127.0.0.1", port)).close()
         with locked(workspace, "ui", wait=False) as lock:
-            os.set_inheritable(lock.fileno(), True)  # Dagster takes this process's place, and holds it to its end.
+            os.set_inheritable(lock.fileno(), True)  # Dagster inherits the lock across exec, and holds it until exit.
             _become_dagster(workspace, port)
     except BlockingIOError as error:
         raise EanbsError(f"Dagster is already running for {workspace.root}. Use that one, or stop it.") from error
@@ -66,13 +66,13 @@ def _become_dagster(workspace: Workspace, port: int) -> NoReturn:
     log.info("The pipeline will be at http://127.0.0.1:%d%s", port, PIPELINE_PAGE)
     dagster = str(Path(sysconfig.get_path("scripts")) / "dagster")
     arguments = ["dev", "-m", "eanbs_orchestration.definitions", "--host", "127.0.0.1", "--port", str(port)]
-    # A script's `&` makes a program ignore interrupts, and Dagster would then ignore `kill` too.
+    # A shell script starts background jobs with SIGINT ignored, and Dagster would then ignore `kill` too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execv(sys.executable, [sys.executable, dagster, *arguments])
 
 
 def _listen_for_reports(workspace: Workspace) -> socket.socket:
-    """Take the port that the reports had before if it is free, so that their links outlast a restart."""
+    """Listen on the reports' previous port if it is free, so that links to them survive a restart."""
     record = workspace.machine / "reports_port"
     with suppress(OSError, ValueError):
         return socket.create_server(("127.0.0.1", int(record.read_text())))

@@ -20,9 +20,9 @@ from eanbs_orchestration.dvc.marks import desks_of
 from eanbs_orchestration.stages import MARKS, RELATIVE, STAGES, Stage, stages_of
 
 LINKS = str(RELATIVE.machine)
-"""This folder holds links to the installed code, so that dvc.yaml names no path of one machine."""
+"""The folder of symlinks to the installed code, which keep machine-specific paths out of dvc.yaml."""
 DATA_LINKS = f"{LINKS}/data"
-"""DVC ignores litter only inside a workspace, so it reaches a folder of images outside through a link here."""
+"""The folder of symlinks to external image folders, since .dvcignore applies only inside the workspace."""
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _HEADER = "# Written by eanbs from its stage table. Edit params.yaml instead.\n"
@@ -66,7 +66,7 @@ def feed_readers(workspace: Workspace, params: Params) -> list[Reader]:
 
 
 def _from_anywhere(source: Source, workspace: Workspace) -> Source:
-    """Make a source's paths absolute. They may lead out through a workspace that does not exist yet."""
+    """Make a source's paths absolute and normalize `..`, which may pass through a workspace that does not exist yet."""
     paths = {name: locate(path, workspace.root) for name in ("path", "images") if (path := getattr(source, name))}
     if any(map(is_remote, paths.values())):
         raise EanbsError("Training reads local files. Copy the sample of the feed here first.")
@@ -80,7 +80,7 @@ def listed_dependencies(workspace: Workspace, stage: str) -> list[str]:
 
 
 def _escaped(path: str) -> str:
-    """DVC would take `${` for the start of a variable."""
+    """Escape `${`, which DVC would read as the start of an interpolation."""
     return path.replace("${", "\\${")
 
 
@@ -89,7 +89,7 @@ def unescaped(path: str) -> str:
 
 
 def link_to(path: str, workspace: Workspace) -> str | None:
-    """Name the link through which DVC reaches a folder outside the workspace. Any other path needs none."""
+    """Return the symlink through which DVC reaches a folder outside the workspace, or None for any other path."""
     if not path.startswith(("/", "../")) or not (workspace.root / path).resolve().is_dir():
         return None
     name = quote(path, safe="")
@@ -114,7 +114,7 @@ def locked_outputs(workspace: Workspace) -> dict[str, str]:
 
 
 def load_lock(workspace: Workspace) -> dict[str, Any]:
-    """Read dvc.lock. DVC writes it in place, so a kill may have left half of it, which counts as none."""
+    """Read dvc.lock, or return {} if it is missing or truncated: DVC does not write it atomically."""
     try:
         lock = yaml.load((workspace.root / "dvc.lock").read_bytes(), _LOADER)
         is_whole = all("size" in stage["outs"][-1] for stage in lock["stages"].values())
@@ -153,7 +153,7 @@ def _marks_entry(workspace: Workspace, desks: list[Desk]) -> dict[str, Any]:
 
 
 def _command(stage: str, checkout: bool) -> str:
-    """The path lets `dvc repro` work without an activated environment."""
+    """Return a stage's command. It sets PATH so that `dvc repro` works without an activated environment."""
     return f'PATH="{".venv" if checkout else LINKS}/bin:$PATH" eanbs stage {stage}'
 
 
@@ -166,7 +166,7 @@ def render(document: dict[str, Any]) -> str:
 
 
 def _existing_files(workspace: Workspace, *names: str | None) -> list[str]:
-    """Keep the parameters' values that are files or folders, and not names on the hub."""
+    """Return the names that are local files or folders, as opposed to model names on the hub."""
     return [name for name in names if name and (workspace.root / name).resolve().exists()]
 
 
@@ -179,7 +179,7 @@ def _entry(stage: Stage, params: Params, users_files: list[str], checkout: bool)
         "desc": stage.description,
         "cmd": _command(stage.name, checkout),
         "deps": [*map(_escaped, users_files), *map(str, stage.inputs), *code],
-        # DVC refuses a key that params.yaml lacks, as one from before there were feeds lacks `feed`.
+        # DVC rejects a key that is missing from params.yaml, and an older workspace's has no `feed`.
         "params": [key for key in stage.params if key != "feed" or key in params.model_fields_set],
         "outs": list(map(str, stage.all_outputs)),
     }

@@ -24,7 +24,7 @@ from eanbs_orchestration.stages import RELATIVE, stages_of
 
 
 def own_sources(workspace: Workspace, params: Params) -> list[Source]:
-    """List the user's sources, which are all but the one that the demo's pipeline makes itself."""
+    """List the user's sources: all except the one that the demo's pipeline generates."""
     return [
         each
         for each in sources_with_snapshots(workspace, params)
@@ -33,7 +33,7 @@ def own_sources(workspace: Workspace, params: Params) -> list[Source]:
 
 
 def source_tables(workspace: Workspace, params: Params) -> list[Path]:
-    """List the sources' tables, but for the snapshots of desks."""
+    """List the sources' tables, except the snapshots of desks."""
     readers = (Reader(source, workspace.root, FOR_TRAINING) for source in own_sources(workspace, params))
     return [table for reader in readers for table in reader.tables if workspace.marks not in table.parents]
 
@@ -75,7 +75,7 @@ def check_sources(surveys: Sequence[Survey], params: Params) -> None:
 
 
 def prepare_machine(workspace: Workspace) -> None:
-    """Set up what belongs to this machine and is never committed."""
+    """Set up the machine-local state: the symlinks, .dvcignore and DVC's local config."""
     links = workspace.machine
     if not (links / ".gitignore").exists():
         write_text(links / ".gitignore", "*\n")

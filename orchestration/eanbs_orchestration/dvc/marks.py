@@ -17,7 +17,7 @@ def desks_of(workspace: Workspace, params: Params) -> dict[Path, Desk]:
 
 
 def sources_with_snapshots(workspace: Workspace, params: Params) -> list[Source]:
-    """List the sources, with its snapshot in place of each desk. A desk without marks is no source yet."""
+    """List the sources, with each desk replaced by its snapshot. A desk without marks is left out."""
     sources = []
     for source in _all_sources(workspace, params):
         if not (desk := desk_of(source, workspace.root)):
@@ -31,7 +31,7 @@ def sources_with_snapshots(workspace: Workspace, params: Params) -> list[Source]
 
 
 def take_snapshots(workspace: Workspace) -> None:
-    """No stage may be reading one."""
+    """Snapshot the marks of every desk. The caller must ensure that no stage is reading a snapshot."""
     for folder, desk in desks_of(workspace, Params.load(workspace.params)).items():
         take_marks_snapshot(desk, folder, Forgotten(workspace.root))
         if not (desk.folder / MARKS_TABLE).exists():  # DVC watches this file.
@@ -40,13 +40,13 @@ def take_snapshots(workspace: Workspace) -> None:
 
 
 def marks_state(workspace: Workspace, params: Params) -> str:
-    """Return a hash of the settled marks at all the desks, or nothing if there are none."""
+    """Return a hash of the settled marks of all desks, or "" if there are none."""
     marks = b"".join(map(settled_posts, desks_of(workspace, params).values()))
     return digest(marks) if marks else ""
 
 
 def _all_sources(workspace: Workspace, params: Params) -> list[Source]:
-    """The desk that an inbox feeds comes last, so that its marks win, unless the user has given it a place."""
+    """List the sources. The inbox's desk is appended last, so that its marks win, unless the user has listed it."""
     named = [desk_of(source, workspace.root) for source in params.sources]
     own = Source(path=params.nightly.desk or "")
     is_fed = params.nightly.desk and (workspace.root / params.nightly.inbox).is_dir()

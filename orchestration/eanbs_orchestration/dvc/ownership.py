@@ -1,4 +1,4 @@
-"""Know which files at the outputs' paths are the pipeline's own. DVC deletes whatever lies at such a path."""
+"""Track which output paths the pipeline owns, since DVC deletes whatever is at an output path."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,7 +18,7 @@ def require_own_outputs(workspace: Workspace, stages: Iterable[Stage]) -> None:
 
 
 def claim_outputs(workspace: Workspace, outputs: Iterable[Path]) -> None:
-    """Note that a stage is about to write these, so that what a kill leaves of them is known to be ours."""
+    """Record outputs as ours before a stage writes them, so that partial files left by a kill are known to be ours."""
     claimed = _claimed(workspace) | set(map(str, outputs))
     write_text(_record(workspace), "".join(f"{name}\n" for name in sorted(claimed)))
 
@@ -26,7 +26,7 @@ def claim_outputs(workspace: Workspace, outputs: Iterable[Path]) -> None:
 def _claimed(workspace: Workspace) -> set[str]:
     if _record(workspace).exists():
         return set(_record(workspace).read_text(encoding="utf-8").splitlines())
-    # A clone has no record, and neither has a workspace of an earlier release. Its dvc.yaml lists what is its own.
+    # A clone, or a workspace of an earlier version, has no record. Fall back on the outputs in its dvc.yaml.
     stages = (dvc_file.load(workspace) or {"stages": {}})["stages"]
     return {output for stage in stages.values() for output in dvc_file.outputs_of(stage)}
 

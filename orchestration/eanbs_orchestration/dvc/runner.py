@@ -36,11 +36,11 @@ OnLine = Callable[[str], None] | None
 
 
 def look_at_sources(workspace: Workspace, new_sample: bool = False) -> None:
-    """Take the latest marks, and rewrite dvc.yaml from the parameters and the sources.
+    """Snapshot the latest marks, and regenerate dvc.yaml from the parameters and the sources.
 
-    The inbox is sampled anew only if `ingest` is stale in any case, or if asked. So two experiments see the same data.
+    The inbox is resampled only on request or if `ingest` is stale anyway, so that two experiments see the same data.
     """
-    params = Params.load(workspace.params)  # A folder that is no workspace gets no lock.
+    params = Params.load(workspace.params)  # Load first, so that no lock file is created outside a workspace.
     with locked(workspace, "run"):
         for folder in workspace.own_folders:
             remove_drafts(folder, older_than=7 * DAY_SECONDS)
@@ -64,7 +64,7 @@ def count_fresh(workspace: Workspace, stages: Sequence[Stage], seconds: float | 
     if result.returncode:
         raise EanbsError(f"dvc status failed: {result.stderr.strip()[-300:]}")
     stale = list(json.loads(result.stdout))
-    # DVC cannot know of a table that has joined a folder, or of a desk that was made, since dvc.yaml was written.
+    # `dvc status` misses a table added to a folder, or a desk created, since dvc.yaml was written.
     params = Params.load(workspace.params)
     desks = (desk.folder / MARKS_TABLE for desk in desks_of(workspace, params).values())
     tables = {dvc_file.portable(each, workspace) for each in (*dvc_setup.source_tables(workspace, params), *desks)}
@@ -98,7 +98,7 @@ def reproduce(workspace: Workspace, target: str | None, on_line: OnLine = None, 
         while _run_dvc(workspace, arguments, lock, on_line):
             if not (overtaken := first_overtaken(workspace, stages)):
                 return True
-            # The run cache may pair the earlier result with the new inputs too, and no command of DVC's clears it.
+            # The run cache may also map the new inputs to the stale result, and DVC has no command to clear it.
             remove(workspace.root / ".dvc/cache/runs")
             if not _run_dvc(workspace, ["--force", "--single-item", overtaken.name], lock, on_line):
                 break
@@ -107,7 +107,7 @@ def reproduce(workspace: Workspace, target: str | None, on_line: OnLine = None, 
 
 def _run_dvc(workspace: Workspace, arguments: list[str], lock: IO[str], on_line: OnLine) -> bool:
     last_started(workspace).unlink(missing_ok=True)
-    # DVC inherits the lock, so that one that outlives us still keeps the next run waiting.
+    # DVC inherits the lock, so that the next run still waits if DVC outlives this process.
     process = subprocess.Popen(
         [*DVC, "repro", *arguments],
         cwd=workspace.root,
@@ -132,7 +132,7 @@ def _run_dvc(workspace: Workspace, arguments: list[str], lock: IO[str], on_line:
 
 
 def _report(line: str) -> None:
-    """A stage that runs gives its own line, and DVC writes its errors past us."""
+    """Log the stages that DVC skipped. A stage that runs logs its own line, and DVC's errors go straight to stderr."""
     log.debug("%s", line)
     if (skipped := _SKIPPED.match(line)) and skipped[1] != MARKS:
         log.info("%s: %s", skipped[1], "restored from DVC's cache" if skipped[2] == "is cached" else "up to date")
@@ -147,31 +147,31 @@ def end_tree(process: subprocess.Popen[str]) -> None:
 
 
 def release_dead_claims(workspace: Workspace) -> None:
-    """Remove a killed DVC's claims on files, for which DVC has no command.
+    """Delete the stale rwlock of a killed DVC, for which DVC has no command.
 
-    They last as long as its process id, which a container may never free.
+    DVC honours the lock as long as its PID exists, and a container may never reap the process.
     """
     path = workspace.root / ".dvc/tmp/rwlock"
     if path.exists():
         for pid in set(re.findall(rb'"pid": (\d+)', path.read_bytes())):
             with suppress(psutil.NoSuchProcess):
-                # A dead process has no command line, and another that took its id has another.
+                # A zombie has an empty command line, and a process that reused the PID has a different one.
                 if "dvc" in " ".join(psutil.Process(int(pid)).cmdline()):
                     return
         path.unlink(missing_ok=True)
 
 
 def _remove_a_damaged_lock(workspace: Workspace) -> None:
-    """DVC's cache of runs still knows the finished stages. A merge conflict is the user's to settle."""
+    """Delete a corrupt dvc.lock; the run cache restores finished stages. A merge conflict is left to the user."""
     path = workspace.root / "dvc.lock"
     if path.exists() and not load_lock(workspace) and b"<<<<<<<" not in path.read_bytes():
         path.unlink()
 
 
 def _restore_outputs(workspace: Workspace) -> None:
-    """Bring back the earlier outputs of a stage that failed or was stopped. They stay stale.
+    """Restore the previous outputs of a failed or interrupted stage. The stage stays stale.
 
-    DVC deleted them before the stage ran, and a stage that was killed has left half of its own.
+    DVC deleted them before the stage ran, and a killed stage leaves partial outputs.
     """
     stopped = last_started(workspace).read_text() if last_started(workspace).exists() else None
     partial = {output for stage in STAGES if stage.name == stopped for output in stage.all_outputs} - {*EVIDENCE}

@@ -1,7 +1,7 @@
-"""Keep DVC from recording a result beside inputs that did not make it.
+"""Keep DVC from recording a stage's outputs against inputs that did not produce them.
 
-DVC hashes a stage's inputs after the stage has run. So a stage fails if they change under it, and notes them as it read
-them. If they are no longer the same when DVC has finished, the runner has that stage run again.
+DVC hashes a stage's inputs after the stage has run. So a stage fails if its inputs change while it runs, and records
+their fingerprint as it read them. If they differ from that record when DVC has finished, the runner reruns the stage.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,7 @@ def steady_inputs(workspace: Workspace, stage: Stage, params: Params) -> Iterato
 
 
 def first_overtaken(workspace: Workspace, stages: Sequence[Stage]) -> Stage | None:
-    """Find a stage whose inputs are not those that it read. The notes of the stages before it have done their job."""
+    """Return the first stage whose inputs changed after it read them, and delete the earlier stages' input records."""
     params = Params.load(workspace.params)
     for stage in stages:
         if (note := _note(workspace, stage)).exists():

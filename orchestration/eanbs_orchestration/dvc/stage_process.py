@@ -29,11 +29,11 @@ from eanbs_orchestration.summaries import sentence
 log = logging.getLogger(__name__)
 
 EVIDENCE = (RELATIVE.validation, RELATIVE.data_report)
-"""These outputs say why their stage failed, so they stay after a failure."""
+"""The outputs that are kept after a failure, since they say why their stage failed."""
 
 
 def last_started(workspace: Workspace) -> Path:
-    """Name the file that says which stage started last."""
+    """Return the path of the file that records which stage started last."""
     return workspace.machine / "last_started"
 
 
@@ -79,7 +79,7 @@ def _read_sources(workspace: Workspace, params: Params, stack: ExitStack) -> tup
 
 
 def _list_new_files(workspace: Workspace, surveys: Sequence[Survey] | None) -> None:
-    """After a plain `dvc repro`, DVC would miss every change to a file that only params.yaml names."""
+    """Refresh dvc.yaml, or a plain `dvc repro` would miss every change to a file that only params.yaml names."""
     if dvc_setup.refresh(workspace, surveys):
         log.info("dvc.yaml now lists the files that params.yaml names, so DVC will check this stage once more.")
 
