@@ -28,21 +28,21 @@ class Manifest(StoredContents):
     weights_revision: str | None = None
     """A hash of the trained weights, by which the workspace's report names the model. Format 1 has none."""
     modalities: list[Modality]
-    """The model learnt from these, and ignores any other."""
+    """The modalities that the model was trained on. Any other is ignored."""
     image_beside_text: bool = True
-    """Otherwise the image encoder runs only for a post without a text."""
+    """If false, the image encoder runs only for a post without a text."""
     paired_encoders: tuple[str, ...] = ()
-    """These text encoders run only for a post that also has a picture."""
+    """The text encoders that run only for a post that also has a picture."""
     policy: Policy
     thresholds: dict[Case, Thresholds]
-    """These are what `policy` gives by default, for people who run model.onnx themselves."""
+    """The default thresholds of `policy`, for people who run model.onnx themselves."""
     thresholds_by_share: dict[str, dict[Case, Thresholds]] = Field(default={})
-    """The same for some stated shares of fakes."""
+    """The same thresholds at several prevalences of fakes."""
     verdict_rule: str | None = None
     metrics: Metrics | None = None
-    """Only the draft that is being measured has none."""
+    """None only in the draft bundle, while it is being evaluated."""
     profile: dict[str, dict[str, int]]
-    """Counts that describe the held-out posts' inputs, against which drift is measured."""
+    """Histograms of the held-out posts' inputs: the reference for drift."""
 
     @property
     def knows_familiarity(self) -> bool:
@@ -50,11 +50,11 @@ class Manifest(StoredContents):
 
     @property
     def reads_pictures(self) -> bool:
-        """A model that has learnt from text alone has no use for a post's pictures."""
+        """Tell whether the model uses images, which one trained on text alone does not."""
         return "image" in self.modalities
 
     def looks_at_picture(self, has_text: bool) -> bool:
-        """Tell whether a post's pixels have a say in its score. The words in a picture count as text."""
+        """Tell whether a post's pixels affect its score. Words read from a picture by OCR count as text."""
         return self.reads_pictures and (self.image_beside_text or not has_text)
 
     def seal(self, folder: Path) -> None:
@@ -76,7 +76,7 @@ def model_id(folder: Path) -> str:
 
 
 def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Spell out what format 1 left to the code: its cleaning, and the inputs of its three possible encoders."""
+    """Upgrade a format 1 manifest, which left its cleaning and the inputs of its three possible encoders implicit."""
     formats = {
         "text": TokenFormat("tokenizer.json", "input_ids", "attention_mask"),
         "caption": TokenFormat("caption_tokenizer.json", "caption_ids", mask_name=None, lower_case=True),

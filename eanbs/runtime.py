@@ -1,4 +1,4 @@
-"""Run ONNX graphs on a device that really works."""
+"""Run ONNX graphs on the CPU, or on a GPU that has been checked to work."""
 
 import ctypes
 import logging
@@ -20,14 +20,14 @@ Arrays = dict[str, NDArray[Any]]
 """Inputs or outputs of a graph, by name."""
 Device = Literal["cpu", "cuda"]
 Precision = Literal["fp32", "fp16", "int8"]
-"""The type of number in which the encoders compute."""
+"""The numeric type in which the encoders compute."""
 PARITY = 1e-4
-"""This is how far onnxruntime may be from PyTorch, in `p_fake` and relative to the size of an encoder's output."""
+"""The tolerance between onnxruntime and PyTorch: absolute for `p_fake`, and relative for an encoder's output."""
 
 _CUDA = "CUDAExecutionProvider"
 _NEEDS = "It needs NVIDIA's driver R580 or later, CUDA 13, cuDNN 9, and a GPU for which onnxruntime has kernels"
 _NO_MEMORY = re.compile("Failed to allocate memory|out of memory|ALLOC(ATION)?_FAILED")
-"""onnxruntime's arena, CUDA, and cuBLAS or cuDNN each say it in their own way."""
+"""The out-of-memory messages of onnxruntime's arena, CUDA, and cuBLAS or cuDNN."""
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ def gpu_present() -> bool:
 
 
 def start_on(device: str, start: Callable[[Device], T], has_gpu: Callable[[], bool] | None = None) -> T:
-    """Load and try out some graphs with `start`. The device `auto` means CUDA if that succeeds there."""
+    """Return `start(device)`. The device `auto` tries CUDA if there is a GPU, and falls back to the CPU."""
     if device not in ("auto", *get_args(Device)):
         raise EanbsError(f"There is no device {device!r}. Choose from: auto, cpu, cuda.")
     if device == "cuda" or (device == "auto" and (has_gpu or gpu_present)()):
@@ -101,7 +101,7 @@ LoadGraph = Callable[[Path, Device], Runnable]
 
 class Graph:
     def __init__(self, path: Path, device: Device, threads: int = 1) -> None:
-        """One thread is fastest for a caller that runs a batch on each core, since none then waits for another."""
+        """Open a session. One thread is fastest for a caller that runs a batch per core, since none then waits."""
         options = ort.SessionOptions()
         options.log_severity_level = 4  # An error is raised, and need not be printed too.
         options.intra_op_num_threads = threads
@@ -111,10 +111,10 @@ class Graph:
             if not gpu_present() or _CUDA not in ort.get_available_providers():
                 raise NoCuda("no NVIDIA GPU and driver were found, or this onnxruntime is built without CUDA")
             ort.preload_dlls()
-            # TF32 would round fp32's products to ten bits. Without it, cuDNN shuns the tensor cores for fp16 too.
+            # TF32 would round fp32's products to ten bits, but without it cuDNN skips the tensor cores for fp16 too.
             providers = {_CUDA: {"use_tf32": str(int(".fp16." in path.name))}, **providers}
         self._session = ort.InferenceSession(path, options, list(providers.items()))
-        # It moves to the CPU without a word when CUDA fails to start, and again when a run fails.
+        # onnxruntime silently falls back to the CPU when CUDA fails to start, and again when a run fails.
         if self._session.get_providers()[0] != next(iter(providers)):
             raise NoCuda(f"onnxruntime could not start it. {_NEEDS}")
         self._session.disable_fallback()
@@ -138,7 +138,7 @@ class Graph:
         return dict(zip(self.shapes, self._session.run(None, inputs), strict=True))
 
     def _run_within_memory(self, inputs: Arrays) -> Arrays:
-        """Halve the batch, for good, each time that the GPU runs out of memory."""
+        """Run a batch in parts, permanently halving the batch size each time that the GPU runs out of memory."""
         count = len(inputs[self.inputs[0]])
         while True:
             size = min(count, self._largest_batch or count)

@@ -1,4 +1,4 @@
-"""From a probability to `fake`, `real` or `review`, by thresholds that the out-of-fold predictions support."""
+"""Map a probability to `fake`, `real` or `review`, with thresholds fitted to the out-of-fold predictions."""
 
 from statistics import NormalDist
 from typing import Any, Literal
@@ -15,16 +15,16 @@ Reason = Literal["unscorable", "unfamiliar", "picture_alone", "no_threshold", "u
 """Why a post has the verdict `review`."""
 
 DEFAULT_SHARE = 0.02
-"""This share of a feed is expected to be fake, unless the user states another."""
+"""The assumed prevalence of fakes in a feed, unless the user states another."""
 RULE = (
     "A post's case is both, text or image: what it has of `modalities`. With none, or if the output `familiar` is 0, "
     "the verdict is review. Otherwise take that case's thresholds: fake if p_fake >= fake_from, else real if "
     "p_fake < real_below, else review. A threshold of null is never met."
 )
-"""A manifest has this, for people who run its graph themselves."""
+"""Stored in the manifest, for people who run its graph themselves."""
 BINS = 200
 _EDGES = 1 - np.arange(1, BINS + 1) / BINS
-"""The lowest probability that a verdict has in each bin, from the surest bin on."""
+"""The lower edge of each bin, as the probability of the verdict's class, in descending order."""
 
 Counts = NDArray[np.float64]
 
@@ -43,12 +43,12 @@ def wilson_upper_bound(successes: Any, trials: float, confidence: float) -> Any:
 
 
 class Tally(BaseModel):
-    """Histograms of the out-of-fold `p_fake`, in `BINS` equal steps. A group of copies counts once."""
+    """Histograms of the out-of-fold `p_fake`, in `BINS` equal bins. A group of near-duplicates counts once."""
 
     real: list[float]
     fake: list[float]
     feed: list[float] = []
-    """These are the posts of an unlabelled sample of the feed."""
+    """The histogram of an unlabelled sample of the feed."""
 
     @classmethod
     def count(cls, labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any], is_feed: Any = False) -> "Tally":
@@ -59,7 +59,7 @@ class Tally(BaseModel):
 
 
 class Thresholds(BaseModel):
-    """A threshold is None if the held-out posts support that verdict nowhere."""
+    """Decision thresholds on `p_fake`. One is None if no value meets the policy on the held-out posts."""
 
     real_below: float | None = None
     fake_from: float | None = None
@@ -76,30 +76,30 @@ class Policy(BaseModel):
     verdict_precision: float = Field(alias="precision")
     confidence: float = 0.95
     max_missed: float = 0.1
-    """The threshold of `real` lies at or under this quantile of the familiar, held-out fakes."""
+    """The highest miss rate allowed: the share of familiar, held-out fakes under the threshold of `real`."""
     clearable: float = 1.0
-    """It also lies at or under this quantile of the feed's familiar posts."""
+    """The largest share of the feed's familiar posts that may lie under the threshold of `real`."""
     held_out: dict[Case, Tally]
     """A case that the model was not trained for is absent, and always goes to review."""
     familiar: dict[Case, Tally] = {}
-    """The familiar ones among the held-out posts, which alone get verdicts. Formats 1 and 2 do not tell them apart."""
+    """The same for familiar posts, which alone get verdicts. Formats 1 and 2 do not tell them apart."""
 
     def thresholds(self, fake_share: float | None = None) -> dict[Case, Thresholds]:
-        """Find each case's thresholds, for a feed with this share of fakes. None means that no share was stated."""
+        """Return each case's thresholds at this prevalence of fakes. None means that no prevalence was stated."""
         expected_share(fake_share)
-        # Another story's picture often passes as familiar, so a model that knows texts wants one.
+        # Another story's picture often passes as familiar, so only an image-only model judges a picture alone.
         judged = self.held_out.keys() - {"image"} or {"image"} & self.held_out.keys()
         return {case: self._fit(case, fake_share) if case in judged else Thresholds() for case in CASES}
 
     def reason(self, case: Case, p_fake: float, thresholds: Thresholds) -> Reason:
-        """Say why a familiar post lies outside both thresholds."""
+        """Return the reason for `review`, for a familiar post that meets neither threshold."""
         if case == "image" and self.held_out.keys() != {"image"}:
             return "picture_alone"
         nearer = thresholds.fake_from if p_fake >= 0.5 else thresholds.real_below
         return "no_threshold" if nearer is None else "uncertain"
 
     def why_no_fake(self, fake_share: float | None) -> str | None:
-        """Say why no post can get the verdict `fake` and what to do, if that is so."""
+        """Return the reason and the remedy if no post can get the verdict `fake`, and otherwise None."""
         if any(each.fake_from is not None for each in self.thresholds(fake_share).values()):
             return None
         has_feed = any(tally.feed for tally in self.held_out.values())
@@ -121,18 +121,18 @@ class Policy(BaseModel):
         if not fake.any() or not real.any():
             return Thresholds()
         share, all_fakes, all_reals = expected_share(stated_share), sum(everyone.fake), sum(everyone.real)
-        # The rates below are among familiar posts, and so are these odds of a fake.
+        # The rates below are conditional on a familiar post, so the prior odds of a fake must be too.
         odds = share / (1 - share) * (fake.sum() / all_fakes) / (real.sum() / all_reals)
-        # Multiplied by this, the odds of `p_fake` are those at the expected share.
+        # Prior-shift correction: this factor converts the odds of `p_fake` to the expected prevalence.
         shift = share / (1 - share) * (all_reals + sum(everyone.feed)) / all_fakes
 
         negatives = feed if everyone.feed else real
         false_positive_rate = np.maximum(self._upper_bound(negatives[::-1]), _rate(real[::-1]))
         flagged = _count_bins(self._is_supported(odds * _rate(fake[::-1]), false_positive_rate, shift))
         if not everyone.feed and stated_share is None:
-            flagged = 0  # Labelled real posts are seldom like ordinary ones, so they cannot vouch for a feed unasked.
+            flagged = 0  # Labelled real posts are seldom like a feed's, so `fake` needs a feed or a stated share.
 
-        # Where fakes are rare, `real` is precise even if it clears every one of them. So its misses are limited too.
+        # At low prevalence, `real` is precise even if it clears every fake, so the miss rate is capped too.
         few_missed = (_rate(fake) <= self.max_missed) & (feed.cumsum() <= self.clearable * feed.sum() + 1e-6)
         cleared = _count_bins(few_missed & self._is_supported(_rate(real) / odds, self._upper_bound(fake), 1 / shift))
         return Thresholds(
@@ -140,13 +140,13 @@ class Policy(BaseModel):
         )
 
     def _upper_bound(self, counts: Counts) -> Counts:
-        """Bound the share of posts up to each bin from above."""
+        """Return Wilson's upper bound on the cumulative rate at each bin."""
         return wilson_upper_bound(counts.cumsum(), counts.sum(), self.confidence)
 
     def _is_supported(self, right: Counts, wrong: Counts, shift: float) -> NDArray[np.bool_]:
-        """Tell whether a verdict may reach each bin, given how often it is right and wrong up to there."""
+        """Tell which bins are valid thresholds, given a verdict's cumulative rates of true and false positives."""
         is_precise = right >= self.verdict_precision * (right + wrong)
-        # A post at the threshold must itself be more likely right than wrong, whatever the surer posts earn.
+        # Require a prevalence-adjusted probability of at least 0.5 at the threshold itself.
         is_likely = _EDGES * shift >= 1 - _EDGES - 1e-9
         return is_precise & is_likely
 
@@ -156,5 +156,5 @@ def _count_bins(is_supported: NDArray[np.bool_]) -> int:
 
 
 def _rate(counts: Counts) -> Counts:
-    """Return the share of the posts up to each bin."""
+    """Return the cumulative share of the posts at each bin."""
     return counts.cumsum() / counts.sum()

@@ -37,9 +37,9 @@ def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
     runner = Runner(workspace, params)
     for model in plan.models:
         if model.text_encoder:
-            runner.encoder(model.text_encoder)  # A failed download shows now, not after half the runs.
+            runner.encoder(model.text_encoder)  # Fail on a bad download now, not after half the runs.
     runs = {trial: runner.run(trial) for trial in plan.table}
-    # The last report stays until the new one is whole.
+    # The previous report stays until the new one is complete.
     with replacing(workspace.comparison, workspace.comparison.with_suffix(".part")) as draft:
         draft.mkdir(parents=True)
         _write_report(draft, runs, runner, workspace, params, plan)
@@ -81,7 +81,7 @@ def _events(trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.Dat
     test = runner.dataset.side("test").head(SHOWN_POSTS)
     events, groups = find_events(test, params.split.seed), test.posts["group"].to_numpy()
     if runner.dataset.posts["event"].drop_nulls().n_unique() > 1 >= test.posts["event"].drop_nulls().n_unique():
-        events = np.zeros_like(events)  # Clusters within one event are not what the adversary fought.
+        events = np.zeros_like(events)  # The adversary was not trained on clusters within one event.
     features = {trial: runner.run(trial).text_features for trial in trials}
     rows = []
     for trial, values in features.items():
@@ -92,10 +92,10 @@ def _events(trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.Dat
 
 
 def _tuning(name: str, trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
-    """Run a study of one setting. It uses the validation split alone, since people choose settings from it."""
+    """Sweep one hyperparameter, on the validation split alone, since people tune from the result."""
     runs: dict[Trial, Run] = {}
     for trial in trials:
-        with suppress(Diverged):  # At a high rate, that is the finding.
+        with suppress(Diverged):  # Divergence at a high learning rate is a result, not an error.
             runs[trial] = runner.run(trial)
     results = pl.DataFrame(
         {

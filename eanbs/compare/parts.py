@@ -1,4 +1,4 @@
-"""What the baselines are built from. Each part gives zeros for a post that lacks its modality."""
+"""Building blocks of the baselines. Each returns zeros for a post that lacks its modality."""
 
 from itertools import pairwise
 
@@ -16,7 +16,7 @@ HIDDEN = 32
 
 
 class Baseline(Classifier):
-    """A subclass builds its parts, and writes `fuse` to give a vector of `width`."""
+    """Base class of the baselines. A subclass implements `fuse`, which returns a vector of size `width`."""
 
     def __init__(self, sizes: Sizes, params: Params, width: int, adversary: bool = False) -> None:
         super().__init__()
@@ -54,7 +54,7 @@ class ConvolvedText(nn.Module):
 
 
 class TextVector(nn.Module):
-    """Gives the frozen text encoder's vector, standardised."""
+    """The frozen text encoder's embedding, standardised."""
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ class Recurrent(nn.Module):
         self.lstm = nn.LSTM(width, HIDDEN, batch_first=True, bidirectional=both_ways)
 
     def forward(self, steps: Tensor, mask: Tensor) -> Tensor:  # (B, m, width), (B, m) → (B, m, HIDDEN or twice that)
-        if not self.lstm.bidirectional:  # Padding comes last, and this is much the faster way.
+        if not self.lstm.bidirectional:  # Padding comes last, so the slow packing can be skipped.
             return self.lstm(steps)[0] * mask.unsqueeze(-1)
         packed = pack_padded_sequence(steps, mask.sum(1).clamp(min=1).cpu(), batch_first=True, enforce_sorted=False)
         return pad_packed_sequence(self.lstm(packed)[0], batch_first=True, total_length=mask.shape[1])[0]
@@ -95,7 +95,7 @@ def rebuilding_loss(rebuilt: Tensor, original: Tensor, there: Tensor) -> Tensor:
 
 
 class Nothing(nn.Module):
-    """Takes the place of a part that an ablation removes."""
+    """A stand-in that returns zeros, for a module that an ablation removes."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -49,7 +49,7 @@ class Trial:
     model: Contender
     seed: int
     learning_rate: float | None = None
-    """If it is set, it takes the place of the workspace's learning rate."""
+    """If set, overrides the workspace's learning rate."""
     optimiser: str = "adam"
 
 

@@ -1,4 +1,4 @@
-"""Measurements beside the table: the event information left in text features, and where the mistakes fall."""
+"""Diagnostics: a linear probe for event information in the text features, and error rates by kind of text."""
 
 import numpy as np
 import polars as pl
@@ -15,10 +15,9 @@ _FOLDS = 3
 def probe_events(
     features: NDArray[np.float32], events: NDArray[np.int64], groups: NDArray[np.str_]
 ) -> tuple[float, float] | None:
-    """Fit a fresh linear model that tells the event from the features, and return its balanced accuracy and chance's.
+    """Cross-validate a linear probe that predicts the event, and return its balanced accuracy and the chance level.
 
-    Copies stay in one fold, or it would only have to know them again. The result is None if too few events have
-    enough groups.
+    Folds are grouped, or the probe could memorise near-duplicates. Returns None if too few events have enough groups.
     """
     known = [event for event in np.unique(events[events >= 0]) if len(set(groups[events == event])) >= 2 * _FOLDS]
     if len(known) < 2:
@@ -31,7 +30,7 @@ def probe_events(
 
 
 def error_rates(posts: pl.DataFrame) -> pl.DataFrame:
-    """Measure how often the kinds of text that the paper blames for its failures are wrong, beside the other posts."""
+    """Compare the error rate on the kinds of text that the paper blames for its failures with that on the rest."""
     length = pl.col("cleaned").str.len_chars()
     kinds = {
         "The shortest quarter of texts": length <= length.quantile(0.25),

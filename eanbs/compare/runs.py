@@ -1,4 +1,4 @@
-"""Train one model once, or find that it has been."""
+"""Train one model once, or load the cached run."""
 
 import json
 import logging
@@ -41,9 +41,9 @@ from eanbs_export.encoders.storing import store_encoders
 log = logging.getLogger(__name__)
 
 SHOWN_POSTS = 3000
-"""The test posts whose text features are kept. Keys are hashes, so the first ones are a fair sample."""
+"""The number of test posts whose text features are kept. Keys are hashes, so the first ones are a random sample."""
 _CODE = (__name__, "eanbs.compare.parts", "eanbs.training.baselines")
-"""A run is kept until one of these modules changes, or one that they import."""
+"""A cached run is valid until one of these modules changes, or one that they import."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Run:
 
 
 class Runner:
-    """Every model learns from the training split, and stops early on the validation split."""
+    """Trains each model on the training split, with early stopping on the validation split."""
 
     def __init__(self, workspace: Workspace, params: Params) -> None:
         self._workspace, self._params = workspace, params
@@ -78,7 +78,7 @@ class Runner:
             Dataset.open(workspace).with_features(PAPER_FEATURES),
             pl.col("seen") & (pl.col("split") == "test"),
         )
-        if len(dataset.features) == 1:  # No post has an image, and the baselines still have their layers for one.
+        if len(dataset.features) == 1:  # No post has an image, but the baselines still have image layers.
             blank = {Feature("regions", "image", 1): np.zeros((1, 49, 1), np.float16)}
             dataset = replace(dataset, features=dataset.features | blank)
         self.dataset, self.left_out = dataset.where(~is_copy), len(dataset.where(is_copy))
@@ -90,7 +90,7 @@ class Runner:
         self._dataset, self._initial_state = cache(self._with_encoder), cache(self._learn_initial_state)
 
     def run(self, trial: Trial) -> Run:
-        """Train a model, or load its finished run. Raises `Diverged` if the loss stops being a number."""
+        """Train a model, or load its cached run. Raises `Diverged` if the loss is not finite."""
         rate = trial.learning_rate or self._params.train.learning_rate
         params = self._params.updated({"seed": trial.seed, "train.learning_rate": rate, "train.hide_modality": 0})
         encoder = trial.model.text_encoder and self.encoder(trial.model.text_encoder).revision
@@ -112,7 +112,7 @@ class Runner:
         return run
 
     def require_same_inputs(self) -> None:
-        """A plain `dvc repro` does not wait for a comparison, and may have replaced what that reads."""
+        """Raise if the inputs have changed, as they can because a plain `dvc repro` does not wait for a comparison."""
         if fingerprint(list_files(self._inputs)) != self._fingerprint:
             raise EanbsError("The workspace's posts or features changed during the comparison. Run it again.")
 

@@ -1,4 +1,4 @@
-"""From runs to tables, with the noise of the seeds and of the test posts."""
+"""Results tables, with intervals that cover the variance over seeds and over test posts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -97,7 +97,7 @@ def _result(trial: Trial, run: Run, test: pl.DataFrame) -> dict[str, object]:
 
 
 def _draws(runs: Sequence[Run], test: pl.DataFrame, rng: np.random.Generator) -> dict[str, NDArray[np.float64]]:
-    """Resample a model's metrics. Each draw takes its seeds anew, and the test groups anew, alike for every model."""
+    """Bootstrap a model's metrics over seeds and test groups. All models share the resamples of the groups."""
     each = [resample(test["label"].to_numpy(), run.p_fake, test["group"].to_numpy()) for run in runs]
     seeds = rng.integers(len(runs), size=(len(runs), len(each[0]["auc"])))
     return {name: np.take_along_axis(np.stack([one[name] for one in each]), seeds, 0).mean(0) for name in COLUMNS}

@@ -1,1 +1,1 @@
-"""The frozen encoders: their table, their weights, their networks, and the one way in which their graphs are run."""
+"""The frozen encoders: their specifications, weights and networks, and the one code path that runs their graphs."""

@@ -8,9 +8,9 @@ from eanbs.encoders.weights import Weights
 
 
 class MeanOfTokens(nn.Module):
-    """Gives the mean of the last layer over a text's tokens, and those of three middle layers side by side.
+    """Mean-pools the last layer over a text's tokens, and likewise three middle layers, which it concatenates.
 
-    A sentence encoder's last layer keeps a text's topic and drops its manner, which the middle layers still have.
+    A sentence encoder's last layer keeps a text's topic and drops its style, which the middle layers still have.
     """
 
     def __init__(self, weights: Weights) -> None:

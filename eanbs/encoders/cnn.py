@@ -12,7 +12,7 @@ from eanbs.encoders.weights import WEIGHTS, Weights
 
 
 class LastFeatureMap(nn.Module):
-    """Gives the 7 × 7 cells of a network's last map, before its pooling and its classifier."""
+    """Returns the 7 × 7 cells of a network's last feature map, before pooling and the classifier."""
 
     def __init__(self, architecture: str, weights: Weights) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""What a folder says about the encoders that it holds. A bundle and an index both describe theirs in this way."""
+"""Metadata about the encoders in a folder, shared by bundles and indexes."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -22,22 +22,22 @@ class Origin(BaseModel):
 
 
 class Exported(BaseModel):
-    """What the export of one encoder has found out."""
+    """Measurements from the export of one encoder."""
 
     operations: float
     errors: dict[Precision, dict[str, float]]
-    """Each lower precision that it has, with its errors on the probes."""
+    """The relative errors on the probes, for each lower precision that was exported."""
 
 
 class Variant(BaseModel):
-    """How the encoders do at one precision. The figures about scores compare it with the one that the model learnt."""
+    """The encoders' quality at one precision. Score differences are relative to the precision used in training."""
 
     shipped: bool = True
     mean_difference: float = 0
     mean_shift: float = 0
     auc_loss: float = 0
     probe_errors: dict[str, float] = {}
-    """How far each output was from full precision on the probes, where the encoder was exported."""
+    """Each output's relative error against fp32 on the probes, measured on the machine that exported."""
 
 
 class Contents(BaseModel):
@@ -46,7 +46,7 @@ class Contents(BaseModel):
     encoders: dict[str, Origin]
     """Each encoder's weights, by the name of its graph."""
     operations: dict[str, float] = {}
-    """The arithmetic operations that each encoder takes for one of its probes."""
+    """Each encoder's FLOPs for one probe input."""
     copy_encoder: Origin | None = None
     variants: dict[Precision, Variant] = {}
     files: dict[str, str] = {}
@@ -57,7 +57,7 @@ class Contents(BaseModel):
 
 
 class StoredContents(Contents):
-    """Contents that users keep. Their file is written last, so that a folder without it is known to be unfinished."""
+    """Metadata of a folder that users keep. Its file is written last, so a folder without it is unfinished."""
 
     FILE: ClassVar[str]
     KIND: ClassVar[str]
@@ -70,7 +70,7 @@ class StoredContents(Contents):
 
     @classmethod
     def upgraded(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Spell out what a file of an earlier format left to the code."""
+        """Upgrade the values of an earlier format, filling in what that format left implicit."""
         raise NotImplementedError
 
     @classmethod

@@ -1,4 +1,4 @@
-"""The encoder that proposes copies of pictures."""
+"""The image encoder that finds near-duplicate candidates."""
 
 import torch
 from torch import Tensor, nn
@@ -8,13 +8,13 @@ from eanbs.encoders.weights import Weights
 
 
 class MirrorBlindEmbedding(nn.Module):
-    """Gives a picture and its mirror image the same embedding, since reposts are often mirrored."""
+    """Computes an embedding that is invariant to horizontal flips, since reposts are often mirrored."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()
         self.network = load_transformer(weights)
 
     def forward(self, pixel_values: Tensor) -> tuple[Tensor]:  # (B, 3, 112, 112) → unit (B, d)
-        # One pass for both halves the graph, and the time that its export takes.
+        # One forward pass for both orientations halves the graph's size and its export time.
         both = self.network(pixel_values=torch.cat([pixel_values, pixel_values.flip(3)])).pooler_output  # (2B, d)
         return (nn.functional.normalize(both.unflatten(0, (2, -1)).sum(0), dim=-1),)

@@ -1,4 +1,4 @@
-"""An encoder that is ready to use. It turns texts or pictures into vectors, each distinct one once."""
+"""A loaded encoder, which embeds each distinct text or picture once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -22,17 +22,17 @@ _SMALL_BATCH = {"text": 8, "image": 1}
 _LARGE_BATCH = {"text": 128, "image": 64}
 
 Encoded = Iterator[tuple[str, Arrays]]
-"""Keys with their outputs. The work starts at once, and taking an item waits for it."""
+"""Pairs of a key and its outputs. Encoding starts eagerly, and iteration blocks until an item is ready."""
 
 
 def runners_for(device: Device) -> ThreadPoolExecutor:
-    """On a CPU each core runs small batches of its own. A GPU gets one large batch at a time."""
+    """Return a thread pool for inference: a thread per core for small CPU batches, or one for large GPU batches."""
     return ThreadPoolExecutor(CORES if device == "cpu" else 1)
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """The key of a text is the cleaned text itself, and that of a picture is the hash of its file."""
+    """Embeds texts or pictures through a cache. A text's key is the cleaned text, and a picture's its file's hash."""
 
     graph: Runnable
     device: Device
@@ -40,7 +40,7 @@ class Encoder:
     preprocessor: Preprocessor
     cache: Cache
     identity: str
-    """It names all that decides the outputs, beside the text or the picture."""
+    """A hash of everything but the input that determines the outputs, used in cache keys."""
 
     @property
     def modality(self) -> Modality:
@@ -74,7 +74,7 @@ class Encoder:
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     def encode(self, inputs: Mapping[str, Arrays], runners: Executor) -> Encoded:
-        """Encode some inputs, each of which is a batch of one, and remember their outputs."""
+        """Encode inputs, each a batch of one, and cache their outputs."""
 
         def encode_batch(keys: list[str]) -> list[tuple[str, Arrays]]:
             outputs = self.graph.run(_join([inputs[key] for key in keys]))
@@ -93,7 +93,7 @@ class Encoder:
         if self.device == "cuda":
             yield from batched(longest_first, size)
             return
-        # On a CPU a batch has one length. Padding would shift the last bits, and int8's rounding would magnify that.
+        # On a CPU, batch equal lengths only. Padding would change the last bits, which int8's rounding magnifies.
         for _, same_length in groupby(longest_first, lengths.__getitem__):
             yield from batched(same_length, size)
 
@@ -102,7 +102,7 @@ class Encoder:
 
 
 def _join(longest_first: Sequence[Arrays]) -> Arrays:
-    """Make one batch of several inputs. A shorter text is filled up with zeros, which its mask marks as padding."""
+    """Collate inputs into a batch, padding shorter texts with zeros, which their masks mark as padding."""
     batch = {}
     for name, longest in longest_first[0].items():
         batch[name] = np.zeros((len(longest_first), *longest.shape[1:]), longest.dtype)

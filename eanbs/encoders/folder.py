@@ -43,7 +43,7 @@ class Encoders:
 
 
 def require_same_as_on_cpu(graph: Runnable, path: Path, inputs: Arrays) -> None:
-    """Check a graph that has no stored probes, on a GPU."""
+    """Raise `NoCuda` unless a graph's GPU outputs match the CPU's. For graphs that have no stored probes."""
     if not probes.passes(graph, inputs | Graph(path, "cpu").run(inputs), {}):
         raise NoCuda(f"it gives other numbers than the CPU for {path.name}")
 
@@ -59,7 +59,7 @@ class EncoderFolder:
         return self.load([TEXT_ENCODER.name], "cpu", "auto", MemoryCache()).by_name[TEXT_ENCODER.name]
 
     def copy_encoder(self) -> Encoder:
-        """It always runs on the CPU in full precision, so that every machine finds the same copies."""
+        """Load the near-duplicate encoder, always on the CPU at fp32 so that every machine finds the same copies."""
         return self._checked([COPY_ENCODER.name], "cpu", ["fp32"], MemoryCache()).by_name[COPY_ENCODER.name]
 
     def word_reader(self, device: Device = "cpu", precision: Precision = "int8") -> WordReader | None:
@@ -85,7 +85,7 @@ class EncoderFolder:
         return Padded(graph, self.preprocessor.max_tokens) if device == "cuda" else graph
 
     def _graph_path(self, name: str, precision: Precision) -> Path:
-        """A network that has no graph for a lower precision runs in full precision."""
+        """Return the path of a graph at this precision, falling back to fp32 if there is none."""
         path = graph_path(self.path, name, precision)
         return path if path.name in self.contents.files else graph_path(self.path, name)
 
@@ -130,7 +130,7 @@ class EncoderFolder:
         return graph if probes.passes(graph, own, self.contents.variant(precision).probe_errors) else None
 
     def probes(self, name: str) -> Arrays:
-        """Earlier formats have one file for all of a model's encoders, and no probes for any other encoder."""
+        """Load an encoder's probes, or compute them. Earlier formats have one shared file, without the copy encoder."""
         stored = [probes.probes_path(self.path, name)]
         stored += [self.path / "probes.npz"] if name != COPY_ENCODER.name else []
         for path in stored:

@@ -25,7 +25,7 @@ def loading(weights: Weights) -> Iterator[None]:
 
 
 def load_transformer(weights: Weights, architecture: str = "AutoModel") -> nn.Module:
-    import transformers  # It takes seconds to import, and a run that the cache serves never needs it.
+    import transformers  # Imported lazily: it takes seconds, and a fully cached run never needs it.
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -33,7 +33,7 @@ def load_transformer(weights: Weights, architecture: str = "AutoModel") -> nn.Mo
         model, report = getattr(transformers, architecture).from_pretrained(
             weights.path, use_safetensors=True, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
         )
-        # transformers would fill these with random numbers. BERT's pooler is never used.
+        # transformers would initialise missing tensors at random. BERT's pooler is never used.
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise ValueError(f"it lacks {len(missing)} tensors, such as {missing[0]}")
     if isinstance(words := model.get_input_embeddings(), nn.Embedding):
@@ -42,7 +42,7 @@ def load_transformer(weights: Weights, architecture: str = "AutoModel") -> nn.Mo
 
 
 def load_tokenizer(weights: Weights, format: TokenFormat, max_tokens: int) -> Tokenizer:
-    """Load an encoder's tokenizer, and set it to cut and pad texts as `format` needs."""
+    """Load an encoder's tokenizer, with the truncation and padding that `format` needs."""
     import transformers
 
     transformers.logging.set_verbosity_error()

@@ -1,6 +1,6 @@
-"""Round an encoder's weights to the narrow types in which a bundle stores them.
+"""Quantise an encoder's weights to the types in which a bundle stores them: int8 embeddings and fp16 matrices.
 
-Training learns from the rounded graphs too, so a bundle loses nothing by them.
+Training features come from the same rounded graphs, so the rounding causes no train/serve skew.
 """
 
 import torch
@@ -9,7 +9,7 @@ from torch.nn import functional
 
 
 class NarrowTable(nn.Module):
-    """A table of word vectors in 8 bits, with a scale for each row. Such tables are over half of all the weights."""
+    """An int8 embedding table with a scale per row. Embedding tables are over half of all the weights."""
 
     rows: Tensor
     scales: Tensor
@@ -31,7 +31,7 @@ class NarrowTable(nn.Module):
 
 @torch.no_grad()
 def round_to_half(module: nn.Module) -> None:
-    """Give each matrix the nearest values that half precision holds. It still computes in full precision."""
+    """Round each weight matrix to the nearest fp16 values, in place. The module still computes in fp32."""
     for parameter in module.parameters():
         if parameter.ndim > 1:
             parameter.copy_(parameter.half())

@@ -1,4 +1,4 @@
-"""An encoder before its export: a row of the table, with the weights that a workspace names."""
+"""An encoder before export: its `EncoderRow`, with the weights that a workspace names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Pretrained:
     row: EncoderRow
     weights: Weights
     max_tokens: int = 512
-    """A text is cut to this length, unless the encoder has a shorter one of its own."""
+    """Texts are truncated to this length, or to the encoder's own limit if that is shorter."""
 
     @property
     def origin(self) -> Origin:

@@ -1,6 +1,6 @@
-"""Two generated inputs with an encoder's outputs in full precision, by which its graph is checked at every load.
+"""Probes: two synthetic inputs with an encoder's fp32 outputs, against which its graph is checked at every load.
 
-int8 kernels differ between processors, fp16 can overflow, and a GPU shows only when it runs that it lacks a kernel.
+int8 kernels differ between processors, fp16 can overflow, and a missing GPU kernel shows only at run time.
 """
 
 from pathlib import Path
@@ -27,7 +27,7 @@ def probe_images() -> list[Image.Image]:
 
 
 def line_of_words(height: int, width: int) -> NDArray[np.float32]:  # → (1, 3, height, width), from -1 to 1
-    """Make a probe for the networks that read words."""
+    """Render a line of text, as a probe for the OCR networks."""
     page = Image.new("RGB", (width, height), "white")
     ImageDraw.Draw(page).text((8, 8), "The bridge reopens", "black", ImageFont.load_default(26))
     return np.ascontiguousarray(np.asarray(page, np.float32).transpose(2, 0, 1)[None] / 127.5 - 1, np.float32)
@@ -38,7 +38,7 @@ def probes_path(folder: Path, encoder: str) -> Path:
 
 
 def relative_errors(graph: Runnable, probes: Arrays) -> dict[str, float]:
-    """Measure how far each of a graph's outputs is from what it should be, relative to its size."""
+    """Return the relative L2 error of each floating-point output, against the probes' reference values."""
     norm, outputs = np.linalg.norm, graph.run(probes)
     numbers = {name: values for name, values in outputs.items() if values.dtype.kind == "f"}
     return {

@@ -43,7 +43,7 @@ class ImageTower(nn.Module):
 
 
 class TextTower(nn.Module):
-    """It was trained on lower-case texts that were padded to its full length, and reads the last position."""
+    """Embeds a text from its last position. The tower was trained on lower-case texts padded to its full length."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__()

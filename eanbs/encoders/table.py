@@ -11,16 +11,16 @@ from eanbs.preprocessing.text.tokens import WORDS, TokenFormat
 @dataclass(frozen=True)
 class EncoderRow:
     name: str
-    """It names the encoder's graph in a bundle."""
+    """The name of the encoder's graph in a bundle."""
     preprocessing: TokenFormat | PixelFormat
     outputs: tuple[str, ...]
     """The paper's network reads `text_vector` (B, d) and `regions` (B, 49, d). Any other must be a vector."""
     loader: str
-    """As `module:name`, what makes the network from its `Weights`. It takes and returns tensors in the row's order."""
+    """The `module:name` of a factory that builds the network from its `Weights`. Tensors follow the row's order."""
     repository: str | None = None
-    """Where the hub has the weights, unless a parameter always names them."""
+    """The hub repository of the weights, or None if a parameter always names them."""
     aligned_output: str | None = None
-    """An output of unit length that shares its space with one of the other modality. Their cosine is `agreement`."""
+    """A unit-length output in the joint text-image embedding space. The cosine of the two is `agreement`."""
 
     @property
     def modality(self) -> Modality:
@@ -42,10 +42,10 @@ COPY_PIXELS = PixelFormat(resize=112, crop=112, mean=IMAGENET_MEAN, std=IMAGENET
 
 MIDDLE_LAYERS = "middle_layers"
 TEXT_ENCODER = EncoderRow("text", WORDS, ("text_vector", MIDDLE_LAYERS), "eanbs.encoders.bert:MeanOfTokens")
-"""Its weights are the parameter `text.encoder`."""
+"""The main text encoder, whose weights the parameter `text.encoder` names."""
 
 COPY_ENCODER = EncoderRow("copies", COPY_PIXELS, ("embedding",), "eanbs.encoders.dinov2:MirrorBlindEmbedding")
-"""It proposes copies of pictures, and has no say in a score. Its weights are the parameter `dedupe.encoder`."""
+"""Finds near-duplicate pictures, and does not affect scores. The parameter `dedupe.encoder` names its weights."""
 
 ENTAILMENT = EncoderRow(
     "entailment",
@@ -54,7 +54,7 @@ ENTAILMENT = EncoderRow(
     "eanbs.encoders.nli:EntailmentClassifier",
     "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7",
 )
-"""An index has it, to confirm a match."""
+"""The NLI model with which an index confirms a match."""
 
 IMAGE_ENCODERS: dict[str, tuple[EncoderRow, ...]] = {
     "siglip2": (
@@ -83,7 +83,7 @@ IMAGE_ENCODERS: dict[str, tuple[EncoderRow, ...]] = {
         EncoderRow("image", IMAGENET_CROP, ("regions",), "eanbs.encoders.cnn:resnet18", "timm/resnet18.a1_in1k"),
     ),
 }
-"""The rows that each value of the parameter `image.encoder` brings."""
+"""The encoders for each value of the parameter `image.encoder`."""
 
 
 def image_encoder_rows(choice: str) -> tuple[EncoderRow, ...]:

@@ -66,7 +66,7 @@ def find_weights(name: str, base: Path, key: str, revision: str | None = None) -
 
 
 def _commit_in_use(name: str) -> str | None:
-    """A model that is not pinned stays at the commit that this machine has, and does not change under a nightly job."""
+    """Return the locally cached commit, if any, so that an unpinned model does not change under a nightly job."""
     file = hub.try_to_load_from_cache(name, WEIGHTS)
     return Path(file).parent.name if isinstance(file, str) else None
 

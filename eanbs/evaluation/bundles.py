@@ -43,7 +43,7 @@ _SENTENCES: dict[Difference, str] = {
 
 
 class Evaluation(Metrics):
-    """The first model's metrics, and with two models how it compares. `baselines.other` has the size of its lead."""
+    """The first model's metrics, and its comparison with a second. `baselines.other` has the paired differences."""
 
     model: str
     difference: Difference | None = None
@@ -52,13 +52,13 @@ class Evaluation(Metrics):
 
 @dataclass(frozen=True)
 class Question:
-    """What the user wants to know beside the usual figures."""
+    """Optional analyses beyond the standard metrics."""
 
     budget: int | None = None
     against: str | None = None
     """A column with another model's scores, higher for fake."""
     by: str | None = None
-    """A column for each of whose values the figures are given."""
+    """A column by whose values the metrics are sliced."""
 
     def read_columns(self, posts: Snapshot) -> dict[str, pl.Series]:
         """Return the scores to compare with as `other`, and the values to slice by as `by`."""
@@ -75,7 +75,7 @@ class Question:
 
 
 def _as_scores(cells: pl.Series, column: str) -> pl.Series:
-    """A spreadsheet may have saved a score with a decimal comma, or as a percentage."""
+    """Parse a column of scores, accepting the decimal commas and percentages that a spreadsheet may write."""
     numbers = cells.str.replace(",", ".").str.strip_suffix("%").str.strip_chars().cast(pl.Float64, strict=False)
     if len(bad := cells.filter(cells.is_not_null() & (numbers.is_null() | numbers.is_infinite()))):
         raise EanbsError(f"--against needs numbers, higher for fake, and {column!r} has {bad[0][:30]!r}.")
@@ -93,8 +93,8 @@ def evaluate_bundles(
     scheduler: str | None = None,
     question: Question | None = None,
 ) -> Evaluation:
-    """Write report.html, metrics.json and each model's scores. By default the verdicts expect the posts' own share."""
-    expected_share(fake_share)  # It refuses a bad share before any work.
+    """Write report.html, metrics.json and each model's scores. `fake_share` defaults to the observed prevalence."""
+    expected_share(fake_share)  # Validate the share before any work.
     question = question or Question()
     if len(scorers) + bool(question.against) > 2:
         raise EanbsError("A model is compared with one other at a time. Name that with a second --model, or --against.")
@@ -177,7 +177,7 @@ def _score(posts: Snapshot, scorer: Scorer, file: Path, scheduler: str | None) -
 
 
 def _as_evaluation(metrics: Metrics, scorer: Scorer) -> Evaluation:
-    # The report sets what the model's own training promised beside what these posts gave.
+    # The report shows the estimates from training beside the results on these posts.
     if promised := Manifest.load(scorer.bundle).metrics:
         metrics.like_training, metrics.new_event, metrics.feed = (
             promised.like_training,

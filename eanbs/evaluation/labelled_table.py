@@ -1,4 +1,4 @@
-"""Give the posts of any labelled table what measuring needs: their labels, their images and their groups."""
+"""Prepare any labelled table for evaluation: its posts' labels, images and near-duplicate groups."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,13 +30,13 @@ _SCHEMA = _STRINGS | {"label": pl.Int8(), "stills": STILLS}
 @dataclass(frozen=True)
 class LabelledTable:
     posts: pl.DataFrame
-    """It has a row for each row of the source, in order."""
+    """One row for each row of the source, in order."""
     files: dict[str, StoredImage]
     stills: StillStore
 
     @classmethod
     def read(cls, source: Snapshot, bundle: Path) -> "LabelledTable":
-        """Read a source. Copies are found by the bundle's own copy encoder and its reader of words."""
+        """Read a source, and group near-duplicates with the bundle's own copy encoder and OCR."""
         labels = label_meanings(source.survey.labels, source.reader.source)
         examiner = Examiner.of(
             EncoderFolder(bundle, Manifest.load(bundle)), DiskCache(), takes_stills=bool(source.survey.naming_images)

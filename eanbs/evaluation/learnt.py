@@ -1,4 +1,4 @@
-"""Find the posts that copy what a bundle has learnt from. Only its workspace or its release knows those posts."""
+"""Detect leakage: near-duplicates of a bundle's training posts, which only its workspace or release holds."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,7 @@ from eanbs.workspace import Workspace
 def copies_of_learnt(
     bundle: Path, posts: pl.DataFrame, stills: StillStore, embedded_by: str, read_still: Callable[[str], bytes]
 ) -> pl.Series | None:
-    """Tell which posts copy a training or validation post of a bundle, or None if its posts do not lie beside it.
+    """Flag near-duplicates of a bundle's training or validation posts. Returns None if those are not stored with it.
 
     The posts' `stills` are embedded again only if the bundle's copy encoder has another revision than `embedded_by`.
     """
@@ -53,7 +53,7 @@ def _embedder(bundle: EncoderFolder, read_still: Callable[[str], bytes]) -> Call
     def embedded(key: str) -> Still | None:
         try:
             return examiner.look(read_still(key)).stills[0]
-        except UnusableImage:  # A video's later frames have not been checked, and this one shows nothing.
+        except UnusableImage:  # A video's later frames have not been checked, and this one is blank.
             return None
 
     return embedded

@@ -24,12 +24,12 @@ _CASE_OF_STATUS = {"ok": "both", "no_image": "text", "bad_image": "text", "no_te
 @dataclass(frozen=True)
 class Measured:
     posts: pl.DataFrame
-    """The posts that the bundle could score, with their scores and those of each rival."""
+    """The posts that the bundle could score, with its scores and each baseline's."""
     metrics: Metrics
 
 
 def score_curated(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
-    """Score a workspace's posts as `eanbs score` would. The features that the cache has are not computed again."""
+    """Score a workspace's posts as `eanbs score` would, reusing cached features."""
     scorer, parts = scorer.sharing("features"), [pl.DataFrame(ROW_SCHEMA.empty_table())]
     for part in posts.select("text", "image").iter_slices(512):
         parts.append(pl.DataFrame(scorer([raw_post(text, image, shards) for text, image in part.rows()])))
@@ -37,13 +37,13 @@ def score_curated(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.Dat
 
 
 def with_scores(posts: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
-    """Add `p_fake`, `verdict`, `familiar` and `case`, which says what the post came with."""
+    """Add the columns `p_fake`, `verdict`, `familiar` and `case` (the post's modalities)."""
     case = pl.col("status").replace_strict(_CASE_OF_STATUS, default=None, return_dtype=pl.String)
     return posts.hstack(scores.select("p_fake", "verdict", "familiar", case=case))
 
 
 def share_of_fakes(posts: pl.DataFrame) -> float:
-    """Return the share that a scorer should expect of the posts which are measured. It must lie between 0 and 1."""
+    """Return the prevalence of fakes among the labelled posts that are not `seen`, clipped away from 0 and 1."""
     labels = posts.filter(~pl.col("seen"))["label"].drop_nulls().to_numpy()
     return float(np.clip(labels.mean(), 0.001, 0.999)) if len(labels) else DEFAULT_SHARE
 
@@ -55,9 +55,9 @@ def measure_bundle(
     rivals: Mapping[str, NDArray[Any] | pl.Series],
     budget: int | None = None,
 ) -> Measured:
-    """Measure a bundle's `scores` beside its rivals' probabilities, on the labelled posts that all of them scored.
+    """Evaluate a bundle's `scores` against the baselines in `rivals`, on the labelled posts that all of them scored.
 
-    Each has a row for each post. The rival `majority` is always among them, by default as the posts' share of fakes.
+    Each has a row per post. The baseline `majority` is always included, by default as the prevalence of fakes.
     """
     manifest = Manifest.load(scorer.bundle)
     posts = with_scores(posts, scores).with_columns(**rivals).drop_nulls(["label", "p_fake", *rivals])

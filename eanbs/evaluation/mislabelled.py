@@ -1,4 +1,4 @@
-"""List the posts whose labels deserve a second look."""
+"""List the posts that are likely to be mislabelled."""
 
 from pathlib import Path
 
@@ -8,13 +8,13 @@ from eanbs.curation.ledger import KEPT
 from eanbs.storage.spreadsheets import BOM, csv_lines
 
 _DOUBT = 0.85
-"""A label is doubted if a model that held the post out gives the other label this probability."""
+"""A label is suspect if the out-of-fold probability of the other label is at least this."""
 
 
 def find_mislabelled(rows: pl.DataFrame, held_out: pl.DataFrame) -> pl.DataFrame:
-    """Choose among the rows of grouped.parquet, and put the surest first.
+    """Return the rows of grouped.parquet with suspect labels, the most suspect first.
 
-    No test post has a held-out score, since mending the test labels that a model disputes would flatter the model.
+    Test posts have no out-of-fold score, since correcting the test labels that a model disputes would bias its metrics.
     """
     rows = rows.filter(KEPT | (pl.col("reason") == "conflicting_labels"))
     rows = rows.join(held_out.select("key", "p_fake"), on="key", how="left")

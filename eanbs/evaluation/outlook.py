@@ -1,4 +1,4 @@
-"""What a model would do in a feed, where fakes are far rarer than among labelled posts."""
+"""Estimate performance on a feed, where the prevalence of fakes is far lower than among labelled posts."""
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ SHARES = (0.005, DEFAULT_SHARE, 0.1, 0.3, 0.5)
 
 
 def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest) -> FeedMeasures:
-    """Measure scored posts of the feed that the model has not learnt from, beside scored, labelled ones."""
+    """Measure the flag rate on held-out posts of the feed, and the AUC of the labelled fakes against them."""
     fakes = labelled.filter(label=1)["p_fake"].to_numpy()
     p_fake = np.concatenate([fakes, feed["p_fake"].to_numpy()])
     is_high = feed["p_fake"].to_numpy() >= 0.5
@@ -27,7 +27,7 @@ def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest)
 
 
 def measure_shares(fakes: pl.DataFrame, ordinary: pl.DataFrame, manifest: Manifest) -> list[ShareMeasures]:
-    """Mix scored fakes and ordinary posts in several shares, and measure the verdicts that each share would give."""
+    """Estimate the verdicts' precision, recall and review rate at each prevalence in `SHARES`, by reweighting."""
     results = []
     for share in SHARES if len(fakes) and len(ordinary) else ():
         of_fakes, of_ordinary = _verdicts(fakes, manifest, share), _verdicts(ordinary, manifest, share)

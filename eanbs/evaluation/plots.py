@@ -15,7 +15,7 @@ _COLOURS = ("#1d6996", "#8a94a1")
 
 
 def plot_fakes_found(posts: pl.DataFrame, budget: int, rivals: Mapping[str, str]) -> str:
-    """Draw the fakes found against the posts read, the highest score first. `rivals` names other columns of scores."""
+    """Plot cumulative gains: fakes found against posts read, by descending score. `rivals` names other columns."""
     labels = posts["label"].to_numpy()
     read = np.arange(min(len(posts), 4 * budget) + 1)
     figure, axes = _axes("Fakes found, reading from the highest score", "Posts read", "Fakes found")

@@ -1,4 +1,4 @@
-"""The page about a model, and the bundle's model card, which is that page without any post."""
+"""The HTML report on a model, and the bundle's model card, which is that report without any post."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from eanbs.post import Case
 from eanbs.verdicts import DEFAULT_SHARE, Policy
 
 _ALARMING_SHARE = 0.25
-"""A model that knew its feed scored 10% of it at 0.5 or more, and one that did not 69%."""
+"""Warn if surely more of the feed scores 0.5 or more. Measured: 10% for a model trained with its feed, 69% without."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,18 @@ class Report:
     encoders: dict[str, Origin]
     policy: Policy
     knows_learnt: bool = True
-    """The posts that copy what the model learnt from are known, and left out."""
+    """Whether near-duplicates of the training posts could be identified and left out."""
     feed: pl.DataFrame | None = None
-    """These are scored posts of the feed, which the model has not learnt from."""
+    """Scored, held-out posts of the feed."""
     protocol: str | None = None
-    """This says how the posts were split off, if they are a workspace's test split."""
+    """The split protocol, if the posts are a workspace's test split."""
     parameters: dict[str, object] = field(default_factory=dict)
     hidden: dict[Case, Measures] = field(default_factory=dict)
-    """These say how the model does on whole posts when it is shown only one modality of them."""
+    """The modality ablation: metrics on the posts that have both modalities, with one of them hidden."""
     mislabelled: int = 0
     other_name: str = "The other model"
     by_column: str | None = None
-    """The column whose values `metrics.by` measures. Without one, the page measures each event."""
+    """The column that `metrics.by` slices on. Without one, the page slices by event."""
 
     def write(self, path: Path, load_image: Callable[[str], Image.Image]) -> None:
         about = {"Model": self.model} | self.about | {"Measured": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
@@ -52,7 +52,7 @@ class Report:
         self._write(path, about=about, mistakes=surest_mistakes(self.posts, load_image), top_of_feed=top)
 
     def write_card(self, path: Path) -> None:
-        """Write the page without posts. It lies in the bundle, so it can have neither the bundle's id nor a time."""
+        """Write the model card: the page without posts. As part of the bundle, it has no bundle id and no time."""
         self._write(path, mistakes=None, top_of_feed=[])
 
     def _write(self, path: Path, **more: object) -> None:
@@ -79,7 +79,7 @@ class Report:
 
 
 def surest_mistakes(posts: pl.DataFrame, load_image: Callable[[str], Image.Image]) -> dict[str, list[dict[str, Any]]]:
-    """Choose the surest wrong answers of each kind, at most one from a group."""
+    """Return the most confident false negatives and false positives, at most one of each from a group."""
     wrong = posts.with_columns(error=(pl.col("label") - pl.col("p_fake")).abs()).filter(pl.col("error") > 0.5)
     wrong = wrong.sort("error", "key", descending=True).unique(["group", "label"], keep="first", maintain_order=True)
     return {

@@ -1,4 +1,4 @@
-"""From scored, labelled posts to a model's metrics."""
+"""Compute a model's metrics from scored, labelled posts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ from eanbs.post import CASES
 from eanbs.verdicts import Verdict
 
 FEWEST_GROUPS = 5
-"""Luck ranks fewer groups of a label perfectly, and resampling then shows no noise at all."""
+"""With fewer groups per label, a perfect ranking can be chance, and the bootstrap then has zero variance."""
 
 
 def summarise(
@@ -103,7 +103,7 @@ def measure_posts(posts: pl.DataFrame) -> Measures:
 
 
 def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> Measures:
-    """Measure the posts that have an image, where those that share an image file weigh one together."""
+    """Compute metrics on the posts with an image, weighted so that each distinct image file counts once."""
     shown = posts.with_columns(p_fake=p_fake).drop_nulls("image").with_columns(weight=1 / pl.len().over("image"))
     return measure(shown["label"].to_numpy(), shown["p_fake"].to_numpy(), shown["weight"].to_numpy())
 
@@ -114,7 +114,7 @@ def conclude(
     fewest_groups: int,
     is_less_accurate: bool = False,
 ) -> Conclusion:
-    """Judge a model by its leads. To be useful, it must rank better than chance."""
+    """Grade a model by its paired differences from the baselines. To be useful, it must rank better than chance."""
     if fewest_groups < FEWEST_GROUPS:
         return "too_few"
     if over_majority["auc"].low <= 0:

@@ -36,7 +36,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
     test, learnt = posts.filter(split="test"), posts.filter(is_learnt(params))
     scorer, manifest = Scorer.of(bundle, chosen_device(), fake_share=share_of_fakes(test)), Manifest.load(bundle)
     scores = score_curated(scorer, test, shards)
-    # TF-IDF learns from the feed too, as the model did.
+    # TF-IDF is trained on the feed too, as the model was.
     rivals = {
         "tfidf": baselines.tfidf(all_posts.filter(is_learnt(params)), test),
         "majority": baselines.majority(learnt, test),
@@ -67,7 +67,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
 
 
 def _estimate_like_training(test: Metrics, held_out: pl.DataFrame, params: Params) -> Estimate:
-    """Only a split by groups makes the test posts like the training posts. Otherwise the held-out posts stand in."""
+    """Estimate the in-distribution AUC: on the test split if the protocol is `grouped`, otherwise out of fold."""
     if params.split.protocol == "grouped":
         familiar, interval = test.familiar_share or 0, test.intervals.get("auc")
         return Estimate(method="test_split", posts=test.posts, auc=test.auc, range=interval, familiar_share=familiar)
@@ -90,7 +90,7 @@ def _describe_model(
 
 
 def _shown_parameters(params: Params) -> dict[str, object]:
-    """List the parameters that shaped the model, by their dotted keys. The encoders' weights are named apart."""
+    """Return the parameters that affect the model by dotted key, except the encoders' weights, listed elsewhere."""
     shown: dict[str, object] = {"seed": params.seed}
     for section in ("quality", "dedupe", "split", "text", "image", "model", "train"):
         shown |= {f"{section}.{key}": value for key, value in getattr(params, section).model_dump().items()}
@@ -102,7 +102,7 @@ def _shown_parameters(params: Params) -> dict[str, object]:
 
 
 def _measure_each_modality_alone(scorer: Scorer, whole: pl.DataFrame, shards: Shards) -> dict[Case, Measures]:
-    """Score posts that have both modalities again, without their picture and without their own text."""
+    """Ablate each modality: rescore posts that have both without their picture, then without their own text."""
     if whole.is_empty():
         return {}
     parts: dict[Case, pl.DataFrame] = {

@@ -33,7 +33,7 @@ def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | 
 
 
 def highest_first(scores: NDArray[Any]) -> NDArray[np.intp]:
-    """Order the posts by score. Ties fall at random, since a table may be sorted by its labels."""
+    """Return indices by descending score. Ties are broken at random, since a table may be sorted by label."""
     return np.lexsort((np.random.default_rng(0).random(len(scores)), -scores))
 
 
@@ -68,7 +68,7 @@ def proportion_interval(outcomes: NDArray[np.bool_], groups: NDArray[Any]) -> In
 
 
 def reliability(labels: NDArray[Any], p_fake: NDArray[Any]) -> list[tuple[float, float, int]]:
-    """Return the posts' mean probability, share of fakes and number, for each tenth of the scale that has any."""
+    """Return the reliability curve: mean probability, share of fakes and count, for each non-empty bin of ten."""
     bins = np.minimum(p_fake * 10, 9).astype(int)
     members = (bins == each for each in np.unique(bins))
     return [(float(p_fake[inside].mean()), float(labels[inside].mean()), int(inside.sum())) for inside in members]
@@ -81,9 +81,9 @@ def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float | Non
 
 
 def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
-    """Bootstrap each metric over the groups, with 1,000 resamples, since copies are not separate evidence.
+    """Bootstrap each metric over groups, with 1,000 resamples, since near-duplicates are not independent.
 
-    The draws depend on the posts alone, so two models' results can be subtracted draw by draw.
+    The resamples depend on the posts alone, so two models' results are paired and can be subtracted.
     """
     rng = np.random.default_rng(0)
     groups = np.unique(groups, return_inverse=True)[1]
@@ -111,6 +111,6 @@ def interval(draws: NDArray[np.float64]) -> Interval:
 
 
 def leads(labels: NDArray[Any], ours: NDArray[Any], theirs: NDArray[Any], groups: NDArray[Any]) -> dict[str, Interval]:
-    """Return the interval of one model's lead over another in each headline figure, from a paired bootstrap."""
+    """Return the 95% interval of `ours` minus `theirs` for each headline metric, from a paired bootstrap."""
     our_draws, their_draws = resample(labels, ours, groups), resample(labels, theirs, groups)
     return {metric: interval(our_draws[metric] - their_draws[metric]) for metric in HEADLINE}

@@ -1,4 +1,4 @@
-"""The figures about a model, as `metrics.json`, the bundle's manifest and the server's `/model` give them."""
+"""A model's metrics, as `metrics.json`, the bundle's manifest and the server's `/model` give them."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ Conclusion = Literal[
 
 
 class Interval(BaseModel):
-    """A 95% confidence interval, in which a group of copies is not counted as separate evidence."""
+    """A 95% confidence interval that allows for the dependence within groups of near-duplicates."""
 
     low: float
     high: float
@@ -27,9 +27,9 @@ class LabelMeasures(BaseModel):
 
 
 class Measures(BaseModel):
-    """How well `p_fake` fits some posts' labels, where a post counts as called fake from 0.5.
+    """Classification metrics of `p_fake`, at a threshold of 0.5.
 
-    A figure that the posts cannot define, such as the AUC of posts that are all real, is None.
+    A metric that is undefined, such as the AUC of posts that are all real, is None.
     """
 
     posts: int
@@ -43,7 +43,7 @@ class Measures(BaseModel):
 
 
 class AtBudget(BaseModel):
-    """What reviewers find if they read the `posts` with the highest scores."""
+    """Precision and recall at k, where k is the review budget, `posts`."""
 
     posts: int
     fakes: int
@@ -55,11 +55,11 @@ class AtBudget(BaseModel):
 
 
 class SliceMeasures(Measures):
-    """The figures of the posts that share one value of a column."""
+    """The metrics of the posts that share one value of a column."""
 
     intervals: dict[str, Interval]
     read: int
-    """The number of these posts that lie within the whole table's budget."""
+    """The number of these posts that rank within the whole table's review budget."""
     found: int
     """The number of fakes among those."""
 
@@ -68,7 +68,7 @@ class BaselineMeasures(Measures):
     at_budget: AtBudget | None = None
     each_image_once: Measures
     lead: dict[str, Interval]
-    """How far the model is ahead of this baseline, in each of the headline figures."""
+    """The interval of the model's metric minus this baseline's, for each headline metric."""
 
 
 class VerdictMeasures(BaseModel):
@@ -81,7 +81,7 @@ class VerdictMeasures(BaseModel):
 class Verdicts(BaseModel):
     stated_precision: float
     fake_share: float | None = None
-    """The verdicts were given for this share of fakes."""
+    """The prevalence of fakes that the verdicts assumed."""
     review_share: float
     fake: VerdictMeasures
     real: VerdictMeasures
@@ -89,34 +89,34 @@ class Verdicts(BaseModel):
 
 
 HoldOut = Literal["events", "period", "topics"]
-"""What stood in for a new event."""
+"""What was held out to simulate a new event."""
 
 
 class Estimate(BaseModel):
-    """How well the model ranks one kind of post, and how that was found out."""
+    """An estimate of the AUC on one kind of post, with its method."""
 
     method: Literal["test_split", "held_out"] | HoldOut
     posts: int
     auc: float | None
     range: Interval | None = None
-    """For the test split this is the AUC's 95% interval. For events or topics it runs from the worst to the best."""
+    """The AUC's 95% interval for the test split, or its minimum and maximum over held-out events or topics."""
     familiar_share: float
 
 
 class FeedMeasures(BaseModel):
-    """How the model scores posts of the feed that it has not learnt from."""
+    """The model's scores on held-out posts of the feed."""
 
     posts: int
     flagged_share: float
-    """This share gets the verdict `fake` by default."""
+    """The share that gets the verdict `fake` at the default thresholds."""
     above_half_share: float
     above_half_interval: Interval | None = None
     auc: float | None
-    """How well the labelled test fakes stand out from them. It says nothing of the feed's own fakes."""
+    """The AUC of the labelled test fakes against these posts. It says nothing of the feed's own fakes."""
 
 
 class ShareMeasures(BaseModel):
-    """What the verdict `fake` would achieve if this share of the posts were fakes like the labelled ones."""
+    """Projected metrics of the verdicts at this prevalence, if the fakes are like the labelled ones."""
 
     share: float
     precision: float | None
@@ -125,7 +125,7 @@ class ShareMeasures(BaseModel):
 
 
 Trial = Literal["posts", "stories", "feed"]
-"""Pictures are tried on held-out posts, and on held-out fakes against the feed. Format 3 also has `stories`."""
+"""The image ablation's test sets: held-out posts, and held-out fakes against the feed. Format 3 adds `stories`."""
 
 
 class Gain(BaseModel):
@@ -134,29 +134,29 @@ class Gain(BaseModel):
     auc: float
     auc_without: float
     range: Interval
-    """That of the difference."""
+    """The 95% interval of the difference."""
 
 
 class EncoderWorth(BaseModel):
     name: str
     modality: Modality
     operations: float
-    """The arithmetic operations that it takes for one post."""
+    """FLOPs for one post."""
     gains: dict[Trial, Gain | None] = {}
     """A trial with too few posts has None."""
     runs: Literal["always", "picture_alone", "never"] = "always"
 
 
 class Metrics(Measures):
-    """All that is measured on labelled posts. Copies of training posts count only in `with_copies`.
+    """All metrics on labelled posts. Near-duplicates of training posts count only in `with_copies`.
 
-    A bundle of format 1 lacks the fields that have a default, and counts the copies in every figure.
+    A bundle of format 1 lacks the fields that have a default, and counts the near-duplicates in every metric.
     """
 
     at_budget: AtBudget | None = None
     calibration_error: float | None
     intervals: dict[str, Interval]
-    """There is one for each of the headline figures, if the posts have both labels."""
+    """One for each headline metric, if the posts have both labels."""
     baselines: dict[str, BaselineMeasures]
     conclusion: Conclusion
     verdicts: Verdicts
@@ -164,7 +164,7 @@ class Metrics(Measures):
     each_image_once: Measures
     cases: dict[Case, Measures]
     by: dict[str, SliceMeasures] = {}
-    """The figures for each value of the column that `eanbs evaluate --by` names."""
+    """The metrics for each value of the column that `eanbs evaluate --by` names."""
     text_only: bool
     familiar_share: float | None = None
     feed: FeedMeasures | None = None
@@ -172,4 +172,4 @@ class Metrics(Measures):
     encoders: list[EncoderWorth] = []
     like_training: Estimate | None = None
     new_event: Estimate | None = None
-    """It comes from the training posts alone, and is None if they are too few to hold a story out."""
+    """Estimated from the training posts alone. None if they are too few to hold out an event."""

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _HIDDEN = -1e4
-"""Takes padding out of a softmax or a maximum, and still fits half precision."""
+"""The fill value that masks padding in a softmax or a maximum. It fits fp16."""
 
 
 def unit(x: Tensor, dim: int = -1) -> Tensor:
@@ -19,7 +19,7 @@ def unit(x: Tensor, dim: int = -1) -> Tensor:
 
 
 def look_up(table: Tensor, rows: Tensor) -> Tensor:
-    """Return `table[rows]`. That would be exported as GatherND, which onnxruntime may leave to the host."""
+    """Return `table[rows]`, avoiding plain indexing: that exports as GatherND, which onnxruntime may run on the CPU."""
     return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
@@ -33,7 +33,7 @@ def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:  # (B, i, m), (B, m)
 
 
 class Standardise(nn.Module):
-    """Scales a frozen feature by the training posts' mean and deviation."""
+    """Standardises a frozen feature with the training posts' mean and standard deviation."""
 
     mean: Tensor
     deviation: Tensor
@@ -47,13 +47,13 @@ class Standardise(nn.Module):
         return (x - self.mean) / self.deviation
 
     def then(self, layer: nn.Linear, x: Tensor) -> Tensor:
-        """Give `layer(self(x))`. It scales the weights instead of `x`, which is much less work for a large `x`."""
+        """Return `layer(self(x))` with the scaling folded into the weights, which is much cheaper for a large `x`."""
         weight = layer.weight / self.deviation
         return functional.linear(x, weight, layer.bias - weight @ self.mean)
 
 
 class Words(nn.Module):
-    """Eq. 1. Only tokens of the training posts have a row of their own; the others share row 0."""
+    """Word embeddings (Eq. 1). Tokens that are not in the training posts share row 0."""
 
     rows: Tensor
 
@@ -67,7 +67,7 @@ class Words(nn.Module):
 
 
 class TextCnn(nn.Module):
-    """Eq. 2–3."""
+    """The Text-CNN (Eq. 2–3)."""
 
     def __init__(self, width: int, filters: int, joint: int) -> None:
         super().__init__()
@@ -75,7 +75,7 @@ class TextCnn(nn.Module):
         self.project = nn.Linear(4 * filters, joint)
 
     def forward(self, words: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:  # → t_cnn (B, c), H (B, m, c)
-        # Each convolution is written as a product, since PyTorch's own compiles a kernel for each new shape of batch.
+        # Convolutions are written as matmuls, since PyTorch's own compile a kernel for each new batch shape.
         windows, results = words, []
         for offset, convolution in enumerate(self.convolutions):
             if offset:
@@ -87,7 +87,7 @@ class TextCnn(nn.Module):
 
 
 class SelfAttention(nn.Module):
-    """Eq. 4–7 for words and 13–16 for regions."""
+    """Self-attention pooling (Eq. 4–7 for words and 13–16 for regions)."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -99,14 +99,14 @@ class SelfAttention(nn.Module):
 
 
 class ReasoningStep(nn.Module):
-    """Eq. 23–25."""
+    """One step of graph reasoning over the similarity nodes (Eq. 23–25)."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.incoming = nn.Linear(size, size)
         self.outgoing = nn.Linear(size, size, bias=False)  # A bias here would cancel in the softmax.
         self.update = nn.Linear(size, size)
-        # PyTorch's default shrinks the signal at every step, until the branch barely learns.
+        # PyTorch's default initialisation shrinks the signal at every step, until the branch barely learns.
         for layer in (self.incoming, self.outgoing, self.update):
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         nn.init.zeros_(self.update.bias)
@@ -117,7 +117,7 @@ class ReasoningStep(nn.Module):
 
 
 class SimilarityReasoning(nn.Module):
-    """Eq. 4–7 and 13–26. No loss teaches it to match text with images, so its output is not their agreement."""
+    """The similarity branch (Eq. 4–7 and 13–26). It has no matching loss, so its output is not text-image agreement."""
 
     def __init__(self, joint: int, size: int, steps: int) -> None:
         super().__init__()
@@ -153,7 +153,7 @@ class _Reverse(torch.autograd.Function):
 
 
 class Adversary(nn.Module):
-    """Eq. 31–34. Its loss is added, not subtracted: the reversal layer alone turns the features against it."""
+    """The event adversary (Eq. 31–34). Its loss is added, not subtracted, since gradient reversal flips the sign."""
 
     def __init__(self, width: int, hidden: int, classes: int, weight: float) -> None:
         super().__init__()

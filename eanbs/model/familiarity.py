@@ -1,4 +1,4 @@
-"""How like the training posts a post is."""
+"""Out-of-distribution detection: how similar a post is to the training posts."""
 
 from collections.abc import Sequence
 
@@ -13,13 +13,13 @@ MAX_CENTRES = 256
 
 
 class Familiarity(nn.Module):
-    """Gives the cosine to the nearest centre of the training posts. A centre is the mean of many, and shows none."""
+    """Returns the cosine to the nearest training centroid. A centroid averages many posts, so it reveals none."""
 
     def __init__(self, features: Sequence[Feature], modalities: Sequence[Modality]) -> None:
         super().__init__()
         vectors = vector_features(features)
         self.features = {name: next(each for each in vectors if each.case == name) for name in modalities}
-        # Rows that are not needed stay zero.
+        # Unused rows stay zero.
         zeros = {name: torch.zeros(MAX_CENTRES, feature.width) for name, feature in self.features.items()}
         self.centres = nn.ParameterDict(zeros).requires_grad_(False)
 

@@ -1,4 +1,4 @@
-"""What a head knows about the encoders' outputs."""
+"""The encoders' outputs, as inputs of a head."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ class Feature:
     modality: Modality
     width: int
     aligned: bool = False
-    """It has unit length, and shares its space with a feature of the other modality."""
+    """Whether it is a unit vector in the joint text-image embedding space."""
 
     @property
     def case(self) -> Case:
-        """Say what a post needs for this feature. An aligned text encoder runs only beside a picture."""
+        """Return the modalities that this feature needs. An aligned text encoder needs a picture too."""
         return "both" if self.aligned and self.modality == "text" else self.modality
 
     def presence(self, inputs: Inputs) -> Tensor:  # → (B, 1), which is 0 for a post without this feature
@@ -56,7 +56,7 @@ def agreement(features: Sequence[Feature], inputs: Inputs) -> Tensor:  # → (B,
 
 
 def standard_agreement(features: Sequence[Feature], inputs: Inputs) -> Tensor:  # → (B, 1), 0 without both
-    """For posts with their own image, this has a mean near 0 and a deviation near 1."""
+    """Return the agreement, standardised to a mean near 0 and a deviation near 1 for posts with their own image."""
     return ((agreement(features, inputs) - 0.1) * 20 * inputs["text_mask"] * inputs["image_mask"]).unsqueeze(1)
 
 
@@ -66,12 +66,12 @@ def text_first(inputs: Inputs) -> Inputs:
 
 
 def by_case(inputs: Inputs, values: Mapping[Case, Tensor], default: Tensor) -> Tensor:  # each (B,) → (B,)
-    """Take each post's value from its own case, or from `default` if that case has none."""
+    """Select each post's value by its case (its modalities), or `default` if `values` lacks that case."""
     both, text, image = (values.get(case, default) for case in CASES)
     return both.where(inputs["text_mask"] > 0, image).where(inputs["image_mask"] > 0, text)
 
 
 def vector_features(features: Sequence[Feature]) -> list[Feature]:
-    """Choose the features that sum up a text or an image. The regions count only if the encoder gives no vector."""
+    """Return the pooled embeddings of text and image. The regions count only if the encoder gives no vector."""
     has_image_vector = any(feature.modality == "image" and feature.name != "regions" for feature in features)
     return [feature for feature in features if feature.name != "regions" or not has_image_vector]

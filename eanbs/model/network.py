@@ -13,7 +13,7 @@ from eanbs.model.features import PAPER_FEATURES, Feature, Inputs, has_agreement,
 
 @dataclass(frozen=True)
 class Sizes:
-    """The sizes of a network that the encoders and the training posts decide."""
+    """The dimensions of a network that depend on the encoders and the training posts."""
 
     vocabulary: int
     known_words: int
@@ -34,7 +34,7 @@ class Sizes:
 
 
 class Classifier(nn.Module):
-    """What the training loop fits: a linear layer on a fused vector, with or without an event adversary."""
+    """The base class for the training loop: a linear layer on a fused vector, with an optional event adversary."""
 
     dropout: nn.Dropout
     classify: nn.Linear
@@ -47,11 +47,11 @@ class Classifier(nn.Module):
         return self.classify(self.dropout(self.fuse(inputs))).squeeze(1)
 
     def losses(self, inputs: Inputs, labels: Tensor, events: Tensor) -> dict[str, Tensor]:
-        """Training minimises their sum."""
+        """Return the loss terms by name. Training minimises their sum."""
         return self.head_losses(self.fuse(inputs), labels, events)
 
     def head_losses(self, fused: Tensor, labels: Tensor, events: Tensor) -> dict[str, Tensor]:
-        """Eq. 27–34."""
+        """Return the classification loss, and the adversary's if there is one (Eq. 27–34)."""
         fused = self.dropout(fused)
         label = functional.binary_cross_entropy_with_logits(self.classify(fused).squeeze(1), labels)
         return {"label": label, "event": self.adversary(fused, events)} if self.adversary else {"label": label}
@@ -83,7 +83,7 @@ class Eanbs(Classifier):
     def fuse(self, inputs: Inputs) -> Tensor:  # → R (B, 3c + q), then c for each extra feature and 1 for agreement
         if torch.jit.is_tracing() or not inputs["attention_mask"].is_cpu:
             return self._fuse(inputs)
-        # One long text would make a processor pay for the padding of all the others. This changes no result.
+        # Bucket by length, so that on a CPU one long text does not pad all the others. The result is the same.
         groups = _short_and_long(inputs["attention_mask"])
         fused = torch.cat([self._fuse(_take(inputs, rows)) for rows in groups])
         return fused[torch.cat(groups).argsort()]
@@ -106,7 +106,7 @@ class Eanbs(Classifier):
         return torch.cat(parts, 1)
 
     def _read_images(self, grid: Tensor, has_image: Tensor, words: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
-        """In training on a batch, the posts without an image skip this costliest part."""
+        """Run the costly image branch. Except when tracing, posts without an image skip it and get zeros."""
         if torch.jit.is_tracing() or has_image.all():
             return self._read_image(grid, words, mask)
         rows = has_image[:, 0].nonzero()[:, 0]
@@ -122,7 +122,7 @@ class Eanbs(Classifier):
 
 
 def _short_and_long(mask: Tensor) -> list[Tensor]:  # (B, m) → the rows of each group
-    """Part a batch where that leaves the fewest tokens, if each part is padded to its own longest text."""
+    """Split a batch into at most two length buckets, so as to minimise the number of tokens after padding."""
     lengths, rows = mask.sum(1).sort(stable=True)
     short = torch.arange(1, len(rows) + 1)
     count = int((short * lengths + (len(rows) - short) * lengths[-1]).argmin()) + 1
@@ -130,7 +130,7 @@ def _short_and_long(mask: Tensor) -> list[Tensor]:  # (B, m) → the rows of eac
 
 
 def _take(inputs: Inputs, rows: Tensor) -> Inputs:
-    """Take some posts of a batch, without the padding that none of them needs."""
+    """Select rows of a batch, and trim the padding that none of them needs."""
     taken = {name: values.index_select(0, rows) for name, values in inputs.items()}
     used = taken["attention_mask"].any(0).nonzero()
     length = int(used.max()) + 1 if len(used) else 1

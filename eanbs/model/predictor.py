@@ -26,18 +26,18 @@ class Stacker(BaseModel):
 
 
 class Blueprint(BaseModel):
-    """All that a predictor holds beside its tensors."""
+    """A predictor's configuration: everything but its tensors."""
 
     model: Model
     networks: list[Sizes]
     modalities: list[Modality]
-    """Those that enough training posts had. Another is ignored."""
+    """The modalities that enough training posts had. Any other is ignored."""
     image_beside_text: bool
-    """Otherwise an image is read only in a post without a text."""
+    """If false, an image is used only in a post without a text."""
     stackers: dict[Case, Stacker]
-    """There is one for each case that the model was trained on. The networks alone score any other."""
+    """One for each case that the model was trained on. The networks alone score any other."""
     cuts: dict[Modality, float]
-    """A post is familiar from this cosine to its nearest centre."""
+    """The minimum cosine to the nearest centroid at which a post is familiar (in distribution)."""
 
 
 class Predictor(nn.Module):
@@ -53,7 +53,7 @@ class Predictor(nn.Module):
 
     @property
     def features(self) -> list[Feature]:
-        """List the encoders' outputs that it needs."""
+        """Return the encoder outputs that the predictor needs."""
         learnt = self.blueprint.networks[0].features
         return [each for each in learnt if each.case != "both" or self.blueprint.image_beside_text]
 
@@ -69,14 +69,14 @@ class Predictor(nn.Module):
         return by_case(inputs, logits, network).sigmoid()
 
     def is_familiar(self, inputs: Inputs) -> Tensor:  # → (B,)
-        """Judge a post by its text, and by its image only if the model reads no text of it."""
+        """Tell which posts are in distribution: by their text, or by their image if the model reads no text of them."""
         margins = {name: cosine - self.blueprint.cuts[name] for name, cosine in self.familiarity(inputs).items()}
         if len(margins) == 1:
             return next(iter(margins.values())) >= 0
         return torch.where(inputs["text_mask"] > 0, margins["text"], margins["image"]) >= 0
 
     def _shown(self, inputs: Inputs) -> Inputs:
-        """Hide what the model does not read, and give zeros for the features of an encoder that is skipped."""
+        """Mask the modalities that the model does not use, and fill in zeros for a skipped encoder's features."""
         unread = (name for name in MODALITIES if name not in self.blueprint.modalities)
         inputs = inputs | {f"{name}_mask": inputs[f"{name}_mask"] * 0 for name in unread}
         if self.blueprint.image_beside_text:
@@ -102,5 +102,5 @@ class Predictor(nn.Module):
 
 
 def weights_revision(folder: Path) -> str:
-    """Name a trained model before it has a bundle, and so an id."""
+    """Return a hash of the weights, which identifies a trained model before it has a bundle id."""
     return hash_file(folder / "weights.safetensors")[:12]

@@ -15,9 +15,9 @@ _MULTIPLIER = 1_000_003
 
 
 def token_ngrams(inputs: Inputs) -> tuple[Tensor, Tensor]:  # → (B, 2m) twice
-    """Return the bucket of each token and of each pair of tokens, and each one's share.
+    """Return the hash bucket and the weight of each token unigram and bigram.
 
-    The shares of a bucket's occurrences sum to 1, so that an n-gram counts once. Padding has a share of 0.
+    The weights of a bucket's occurrences sum to 1, which makes the term frequency binary. Padding has a weight of 0.
     """
     ids, mask = inputs["input_ids"], inputs["attention_mask"] * inputs["text_mask"].unsqueeze(1)
     previous = torch.cat([ids[:, :1], ids[:, :-1]], 1)
@@ -54,8 +54,8 @@ class Vectors(nn.Module):
 class Ridge(nn.Module):
     """A linear function of the dense blocks and the token n-grams, plus a quadratic form of the text vector.
 
-    The quadratic form lets a pair of topics mean what neither means alone. It is a polynomial kernel written out, so
-    that a bundle needs no training post. Each case has its own coefficients.
+    The quadratic form captures interactions between topics. It is a polynomial kernel in primal form, so that a bundle
+    needs no training post. Each case has its own coefficients.
     """
 
     idf: Tensor

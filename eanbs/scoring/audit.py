@@ -1,4 +1,4 @@
-"""Check a whole job's verdicts, count them, and record all that decided them."""
+"""Check a whole job's verdicts, count them, and record their provenance."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Audit:
-    """Every chunk is noted before the first is settled."""
+    """Audits a job in two passes: call `note` on every chunk, then `settle` on each."""
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._manifest = scorer, Manifest.load(scorer.bundle)
@@ -34,7 +34,7 @@ class Audit:
             self._fit.add(chunk)
 
     def settle(self, scores: pa.Table) -> pa.Table:
-        """Withhold some scores' verdicts if the model does not fit the job's posts, and count what they say."""
+        """Finalise and count a chunk of scores, withholding verdicts if the model does not fit the job's posts."""
         scores = self._fit.settle(scores)
         for name in ("status", "image_problem", "familiar", "verdict", "reason"):
             self.counts[name].update(scores[name].to_pylist())

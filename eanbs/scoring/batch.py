@@ -20,7 +20,7 @@ from eanbs.sources.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 _FIRST_COLUMNS = frozenset(SCHEMA.names[:7])
-"""Every release has written these."""
+"""The columns that every release has written."""
 
 
 def scores_output(path: Path, keep: Sequence[str] | None = ()) -> Output:
@@ -45,7 +45,7 @@ def score_file(
 def score_snapshot(
     posts: Snapshot, scorer: Scorer, out: Path, scheduler: str | None = None, checks_fit: bool = True
 ) -> Counter[str]:
-    """Only a caller that measures the verdicts against labels may do without the check of their fit."""
+    """Score posts into a file. Only a caller that evaluates the verdicts against labels may turn `checks_fit` off."""
     scorer = scorer.only_for(posts)
     if not scheduler:
         detector = scorer.detector()

@@ -1,4 +1,4 @@
-"""The columns of the scores: their own, and those that travel from the input. None of the latter reaches a model."""
+"""The output's columns: the scores, and pass-through columns from the input, which no model sees."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -24,7 +24,7 @@ SCHEMA = pa.schema(
 )
 
 ROW_SCHEMA = SCHEMA.append(pa.field("claim", pa.binary()))
-"""Until a whole table has been checked for its fit, each row also has the hashes of its claim."""
+"""The schema before the table's `FitCheck`, in which each row also has its near-duplicate hashes."""
 
 _LAST = ("reason", "words_problem")
 
@@ -32,7 +32,7 @@ _LAST = ("reason", "words_problem")
 @dataclass(frozen=True)
 class Carried:
     cells: dict[str, str]
-    """For each column of the scores, the cell that it is taken from."""
+    """The input cell for each pass-through column."""
     types: Mapping[str, pa.DataType]
     """The type that a cell had in its table. Any other cell stays text."""
 
@@ -44,7 +44,7 @@ class Carried:
         types: Mapping[str, pa.DataType] | None = None,
         own: Collection[str] = tuple(SCHEMA.names),
     ) -> "Carried":
-        """Beside an output's `own` columns, carry `url` and `reach` if they are roles, and then those to keep."""
+        """Pass through `url` and `reach` if they are roles, then `keep`. A name in `own` gets the prefix `input_`."""
         cells = {role: role for role in ("url", "reach") if role in roles}
         for name in keep:
             if name != "id" and name not in cells:

@@ -46,7 +46,7 @@ class Score:
     reason: Reason | None
     """Why the verdict is `review`."""
     words_problem: WordsProblem | None
-    """Whether the picture seems to hold words of which none, or only some, were read."""
+    """Set if the picture seems to hold words of which OCR read none, or only some."""
 
 
 class Detector(PickledAsRecipe):
@@ -77,12 +77,12 @@ class Detector(PickledAsRecipe):
         """Load a bundle.
 
         Args:
-            bundle: Its folder.
+            bundle: The bundle's folder.
             device: "cpu", "cuda", or "auto" for CUDA where it works.
             precision: "fp32", "fp16", "int8", or "auto" for the fastest that passed its checks.
             fake_share: The expected prevalence of fakes, by default 0.02. It moves the verdicts, not `p_fake`.
                 A model that was trained without a sample of the feed gives `fake` only if it is stated.
-            shares: What to keep in the per-user cache for later steps of a job.
+            shares: What to keep in the per-user cache for later steps: "nothing", "words", "stills" or "features".
             with_pictures: If false, only what texts need is loaded, and a picture is an error.
         """
         folder = Path(bundle).resolve()
@@ -99,13 +99,19 @@ class Detector(PickledAsRecipe):
         return detector
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
-        """Score one post. `image` is a path, a file's bytes or a Pillow image. Of a list, the first usable counts."""
+        """Score one post.
+
+        Args:
+            text: The post's text, if any.
+            image: A path, a file's bytes or a Pillow image. Of a list, the first usable image counts.
+        """
         return next(self.predict_many([(text, image)]))
 
     def predict_many(self, posts: Iterable[tuple[str | None, Images] | Mapping[str, Any]]) -> Iterator[Score]:
-        """Score posts in order, holding only a few hundred at a time.
+        """Score posts lazily and in order, holding only a few hundred at a time.
 
-        A post is a pair of a text and an image, or a dictionary with the keys `text`, `image` or both.
+        Args:
+            posts: Pairs of a text and an image, or dictionaries with the keys `text`, `image` or both.
         """
         if hasattr(posts, "columns"):
             raise EanbsError("predict_many takes pairs or dictionaries. For a table, use predict_table.")
@@ -118,10 +124,15 @@ class Detector(PickledAsRecipe):
         columns: Mapping[str, str] | None = None,
         keep: Sequence[str] = (),
     ) -> Table:
-        """Score a pandas, Polars or Arrow table, and return one of the same kind with the columns of `eanbs score`.
+        """Score a table, and return one of the same kind with the columns of `eanbs score`.
 
-        The options are that command's. Without `images`, paths start at the current folder and may lead anywhere.
-        As there, all the verdicts are withheld if more of the table is flagged than can be fake.
+        As in that command, all verdicts are withheld if more posts are flagged than the expected prevalence allows.
+
+        Args:
+            table: A pandas, Polars or Arrow table with a row for each post.
+            images: The root of the image paths. Without it, they start at the current folder and may lead anywhere.
+            columns: The table's column for each role, as in `{"text": "body"}`.
+            keep: Input columns to copy to the result.
         """
         from eanbs.scoring.frames import Frame
 
@@ -134,7 +145,12 @@ class Detector(PickledAsRecipe):
         return frame.with_scores(fit.settle(scores))
 
     def explain(self, text: str | None = None, image: Images = None) -> list[str]:
-        """Name up to three words of a post's text that most raise its `p_fake`, in the text's order."""
+        """Return up to three words whose removal lowers a post's `p_fake` most, in the text's order.
+
+        Args:
+            text: The post's text.
+            image: The post's image, as for `predict`. It is held fixed.
+        """
         post = as_post((text, image))
 
         def p_fake(texts: list[str]) -> list[float | None]:
@@ -143,11 +159,19 @@ class Detector(PickledAsRecipe):
         return suspicious_words(post.text, p_fake) if "text" in self.manifest.modalities else []
 
     def score_posts(self, posts: Iterable[Post]) -> Iterator[Score]:
-        """Score each post with no regard to the others."""
+        """Score each post independently, without the table-level `FitCheck`.
+
+        Args:
+            posts: Parsed posts, which are consumed lazily.
+        """
         return map(self._score, self._engine.run(posts))
 
     def score_rows(self, posts: Iterable[Post]) -> Iterator[dict[str, Any]]:
-        """Score the posts of a table. Each row also has the hashes of its `claim`, for a `FitCheck`."""
+        """Yield each post's `Score` as a dictionary, with the near-duplicate hashes for a `FitCheck` as `claim`.
+
+        Args:
+            posts: A table's parsed posts, which are consumed lazily.
+        """
         for outcomes in batched(self._engine.run(posts), WINDOW):
             claims = claim_hashes([each.text for each in outcomes], [each.picture for each in outcomes])
             for outcome, claim in zip(outcomes, claims, strict=True):

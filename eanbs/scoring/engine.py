@@ -24,7 +24,7 @@ from eanbs.runtime import Arrays, Device, graph_path
 from eanbs.storage.cache import DiskCache, MemoryCache
 
 WINDOW = 256
-"""This many posts are sorted into batches together."""
+"""The number of posts that are sorted into batches together."""
 _HEAD_BATCH = {"cpu": 32, "cuda": 128}
 
 Sharing = Literal["nothing", "words", "stills", "features"]
@@ -37,11 +37,11 @@ Sharing = Literal["nothing", "words", "stills", "features"]
 @dataclass(frozen=True, slots=True)
 class Outcome:
     outputs: dict[str, float]
-    """The head's outputs. There are none if the post has nothing to go on."""
+    """The head's outputs. Empty if the post has no usable text or image."""
     text: str
-    """This is the cleaned text, with the words in the picture."""
+    """The cleaned text, including the picture's OCR text."""
     picture: str | None
-    """This is the key of the file that was used."""
+    """The key of the image file that was used."""
     image_problem: ImageProblem | None
     words_problem: WordsProblem | None
 
@@ -78,7 +78,7 @@ class Engine:
         shares: Sharing,
         with_pictures: bool = True,
     ) -> None:
-        """Unless it is `with_pictures`, the engine loads only what posts without a picture need."""
+        """Load the graphs. If `with_pictures` is false, load only what text-only posts need."""
         memory, self._preprocessor, self._manifest = MemoryCache(), folder.preprocessor, manifest
         self._with_pictures = with_pictures
         for_pictures = {*manifest.inputs.pixel_formats, *manifest.paired_encoders}
@@ -94,9 +94,9 @@ class Engine:
         of_the_post = self._preprocessor.head_inputs([""], [False], ngrams=True)
         shapes = {name: shape for name, shape in self._head.input_shapes.items() if name not in of_the_post}
         self._zeros = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
-        """These stand in for the features that a post lacks."""
+        """Placeholders for the features that a post lacks."""
         self._pictures: WeakValueDictionary[str, _Picture] = WeakValueDictionary()
-        """These are the pictures of the windows that are under way."""
+        """The pictures of the windows in flight, so that a repeated one is encoded once."""
         self._lock = threading.Lock()
         if device == "cuda":
             waves = {name: np.cos((a + 1).cumsum()).reshape(a.shape) / 20 for name, a in self._zeros.items()}
@@ -122,7 +122,7 @@ class Engine:
         ]
 
     def _open(self, post: Post, content: ImageContent) -> _Picture:
-        """Look at an image, and make the encoders' inputs from the same pixels. Raises `UnusableImage`."""
+        """Check an image, read its words, and preprocess the same pixels for the encoders. Raises `UnusableImage`."""
         if not self._with_pictures:
             raise EanbsError("A post has a picture, but the bundle was loaded for texts alone. Load it with_pictures.")
         with self.examiner.open(content) as file:

@@ -1,7 +1,7 @@
-"""Check without labels that a model's verdicts fit a whole table.
+"""Check without labels that a table's flag rate is plausible.
 
-Where a share s of the posts is fake, a verdict with the precision p can go to at most s / p of them. Claims are counted
-and not posts, since one fake may be posted a million times.
+At prevalence s, a verdict with precision p can go to at most s / p of the posts. Near-duplicates count as one claim,
+since one fake may be posted a million times.
 """
 
 import math
@@ -17,7 +17,7 @@ from eanbs.errors import Option
 
 _BY_CHANCE = 0.01
 _MAX_HASHES = 500_000
-"""Past this many, the claims are forgotten, and one that goes on spreading counts once more."""
+"""Bounds memory. Past this many hashes the set is cleared, so a claim that goes on spreading counts once more."""
 
 
 def claim_hashes(texts: Sequence[str], pictures: Sequence[str | None]) -> list[bytes]:
@@ -37,7 +37,7 @@ def claim_hashes(texts: Sequence[str], pictures: Sequence[str | None]) -> list[b
 
 
 class FitCheck:
-    """All of a table's rows are added before any is settled."""
+    """Tests a table's flag rate in two passes: `add` all of its rows, then `settle` them."""
 
     def __init__(self, share: float, precision: float) -> None:
         self._share, self._precision = share, precision
@@ -61,7 +61,7 @@ class FitCheck:
         return pa.table(final)
 
     def problem(self) -> str | None:
-        """Say why the verdicts must be withheld, if they must."""
+        """Return the reason to withhold the verdicts, or None if the flag rate is plausible."""
         limit = self._share / self._precision
         if self.flagged <= limit * self.claims or _chance_of_at_least(self.flagged, self.claims, limit) > _BY_CHANCE:
             return None
@@ -74,7 +74,7 @@ class FitCheck:
 
 
 def _chance_of_at_least(count: int, trials: int, rate: float) -> float:
-    """Bound a binomial tail above its mean. Each further term is smaller by at least the ratio of the first two."""
+    """Return an upper bound on a binomial tail above the mean, by a geometric series from its first two terms."""
     ways = math.lgamma(trials + 1) - math.lgamma(count + 1) - math.lgamma(trials - count + 1)
     first = math.exp(ways + count * math.log(rate) + (trials - count) * math.log1p(-rate))
     return first / (1 - (trials - count) / (count + 1) * rate / (1 - rate))

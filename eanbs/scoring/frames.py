@@ -32,7 +32,7 @@ class Frame:
         self._wanted = Columns(("text",), ("id", "image", "url", "reach"), named, self.keep)
         self._root = ImageRoot(Path(images)) if images else ImageRoot(Path(), confined=False)
         self.rows: list[Cells] = []
-        """The cells of the posts that have been taken so far."""
+        """The cells of the posts that `posts` has yielded so far."""
 
     def posts(self) -> Iterator[Post]:
         table, findings = Table.with_fixed_columns("the table", _records(self._frame)), Findings()
@@ -46,9 +46,9 @@ class Frame:
         return [cells.get("id", str(number)) for number, cells in enumerate(self.rows, 1)]
 
     def result(self, rows: pa.Table, carried: Carried, positions: Sequence[int]) -> Any:
-        """Make a frame of the same kind from some rows, each of which is about the post at its position."""
+        """Return `rows` as a frame of the input's kind. `positions` gives the input post of each row."""
         rows = carried.append_to(rows, [self.rows[position] for position in positions])
-        # A kept column is the frame's own, with its type.
+        # Take kept columns from the input frame, to preserve their types.
         own = {kept_key(str(name)): name for name in self._frame.columns}
         kept = {
             name: _take(self._frame.get_column(own[key]), positions)
@@ -75,7 +75,7 @@ def _take(column: nw.Series[Any], positions: Sequence[int]) -> nw.Series[Any]:
 
 
 def _as_frame(table: Any) -> nw.DataFrame[Any]:
-    """Of several columns with one name, as a join may leave them, the last counts. Narwhals would refuse them."""
+    """Wrap a table in Narwhals. It refuses duplicate column names, as a join may leave, so the last is kept."""
     if nw.dependencies.is_pandas_dataframe(table):
         return nw.from_native(table.loc[:, ~table.columns.duplicated(keep="last")], eager_only=True)
     if nw.dependencies.is_polars_dataframe(table):
@@ -88,13 +88,13 @@ def _as_frame(table: Any) -> nw.DataFrame[Any]:
 
 
 def _records(frame: nw.DataFrame[Any]) -> Iterator[Record]:
-    """Go through a frame's own values, since Arrow cannot hold a Pillow image or a column of mixed types."""
+    """Yield a frame's rows as Python values, since Arrow cannot hold a Pillow image or a column of mixed types."""
     for start in range(0, len(frame), _ROWS_AT_ONCE):
         columns = {str(column.name): _plain(column) for column in frame[start : start + _ROWS_AT_ONCE].iter_columns()}
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
 
 def _plain(column: nw.Series[Any]) -> list[Any]:
-    """pandas has several marks for an empty cell, and holds a list as an array."""
+    """Return a column as a list, turning pandas's various null markers into None and its arrays into lists."""
     values = (value.tolist() if hasattr(value, "tolist") else value for value in column.to_list())
     return [None if is_empty else value for value, is_empty in zip(values, column.is_null(), strict=True)]

@@ -1,4 +1,4 @@
-"""What posts look like in bulk. A bundle stores this, so that drift can be measured without its posts."""
+"""Histograms of posts' inputs. A bundle stores them, so that drift can be measured without its posts."""
 
 import unicodedata
 from bisect import bisect

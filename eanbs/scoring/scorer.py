@@ -18,7 +18,7 @@ from eanbs.verdicts import expected_share
 
 @dataclass(frozen=True)
 class Scorer:
-    """All that decides a score, beside the post."""
+    """A picklable scoring function, holding everything but the post that determines a score."""
 
     bundle: Path
     model: str
@@ -34,7 +34,7 @@ class Scorer:
         cls, bundle: Path, device: str = "auto", precision: str = "auto", fake_share: float | None = None
     ) -> "Scorer":
         bundle = bundle.resolve()  # Once, so that a job keeps its release when the link to the current one moves.
-        Manifest.load(bundle)  # These two refuse a bad bundle or share before any work.
+        Manifest.load(bundle)  # Validate the bundle and the share before any work.
         expected_share(fake_share)
         return cls(bundle, model_id(bundle), device, precision, fake_share)
 

@@ -1,4 +1,4 @@
-"""The words that most raise a post's score."""
+"""Explain a score by occlusion: find the words that raise it most."""
 
 import re
 from collections.abc import Callable, Sequence

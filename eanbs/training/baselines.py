@@ -1,4 +1,4 @@
-"""What a model must beat to be worth its cost."""
+"""The majority-class and TF-IDF baselines, which a model must beat to be worth its cost."""
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from eanbs.curation.posts import texts_with_words
 from eanbs.preprocessing.text.cleaning import clean, replace_mentions
 
 LINEAR_SAMPLE = 100_000
-"""A linear model needs its posts in memory, so it learns from this many at most. They are a fair sample."""
+"""The most posts that a linear model trains on, since it holds them in memory. They are a random sample."""
 
 
 def majority(training: pl.DataFrame, test: pl.DataFrame) -> NDArray[np.float64]:

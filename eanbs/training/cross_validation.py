@@ -39,10 +39,10 @@ class Fold:
 def cross_validate(
     dataset: Dataset, modalities: Sequence[Modality], cases: Sequence[Case], weights: BlockWeights, params: Params
 ) -> tuple[list[Fold], pl.DataFrame]:
-    """Return each fold's models, and a table with a row for each held-out post in each case that it can be shown as.
+    """Return each fold's models, and the out-of-fold table: a row per held-out post and case that it supports.
 
     A row has its `fold` and `case`, the outputs `network` and `ridge`, and a cosine such as `text_cosine` for each
-    modality. A post with a copy among its fold's training posts has no row.
+    modality. A post with a near-duplicate among its fold's training posts has no row.
     """
     numbers, folds, tables = assign_folds(dataset.posts, params), [], []
     for number in range(params.train.folds):

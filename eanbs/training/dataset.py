@@ -19,7 +19,7 @@ from eanbs.workspace import Workspace
 
 
 def row_column(modality: Modality) -> str:
-    """Name the column that says which row of this modality's stored features is a post's. Row 0 stands for none."""
+    """Return the name of the column that indexes this modality's stored features. Row 0 means missing."""
     return f"{modality}_row"
 
 
@@ -52,7 +52,7 @@ class Dataset:
         return next(array for feature, array in self.features.items() if feature.name == name)
 
     def with_features(self, names: Collection[str]) -> "Dataset":
-        """Leave out the other features, so that a batch reads less."""
+        """Keep only the named features, so that a batch reads less from disk."""
         return replace(self, features={each: array for each, array in self.features.items() if each.name in names})
 
     def without_regions(self) -> "Dataset":
@@ -66,7 +66,7 @@ class Dataset:
         return replace(self, posts=self.posts.filter(condition))
 
     def head(self, count: int) -> "Dataset":
-        """Take the first posts, which are a fair sample, since they are sorted by a hash."""
+        """Take the first posts, which are a random sample, since they are sorted by a hash."""
         return replace(self, posts=self.posts.head(count))
 
     def labelled(self) -> "Dataset":
@@ -96,7 +96,7 @@ class Dataset:
         tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
         for feature, stored in self.features.items():
             values = torch.from_numpy(stored[posts[row_column(feature.modality)].to_numpy()]).to(device)
-            # Regions are large, so they stay in half precision, and the network widens only those that it reads.
+            # Regions are large, so they stay in fp16, and the network upcasts only those that it reads.
             tensors[feature.name] = values if feature.name == "regions" else values.float()
         return tensors
 

@@ -1,4 +1,4 @@
-"""What the table of out-of-fold predictions decides: the stackers, whether to skip pictures, and the verdicts."""
+"""Fit the stackers, the choice to skip pictures, and the verdict policy to the out-of-fold predictions."""
 
 from collections.abc import Mapping
 
@@ -17,21 +17,21 @@ from eanbs.post import Case, Modality
 from eanbs.verdicts import Policy, Tally
 
 MAX_AUC_LOSS = 0.005
-"""The image encoders are skipped beside a text only if that surely loses less AUC."""
+"""The image encoders are skipped for posts with a text only if the upper bound on the AUC loss is below this."""
 MAX_MISSED = 0.05
 CLEARABLE = 0.4
-"""A feed's own fakes are learnt as real, and so score far lower than the labelled ones. Hence this limit on `real`."""
+"""Caps the `real` threshold at this quantile of the feed, whose fakes train as real and so score far too low."""
 _MIN_GROUPS = 30
-"""With fewer groups of a label, luck can rank all of them well, and the bootstrap then shows no noise."""
+"""With fewer groups per label, a perfect ranking can be chance, and the bootstrap then has zero variance."""
 _PULL_TO_EQUAL = 3.0
-"""A prior for equal weights. The table undervalues the networks, which it sees singly and on known events."""
+"""A prior for equal weights. Out of fold, the networks are undervalued: not ensembled, and tested on known events."""
 _DIFFERENCE = np.array([1, -1, 0])
 
 
 def fit_stacker(rows: pl.DataFrame) -> Stacker:
-    """Fit a logistic regression to one case's out-of-fold outputs.
+    """Fit the stacker, a logistic regression, to one case's out-of-fold outputs.
 
-    Each weight stays positive: a base model that is wrong on held-out posts is unlucky, not a guide to the opposite.
+    Weights are constrained to be positive: a base model that does worse than chance is noisy, not inversely predictive.
     """
     if not fewest_groups(rows):
         return Stacker()
@@ -63,9 +63,9 @@ def with_scores(table: pl.DataFrame, stackers: Mapping[Case, Stacker], cuts: Map
 
 
 def gains_of_pictures(table: pl.DataFrame) -> dict[Trial, Gain | None]:
-    """Compare the AUC of the posts that have both modalities with their AUC as text alone.
+    """Ablate the image: compare the AUC of the posts that have both modalities with their text-only AUC.
 
-    The feed has a trial of its own, since its many easy negatives would hide a gain among the labelled posts.
+    The feed is compared separately, since its many easy negatives would hide a gain among the labelled posts.
     """
     posts = table.filter(case="both").join(table.filter(case="text").select("key", alone="p_fake"), on="key")
     gains: dict[Trial, Gain | None] = {"posts": _gain(posts.filter(is_feed=False))}
@@ -87,7 +87,7 @@ def are_negligible(gains: Mapping[Trial, Gain | None]) -> bool:
 
 
 def verdict_policy(table: pl.DataFrame, image_beside_text: bool, settings: Train) -> Policy:
-    """Count the out-of-fold scores, from which the thresholds for any share of fakes and the drift reference follow."""
+    """Build histograms of the out-of-fold scores, which give thresholds at any prevalence and the drift reference."""
     tables: dict[Case, pl.DataFrame] = {case: table.filter(case=case) for case in table["case"].unique().sort()}
     if not image_beside_text:
         tables["both"] = tables["text"]

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     import torch
 
 DEVICE = "EANBS_DEVICE"
-"""This variable holds the choice, since each stage is a process of its own."""
+"""The environment variable that holds the choice, since each stage is a separate process."""
 
 
 def chosen_device() -> str:
@@ -22,7 +22,7 @@ def training_device() -> "torch.device":
     import torch
 
     def try_out(device: Device) -> torch.device:
-        """PyTorch calls a GPU available even if it has no kernels for it, so this runs some."""
+        """Return the device after running a few kernels, since PyTorch reports even an unsupported GPU as available."""
         if device == "cuda":
             if not torch.cuda.is_available():
                 raise NoCuda("PyTorch finds no GPU that it can use")

@@ -1,4 +1,4 @@
-"""Find the centres of the training posts, and the cut below which a post is unfamiliar."""
+"""Fit the out-of-distribution detector: k-means centroids, and the cosine below which a post is unfamiliar."""
 
 from collections.abc import Sequence
 
@@ -15,15 +15,15 @@ from eanbs.post import Modality
 from eanbs.training.dataset import Dataset, has, row_column
 
 KEPT_SHARE = 0.8
-"""This share of held-out posts counts as familiar. A lower cut would let more of a new event through."""
+"""The share of held-out posts that count as familiar. A lower cut would let more of a new event through."""
 MIN_GROUPS = 10
-"""A centre is the mean of at least this many groups, so that a bundle gives no post away."""
+"""The minimum number of groups per centroid, so that a bundle reveals no single post."""
 _GROUPS_PER_CENTRE = 32
 _MAX_GROUPS = 16_384
 
 
 def fit_familiarity(training: Dataset, modalities: Sequence[Modality]) -> Familiarity:
-    """Cluster the labelled posts with k-means. The feed has no say, since its labels are not known."""
+    """Cluster the labelled posts with k-means. The feed is left out, since it is unlabelled."""
     familiarity = Familiarity(list(training.features), modalities)
     for modality, feature in familiarity.features.items():
         vectors = _one_vector_for_each_group(training.labelled(), feature)
@@ -37,14 +37,14 @@ def fit_familiarity(training: Dataset, modalities: Sequence[Modality]) -> Famili
 
 
 def find_cut(table: pl.DataFrame, modality: Modality) -> float:
-    """Return a quantile of the out-of-fold cosines. Without centres they are 0, and no cosine reaches the cut."""
+    """Return the familiarity threshold, a quantile of the out-of-fold cosines. Without centroids it is unreachable."""
     posts = table.filter(pl.col(f"{modality}_cosine") > 0, has(modality), ~pl.col("is_feed"))
     cosines = posts.unique("group", keep="first", maintain_order=True)[f"{modality}_cosine"]
     return cosines.quantile(1 - KEPT_SHARE) or 2.0
 
 
 def _one_vector_for_each_group(training: Dataset, feature: Feature) -> NDArray[np.float32]:  # → unit (groups, width)
-    """A viral post counts once, or it would be a centre by itself."""
+    """Return one embedding per near-duplicate group, so that a viral post cannot form a centroid by itself."""
     posts = training.posts.filter(has(feature.modality))
     for column in ("group", "wording", row_column(feature.modality)):
         posts = posts.unique(column, keep="first", maintain_order=True)

@@ -27,7 +27,7 @@ from eanbs.workspace import Summary, Workspace
 from eanbs_export.encoders.storing import identity_of, store_encoders
 
 _NOTHING = ""
-"""This is the first text and the first image, whose row stands in for a missing one."""
+"""The key of row 0 for both texts and images, which stands in for a missing one."""
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
@@ -74,7 +74,7 @@ def _positions(values: Sequence[str], distinct: Sequence[str]) -> pl.Series:
 
 
 def _store(outputs: Iterator[Arrays], count: int, row: EncoderRow, folder: Path) -> list[Feature]:
-    """Write a .npy file for each of an encoder's outputs, as a stream, since a mapped file crashes on a full disk."""
+    """Stream each of an encoder's outputs to a .npy file. A memory-mapped file would crash on a full disk."""
     features = []
     with ExitStack() as stack:
         files = {name: stack.enter_context((folder / f"{name}.npy").open("wb")) for name in row.outputs}

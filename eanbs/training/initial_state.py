@@ -1,4 +1,4 @@
-"""Set a network up for training. Everything here is learnt from the training posts alone."""
+"""Initialise a network, from the training posts alone."""
 
 from dataclasses import dataclass
 
@@ -17,15 +17,15 @@ from eanbs.training.dataset import Dataset, has, row_column
 from eanbs.training.description import WORD_WIDTH
 
 CLUSTERS = 10
-"""The number of events to find where the data names none."""
+"""The number of k-means clusters that serve as events if the data names none."""
 MAX_EVENTS = 100
-"""The adversary knows only the largest, or a column with a value for each story would make it huge."""
+"""The adversary predicts only the largest events, or a column with a value per story would make it huge."""
 _SAMPLE = 4096
 
 
 @dataclass(frozen=True)
 class InitialState:
-    """What a network knows before its first step: its vocabulary, its word vectors and the features' scales."""
+    """A network's data-dependent initialisation: its vocabulary, word embeddings and feature statistics."""
 
     sizes: Sizes
     tokens: Tensor
@@ -33,7 +33,7 @@ class InitialState:
     vectors: Tensor
     moments: dict[str, tuple[Tensor, Tensor]]
     events: Tensor
-    """The number of each training post's event, or -1 if it has none."""
+    """The index of each training post's event, or -1 if it has none."""
 
     @classmethod
     def learn(cls, training: Dataset, params: Params) -> "InitialState":
@@ -110,5 +110,5 @@ def moments_of(training: Dataset, feature: Feature) -> tuple[Tensor, Tensor]:
         values = torch.from_numpy(stored[part]).reshape(-1, width).double()
         total, squares, count = total + values.sum(0), squares + values.square().sum(0), count + len(values)
     deviation = (squares / count - (total / count).square()).clamp(min=0).sqrt()
-    # A channel that training never saw fire must not be blown up when a new post fires it.
+    # Floor the deviation, so that a channel that is constant in training is not blown up on a new post.
     return (total / count).float(), deviation.clamp(min=max(0.1 * deviation.mean().item(), 1e-6)).float()

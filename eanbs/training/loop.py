@@ -40,7 +40,7 @@ class Epoch:
 
 def make_repeatable(seed: int) -> None:
     if training_device().type == "cuda":
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only with this.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # Required for deterministic cuBLAS.
         torch.use_deterministic_algorithms(True, warn_only=True)
     torch.manual_seed(seed)
 
@@ -53,7 +53,7 @@ def fit(
     settings: Train,
     optimiser_name: str = "adam",
 ) -> list[Epoch]:
-    """Train a network, and leave it as it was at the epoch with the lowest validation loss."""
+    """Train a network with early stopping, and restore the weights with the lowest validation loss."""
     device = next(network.parameters()).device
     labels = torch.tensor(training.labels, dtype=torch.float32)
     steps = settings.epochs * math.ceil(len(training) / settings.batch_size)
@@ -93,7 +93,7 @@ def best_epoch(history: list[Epoch]) -> Epoch:
 
 
 def hide_modalities(inputs: Inputs, rate: float) -> Inputs:
-    """Hide the text or the image from a share of the posts that have both."""
+    """Apply modality dropout: mask the text or the image in a share `rate` of the posts that have both."""
     both = inputs["text_mask"] * inputs["image_mask"] > 0
     draw = torch.rand(len(both)).to(both.device)
     text, image = both & (draw < rate / 2), both & (draw > 1 - rate / 2)

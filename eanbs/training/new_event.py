@@ -1,4 +1,4 @@
-"""Estimate the AUC on a new event, by holding whole events out of the training posts. It decides nothing."""
+"""Estimate the AUC on a new event by leave-events-out cross-validation. The estimate is only reported."""
 
 import logging
 from collections.abc import Iterator
@@ -27,13 +27,13 @@ _MAX_SPLITS = 5
 """More events than this are held out several at a time."""
 _LATEST_SHARE = 0.25
 _MIN_GROUPS = 5
-"""An AUC says little with fewer groups of a label."""
+"""The minimum number of groups per label for a meaningful AUC."""
 
 
 def estimate_new_event(
     labelled: Dataset, blueprint: Blueprint, weights: BlockWeights, params: Params
 ) -> Estimate | None:
-    """Measure the ridge regression, which is fitted in a moment, or the network of a model that has no other part."""
+    """Estimate the new-event AUC of the ridge regression, which is quick to fit, or of the network if there is none."""
     method, splits = hold_out_events(labelled)
     if not splits:
         return None
@@ -97,7 +97,7 @@ def _topics(labelled: Dataset) -> Iterator[pl.Series]:
 def _score_by_ridge(
     training: Dataset, held_out: Dataset, weights: BlockWeights, image_beside_text: bool
 ) -> NDArray[np.float32]:
-    """One set of coefficients scores every post: that for both modalities, unless the model skips pictures."""
+    """Fit a ridge and score all held-out posts with one case: `both`, or `text` if the model skips pictures."""
     case = next(iter(weights)) if image_beside_text else "text"
     ridge = fit_ridge(training, {case: weights[case]})
     return torch.cat(

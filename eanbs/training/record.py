@@ -1,4 +1,4 @@
-"""What training learns about its own model, which `export` and `evaluate` pass on. It lies beside the weights."""
+"""Training's results for `export` and `evaluate`, stored beside the weights."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from eanbs.metrics.records import EncoderWorth, Estimate
 from eanbs.verdicts import Policy
 
 FIRST_FOLD = "first_fold"
-"""This folder holds a predictor of the first fold's models alone, to which that fold's held-out posts are new."""
+"""The folder of a predictor made of the first fold's models alone, which never trained on that fold's posts."""
 
 
 class TrainingRecord(BaseModel):

@@ -1,7 +1,7 @@
-"""Fit the ridge regression, and learn how much each of its blocks of features weighs.
+"""Fit the ridge regression, and learn a weight for each of its blocks of features (multiple kernel learning).
 
 It is solved in the dual, as a Gaussian process with one kernel for each block. A block's weight is its prior variance
-over the noise's, so the weights also set the penalty.
+over the noise variance, so the weights also set the regularisation.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ BlockWeights = Mapping[Case, Mapping[str, float]]
 Array = NDArray[np.float32]
 
 EXTRA_PENALTY = 2.0
-"""The likelihood suits posts like the training posts. A new event needs this many times its penalty."""
+"""Scales the penalty up for new events, since the marginal likelihood tunes it for in-distribution posts."""
 _WEIGHT_SAMPLE = 1500
 _WEIGHT_STEPS = 8
 """Stopping early keeps the weights finite where one block fits the labels exactly."""
@@ -76,7 +76,7 @@ def learn_block_weights(training: Dataset, cases: Sequence[Case]) -> BlockWeight
             inverse = linalg.inv(np.tensordot(variances, kernels, 1), assume_a="pos")
             dual = inverse @ targets
             variances *= (kernels @ dual) @ dual / (np.tensordot(kernels, inverse) + 1e-9)
-            variances[-1] = max(variances[-1], 1e-3)  # The noise, which keeps the sum invertible.
+            variances[-1] = max(variances[-1], 1e-3)  # Floor the noise variance, so that the sum is invertible.
         weights[case] = dict(zip(names, (variances[:-1] / variances[-1]).tolist(), strict=True))
     return weights
 
@@ -95,7 +95,7 @@ def fit_ridge(training: Dataset, weights: BlockWeights) -> Ridge:
 
 
 def _is_shown_to(case: Case) -> pl.Expr:
-    """The case `both` also learns from posts with one modality, whose other blocks are zero."""
+    """Select a case's training posts. `both` also trains on posts with one modality, whose other blocks are zero."""
     return has("text") | has("image") if case == "both" else has(case)
 
 
@@ -108,7 +108,7 @@ def _targets(training: Dataset) -> Array:
 
 
 def _solve(blocks: Mapping[str, _Linear], weights: Mapping[str, float], training: Dataset) -> dict[str, Array]:
-    """Solve by conjugate gradients, which never forms a kernel, so that memory grows only as the posts do."""
+    """Solve the dual by conjugate gradients, without forming a kernel matrix, so that memory is linear in the posts."""
     noise = (EXTRA_PENALTY / post_weights(training.posts)).astype(np.float32)
 
     def coefficients(dual: Array) -> dict[str, Array]:
@@ -124,7 +124,7 @@ def _solve(blocks: Mapping[str, _Linear], weights: Mapping[str, float], training
 
 @torch.no_grad()
 def _unfitted(training: Dataset, cases: Sequence[Case]) -> tuple[Ridge, dict[str, _Linear]]:
-    """Return a model that knows only the features' scales and the n-grams' rarity, and the posts' blocks."""
+    """Return a ridge with only its feature statistics and IDF fitted, and the posts' blocks of features."""
     training = training.without_regions()
     ridge = Ridge(list(training.features), cases)
     for feature in ridge.vectors.features:
@@ -140,7 +140,7 @@ def _unfitted(training: Dataset, cases: Sequence[Case]) -> tuple[Ridge, dict[str
         )
     present = sparse.vstack(ngrams, format="csr")
     frequency = np.bincount(present.indices, minlength=BUCKETS)
-    # The root of the inverse document frequency lets common tokens, such as punctuation, keep a say.
+    # The square root of the IDF keeps some weight on common tokens, such as punctuation.
     idf = (frequency >= 2) * np.sqrt(1 + np.log(len(training) / frequency.clip(1)))
     ridge.idf[:] = torch.from_numpy(idf)
     blocks = {name: _Linear(torch.cat([each[name] for each in vectors]).numpy()) for name in ridge.vectors.widths}

@@ -29,7 +29,7 @@ from eanbs.workspace import Summary, Workspace
 log = logging.getLogger(__name__)
 
 MIN_GROUPS = 30
-"""A modality that most posts lack is learnt only if this many groups of each label have it."""
+"""A modality that most posts lack is used only if this many groups of each label have it."""
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
@@ -102,7 +102,7 @@ def _is_common_enough(modality: Modality, posts: pl.DataFrame) -> bool:
 
 
 def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[Case]:
-    """List the cases that training shows the model. A post of any other case gets the verdict `review`."""
+    """Return the cases that the model is trained on. A post of any other case gets the verdict `review`."""
     if len(modalities) == 1:
         return modalities
     return CASES if params.train.hide_modality else ["both"]
@@ -111,7 +111,7 @@ def _trained_cases(modalities: Sequence[Modality], params: Params) -> Sequence[C
 def _describe_encoders(
     predictor: Predictor, gains: dict[Trial, Gain | None], description: FeatureDescription, params: Params
 ) -> list[EncoderWorth]:
-    """Say when scoring runs each encoder that `image.encoder` brings, the costliest first."""
+    """Describe when scoring runs each encoder of `image.encoder`, the costliest first."""
     read, worths = {feature.name for feature in predictor.features}, []
     for row in sorted(image_encoder_rows(params.image.encoder), key=lambda row: row.modality != "image"):
         worth = EncoderWorth(name=row.name, modality=row.modality, operations=description.operations.get(row.name, 0))

@@ -32,6 +32,6 @@ class Network(Baseline):
         words, mask = self.tokens(inputs)
         mask = mask & (present(inputs, "text") > 0)
         states = self.lstm(words, mask)
-        # Scaled to a mean of one, or the image would enter at a thirty-second of the text's size.
+        # Scale to a mean of one, or the image features would be 32 times smaller than the text's.
         attention = (HIDDEN * masked_mean(self.attend(states), mask)).where(present(inputs, "text") > 0, 1)
         return torch.cat([masked_mean(states, mask), attention * self.image(inputs)], 1)

@@ -21,7 +21,7 @@ _POSTS = [
 
 
 def write_test_vectors(bundle: Path, manifest: Manifest, model: Graph) -> None:
-    """Each post is a batch of one. The picture's `pixel_values` lie in a file, as little-endian float32."""
+    """Write test_vectors.json, each post as a batch of one. `pixel_values` go to a little-endian float32 file."""
     preprocessor, picture, vectors = Preprocessor(bundle, manifest.inputs), probe_images()[0], []
     for text, wants_picture in _POSTS:
         has_picture = wants_picture and "pixel_values" in model.inputs

@@ -42,7 +42,7 @@ def _fuse(parts: Sequence[Path], path: Path) -> None:
 
 
 def _spelled_out(attention: onnx.NodeProto, dtype: type) -> Iterator[onnx.NodeProto]:
-    """Write attention in older operators. A graph has one opset, and a part with pooling needs an older one."""
+    """Decompose an Attention node into older operators. A graph has one opset, and pooling needs an older one."""
     query, keys, values, mask = [*attention.input, ""][:4]
     result = attention.output[0]
     (scale,) = (each.f for each in attention.attribute if each.name == "scale")

@@ -11,7 +11,7 @@ from eanbs_export.encoders.graphs import write_graph
 
 
 class _Head(nn.Module):
-    """Gives the predictor the encoders' calling convention: tensors in the order of their names."""
+    """Wraps the predictor in the encoders' calling convention: positional tensors in the order of their names."""
 
     def __init__(self, predictor: Predictor) -> None:
         super().__init__()

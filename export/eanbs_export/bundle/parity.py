@@ -1,4 +1,4 @@
-"""Hold a bundle to PyTorch, from the raw post. Each encoder was held to it when it was exported."""
+"""Check a bundle's end-to-end parity with PyTorch. Each encoder's parity was checked at its export."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -32,7 +32,7 @@ def parity_posts(dataset: Dataset, modalities: Collection[Modality]) -> pl.DataF
 
 @torch.no_grad()
 def check_parity(bundle: Path, fused: Graph, predictor: Predictor, posts: pl.DataFrame, shards: Shards) -> float:
-    """Return the largest difference in `p_fake`, through the scorer and through the fused graph, if it is small."""
+    """Return the largest `p_fake` difference from PyTorch, of the scorer or the fused graph. Raise above `PARITY`."""
     detector = Detector.load(bundle, "cpu", "fp32", shares="features")
     encoders = detector.encoders.by_name.values()
     preprocessor = next(iter(encoders)).preprocessor

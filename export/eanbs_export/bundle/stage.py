@@ -42,7 +42,7 @@ _SHARES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    # The bundle gets its name only after it has passed every check. Its draft lies where git and DVC do not look.
+    # The draft is renamed only after it passes every check, and lies where git and DVC do not look.
     with replacing(workspace.bundle, workspace.root / "artifacts/.bundle.part") as draft:
         draft.mkdir()
         return _write_bundle(draft, workspace, params)
@@ -81,7 +81,7 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
     _settle_variants(manifest, bundle)
     manifest.seal(bundle)
 
-    # A bundle carries its own figures, so the draft is measured as the stage `evaluate` will measure the bundle.
+    # A bundle includes its own metrics, so evaluate the draft as the stage `evaluate` will evaluate the bundle.
     report, _ = report_on_test_split(bundle, workspace, params)
     report.write_card(bundle / workspace.model_card.name)
     manifest.metrics = report.metrics
@@ -102,7 +102,7 @@ def _drift_reference(workspace: Workspace, params: Params) -> dict[str, dict[str
 
 
 def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: set[str]) -> Contents:
-    """Store the very weights that computed the features in `read`, and that embedded the labelled posts' stills."""
+    """Store the exact encoder revisions that computed the features in `read` and the labelled posts' stills."""
     description = FeatureDescription.load(workspace.features)
     revisions = {name: origin.revision for name, origin in description.encoders.items()}
     encoders = find_encoders(params, workspace.root, revisions, with_images=len(revisions) > 1)

@@ -1,6 +1,6 @@
-"""Judge each precision that the model did not learn from, by how it moves the scores of held-out posts.
+"""Validate each precision other than the one used in training, by how it changes the scores of held-out posts.
 
-The whole model may have learnt from every post outside the test split, so its first fold stands in for it.
+The full model may have trained on every post outside the test split, so the first fold's model stands in for it.
 All of this runs on the CPU, so that an export never depends on a GPU's driver.
 """
 
@@ -36,7 +36,7 @@ JUDGED_POSTS: dict[Precision, int] = {"int8": 192, "fp32": 48}
 
 
 def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace) -> dict[Precision, Variant]:
-    """Judge each precision. An encoder that fails by itself loses its graph for it, and spares the others."""
+    """Validate each precision. An encoder that fails by itself falls back to fp32, and the others keep theirs."""
     predictor, shards = Predictor.load(workspace.model / FIRST_FOLD), Shards(workspace.images)
     keys = out_of_fold_posts(workspace.model).filter(fold=0)["key"]
     unseen = dataset.posts.filter(pl.col("key").is_in(keys.implode()))
@@ -51,7 +51,7 @@ def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace
             judged = _Trial(bundle, predictor, posts, shards).judge_together(precision)
             variant = judged.model_copy(update={"probe_errors": variant.probe_errors})
         variants[precision] = variant
-    # A CPU computes an fp16 graph in fp32, so fp32's figures stand for it. Its overflows were ruled out at its export.
+    # A CPU runs an fp16 graph in fp32, so fp32's figures stand in for it. Overflow was ruled out at export.
     half = bundle.contents.variant("fp16")
     is_judged = half.shipped and learnt != "fp16"
     variants["fp16"] = variants["fp32"].model_copy(update={"probe_errors": half.probe_errors}) if is_judged else half
@@ -88,7 +88,7 @@ class _Trial:
         return self._judge(outputs.values())
 
     def _judge(self, outputs: Collection[Arrays | None]) -> Variant:
-        """Judge some encoders' outputs, beside the other features as the model learnt them."""
+        """Validate the scores with these encoders' outputs swapped in, and the other features as in training."""
         if None in outputs:
             return Variant(shipped=False, mean_difference=1)
         changed = _with_outputs(self.posts, {name: rows for each in outputs if each for name, rows in each.items()})
@@ -108,7 +108,7 @@ class _Trial:
 
 
 def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray) -> Variant:
-    """Ship a precision unless its scores scatter widely, or lean one way or rank worse by more than the noise."""
+    """Accept a precision unless its mean absolute error is large, or its bias or AUC loss is large and significant."""
     if not np.isfinite(p_fake).all():
         return Variant(shipped=False, mean_difference=1)
     changes = p_fake - expected
@@ -121,7 +121,7 @@ def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray) -> Varia
 
 
 def _with_outputs(posts: Dataset, outputs: Arrays) -> Dataset:
-    """Give the posts some other features, which come with a row for each post."""
+    """Replace the posts' features with those in `outputs`, which have a row for each post."""
     features = {}
     for feature, stored in posts.features.items():
         learnt = stored[posts.posts[row_column(feature.modality)].to_numpy()]

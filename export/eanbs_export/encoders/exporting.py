@@ -28,7 +28,7 @@ from eanbs_export.encoders.samples import sample_inputs
 log = logging.getLogger(__name__)
 
 MAX_ERROR = 0.4
-"""An encoder gets no graph for a precision at which an output is further than this from fp32 on the probes."""
+"""The largest relative error against fp32 on the probes at which a lower precision is kept."""
 _STRETCHES = 6
 
 
@@ -48,7 +48,7 @@ def export_encoder(encoder: Pretrained, folder: Path) -> Exported:
     path, samples = graph_path(folder, row.name), sample_inputs(preprocessor, format)
     example = {name: torch.from_numpy(own_probes[name]) for name in format.input_names}
     write_graph(network, example, row.outputs, path)
-    # The last sample is a batch of another size than the probes, and a text of another length.
+    # The last sample differs from the probes in batch size and text length, which tests the dynamic axes.
     _require_parity(path, [own_probes, _with_outputs(network, row, samples[-1])])
     if row == COPY_ENCODER:
         return Exported(operations=operations, errors={})
@@ -73,7 +73,7 @@ def _require_parity(path: Path, batches: list[Arrays]) -> None:
 
 
 def _write_close_int8(source: Path, path: Path, samples: list[Arrays], own_probes: Arrays) -> None:
-    """Write the int8 graph. If it strays too far, its most sensitive layers stay in full precision, up to half."""
+    """Write the int8 graph. If its error is too large, keep the most sensitive layers, up to half, in fp32."""
     with int8_writer(source, path, samples) as write:
 
         def error_with(exact: list[str]) -> float:
@@ -107,7 +107,7 @@ def _keep_close_variants(folder: Path, name: str, own_probes: Arrays) -> dict[Pr
 
 
 def narrow_word_table(encoder: Pretrained, width: int) -> np.ndarray:
-    """Project the text encoder's word table onto its leading principal components. No post has a say in it."""
+    """Reduce the text encoder's embedding table to `width` dimensions by PCA. It depends on no post."""
     table = MeanOfTokens(encoder.weights).word_table()
     centred = table.sub_(table.mean(0)).numpy()  # NumPy multiplies several times faster here than PyTorch.
     narrow = centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, -width:]

@@ -12,13 +12,13 @@ from eanbs.runtime import Arrays
 from eanbs_export.encoders.rewriting import Rewrite, activations
 
 _HEADROOM = 2
-"""A post may drive an activation this many times as far as the samples do."""
+"""A safety factor, since a post's activations may exceed the samples'."""
 _GROWING = ("MatMul", "Gemm", "Conv", "Add")
 """These operators make a network's largest activations."""
 
 
 def fits_fp16(source: Path, samples: Sequence[Arrays]) -> bool:
-    """Tell from a graph's activations at fp32 whether they fit fp16. The CPU provider would never overflow."""
+    """Tell from a graph's fp32 activations whether they fit fp16. An fp16 run on a CPU would never overflow."""
     names = [node.output[0] for node in Rewrite(source).graph.node if node.op_type in _GROWING]
     largest = max(np.abs(each).max() for tensors in activations(source, names, samples) for each in tensors.values())
     return bool(_HEADROOM * largest <= np.finfo(np.float16).max)

@@ -38,7 +38,7 @@ def write_graph(
     ):
         assert value.shape is not None
         value.shape = ir.Shape([names.get(axis, size) for axis, size in enumerate(value.shape)])
-    # The exporter's notes hold stack traces, with the paths of the machine that trained.
+    # The exporter's metadata holds stack traces, with paths from the training machine.
     ClearMetadataAndDocStringPass()(model)
     _store_in_half_precision(model.graph)
     ir.save(model, path, external_data=f"{path.stem}.weights")
@@ -60,7 +60,7 @@ def _exported(module: nn.Module, example: dict[str, Tensor], outputs: Sequence[s
 
 
 def _traced(module: nn.Module, example: dict[str, Tensor], outputs: Sequence[str], axes: list[Axes]) -> ir.Model:
-    """Use PyTorch's older exporter. It is several times as fast, but an encoder's graph from it runs a fifth slower."""
+    """Export by TorchScript tracing, which is several times as fast, but makes an encoder's graph a fifth slower."""
     file: Any = io.BytesIO()
     torch.onnx.export(
         module,
@@ -78,7 +78,7 @@ def _traced(module: nn.Module, example: dict[str, Tensor], outputs: Sequence[str
 
 
 def _store_in_half_precision(graph: ir.Graph) -> None:
-    """Halve each large weight that loses nothing by it. The graph widens it again, which a runtime does as it loads."""
+    """Store each large weight in fp16 where that is lossless, with a Cast to fp32 that a runtime folds as it loads."""
     for name, value in list(graph.initializers.items()):
         if value.const_value is None or value.dtype != ir.DataType.FLOAT or value.const_value.size < _LARGE:
             continue

@@ -19,29 +19,29 @@ from eanbs_export.encoders.rewriting import Rewrite, activations
 _LARGEST_WEIGHT = 63
 """Processors without VNNI add pairs of products in 16 bits, which weights up to 127 would overflow."""
 _HEADROOM = 1.25
-"""A fixed scale reaches this many times as far as the samples did."""
+"""A static scale covers this multiple of the calibration samples' range."""
 _BOUNDED = ("LayerNormalization", "Reshape")
-"""These give a layer a normalised input, or the mean of some values that attention has taken."""
+"""Operators whose output is bounded enough for a static scale: normalised values, or attention's weighted means."""
 _LOWEST_GELU = 0.17
 
 
 @contextmanager
 def int8_writer(source: Path, path: Path, samples: Sequence[Arrays]) -> Iterator[Callable[[Collection[str]], None]]:
-    """Yield a function that writes a graph's int8 variant, but for the nodes that it is given.
+    """Yield a function that writes a graph's int8 variant, leaving the nodes that it is given in fp32.
 
-    `samples` show how large the activations get, which is measured once for all calls.
+    `samples` calibrate the activation ranges, once for all calls.
     """
     if layers := _linear_layers(Rewrite(source)):
         peaks = _channel_peaks(source, list(layers), samples)
         yield lambda exact: _Transformer(Rewrite(source), peaks).write(path, exact)
         return
     with TemporaryDirectory() as folder:
-        onnx.save(with_plain_weights(source), whole := Path(folder) / "whole.onnx")  # It writes beside its input.
+        onnx.save(with_plain_weights(source), whole := Path(folder) / "whole.onnx")  # The quantiser writes there too.
         yield partial(_quantise_convolutions, whole, path, samples)
 
 
 def stretches(source: Path, count: int) -> list[list[str]]:
-    """Part a graph into stretches of about equal length, and name the nodes of each."""
+    """Split a graph into `count` consecutive segments of about equal length, and return each one's node names."""
     rewrite = Rewrite(source)
     names = [node.name for node in rewrite.graph.node if node.output[0] not in rewrite.widened]
     return [part.tolist() for part in np.array_split(names, count)]
@@ -69,9 +69,9 @@ def _channel_peaks(source: Path, names: Sequence[str], samples: Sequence[Arrays]
 class _Transformer:
     """Quantises a transformer's linear layers, after smoothing their inputs (Xiao et al., SmoothQuant, 2023).
 
-    A few of its channels are a hundred times the rest, and would take all 8 bits. Smoothing moves part of each
-    channel's size into the weights. Most inputs then fit one fixed scale, which costs next to nothing. The output of
-    an activation can be huge for a few tokens, so it gets a scale for each token.
+    A few outlier channels are a hundred times the rest, and would use up the int8 range. Smoothing moves part of each
+    channel's magnitude into the weights. Most inputs then fit one static scale, which is almost free. The output of an
+    activation function can be huge for a few tokens, so it gets a dynamic per-token scale.
     """
 
     def __init__(self, rewrite: Rewrite, peaks: Arrays) -> None:
@@ -93,7 +93,7 @@ class _Transformer:
             layers = self._layers.get(node.input[0], []) if node.op_type == "MatMul" else []
             if node in layers and layers[0].name not in exact:
                 self._write_layers(node.input[0])
-            elif node.op_type == "Gelu":  # onnxruntime has the exact function faster than its approximation by tanh.
+            elif node.op_type == "Gelu":  # onnxruntime's exact GELU is faster than its tanh approximation.
                 self._rewrite.add("Gelu", [node.input[0]], node.output[0])
             else:
                 self._rewrite.keep(node)
@@ -134,7 +134,7 @@ class _Transformer:
         product = partial(rewrite.add, "MatMulIntegerToFloat", domain="com.microsoft")
         if token_scale:
             rewrite.add("Mul", [product(inputs, f"{y}/unscaled"), token_scale], y)
-        elif addition := self._bias_addition(y):  # The product adds the bias at no cost.
+        elif addition := self._bias_addition(y):  # Fuse the bias into the matmul, where it is free.
             (bias,) = set(addition.input) - {y}
             self._written.add(product([*inputs, "", bias], addition.output[0]))
         else:
@@ -148,12 +148,12 @@ class _Transformer:
 
 
 def _floored(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Raise the smallest values, since a channel that was quiet in the samples may not be in other posts."""
+    """Floor the smallest values, since a channel that is small in the calibration samples may not be in other posts."""
     return np.maximum(values, max(0.25 * float(np.median(values)), 1e-6))
 
 
 def _quantise_convolutions(source: Path, path: Path, samples: Sequence[Arrays], exact: Collection[str]) -> None:
-    """Quantise with fixed scales, which suit convolutional networks, since those have no outlying channels."""
+    """Apply static quantisation, which suits convolutional networks, since they have no outlier channels."""
 
     class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
         remaining = iter(samples)

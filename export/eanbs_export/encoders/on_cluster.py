@@ -59,7 +59,7 @@ def _run(encoder: Pretrained, file: str, device: Device, arrays: Arrays) -> Arra
 
 @lru_cache(maxsize=1)
 def _load(encoder: Pretrained, file: str, device: Device) -> Graph:
-    """A worker gets the hub's weights by itself. Local ones must lie at the same path as on the pipeline's machine."""
+    """Load a graph on a worker, which downloads hub weights itself. Local ones need the same path on every machine."""
     weights = encoder.weights
     if weights.is_from_hub:
         encoder = replace(encoder, weights=find_weights(weights.name, Path(), "the encoder", weights.revision))

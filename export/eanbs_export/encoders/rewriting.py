@@ -23,12 +23,12 @@ class Rewrite:
         self.tensors = {tensor.name: tensor for tensor in self.graph.initializer}
         casts = (node for node in self.graph.node if node.op_type == "Cast" and node.input[0] in self.tensors)
         self.widened = {node.output[0]: node.input[0] for node in casts if node.input[0].endswith("/stored")}
-        """The weights that the graph widens from half precision, each with the name under which it is stored."""
+        """Maps each weight that the graph casts up from fp16 to the name of its stored tensor."""
         self._new: dict[str, NDArray[Any]] = {}
         self._nodes: list[onnx.NodeProto] = []
 
     def rank(self, name: str) -> int | None:
-        """Return the number of a weight's axes, or None if this is no weight."""
+        """Return a weight's rank, or None if `name` is not a weight."""
         tensor = self.tensors.get(self.widened.get(name, name))
         return None if tensor is None else len(tensor.dims)
 
@@ -36,7 +36,7 @@ class Rewrite:
         if name in self.widened:
             return self.read(self.widened[name]).astype(np.float32)
         tensor = onnx.TensorProto()
-        tensor.CopyFrom(self.tensors[name])  # Reading fills the tensor in, and the original must stay a reference.
+        tensor.CopyFrom(self.tensors[name])  # Reading loads the data in place; the original must stay external.
         return numpy_helper.to_array(tensor, str(self._folder))
 
     def constant(self, name: str, value: NDArray[Any]) -> str:
@@ -51,7 +51,7 @@ class Rewrite:
         return output
 
     def save(self, path: Path) -> None:
-        """Save a graph of the nodes that were kept or added, in that order, but for those that nothing needs."""
+        """Save the kept and added nodes in order, pruning those that no output depends on."""
         used = {output.name for output in self.graph.output}
         nodes: list[onnx.NodeProto] = []
         for node in reversed(self._nodes):
@@ -79,7 +79,7 @@ class Rewrite:
 
 
 def activations(source: Path, names: Sequence[str], samples: Sequence[Arrays]) -> Iterator[Arrays]:
-    """Yield some of a graph's inner tensors, for each sample."""
+    """Yield the named intermediate activations for each sample."""
     rewrite = Rewrite(source)
     for node in rewrite.graph.node:
         rewrite.keep(node)

@@ -1,6 +1,6 @@
-"""Texts and images that are no one's posts, so that an encoder's graphs are the same for every model.
+"""Calibration samples for quantisation, from which the activation ranges are measured.
 
-They show the quantiser how large the activations get.
+They come from no user's posts, so that an encoder's graphs are the same for every model.
 """
 
 import random

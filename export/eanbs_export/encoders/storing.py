@@ -34,7 +34,7 @@ _EXPORTING = (
     "eanbs.encoders.narrow",
     probes.__name__,
 )
-"""These modules decide an encoder's files, together with its loader."""
+"""The modules whose code determines an encoder's exported files, together with its loader."""
 _EXPORTED = "exported.json"
 _USUAL_FILTER = QualityFilter(Quality().min_side)
 
@@ -78,7 +78,7 @@ def store_encoders(
 
 
 def _store_word_reader(folder: Path, with_int8: bool) -> list[Path]:
-    """Copy the networks into a bundle or an index, which then no longer depends on those that are installed."""
+    """Copy the OCR networks into a bundle or an index, so that it does not depend on the installed ones."""
     files = list(map(shutil.copyfile, installed_models().values(), stored_models(folder).values()))
     if not with_int8:
         return files

@@ -1,4 +1,4 @@
-"""An int8 graph for the network that reads a line of letters, which is most of the cost of a screenshot."""
+"""An int8 graph for the OCR recognition network, which is most of the cost of a screenshot."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,12 +16,12 @@ _NARROWEST = 96
 
 
 def write_int8_reader(source: Path, path: Path) -> None:
-    """Quantise the matrix products. Their scales are found for each line, so they need no samples of any script."""
+    """Quantise the matmuls dynamically. Scales are computed per line, so no script needs calibration samples."""
     with TemporaryDirectory() as folder, quietly():
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = tidy = f"{folder}/tidy.onnx"
-        onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])  # Each bias joins its convolution.
+        onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])  # Folds biases into convolutions.
         onnx.save(_with_products(onnx.load(tidy)), tidy)
         quantization.quantize_dynamic(tidy, path, ["MatMul"], per_channel=True, reduce_range=True)
 
