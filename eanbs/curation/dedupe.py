@@ -1,4 +1,4 @@
-"""The stage `dedupe`: drop repeats, cap viral pictures, and group the posts that are copies of one another."""
+"""The stage `dedupe`: drop exact duplicates, cap the posts per image, and group near-duplicate posts."""
 
 import polars as pl
 
@@ -46,10 +46,10 @@ def run(workspace: Workspace, params: Params) -> Summary:
 
 
 def _follow_given_split(rows: pl.DataFrame) -> pl.DataFrame:
-    """Drop the rows that name no split, and protect those of the test split from every later drop."""
+    """Drop the rows without a split, and protect the test rows from every later drop."""
     if rows["split"].is_null().all():
         raise EanbsError("split.protocol is `given`, but the data has no split. Add a column, or set split.file.")
-    # A source that names no split at all, such as newly reviewed posts, adds to training.
+    # A source with no split at all, such as newly reviewed posts, goes to training.
     source_has_no_splits = pl.col("split").is_null().all().over("source")
     rows = rows.with_columns(split=pl.when(source_has_no_splits).then(pl.lit("train")).otherwise("split"))
     rows = drop(rows, pl.col("split").is_null(), "no_split")
@@ -57,7 +57,7 @@ def _follow_given_split(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _cap_pictures(rows: pl.DataFrame, cap: int) -> pl.DataFrame:
-    """Keep each picture's posts with the lowest keys. Keys are hashes, so that is a fair and stable sample."""
+    """Keep each image's `cap` posts with the lowest keys. Keys are hashes, so the sample is uniform and stable."""
     may_go = KEPT & pl.col("picture").is_not_null() & ~PROTECTED
     earlier_posts = pl.int_range(pl.len()).over("picture", may_go)
     return drop(rows, may_go & (earlier_posts >= cap), "image_cap")

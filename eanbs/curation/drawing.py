@@ -1,6 +1,6 @@
-"""Draw a split in which posts that belong together stay together, and each label keeps its shares.
+"""Draw a grouped split that is stratified by label.
 
-A unit is what must stay on one side: a group of copies, or an event.
+A unit is what must stay within one split: a group of near-duplicates, or an event.
 """
 
 import numpy as np
@@ -11,9 +11,9 @@ from eanbs.storage.hashing import digest
 
 
 def draw_split(posts: pl.DataFrame, unit: str, seed: int, test_share: float, val_share: float) -> pl.DataFrame:
-    """Set the column `split`, keeping each value of the column `unit` on one side."""
+    """Set the column `split`, keeping each value of the column `unit` within one split."""
     units = posts.group_by(unit).agg(real=(pl.col("label") == 0).sum(), fake=(pl.col("label") == 1).sum())
-    # An order by hash does not depend on the rows' order, and new units move few old ones.
+    # Hash order is independent of row order, and adding units reassigns few existing ones.
     units = units.sort(pl.Series([digest(f"{seed} {name}".encode()) for name in units[unit]], dtype=pl.String))
     counts = units.select("real", "fake").to_numpy().astype(np.int64)
     sides = np.full(len(units), "train")
@@ -29,13 +29,13 @@ def draw_split(posts: pl.DataFrame, unit: str, seed: int, test_share: float, val
 
 
 def _choose_units(counts: NDArray[np.int64], quota: NDArray[np.float64], later_sides: int) -> NDArray[np.bool_]:
-    """Choose the units of one side. `counts` has each unit's real and fake posts, and `quota` those that are wanted."""
+    """Select one split's units. `counts` has each unit's real and fake counts, and `quota` the target counts."""
     side = _Side(counts, quota, later_sides)
     for unit, (real, fake) in enumerate(counts.tolist()):
         if real <= side.wanted[0] + 0.5 and fake <= side.wanted[1] + 0.5:
             side.take(unit)
 
-    # No unit that is left fits whole, but one may still bring the side nearer to its quota.
+    # No remaining unit fits within the quota, but one that overshoots may still reduce the error.
     tried = side.taken.copy()
     while (unit := side.most_helpful(~tried)) >= 0:
         tried[unit] = True
@@ -44,7 +44,7 @@ def _choose_units(counts: NDArray[np.int64], quota: NDArray[np.float64], later_s
 
 
 class _Side:
-    """One side of the split while it is filled."""
+    """One split (test or validation) while it is being filled."""
 
     def __init__(self, counts: NDArray[np.int64], quota: NDArray[np.float64], later_sides: int) -> None:
         self.taken = np.zeros(len(counts), bool)
@@ -55,7 +55,7 @@ class _Side:
         self._units_left: list[int] = (counts > 0).sum(0).tolist()
 
     def take(self, unit: int) -> None:
-        """Take a unit, unless a later side would then be left without one of the labels."""
+        """Take a unit, unless a split that is filled later would then lack one of the labels."""
         posts = self._counts[unit].tolist()
         labels = [label for label in (0, 1) if posts[label]]
         if all(self._units_left[label] > self._later_sides for label in labels):
@@ -65,9 +65,9 @@ class _Side:
                 self._units_left[label] -= 1
 
     def most_helpful(self, available: NDArray[np.bool_]) -> int:
-        """Return the unit that brings the side nearest to its quota, or -1 if none helps.
+        """Return the unit that most reduces the squared error from the quota, or -1 if none helps.
 
-        While the side lacks a label, any unit with that label helps, however large it is.
+        While the split lacks a label, any unit with that label helps, however large it is.
         """
         change_in_error = ((self._counts - self.wanted) ** 2).sum(1) - np.square(self.wanted).sum()
         lacking = self._counts[self.taken].sum(0) == 0

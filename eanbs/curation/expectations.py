@@ -1,4 +1,4 @@
-"""Run Great Expectations on data frames, and name the rows that fail."""
+"""Run Great Expectations on data frames, and report the ids of failing rows."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations.expectation import Expectation
 
 Rule = tuple[str, pl.DataFrame, Expectation]
-"""A rule holds the problem to report if it fails, the rows to check, and the expectation."""
+"""The message to report on failure, the rows to check, and the expectation."""
 
 
 class ExpectationRunner:
@@ -19,7 +19,7 @@ class ExpectationRunner:
         self._definition = asset.add_batch_definition_whole_dataframe("all")
 
     def failures(self, rules: Iterable[Rule]) -> tuple[list[str], list[str]]:
-        """Return the problems of the rules that fail, and the ids of some rows that have them."""
+        """Return the messages of the failed rules, and the ids of some offending rows."""
         problems, ids = [], []
         for problem, rows, expectation in rules:
             column = getattr(expectation, "column", None)
@@ -28,7 +28,7 @@ class ExpectationRunner:
             result = batch.validate(expectation, result_format="SUMMARY")
             if not result.success:
                 problems.append(problem)
-                # An expectation about a whole column has no rows of its own, so the first ones stand for it.
+                # An aggregate expectation reports no failing rows, so the first rows serve as examples.
                 at = result.result.get("partial_unexpected_index_list") or list(range(min(5, len(rows))))
                 ids += rows["id"].gather(at).fill_null("").to_list() if "id" in rows.columns else []
         return problems, list(dict.fromkeys(ids))

@@ -22,7 +22,7 @@ _FEW = 200
 
 
 def prepare_feed(sampled: pl.DataFrame, labelled_keys: pl.Series, workspace: Workspace, require_image: bool) -> Summary:
-    """Write one post for each group of the feed's that copies no labelled post. Each counts as real."""
+    """Write one feed post per group, labelled real, skipping groups with a near-duplicate of a labelled post."""
     has_text = pl.Series([bool(clean(text)) for text in sampled["text"]], dtype=pl.Boolean)
     posts = sampled.filter(pl.col("image").is_not_null() | pl.lit(has_text) & (not require_image))
     keys = pl.Series([post_key(text, image) for text, image in posts.select("text", "image").rows()], dtype=pl.String)
@@ -36,9 +36,9 @@ def prepare_feed(sampled: pl.DataFrame, labelled_keys: pl.Series, workspace: Wor
     posts = with_picture(posts, find_pictures(posts, stills, Shards(workspace.images).content))
     posts = posts.join(group_posts(posts)[0], on="row", maintain_order="left")
     is_copy = _copies_a_labelled_post(posts, stills, workspace) | posts["key"].is_in(labelled_keys.implode())
-    # A group has a largest size, and a wording that goes viral is spread over several.
+    # Group size is capped, so a viral text spans several groups: filter by text cluster too.
     new = posts.filter(~pl.col(name).is_in(posts[name].filter(is_copy).implode()) for name in ("group", "wording"))
-    # A fake that goes viral in the feed must not be taught as real a thousand times.
+    # A fake that goes viral in the feed must not become a thousand training examples labelled real.
     kept = new.filter(pl.col("group").is_first_distinct(), pl.col("wording").is_first_distinct())
     kept = kept.with_columns(split=_split_by_key(), seen=False)
 
@@ -58,6 +58,6 @@ def _copies_a_labelled_post(posts: pl.DataFrame, stills: StillStore, workspace: 
 
 
 def _split_by_key() -> pl.Expr:
-    """A post keeps its side from one sample to the next. The test posts are for the report and the release gate."""
+    """Split by key, so assignments are stable across samples. Test posts serve the report and the release gate."""
     tenth = pl.col("key").str.slice(8, 8).str.to_integer(base=16) % 10
     return tenth.replace_strict({0: "test", 1: "test", 2: "val"}, default="train")

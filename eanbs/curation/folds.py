@@ -1,7 +1,7 @@
-"""Which posts a model learns from, and which it holds out to stop early and to calibrate.
+"""Select the training posts, and the held-out posts for early stopping and calibration.
 
-With one fold, a model learns from the training split and holds out the validation split. With several, it learns from
-both splits, and each of its networks holds out one fold of them.
+With one fold, a model trains on the training split and holds out the validation split. With several, it is
+cross-validated on both splits together: each of its networks holds out one fold.
 """
 
 import numpy as np
@@ -29,7 +29,7 @@ def _beyond_its_own_split(split: str, params: Params) -> pl.Expr:
 
 
 def assign_folds(posts: pl.DataFrame, params: Params) -> pl.Series:
-    """Number the fold that holds each post out. A group stays in one fold, and the folds share out each label."""
+    """Return the fold in which each post is held out. Folds are grouped, and stratified by label."""
     count = params.train.folds
     if count == 1:
         return posts.select(pl.when(is_held_out(params)).then(0).otherwise(NEVER_HELD_OUT)).to_series()
@@ -43,9 +43,9 @@ def assign_folds(posts: pl.DataFrame, params: Params) -> pl.Series:
 
 
 def is_new_to(training: pl.DataFrame) -> pl.Expr:
-    """Select the posts that copy no training post's picture or text. Only those are really held out.
+    """Select the posts whose image and text have no near-duplicate in `training`, and so are free of leakage.
 
-    Copies can lie on both sides where a picture is shared between events, or a text was posted too often for one group.
+    Near-duplicates can cross splits if events share an image, or a text cluster exceeds the group size limit.
     """
     copies = (pl.col(name).is_in(training[name].drop_nulls().unique().implode()) for name in ("picture", "wording"))
     return ~pl.any_horizontal(each.fill_null(False) for each in copies)
@@ -57,5 +57,5 @@ def fewest_groups(posts: pl.DataFrame) -> int:
 
 
 def post_weights(posts: pl.DataFrame) -> NDArray[np.float64]:
-    """Weigh the posts so that a group of n copies counts as one post."""
+    """Return sample weights of 1 / group size, so that each group of near-duplicates counts as one post."""
     return posts.select(1 / pl.len().over("group")).to_series().to_numpy()

@@ -1,4 +1,4 @@
-"""Cluster the copies of each text, and join the posts that share a text or a picture into groups."""
+"""Cluster near-duplicate texts, and group the posts that share a text cluster or an image cluster."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -14,15 +14,15 @@ Link = tuple[int, int]
 
 
 def group_limit(posts: int) -> int:
-    """Return the size past which a text link is skipped. Small sets get more room, since any group is large in them."""
+    """Return the group size above which a text link is skipped. It is relatively larger for small datasets."""
     return max(posts // 25, min(50, posts * 3 // 20))
 
 
 def group_posts(posts: pl.DataFrame, rules: Rules = 2) -> tuple[pl.DataFrame, int]:
     """Return each post's `wording` (its cluster of texts) and `group`, and the number of links that were skipped.
 
-    A picture's posts are never parted, and neither are posts that are nothing but one short text. Text links then join
-    these, the surest first. `posts` is sorted by key, and each cluster is named by its lowest key.
+    Posts that share an image always share a group, as do imageless posts with the same short text. Text links then
+    merge groups, the most similar first. `posts` is sorted by key, and each cluster's id is its lowest key.
     """
     posts = posts.select("row", "key", "picture", "text", "words").with_row_index("position")
     groups = Clusters(len(posts))
@@ -48,7 +48,7 @@ def group_posts(posts: pl.DataFrame, rules: Rules = 2) -> tuple[pl.DataFrame, in
 
 
 def _short_text_links(posts: pl.DataFrame, cleaning: Cleaning) -> Iterator[Link]:
-    """Link the posts without a picture that have the same short text. It may be chance, but a model sees one input."""
+    """Link imageless posts with the same short text. Even if that is coincidence, the model's input is the same."""
     first_with: dict[str, int] = {}
     for position, text in posts.filter(pl.col("picture").is_null()).select("position", "text").iter_rows():
         if (short := texts.short_text(text, cleaning)) is not None:
@@ -56,8 +56,8 @@ def _short_text_links(posts: pl.DataFrame, cleaning: Cleaning) -> Iterator[Link]
 
 
 def _text_links(posts: pl.DataFrame, cleaning: Cleaning) -> Iterator[Link]:
-    """Link the positions of posts with the same wording, and then of those with a similar one, the most alike first."""
-    # The words in a post's picture count by themselves, since a repost changes the caption.
+    """Yield pairs of positions: identical normalised texts first, then near-duplicates by descending similarity."""
+    # OCR text is matched separately from the caption, since a repost changes the caption.
     said = [posts.select("position", "text"), posts.filter(pl.col("words") != "").select("position", text="words")]
     posts = pl.concat(said)
     wordings = pl.Series([texts.wording(text, cleaning) for text in posts["text"]], dtype=pl.String)

@@ -28,7 +28,7 @@ from eanbs.workspace import Summary, Workspace
 log = logging.getLogger(__name__)
 
 NamedImage = dict[str, str]
-"""An image that a row names. It has the `key` of its packed file, or else the `problem` of reading it."""
+"""An image that a row references: the `key` of its file in the shards, or the `problem` in reading it."""
 
 _CELLS: tuple[Role, ...] = ("text", "label", "event", "created_at", "split")
 _SCHEMA: dict[str, pl.DataType] = {

@@ -1,4 +1,4 @@
-"""Rows are never removed on the way to the split. A dropped one is given a reason."""
+"""Track dropped rows. No row is removed before the split: a dropped one is marked with a reason code."""
 
 import polars as pl
 
@@ -8,7 +8,7 @@ IS_FEED = pl.col("reason").eq_missing("feed")
 
 
 def drop(rows: pl.DataFrame, condition: pl.Expr, reason: str) -> pl.DataFrame:
-    """Give the rows that meet a condition a reason. A row that is already dropped keeps its first one."""
+    """Mark the rows that meet `condition` as dropped. A row that is already dropped keeps its first reason."""
     return rows.with_columns(reason=pl.coalesce("reason", pl.when(condition).then(pl.lit(reason))))
 
 

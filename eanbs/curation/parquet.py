@@ -1,4 +1,4 @@
-"""Read a Parquet file with Polars, which would otherwise take a path with square brackets for a pattern."""
+"""Read Parquet with Polars' globbing off, so that a path may contain square brackets."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Give each post the name that its picture shares with its copies."""
+"""Assign each post the id of its cluster of near-duplicate images."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
@@ -17,7 +17,7 @@ from eanbs.workspace import Workspace
 
 
 def write_index(folder: Path, posts: pl.DataFrame, workspace: Workspace) -> None:
-    """Write some of a workspace's posts with their stills, so that copies of them can be traced."""
+    """Write the near-duplicate lookup index for these posts and their stills."""
     folder.mkdir(parents=True)
     labelled.write_posts(folder, posts.select(labelled.COLUMNS).to_arrow(), copy_encoder_revision(workspace))
     stills = StillStore.create(folder / labelled.STILLS)
@@ -26,7 +26,7 @@ def write_index(folder: Path, posts: pl.DataFrame, workspace: Workspace) -> None
 
 
 def find_pictures(posts: pl.DataFrame, store: StillStore, read_file: Callable[[str], bytes]) -> dict[str, str]:
-    """Map each of the posts' stills to the key that names it, its copies, and its post's other pictures."""
+    """Map each still's key to its cluster's id. A cluster joins near-duplicates, and the images of one post."""
     distinct = StillStore.create()
     distinct.add(_distinct_stills(posts, store))
     return join_pictures_of_a_post(cluster_stills(distinct, read_file), posts)
@@ -35,13 +35,13 @@ def find_pictures(posts: pl.DataFrame, store: StillStore, read_file: Callable[[s
 def _distinct_stills(posts: pl.DataFrame, store: StillStore) -> Iterator[Still]:
     """Yield each of the posts' stills once, in the order of their keys."""
     stills = posts.filter(pl.col("stills").list.len() > 0).select(pl.col("stills").explode()).unnest("stills")
-    # A frame has words only in the videos that start with it.
+    # A frame has OCR text only where it is a video's first, so take the non-empty value.
     for key, words in stills.group_by("key").agg(pl.max("words")).sort("key").iter_rows():
         yield replace(store.with_key(key), words=words)
 
 
 def join_pictures_of_a_post(picture_of: Mapping[str, str], posts: pl.DataFrame) -> dict[str, str]:
-    """Merge the clusters that share a post, so that any of its pictures links it to the posts with a copy."""
+    """Merge the image clusters that share a post, so that any of a post's images links it to near-duplicates."""
     keys = list(picture_of)
     rows, clusters = {key: row for row, key in enumerate(keys)}, Clusters(len(keys))
     for first, *others in posts.filter(pl.col("stills").list.len() > 1)["stills"].to_list():

@@ -18,20 +18,20 @@ COLUMNS = ("id", "label", "group", "event", "split", "key", "seen", *_CONTENT)
 
 
 def load_posts(workspace: Workspace) -> pl.DataFrame:
-    """Join the split's posts with their content. They are sorted by key, so that the sources' order changes nothing."""
+    """Join the split's posts with their content, sorted by key so that the order of the sources has no effect."""
     content = scan_parquet(workspace.grouped).filter(KEPT)
     content = content.select("key", *_CONTENT)
     return scan_parquet(workspace.splits).join(content, on="key").sort("key").collect()
 
 
 def load_posts_and_feed(workspace: Workspace) -> pl.DataFrame:
-    """Add the sample of the feed, whose posts have the label 0 and are marked in the column `is_feed`."""
+    """Return the labelled posts and the feed sample, whose posts have label 0 and `is_feed` set."""
     labelled, feed = load_posts(workspace).select(COLUMNS), read_parquet(workspace.feed)
     return pl.concat([labelled.with_columns(is_feed=False), feed.with_columns(is_feed=True)]).sort("key")
 
 
 def copy_encoder_revision(workspace: Workspace) -> str:
-    """Name the weights that embedded the workspace's stills."""
+    """Return the revision of the encoder weights that embedded the workspace's stills."""
     return json.loads(workspace.summary("quality").read_bytes())["copy_encoder"]
 
 
@@ -40,5 +40,5 @@ def texts_with_words(posts: pl.DataFrame) -> list[str]:
 
 
 def raw_post(text: str, image_key: str | None, shards: Shards) -> Post:
-    """Give a curated post the form in which a scorer would get it."""
+    """Convert a curated post to the raw `Post` that a scorer takes."""
     return Post(text, (shards.content(image_key),) if image_key else ())

@@ -1,4 +1,4 @@
-"""The stage `quality`: give each post its first usable image, the words in that, and all of its stills."""
+"""The stage `quality`: give each post its first usable image, that image's OCR text, and all its stills."""
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
@@ -39,7 +39,7 @@ _SCHEMA = {"image": pl.String(), "image_problem": pl.String(), "words": pl.Strin
 def run(workspace: Workspace, params: Params) -> Summary:
     copy_encoder, filter = find_copy_encoder(params, workspace.root), quality_filter(params.quality, workspace.root)
     with scratch_folder(workspace.scratch) as folder:
-        # The words decide groups, and so the split. They are read in full precision, which no upgrade changes.
+        # OCR text affects the groups, and so the split. It runs in full precision, which is stable across upgrades.
         reads_words, rules = params.quality.read_words, params.quality.rules
         contents = store_encoders(folder, [copy_encoder], "light", filter, reads_words, rules, precisions=())
         findings = _look_at_files(
@@ -72,7 +72,7 @@ def quality_filter(settings: Quality, base: Path) -> QualityFilter:
 
 
 def _look_at_files(examiner: Examiner, workspace: Workspace) -> Findings:
-    """Look at each packed file, and store the stills of the usable ones."""
+    """Decode and check each file in the shards, and store the stills of the usable ones."""
     shards, stills = Shards(workspace.images), StillStore.create(workspace.stills)
 
     def look(key: str) -> Look | ImageProblem:

@@ -1,4 +1,4 @@
-"""Give each post its key, and keep one of the rows that repeat a post."""
+"""Give each post its content key, and drop exact duplicates."""
 
 import polars as pl
 
@@ -6,7 +6,7 @@ from eanbs.curation.ledger import KEPT, drop
 from eanbs.storage.hashing import post_key
 
 PROTECTED = pl.col("protected")
-"""A row of a test split that the data gives is never dropped, so that published figures stay comparable."""
+"""Marks the rows of a predefined test split. They are never dropped, so that published figures stay comparable."""
 
 
 def drop_repeats(rows: pl.DataFrame) -> pl.DataFrame:
@@ -37,6 +37,6 @@ def _settle_labels(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _share_details(rows: pl.DataFrame) -> pl.DataFrame:
-    """Give a row that lacks an event or a date that of its first repeat which has one."""
+    """Fill a missing event or date from the first duplicate that has one."""
     details = pl.col("event", "created_at")
     return rows.with_columns(details.fill_null(details.drop_nulls().first().over("key")))

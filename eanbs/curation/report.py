@@ -1,4 +1,4 @@
-"""The page that shows what became of the rows, and whether the split can be trusted."""
+"""Write the data report: which rows were dropped and why, and whether the split can be trusted."""
 
 import json
 from dataclasses import dataclass, field
@@ -66,7 +66,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
 
 
 def shortcuts(posts: pl.DataFrame) -> list[tuple[Any, ...]]:
-    """Measure the accuracy of each look-up: from training to test, and if the posts were split at random."""
+    """Return the accuracy of majority-vote baselines on shortcut features, on this split and on random folds."""
     clues = {"nothing (the majority class)": pl.lit(0)}
     if posts["image"].count():
         clues |= {"the picture": pl.col("picture"), "whether there is an image": pl.col("image").is_null()}
@@ -74,7 +74,7 @@ def shortcuts(posts: pl.DataFrame) -> list[tuple[Any, ...]]:
         clues["the event"] = pl.col("event")
     vote = 2 * pl.col("label").cast(pl.Int64) - 1
     training_vote = vote * (pl.col("split") == "train")
-    # Each fifth is judged by the other four. Leaving out single posts would make every balanced look-up lose its vote.
+    # Stratified 5-fold cross-validation. Leave-one-out would always predict wrongly for a balanced feature value.
     posts = posts.with_columns(fifth=pl.int_range(pl.len()).over("label") % 5)
 
     def is_right(votes: pl.Expr, majority: pl.Expr) -> pl.Expr:
@@ -128,7 +128,7 @@ class _Gallery:
 
     def group(self, posts: pl.DataFrame) -> dict[str, Any]:
         files = posts.select("picture", "image").drop_nulls().unique().sort("picture", "image")
-        # One file of each picture first, then further copies.
+        # One file per image cluster first, then its near-duplicates.
         shown = (
             files.sort(pl.int_range(pl.len()).over("picture"), maintain_order=True).head(14).sort("picture", "image")
         )

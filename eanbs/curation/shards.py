@@ -1,4 +1,4 @@
-"""Images packed by content into a few Arrow files, which are quick to version and to read at random."""
+"""Content-addressed images in a few Arrow shards, for fast versioning and random access."""
 
 from collections.abc import Iterator
 from pathlib import Path

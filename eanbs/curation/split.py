@@ -15,9 +15,9 @@ from eanbs.workspace import Summary, Workspace
 log = logging.getLogger(__name__)
 
 UNITS = {"grouped": "group", "event": "event", "time": "created_at"}
-"""What each protocol that draws a split keeps on one side."""
+"""For each protocol that draws a split, the column whose values stay within one split."""
 TOLERANCE = 0.03
-"""How far a share may be from its aim without remark."""
+"""How far a split's share may deviate from its target without a warning."""
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
@@ -58,7 +58,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
 
 def assign(posts: pl.DataFrame, split: Split) -> pl.DataFrame:
     if split.protocol == "time":
-        # The middle rank of a tie keeps the posts of one instant together.
+        # Ties get their average rank, which keeps posts with the same timestamp in one split.
         place = (pl.col("created_at").rank() - 0.5) / pl.len()
         later = pl.when(place < SHARES["train"] + SHARES["val"]).then(pl.lit("val")).otherwise(pl.lit("test"))
         return posts.with_columns(split=pl.when(place < SHARES["train"]).then(pl.lit("train")).otherwise(later))
@@ -74,7 +74,7 @@ def assign(posts: pl.DataFrame, split: Split) -> pl.DataFrame:
 
 
 def mark_copies_of_earlier_splits(posts: pl.DataFrame) -> pl.DataFrame:
-    """Add the column `seen`, which says that a copy of the post's picture or text lies in an earlier split."""
+    """Add the leakage flag `seen`: an earlier split has a near-duplicate of the post's image or text."""
     stage = pl.col("split").replace_strict({name: at for at, name in enumerate(SHARES)}, return_dtype=pl.Int8)
     earlier = (pl.col(copies).is_not_null() & (stage.min().over(copies) < stage) for copies in ("picture", "wording"))
     return posts.with_columns(seen=pl.any_horizontal(earlier))

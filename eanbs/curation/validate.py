@@ -16,7 +16,7 @@ from eanbs.errors import EanbsError
 from eanbs.workspace import CHECKS, Summary, Workspace
 
 _FEW_GROUPS = 10
-"""With fewer, a tenth of a label's groups is less than one."""
+"""With fewer groups of a label, the 10% validation split gets less than one."""
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
@@ -98,7 +98,7 @@ def _both_labels(posts: pl.DataFrame) -> Iterator[Rule]:
 def _shares(posts: pl.DataFrame, unit: str | None) -> Iterator[Rule]:
     if unit is None:
         return
-    # A whole unit may have to fall on the wrong side of each of the two cuts.
+    # Units are indivisible, so each of the two split boundaries may be off by a whole unit.
     slack = TOLERANCE + int(posts[unit].value_counts()["count"].top_k(2).sum()) / len(posts)
     for name, share in SHARES.items():
         marked = posts.with_columns(inside=(pl.col("split") == name).cast(pl.Int8)).sort("inside", descending=True)

@@ -1,1 +1,1 @@
-"""Download the images that posts link to. This is the only code that fetches what a post names."""
+"""Download the images that posts link to. No other code fetches a URL from a post."""

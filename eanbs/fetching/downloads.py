@@ -1,4 +1,4 @@
-"""Download URLs politely, within limits, and only from public addresses."""
+"""Download URLs with per-host rate limits, size and time limits, and only from public addresses."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
@@ -18,7 +18,7 @@ from eanbs.preprocessing.images.video import container_of
 from eanbs.storage.files import naming_a_full_disk
 
 FIRST_SECONDS = 15.0
-"""A request has this long, and a second more for each `_BYTES_A_SECOND` that have arrived."""
+"""A request's initial timeout. It grows by a second for every `_BYTES_A_SECOND` received."""
 ATTEMPTS = 5
 FIRST_PAUSE_SECONDS = 0.5
 _BYTES_A_SECOND = 20_000
@@ -34,7 +34,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 class Result:
     outcome: str
     is_final: bool = True
-    """If it is not, a later run asks again."""
+    """False if a later run should retry the URL."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ async def download_all(
     progress: DownloadLog,
     on_result: Callable[[str, Result, Path], Awaitable[None]],
 ) -> None:
-    """Each host has workers of its own, so a slow one holds up no other. `on_result` gets the body as a draft file."""
+    """Download with per-host workers, so a slow host blocks no other. `on_result` gets the body's temporary file."""
     resolver, hosts = GuardedResolver(allowed_hosts), iter(urls_by_host)
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(resolver=resolver, limit=_HOSTS_AT_ONCE * AT_ONCE),
@@ -74,7 +74,7 @@ async def download_all(
 
         async def serve_hosts() -> None:
             for urls in hosts:
-                # There are more workers than requests, since some wait for the host to which they were redirected.
+                # More workers than concurrent requests, since some wait on the host they were redirected to.
                 await asyncio.gather(*(work_through(urls) for _ in range(4 * AT_ONCE)))
 
         await asyncio.gather(*(serve_hosts() for _ in range(_HOSTS_AT_ONCE)))
@@ -88,7 +88,7 @@ class _Downloader:
         self._hosts: dict[str, Host] = {}
 
     async def download(self, link: str, draft: Path) -> Result:
-        """Follow redirects here, and not in aiohttp, so that each one is checked and paced like the first."""
+        """Download a link. Redirects are followed here, not by aiohttp, so each hop is checked and rate-limited."""
         try:
             url = as_written(link)
             for _ in range(_MAX_REDIRECTS + 1):
@@ -115,7 +115,7 @@ class _Downloader:
                 answer = await self._ask(url, host, draft, pause=FIRST_PAUSE_SECONDS * 2 ** min(throttles, 6))
                 if answer != _TIMEOUT:
                     host.timeouts_in_a_row, host.has_answered = 0, True
-                elif not failures:  # A link that hangs again says nothing new of its host.
+                elif not failures:  # A retry that times out is no new evidence against the host.
                     host.timeouts_in_a_row += 1
             if isinstance(answer, _Redirect) or answer.is_final:
                 host.failures_in_a_row = 0

@@ -1,4 +1,4 @@
-"""Keep a stranger's link from reaching this machine or its network."""
+"""Guard against SSRF: keep untrusted URLs from reaching this machine or its network."""
 
 import ipaddress
 import socket
@@ -17,7 +17,7 @@ class RefusedAddress(Exception):
 def is_public(address: str) -> bool:
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address):
-        # An IPv6 address may only wrap an IPv4 one.
+        # An IPv6 address may embed an IPv4 one (IPv4-mapped, 6to4 or NAT64).
         translated = ipaddress.IPv4Address(int(ip) % 2**32) if ip in _NAT64 else None
         if wrapped := ip.ipv4_mapped or ip.sixtofour or translated:
             return is_public(str(wrapped))
@@ -27,7 +27,7 @@ def is_public(address: str) -> bool:
 
 
 class GuardedResolver(ThreadedResolver):
-    """Refuses a host with any address that is not public. The connection uses the very addresses that were checked."""
+    """Refuses a host with any non-public address. Connections use the checked addresses, so DNS rebinding fails."""
 
     def __init__(self, allowed_hosts: Collection[str]) -> None:
         super().__init__()
@@ -42,6 +42,6 @@ class GuardedResolver(ThreadedResolver):
         return results
 
     async def check_literal(self, host: str, port: int) -> None:
-        """Check a host that is written as an address, for which aiohttp asks no resolver."""
+        """Check a host that is an IP literal, for which aiohttp skips the resolver."""
         if ":" in host or host.replace(".", "").isdigit():
             await self.resolve(host, port)

@@ -1,4 +1,4 @@
-"""Pace the requests to one host."""
+"""Rate-limit the requests to one host."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ MAX_WAIT_SECONDS = 300
 _MAX_FAILURES = 25
 """A host that fails this many times in a row is taken to be down for this run."""
 _MAX_FIRST_TIMEOUTS = AT_ONCE + 1
-"""So is one that has never answered in time, after this many links."""
+"""A host that has never responded is taken to be down after timeouts on this many URLs."""
 
 
 class HostUnavailable(Exception):
@@ -31,7 +31,7 @@ class Host:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Wait until the host may be asked again."""
+        """Wait for a connection slot and the rate limit. Raise `HostUnavailable` to give up on the host."""
         async with self._slots:
             while (wait := max(self.paused_until, self._next_request) - time.time()) > 0:
                 if self.paused_until - time.time() > MAX_WAIT_SECONDS:
@@ -45,7 +45,7 @@ class Host:
             yield
 
     def pause(self, retry_after: str | None, default_seconds: float) -> None:
-        """Follow a header `Retry-After`, which gives seconds or a date."""
+        """Back off as the `Retry-After` header says, in seconds or as a date."""
         until = time.time() + default_seconds
         with suppress(ValueError, OverflowError):
             if retry_after and retry_after.strip().isdigit():

@@ -88,7 +88,7 @@ def _download(
         async def store(url: str, result: Result, draft: Path) -> None:
             if result.outcome == "ok":
                 outcome, file = await asyncio.wrap_future(checkers.submit(give_name, draft, name_of(url)))
-                # A host may answer with a page about its maintenance, or with half a file.
+                # A maintenance page or a truncated file may be transient, so a later run retries it.
                 progress.record(url, outcome, file, is_final=file is not None)
             else:
                 progress.record(url, result.outcome, None, result.is_final)
@@ -113,12 +113,12 @@ def _write_table(posts: Snapshot, folder: Path, progress: DownloadLog) -> Counte
 
 
 def _with_its_columns(row: Row, ours: Mapping[str, object]) -> dict[str, object]:
-    """Give each role its own name. A column of the input that has one of those, or of ours, gets a prefix."""
+    """Build a record keyed by role. An input column that collides with a role or with `ours` gets a prefix."""
     record = (
         {"id": row.id} | {key: cell for key, cell in row.cells.items() if not key.startswith(kept_key(""))} | {**ours}
     )
     kept = {key.removeprefix(kept_key("")): cell for key, cell in row.cells.items() if key.startswith(kept_key(""))}
-    taken = set(map(plain, record))  # A reader tells no case or punctuation apart.
+    taken = set(map(plain, record))  # Column matching ignores case and punctuation.
     for own_name, cell in kept.items():
         name = own_name
         while plain(name) in taken or name in record or (name != own_name and name in kept):
@@ -128,7 +128,7 @@ def _with_its_columns(row: Row, ours: Mapping[str, object]) -> dict[str, object]
 
 
 def _copy_own_images(row: Row, folder: Path) -> Iterator[Stored]:
-    """Copy the images that need no download, so that the folder is whole."""
+    """Copy the images that need no download, so that the folder is self-contained."""
     for image in row.images:
         if not isinstance(image, ImageProblem):
             yield copy_own(image, folder / IMAGES)

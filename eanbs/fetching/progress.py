@@ -1,4 +1,4 @@
-"""What earlier runs have found out, so that a job asks for no URL twice."""
+"""Record download outcomes in SQLite, so that a rerun resumes without repeating finished URLs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -17,7 +17,7 @@ CREATE TEMPORARY TABLE wanted (host TEXT, name TEXT, url TEXT, PRIMARY KEY (host
 
 
 def name_of(url: str) -> str:
-    """Name a URL's file. No part of a stranger's URL reaches the disk."""
+    """Return a URL's file name. It is a hash, so that no part of an untrusted URL ends up in a path."""
     return digest(url.encode())
 
 
@@ -30,7 +30,7 @@ class DownloadLog:
         self._db.close()
 
     def want(self, urls: Iterable[str]) -> int:
-        """Note the URLs of this run, and return the number of distinct ones."""
+        """Register this run's URLs, and return the number of distinct ones."""
         with self._db:
             rows = ((host_of(url), name_of(url), url) for url in urls)
             self._db.executemany("INSERT OR IGNORE INTO wanted VALUES (?, ?, ?)", rows)
@@ -47,7 +47,7 @@ class DownloadLog:
             last = rows[-1][0]
 
     def upgrade(self, is_whole: Callable[[str], bool]) -> None:
-        """Ask again for what 0.3.0 may have got wrong: a link that it rewrote, a page, a large video, half a file."""
+        """Migrate a 0.3.0 log: retry what it may have got wrong (rewritten links, pages, large videos, cut files)."""
         if not self._db.execute("PRAGMA user_version").fetchone()[0]:
             self._db.create_function("is_whole", 1, is_whole)
             with self._db:
@@ -55,7 +55,7 @@ class DownloadLog:
             self._db.execute("PRAGMA user_version = 1")
 
     def result(self, url: str) -> tuple[str | None, str | None, bool]:
-        """Return a URL's outcome, its file, and whether asking again could not change that."""
+        """Return a URL's outcome, its file, and whether the outcome is final (not worth a retry)."""
         row = self._db.execute("SELECT outcome, file, is_final FROM urls WHERE name = ?", [name_of(url)]).fetchone()
         return row or (None, None, False)
 

@@ -1,4 +1,4 @@
-"""Keep a file among a folder's images, if it is a whole picture or a video."""
+"""Store a file in the images folder if it is a complete image or video."""
 
 import shutil
 from pathlib import Path
@@ -12,11 +12,11 @@ from eanbs.storage.files import flush_to_disk
 from eanbs.storage.hashing import hash_file
 
 Stored = tuple[str, str | None]
-"""An outcome, and the path from the table to the file if that is `ok`."""
+"""An outcome and, if it is `ok`, the file's path relative to the table."""
 
 
 def give_name(draft: Path, name: str) -> Stored:
-    """Give a draft in the folder of images its name. A page that only says "not found" does not get one."""
+    """Validate a temporary file and rename it to its final name. A soft 404 page is rejected."""
     outcome, suffix = examine(draft)
     if not suffix:
         return outcome, None
@@ -40,7 +40,7 @@ def _decodes_to_its_end(content: bytes) -> bool:
         with_decoded(content, lambda image: None, side=32)
     except UnusableImage as error:
         return error.problem is not ImageProblem.UNREADABLE
-    # An animation counts as far as it can be read, so only its last byte tells.
+    # A truncated GIF still decodes, so check for its trailer byte.
     return not content.startswith(b"GIF8") or content.rstrip(b"\0\r\n ").endswith(b";")
 
 

@@ -1,1 +1,1 @@
-"""Pages that work offline."""
+"""Render self-contained HTML pages, and run the HTTP server."""

@@ -1,4 +1,4 @@
-"""Listen, safely by default."""
+"""Run an HTTP server with safe defaults."""
 
 import asyncio
 import ipaddress
@@ -19,7 +19,7 @@ HEADER_SECONDS = 10.0
 
 
 class _ImpatientProtocol(H11Protocol):
-    """Closes a connection whose next request's headers take too long. Uvicorn would wait for ever after one byte."""
+    """Closes a connection whose request headers time out (Slowloris). After one byte, Uvicorn would wait for ever."""
 
     _deadline: asyncio.TimerHandle | None = None
 
@@ -44,7 +44,7 @@ class _ImpatientProtocol(H11Protocol):
 
 
 def token_for(host: str) -> str | None:
-    """Return the secret that clients must send. Only a server on loopback may go without one."""
+    """Return the bearer token that clients must send. Only a server on loopback may go without one."""
     token = os.environ.get("EANBS_TOKEN", "").strip() or None
     if token and len(token) < _MIN_TOKEN:
         raise EanbsError(f"EANBS_TOKEN has under {_MIN_TOKEN} characters. Make one with: openssl rand -hex 24")
@@ -54,9 +54,9 @@ def token_for(host: str) -> str | None:
 
 
 def listen(app: FastAPI, host: str, port: int, token: str | None, log_level: str = "info") -> None:
-    """Serve until SIGTERM or Ctrl-C, and then finish the requests that were taken."""
+    """Serve until SIGTERM or Ctrl-C, and then finish the in-flight requests."""
     if not token:
-        # Otherwise a web page could reach the server by pointing its own name at loopback.
+        # Otherwise a web page could reach the server by DNS rebinding.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", "[::1]", host])
     uvicorn.run(app, host=host, port=port, access_log=False, ws="none", http=_ImpatientProtocol, log_level=log_level)
 

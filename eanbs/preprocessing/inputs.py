@@ -23,15 +23,15 @@ from eanbs.runtime import Arrays
 
 @dataclass(frozen=True)
 class InputFormat:
-    """All that decides how a post becomes arrays, beside the tokenizers' own files."""
+    """The preprocessing configuration: all that determines a post's input arrays, except the tokenizer files."""
 
     cleaning: Cleaning
     encoders: dict[str, TokenFormat | PixelFormat]
-    """What each encoder takes, by the name of its graph."""
+    """Each encoder's input format, by graph name."""
     reads_words: bool = False
-    """The words in a post's picture join its text."""
+    """Whether the OCR text of a post's image is appended to its text."""
     rules: Rules = 2
-    """How those words are read."""
+    """The version of the OCR rules."""
 
     @property
     def pixel_formats(self) -> dict[str, PixelFormat]:
@@ -39,18 +39,18 @@ class InputFormat:
 
     @property
     def decoded_side(self) -> int | None:
-        """How far a large JPEG may be shrunk while it is decoded, if at all."""
+        """The minimum side to which a large JPEG may be downscaled in decoding, or None for full size."""
         return max((format.decoded_side or 0 for format in self.pixel_formats.values()), default=DRAFT_SIDE) or None
 
 
 @cached(LRUCache(maxsize=2), key=xxhash.xxh3_128_digest, lock=threading.Lock())
 def _parse(tokenizer: bytes) -> Tokenizer:
-    """A model's tokenizers take seconds to parse, and one process may load the same ones for several purposes."""
+    """Parse a tokenizer, cached: parsing takes seconds, and one process may load the same one several times."""
     return Tokenizer.from_buffer(tokenizer)
 
 
 class Preprocessor:
-    """Applies an `InputFormat`, with the tokenizers in `folder`. That is a bundle, or a workspace's features."""
+    """Applies an `InputFormat`, with the tokenizers in `folder` (a bundle, or a workspace's features)."""
 
     def __init__(self, folder: Path, format: InputFormat) -> None:
         self.format = format
@@ -76,7 +76,7 @@ class Preprocessor:
         return clean(text, self.format.cleaning)
 
     def text_with_words(self, text: str, image: bytes) -> str:
-        """Join the words in a picture to a text, as `model.onnx` takes it. They are read in full precision."""
+        """Append an image's OCR text to a text, as `model.onnx` expects. OCR runs in full precision."""
         return with_words(text, self._word_reader.read_file(image).text) if self._word_reader else text
 
     def decode(self, content: bytes) -> Image.Image:
@@ -91,7 +91,7 @@ class Preprocessor:
         return self.token_inputs(format, cleaned) if isinstance(format, TokenFormat) else format.inputs(images)
 
     def head_inputs(self, cleaned: Sequence[str], has_image: Sequence[bool], ngrams: bool = False) -> Arrays:
-        """Make what the head takes beside the encoders' outputs. Only a bundle before format 4 may take `ngrams`."""
+        """Build the head's inputs other than the encoder outputs. Only bundles before format 4 may take `ngrams`."""
         arrays = self.token_inputs(WORDS, cleaned)
         arrays["text_mask"] = np.array([bool(text) for text in cleaned], np.int64)
         arrays["image_mask"] = np.array(has_image, np.int64)

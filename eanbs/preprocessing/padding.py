@@ -26,7 +26,7 @@ class Padded:
 
 
 def _pad(arrays: Arrays, max_tokens: int) -> Arrays:
-    """Fill a batch up with copies of its last row, and its texts with zeros, which the model takes for padding."""
+    """Pad the batch axis by repeating the last row, and the sequence axis with zeros (the padding value)."""
     tokens = [min(length, max_tokens) for length in _TOKENS]
     lengths = {"input_ids": tokens, "attention_mask": tokens, "ngram_ids": _NGRAMS}
     padded = {}
@@ -40,5 +40,5 @@ def _pad(arrays: Arrays, max_tokens: int) -> Arrays:
 
 
 def gap(size: int, choices: Sequence[int]) -> int:
-    """Return how far a size lies under the next of some choices. Past the last, nothing is padded."""
+    """Return the padding that brings `size` up to the next of `choices`, or 0 if it exceeds them all."""
     return next((choice - size for choice in choices if choice >= size), 0)

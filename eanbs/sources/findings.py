@@ -1,4 +1,4 @@
-"""What the reading of a source's tables has decided, and what it has left unread."""
+"""Collect the column mappings chosen for a source's tables, and warnings about what was left unread."""
 
 import logging
 from collections import Counter
@@ -19,7 +19,7 @@ class Findings:
     """Each mapping, with the tables that have it."""
     notes: Counter[str] = field(default_factory=Counter)
     types: dict[str, pa.DataType] | None = None
-    """The type of each kept column that has the same one in every table."""
+    """The Arrow type of each kept column whose type is the same in every table."""
 
     def noting(self, table: MappedTable) -> Iterator[Cells]:
         for mapping in table.mappings.values():

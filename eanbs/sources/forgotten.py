@@ -1,4 +1,4 @@
-"""The posts that a workspace or a desk has been told to forget, so that a table cannot bring them back."""
+"""Tombstones for the posts deleted from a workspace or a desk, so that re-reading a table cannot restore them."""
 
 import json
 import logging
@@ -18,12 +18,12 @@ log = logging.getLogger(__name__)
 
 FILE = "forgotten.txt"
 FLAG = "forgotten"
-"""A row that has been emptied has a cell of this name."""
+"""The name of the cell that marks an emptied row."""
 
 
 @dataclass(frozen=True)
 class Named:
-    """The posts that a user asks to forget: those with one of these ids, and with these words in their text."""
+    """A request to forget the posts that have one of `ids` and whose text contains `words`."""
 
     ids: Collection[str]
     words: str = ""
@@ -42,7 +42,7 @@ class Found(NamedTuple):
 
 
 def comparable(text: str) -> str:
-    """Cut a text to what every store keeps of it."""
+    """Truncate and strip a text to the part that every store keeps, so that stored copies compare equal."""
     return text[:MAX_CHARACTERS].strip()
 
 
@@ -52,7 +52,7 @@ def file_keys(row: Row) -> Iterator[str]:
 
 
 class Forgotten:
-    """Its file holds only hashes. A post is known by its id with its text, or if it has none, with its picture."""
+    """The tombstones, stored only as hashes. A post is identified by its id plus its text, or else its image."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE
@@ -69,24 +69,24 @@ class Forgotten:
         return not self._hashes.isdisjoint((_hash("asked", id), _hash("id", id)))
 
     def has(self, id: str, text: str, files: Iterable[str]) -> bool:
-        """The files' keys are asked for only if the text does not decide."""
+        """Tell whether a post was forgotten. `files` is consumed only if the id and text do not decide."""
         if not self._hashes:
             return False
         if _hash("said", id, comparable(text)) not in self._hashes:
             return self._had_before(id, text, files)
-        # A picture may have been fetched or deleted since, so one that is missing on either side is no difference.
+        # An image may have been fetched or deleted since, so one that is missing on either side still matches.
         keys = [] if comparable(text) else list(files)
         return not keys or any(_hash("showed", id, file) in self._hashes for file in [*keys, ""])
 
     def _had_before(self, id: str, text: str, files: Iterable[str]) -> bool:
-        """Release 0.4.0 noted a post's id alone, or its content alone if the id was a number of under eight digits."""
+        """Match a 0.4.0 tombstone: the id alone, or the content alone if the id is a number of under eight digits."""
         if not id.isdigit() or len(id) >= 8:
             return _hash("id", id) in self._hashes
         is_known = _hash("text", text) in self._hashes
         return is_known and any(_hash("post", text, file) in self._hashes for file in [*files, ""])
 
     def emptied(self, rows: Iterable[Row], source: object) -> Iterator[Row]:
-        """Yield every row, but of a forgotten post only its id."""
+        """Yield every row, with forgotten posts blanked except for their ids."""
         ids = []
         for row in rows:
             if FLAG not in row.cells and self.has(row.id, row.text, file_keys(row)):

@@ -1,4 +1,4 @@
-"""The formats of a source: a user's own tables, and the sets MediaEval and Weibo as they were published."""
+"""The source formats: a user's own tables, and the MediaEval and Weibo datasets as published."""
 
 import json
 import re
@@ -82,7 +82,7 @@ def _is_parquet_part(path: Path, folder: Path) -> bool:
 
 
 def other_files(folder: Path) -> list[Path]:
-    """List the files in a folder of posts that are neither tables nor images, nor what programs leave lying about."""
+    """List the files in a source folder that are not tables, media, or incidental files such as logs."""
     named = (path for path in folder.iterdir() if not path.name.startswith((".", "_")) and not is_litter(path.name))
     others = (
         path for path in named if not has_table_name(path) and path.suffix.lower() not in (*IMAGE_SUFFIXES, *_NO_POSTS)
@@ -95,12 +95,12 @@ def _read_own_tables(files: Files) -> RawRows:
     for table in files.tables:
         try:
             rows = files.rows_of(table)
-        except EmptyTable as error:  # A folder of hourly exports may have a quiet hour.
+        except EmptyTable as error:  # One empty file among hourly exports is not an error.
             empty.append(error)
             continue
         for cells in rows:
             images = files.images.files_in_cell(cells.get("image", ""))
-            if any(isinstance(image, bytes) for image in images):  # They need not be held twice.
+            if any(isinstance(image, bytes) for image in images):  # Drop the data URIs, now decoded.
                 cells["image"] = json.dumps([name for name in names_in_cell(cells["image"]) if not is_data_uri(name)])
             yield cells, images
     if len(empty) == len(files.tables):

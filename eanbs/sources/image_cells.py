@@ -13,7 +13,7 @@ MAX_IMAGES = 64
 
 _NO_VALUE = ("", "[]", "null", "none", "nan", "na", "n/a")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{1,20}://")
-# A URL may hold any separator and a file's name a comma, so those part a list only where nothing surer does.
+# Delimiters, most reliable first: a URL may contain any of them, and a file name may contain a comma.
 _SEPARATORS = (r"(?<=['\"])\s*,", r"[|;,\s](?=https?://|data:)", r"[|;\n]", ",")
 
 
@@ -30,7 +30,7 @@ def is_data_uri(name: str) -> bool:
 
 
 def names_in_cell(cell: str) -> list[str]:
-    """Read a cell of one name, or of several: as a list in brackets, or parted by `|`, `;`, `,` or line breaks."""
+    """Split a cell into image names: one name, a bracketed list, or names delimited by `|`, `;`, `,` or newlines."""
     if is_blank(cell):
         return []
     cell = cell.strip()

@@ -1,4 +1,4 @@
-"""Find the files that a row names as its images, inside the image root."""
+"""Resolve a row's image paths to files inside the image root."""
 
 import os
 import posixpath
@@ -24,10 +24,10 @@ _MAX_NAME = 4096
 
 
 class ImageRoot:
-    """The local or remote folder at which a source's image paths start, and which they must not leave."""
+    """The local or remote folder against which a source's image paths resolve, and which they must not escape."""
 
     def __init__(self, folder: Path, confined: bool = True) -> None:
-        """Only a caller whose paths are its own, and not a stranger's, may let them leave the folder."""
+        """Pass `confined=False` only for trusted paths, since it allows path traversal out of the folder."""
         if not folder.is_dir():
             raise EanbsError(f"The image folder {folder} does not exist. Check ", Option("images"), ".")
         self.folder = folder if is_remote(folder) else folder.resolve()
@@ -45,13 +45,13 @@ class ImageRoot:
     def _files_in_cell(self, cell: str) -> tuple[ImageFile, ...]:
         if is_blank(cell):
             return ()
-        # A file's own name may hold what would otherwise part a list.
+        # Try the whole cell first, since a file name may contain a delimiter.
         if "data:" not in cell and not isinstance(whole := self.find(cell.strip()), ImageProblem):
             return (whole,)
         return tuple(map(self.find, names_in_cell(cell)))
 
     def files_by_stem(self) -> dict[str, ImageFile]:
-        """Name every image below the root without its folder and extension, as published sets refer to them."""
+        """Index the images below the root by lower-case file stem, which is how published datasets refer to them."""
         files = (path for path in sorted(self.folder.rglob("*")) if path.suffix.lower() in IMAGE_SUFFIXES)
         return {path.stem.lower(): self.find(str(path)) for path in files}
 
@@ -74,7 +74,7 @@ class ImageRoot:
         return problem
 
     def _only_for(self, name: str, lost_start: str, file: ImageFile) -> ImageFile:
-        """Refuse a file that has already been found by the end of a different path, since one of the two is wrong."""
+        """Return `file`, unless a path with a different stripped prefix already matched it: one of them is wrong."""
         if (earlier := self._lost_starts.setdefault(hash(file), sys.intern(lost_start))) != lost_start:
             raise EanbsError(
                 f"{name} and a path that starts at {earlier} would both be {file!s}. ",
@@ -116,12 +116,12 @@ class ImageRoot:
 
 
 def _list_remote_folder(folder: Any) -> dict[str, str]:
-    """Map the name of each file to a hash of what the store says about it."""
+    """Map each file's name to a hash of its listing metadata."""
     try:
         entries = folder.fs.ls(folder.path, detail=True)
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except Exception as error:  # Each store's client has errors of its own.
+    except Exception as error:  # Each storage client raises its own exception types.
         raise EanbsError(f"The store failed to list {folder}: {error}. Run this again once it answers.") from error
     folder.fs.invalidate_cache(folder.path)  # fsspec would search its own copy of the listing for every file.
     files = (entry for entry in entries if entry["type"] == "file")
@@ -129,12 +129,12 @@ def _list_remote_folder(folder: Any) -> dict[str, str]:
 
 
 def _spellings(name: str) -> Iterator[tuple[str, str]]:
-    """Yield the ways in which a path from another system may be written here, each with the start that it lacks."""
+    """Yield candidate local forms of a path from another system, each with the prefix that was stripped from it."""
     name = re.sub(r"\\+", "/", name)
     forms = list(dict.fromkeys([name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]))
     yield from ((form, "this machine's root" if name.startswith("/") else "") for form in forms)
     if re.match("[A-Za-z]:/|/", name) and not os.path.lexists(name):
-        # This is a full path from another machine, so some end of it may lie under the root.
+        # An absolute path from another machine: one of its suffixes may exist under the root.
         for parts in (form.split("/") for form in forms):
             for start in range(max(1, len(parts) - 15), len(parts)):
                 yield "/".join(parts[start:]), unicodedata.normalize("NFC", "/".join(parts[:start])) or "/"

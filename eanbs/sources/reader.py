@@ -39,7 +39,7 @@ class Row:
 
 
 class Reader:
-    """Yields a source's rows, with the cells of some roles and of the columns to keep. Paths start at `base`."""
+    """Yields a source's rows, with the cells of `roles` and of the `keep` columns. Paths are relative to `base`."""
 
     def __init__(
         self, source: Source, base: Path, roles: Roles, keep: Sequence[str] = (), for_fetching: bool = False
@@ -63,7 +63,7 @@ class Reader:
             numbered_labels=any(value.strip().isdigit() for value in (*source.fake, *source.real, *source.skip)),
         )
         self.findings = Findings()
-        """These are of the latest pass through the rows."""
+        """The findings of the latest pass over the rows."""
 
     def __iter__(self) -> Iterator[Row]:
         self.findings = Findings()
@@ -76,7 +76,7 @@ class Reader:
         return other_files(self.path) if self.source.format == "table" and self.path.is_dir() else []
 
     def would_read(self, path: Path) -> bool:
-        """Tell whether a table that is written to `path` would replace this source, or join its folder of tables."""
+        """Tell whether writing a table to `path` would overwrite this source, or add a table to its folder."""
         own, other = (str(each if is_remote(each) else each.resolve()).rstrip("/") for each in (self.path, path))
         folders = {own, *(str(table.parent if is_remote(table) else table.parent.resolve()) for table in self.tables)}
         in_a_folder = self.path.is_dir() and self.source.format == "table" and other.rpartition("/")[0] in folders

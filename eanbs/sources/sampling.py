@@ -8,5 +8,5 @@ from eanbs.storage.hashing import digest
 
 
 def sample_rows(rows: Iterable[Row], count: int) -> list[Row]:
-    """Take the rows with the lowest hashes, which is fair, and changes little when rows are added or moved."""
+    """Return the `count` rows with the lowest hashes: a uniform sample, stable when rows are added or reordered."""
     return heapq.nsmallest(count, rows, key=lambda row: digest(ascii((row.id, row.text)).encode()))

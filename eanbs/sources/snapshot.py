@@ -24,15 +24,15 @@ from eanbs.storage.hashing import digest
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A source's rows as they were read, which a job may go through several times, one pass after another.
+    """A source's parsed rows, which a job may iterate over several times, though not concurrently.
 
-    They wait in a temporary file, so that memory does not grow with the source.
+    They are spooled to a temporary file, so that memory does not grow with the source.
     """
 
     survey: Survey
     _file: IO[bytes]
     _spool: IO[bytes]
-    """This second file holds the images that came inside the table."""
+    """A second temporary file, for the images that were embedded in the table."""
 
     @property
     def reader(self) -> Reader:
@@ -67,12 +67,12 @@ def take_snapshot(
 ) -> Iterator[Snapshot]:
     rows = forgotten.emptied(reader, reader.path) if forgotten else reader
     survey = Survey(reader)
-    local_tables = [table for table in reader.tables if not is_remote(table)]  # A store replaces a file in one step.
+    local_tables = [table for table in reader.tables if not is_remote(table)]  # Remote writes are atomic.
     with TemporaryFile() as file, TemporaryFile(buffering=0) as spool:
         with (
             unchanged(local_tables, "it was read"),
             naming_a_full_disk(Path(gettempdir())),
-            # A writer of its own keeps what a full disk refused from being written again when `file` closes.
+            # With a separate writer, closing `file` does not retry a flush that failed on a full disk.
             open(file.fileno(), "wb", closefd=False) as writer,
             gzip.open(writer, "wt", compresslevel=1, encoding="ascii") as lines,
         ):

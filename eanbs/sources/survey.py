@@ -1,4 +1,4 @@
-"""Look over a whole source, so that a slip in it shows before any slow work starts."""
+"""Scan a whole source, so that data errors show before any slow work starts."""
 
 import logging
 import re
@@ -31,11 +31,11 @@ class Survey:
     roles: set[str] = field(default_factory=set)
     rounded_ids: int = 0
     _round_ids: dict[str, int] = field(default_factory=dict)
-    """A hash of the text of each long id that ends as a rounded one would."""
+    """Maps each long id that ends in zeros, as a rounded one would, to a hash of its post's text."""
     naming_images: int = 0
-    """The number of posts that name an image."""
+    """The number of posts that reference an image."""
     lost_images: int = 0
-    """The number of posts that name images, none of which is there."""
+    """The number of posts whose referenced images are all missing."""
     linked_images: int = 0
     """The number of those posts whose images are URLs."""
     first_lost: str = ""
@@ -60,7 +60,7 @@ class Survey:
                 self._add_images(row)
 
     def _is_rounded(self, row: Row) -> bool:
-        """A spreadsheet keeps 15 digits. It may write the rest as zeros, which shows once two posts share an id."""
+        """Detect an id that a spreadsheet cut to 15 digits: in E notation, or zero-filled and shared by two texts."""
         if _FIFTEEN_DIGITS.fullmatch(row.id) and (len(self._round_ids) < _MAX_ROUND_IDS or row.id in self._round_ids):
             return self._round_ids.setdefault(row.id, hash(row.text)) != hash(row.text)
         return bool(_ROUNDED_ID.fullmatch(row.id))
@@ -77,7 +77,7 @@ class Survey:
                 self.first_lost = f"{self.reader.images.folder / row.cells['image'].strip()[:200]} ({problem.value})"
 
     def require_right_image_root(self) -> None:
-        """Refuse a table whose images are mostly not there, unless the user named a root that holds some of them."""
+        """Raise if most images are missing, unless the user set an image root that contains some of them."""
         source = self.reader.source
         root_is_confirmed = source.format != "table" or (source.images and self.lost_images < self.naming_images)
         if self._most_images_are_lost and self.lost_images >= _ENOUGH_LOST_IMAGES and not root_is_confirmed:
@@ -92,7 +92,7 @@ class Survey:
             )
 
     def warn(self, reads_images: bool = True) -> None:
-        """A model that reads text alone has no need to hear of images."""
+        """Log the survey's warnings. Those about images are skipped for a text-only model."""
         path = self.reader.path
         self.reader.findings.log(path)
         if self.rounded_ids:

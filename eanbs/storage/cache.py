@@ -1,6 +1,6 @@
-"""Keep what was costly to compute: in memory for one process, or on disk for all of a user's jobs.
+"""Cache costly results: in memory for one process, or on disk for all of a user's jobs.
 
-A key must name all that decides its entry. An entry on disk has a checksum, and a damaged one counts as none.
+A key must cover every input of its entry. Disk entries are checksummed, and a corrupt one is a cache miss.
 """
 
 import logging
@@ -61,7 +61,7 @@ def _size_in_memory(arrays: Arrays) -> int:
 
 
 class DiskCache:
-    """The folder `EANBS_CACHE`. Past `EANBS_CACHE_GB`, the entries that were used longest ago go."""
+    """An LRU cache in the folder `EANBS_CACHE`, limited to `EANBS_CACHE_GB` gigabytes."""
 
     def __init__(self) -> None:
         default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eanbs"
@@ -76,7 +76,7 @@ class DiskCache:
         return safetensors.numpy.load(content) if is_whole else None
 
     def set(self, key: str, arrays: Arrays, file: str | None = None) -> None:
-        """An entry that holds the words or the pixels of a file names that file's key, so that it can be forgotten."""
+        """Store an entry. One with a file's OCR text or pixels is tagged with the key `file`, so `forget` finds it."""
         # NumPy's own format is parsed as Python, which some releases of 3.11 cannot do in several threads at once.
         content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
         entry = xxhash.xxh3_64_digest(content) + content
@@ -92,12 +92,12 @@ class DiskCache:
             self._use(evict)
 
     def compact(self) -> None:
-        """Leave no bytes of forgotten entries in the database."""
+        """Vacuum the database, so that no bytes of forgotten entries remain."""
         if self._folder.exists():
             self._use(lambda _: _vacuum(self._folder / diskcache.core.DBNAME))
 
     def get_files(self, key: str, folder: Path) -> bool:
-        """Copy an entry's files into a folder, and tell whether there was a whole entry."""
+        """Extract an entry's files into a folder, and return whether an intact entry existed."""
         if entry := self._use(lambda entries: entries.get(key, read=True, retry=True)):
             with entry, suppress(*_DAMAGED_ZIP), ZipFile(entry) as archive:
                 archive.extractall(folder)
@@ -117,7 +117,7 @@ class DiskCache:
         self._use(store)
 
     def _use(self, action: Callable[[diskcache.Cache], T], may_start_again: bool = True) -> T:
-        """Do something with the entries. If their database is damaged, the cache starts again."""
+        """Run `action` on the cache. If its database is corrupt, delete the cache and retry once."""
         try:
             return action(self._opened())
         except (sqlite3.Error, OSError) as error:

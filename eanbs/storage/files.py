@@ -1,4 +1,4 @@
-"""Write an output so that a reader, or a run after a kill, never finds half of it."""
+"""Atomic writes: neither a reader nor a run after a crash ever sees a partial output."""
 
 import errno
 import os
@@ -19,7 +19,7 @@ _NO_ROOM += ["database or disk is full", "disk I/O error"]  # These are SQLite's
 
 @contextmanager
 def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
-    """Yield the path of a draft, which takes the place of `path` if the block ends without an error.
+    """Yield a temporary path (the draft), which is renamed to `path` if the block ends without an error.
 
     The draft may become a file, a link or a folder. By default it is hidden beside `path`, under a name that no other
     process uses. Both paths may be on a remote store.
@@ -41,7 +41,7 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
 
 @contextmanager
 def scratch_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty folder, and remove it afterwards. Its name is fixed, so the next run removes what a kill left."""
+    """Yield an empty folder, and remove it afterwards. Its path is fixed, so the next run cleans up after a crash."""
     remove(path)
     path.mkdir(parents=True)
     try:
@@ -51,7 +51,7 @@ def scratch_folder(path: Path) -> Iterator[Path]:
 
 
 def _replace_folder(draft: Path, path: Path) -> None:
-    """A folder cannot be renamed over another, so the old one steps aside first."""
+    """Replace a folder, moving the old one aside first, since a folder cannot be renamed over another."""
     old = draft.with_name(f"{draft.name}.old")
     remove(old)
     if path.exists():
@@ -62,7 +62,7 @@ def _replace_folder(draft: Path, path: Path) -> None:
 
 @contextmanager
 def naming_a_full_disk(path: Path) -> Iterator[None]:
-    """Say where there is no room. The system's own message names no file."""
+    """Re-raise a disk-full error with the path, which the operating system's message lacks."""
     try:
         yield
     except Exception as error:
@@ -74,7 +74,7 @@ def naming_a_full_disk(path: Path) -> Iterator[None]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    """Replace a file in one step, and make its folder if need be."""
+    """Write a file atomically, creating its folder if needed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         draft.write_bytes(content)
@@ -85,7 +85,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def remove_drafts(folder: Path, older_than: float = 0) -> None:
-    """Delete what killed jobs have left below a folder: drafts, and chunks to resume from. Ages are in seconds."""
+    """Delete the temporary files and resume chunks that killed jobs left below a folder. Ages are in seconds."""
     for path in [*folder.rglob(".*.part"), *folder.rglob(".*.part.old"), *folder.rglob("*.parts/*.part")]:
         with suppress(FileNotFoundError):
             if time.time() - path.lstat().st_mtime >= older_than:
@@ -93,10 +93,10 @@ def remove_drafts(folder: Path, older_than: float = 0) -> None:
 
 
 def claim_folder(folder: Path, kind: str) -> None:
-    """Take a folder for the outputs of one kind of job. It must be new, empty, or taken for that kind before."""
+    """Claim a folder for one kind of job's outputs. It must be new, empty, or already claimed for that kind."""
     marker = folder / f".eanbs-{kind}"
     is_in_use = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
-    if not marker.exists():  # This is asked last, since another process may be taking the folder at this moment.
+    if not marker.exists():  # Checked last, since another process may be claiming the folder concurrently.
         if is_in_use:
             raise EanbsError(f"{folder} is not empty, and holds no {kind}. Name a new folder.")
         folder.mkdir(parents=True, exist_ok=True)

@@ -11,15 +11,15 @@ from eanbs.errors import EanbsError
 from eanbs.storage.hashing import digest
 
 ListedFile = tuple[str, str, os.stat_result]
-"""A file's path, its name from the folder above the path that was listed, and its status."""
+"""A file's path, its path relative to the parent of the listed root, and its `stat` result."""
 
 LITTER = (".DS_Store", "._*", ".localized", "Thumbs.db", "ehthumbs.db", "desktop.ini", ".directory", "~$*", ".~lock.*")
-"""File managers and office programs leave these in any folder that someone looks at."""
+"""Junk files that file managers and office programs leave in any folder that they open."""
 is_litter = re.compile("|".join(map(fnmatch.translate, LITTER))).match
 
 
 def list_files(paths: Iterable[Path]) -> Iterator[ListedFile]:
-    """Yield the local files at or below some paths, but for litter."""
+    """Yield the local files at or below some paths, except those that match `LITTER`."""
     for top in paths:
         below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names if not is_litter(name))
         for path in below if top.is_dir() else [str(top)]:

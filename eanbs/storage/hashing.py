@@ -1,4 +1,4 @@
-"""Hashes that name content."""
+"""Content hashes."""
 
 import hashlib
 import unicodedata
@@ -8,17 +8,17 @@ import xxhash
 
 
 def digest(content: bytes) -> str:
-    """Return a short name for some content. Posts' keys and images' keys are made with it, so it must never change."""
+    """Return a truncated SHA-256 in hex. Post keys and image keys are made with it, so it must never change."""
     return hashlib.sha256(content).hexdigest()[:32]
 
 
 def hash_file(path: Path) -> str:
-    """Hash a file to notice damage, not forgery. XXH3 is many times faster than SHA-256, and bundles are large."""
+    """Return a non-cryptographic checksum. XXH3 is many times faster than SHA-256, and bundles are large."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def post_key(text: str, image_key: str | None) -> str:
-    """Name a post by its content. Keys decide the split, and releases remember them, so this must never change."""
+    """Return a post's content hash. Keys determine the split and are stored in releases, so this must never change."""
     words = " ".join(unicodedata.normalize("NFC", text).split())
     return digest(f"{image_key or ''} {words}".encode())

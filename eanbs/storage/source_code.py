@@ -40,7 +40,7 @@ def imported_files(modules: Iterable[str]) -> list[str]:
 
 @cache
 def code_hash(*modules: str) -> str:
-    """Hash what these modules do. A change in a comment or a docstring leaves the hash alone."""
+    """Hash these modules' syntax trees, ignoring comments and docstrings."""
     return digest("\n".join(_without_prose(source_file(module).read_bytes()) for module in modules).encode())
 
 

@@ -1,4 +1,4 @@
-"""Write CSV in which a stranger's text stays text when a spreadsheet opens it."""
+"""Write CSV that is safe from formula injection when a spreadsheet opens it."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Share a fixed amount of memory among threads, so that it does not grow with their number."""
+"""A weighted semaphore that bounds memory use, however many threads there are."""
 
 import threading
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ class Budget:
 
     @contextmanager
     def holding(self, amount: int) -> Iterator[None]:
-        """Wait until the amount is free, and keep it during the block."""
+        """Block until `amount` is free, and hold it for the duration of the context."""
         amount = min(amount, self._total)
         with self._changed:
             self._changed.wait_for(lambda: self._free >= amount)

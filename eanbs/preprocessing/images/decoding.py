@@ -19,10 +19,10 @@ from eanbs.preprocessing.images.video import is_informative
 
 MAX_PIXELS = 80_000_000
 DRAFT_SIDE = 360
-"""A JPEG can be decoded at a half, a quarter or an eighth of its size. By default its sides stay at least this long."""
+"""The default minimum side in JPEG draft mode, which decodes at 1/2, 1/4 or 1/8 scale."""
 
 DECODING = (__name__, "eanbs.preprocessing.images.formats", "eanbs.preprocessing.images.video")
-"""These modules decide which pixels a file gives."""
+"""The modules that determine a file's decoded pixels."""
 
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 _BAND_PIXELS = 4_000_000
@@ -44,10 +44,10 @@ _UPRIGHT: dict[object, Image.Transpose] = {
 
 @contextmanager
 def decoded(content: bytes | Image.Image, side: int | None = DRAFT_SIDE) -> Iterator[Image.Image]:
-    """Yield an image, upright, in RGB and on white. The block must leave it as it is.
+    """Yield an RGB image with its EXIF orientation applied and alpha composited on white. Do not mutate it.
 
-    A large JPEG comes shrunk to no less than `side`, which is several times faster, unless that is None.
-    A thread waits here while others hold too many pixels, so the block must not decode another image.
+    Unless `side` is None, a large JPEG is decoded downscaled to no less than `side`, which is several times faster.
+    Threads share a pixel budget, so decoding another image inside the block can deadlock.
     """
     with ExitStack() as budget:
         try:
@@ -70,7 +70,7 @@ def _decode(content: bytes | Image.Image, side: int | None, budget: ExitStack) -
     if math.prod(whole) > MAX_PIXELS:
         raise UnusableImage(ImageProblem.TOO_LARGE)
     is_shrunk = isinstance(content, bytes) and side and image.draft(None, (side, side))
-    # A progressive JPEG is held whole while it is decoded, however small the result.
+    # A progressive JPEG takes full-size memory to decode, however small the result.
     budget.enter_context(_PIXELS.holding(math.prod(whole if image.info.get("progressive") else image.size)))
     with _as_unusable():
         image.load()
@@ -82,18 +82,18 @@ def _decode(content: bytes | Image.Image, side: int | None, budget: ExitStack) -
 
 
 def with_decoded(content: bytes | Image.Image, reduce: Callable[[Image.Image], T], side: int | None = DRAFT_SIDE) -> T:
-    """Decode an image, and return the smaller thing that `reduce` makes of it."""
+    """Decode an image, and return `reduce(image)`, computed while the pixel budget is held."""
     with decoded(content, side) as image:
         return reduce(image)
 
 
 def decode(content: bytes | Image.Image, side: int | None = None) -> Image.Image:
-    """Return the image itself, by default at its whole size, for a caller that holds one at a time."""
+    """Decode an image, by default at full size. The result is outside the pixel budget, so hold one at a time."""
     return with_decoded(content, lambda image: image, side)
 
 
 def shorter_side(image: Image.Image) -> int:
-    """Return the length of the shorter side that an image has in its file."""
+    """Return an image's shorter side at its original size, before any downscaling in the decoder."""
     return min(image.info.get(_WHOLE_SIZE, image.size))
 
 
@@ -108,9 +108,9 @@ def _as_unusable() -> Iterator[None]:
 
 
 def _first_informative(animation: Image.Image) -> Image.Image:
-    """Pass over a fade, as in a video. If no frame shows much, the first counts."""
+    """Return the first informative frame, skipping a fade-in as for videos, or else the first frame."""
     first = _as_viewed(animation).copy()
-    with suppress(OSError, EOFError):  # A damaged animation counts as far as it can be read.
+    with suppress(OSError, EOFError):  # Use a corrupt animation as far as it decodes.
         for frame in islice(ImageSequence.Iterator(animation), min(200, MAX_PIXELS // math.prod(first.size))):
             if is_informative(viewed := _as_viewed(frame)):
                 return viewed
@@ -126,7 +126,7 @@ def _as_viewed(image: Image.Image) -> Image.Image:
 
 
 def _in_bands(image: Image.Image, convert: Callable[[Image.Image], Image.Image]) -> Image.Image:
-    """Convert an image a band at a time, since each step of a conversion makes a copy."""
+    """Convert an image in horizontal strips to bound memory, since each conversion step makes a copy."""
     result = Image.new("RGB", image.size)
     rows = max(1, _BAND_PIXELS // max(1, image.width))
     for top in range(0, image.height, rows):

@@ -18,7 +18,7 @@ _MAX_PNG_CHUNKS = 100_000
 
 
 def open_image(content: bytes) -> Image.Image:
-    """Read an image's header, and know its format by its content. A video stands for its first informative frame."""
+    """Open an image lazily, detecting its format from its content. A video gives its first informative frame."""
     if container_of(content):
         return first_informative_frame(content)
     if content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS and b"avif" not in content[12:40]:
@@ -52,7 +52,7 @@ def _can_read_heic() -> bool:
 
 
 def without_png_metadata(content: object) -> bytes | None:
-    """Return a PNG with only the chunks that make its picture, or None if this is no PNG or has no others."""
+    """Strip a PNG's metadata chunks. Return None if it is not a PNG or has none."""
     if not isinstance(content, bytes) or not content.startswith(_PNG):
         return None
     kept, start = [_PNG], len(_PNG)

@@ -19,7 +19,7 @@ _BYTES = Budget(8 * MAX_BYTES)
 
 @contextmanager
 def reading(file: StoredImage) -> Iterator[bytes]:
-    """Yield a file's bytes, or those of a large video's small copy. A thread waits while others hold too many."""
+    """Yield a file's bytes, or a key-frame copy of a large video. Block while the shared byte budget is used up."""
     if isinstance(file, bytes):
         yield file
         return
@@ -57,7 +57,7 @@ def _size_of(file: Any) -> int:
         return file.size
     if _is_local(file):
         size = file.stat().st_size if file.is_file() else None
-    else:  # Only the store's own "not found" makes an image missing. fsspec's `isfile` would say that of any failure.
+    else:  # Only a real "not found" means missing. fsspec's `isfile` returns False on any failure.
         details = file.fs.info(file.path)
         size = details["size"] if details["type"] == "file" else None
     if size is None:
@@ -73,7 +73,7 @@ def _naming_failures(file: StoredImage) -> Iterator[None]:
         raise
     except FileNotFoundError as error:
         raise UnusableImage(ImageProblem.MISSING) from error
-    except Exception as error:  # Each store's client has errors of its own.
+    except Exception as error:  # Each storage client raises its own exception types.
         if _is_local(file):
             raise UnusableImage(ImageProblem.UNREADABLE) from error
         raise EanbsError(f"The store failed to give {file!s}: {error}. Run this again once it answers.") from error

@@ -16,14 +16,14 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class PixelFormat:
-    """An image is stretched to a square of `resize` pixels, cut to its central `crop` pixels, and standardised."""
+    """Image preprocessing: resize to a `resize` square, centre-crop to `crop`, normalise by `mean` and `std`."""
 
     resize: int
     crop: int
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     draft: bool = True
-    """A large JPEG is decoded at a fraction of its size. Bundles of format 1 decode it whole."""
+    """Whether a large JPEG is decoded at reduced scale. Bundles of format 1 decode it at full size."""
     modality: Literal["image"] = "image"
 
     @property

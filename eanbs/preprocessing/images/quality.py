@@ -1,4 +1,4 @@
-"""Decide whether an image is worth reading."""
+"""Reject tiny, blank, placeholder and blurred images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,13 +19,13 @@ _MAX_PLACEHOLDER_DISTANCE = 6
 
 
 def thumbprint(image: Image.Image) -> bytes:
-    """Reduce an image to 24 × 24 grey levels, by which a placeholder is known at another size or compression."""
+    """Return a 24 × 24 greyscale thumbnail, which matches a placeholder despite resizing or recompression."""
     return image.convert("L").resize((24, 24), Image.Resampling.BILINEAR).tobytes()
 
 
 @dataclass(frozen=True)
 class QualityFilter:
-    """Rejects images that show nothing. A bundle stores it, so that scoring rejects what training rejected."""
+    """Rejects uninformative images. A bundle stores it, so that scoring rejects what training rejected."""
 
     min_side: int
     placeholders: Sequence[str] = ()

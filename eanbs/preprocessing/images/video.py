@@ -19,7 +19,7 @@ MAX_SECONDS = 600
 MAX_FRAMES = 40
 _MAX_FRAME_PIXELS = 4096 * 2304
 _MAX_DECODED_PIXELS = 1_500_000_000
-"""This bounds the time. It is a count and no clock, so that every machine gets the same frames."""
+"""Bounds decoding time. A pixel count, unlike a timeout, gives the same frames on every machine."""
 _LEAST_COST = 200_000
 _MAX_PACKETS = 120 * MAX_SECONDS
 _SIDE = 640
@@ -36,7 +36,7 @@ _IMAGE_BRANDS = (b"avif", b"avis", b"heic", b"heix", b"heim", b"heis", b"hevc", 
 
 
 def container_of(content: bytes) -> str | None:
-    """Name a video's container by its first bytes. A playlist is none of these, so FFmpeg never gets to follow one."""
+    """Detect a video's container from its magic bytes. Playlists never match, so FFmpeg never follows one."""
     if content[4:8] in (b"ftyp", b"moov", b"mdat", b"wide") and content[8:12] not in _IMAGE_BRANDS:
         return "mp4"
     if content.startswith(b"\x1a\x45\xdf\xa3"):
@@ -56,12 +56,12 @@ def first_informative_frame(content: bytes) -> Image.Image:
 
 
 def key_frames(content: bytes) -> list[Image.Image]:
-    """Return frames from all through a video, each unlike those before it."""
+    """Return frames sampled across a video, without near-duplicates."""
     return _distinct(_informative_frames(io.BytesIO(content)))
 
 
 def slide_show(file: BinaryIO) -> bytes:
-    """Make a small video of a large one's key frames, which then stands for it. The file is never held whole."""
+    """Encode a large video's key frames as a small stand-in video. The input is streamed, never loaded whole."""
     frames = _distinct(_informative_frames(file))
     import av
 
@@ -90,7 +90,7 @@ def _outline(frame: Image.Image) -> np.ndarray:
 
 
 def _informative_frames(file: BinaryIO) -> Generator[Image.Image, None, None]:
-    """Yield the sampled frames that are no fade and no plain slate. There is at least one, or else an error."""
+    """Yield the sampled frames, skipping fades and plain slates. Raise `UnusableImage` if there are none."""
     try:
         import av
     except ImportError as error:
@@ -104,13 +104,13 @@ def _informative_frames(file: BinaryIO) -> Generator[Image.Image, None, None]:
             elif problem:
                 problem = ImageProblem.BLANK
     except (av.FFmpegError, ValueError, OSError):
-        pass  # A damaged video counts as far as it could be read.
+        pass  # Use a corrupt video as far as it decodes.
     if problem:
         raise UnusableImage(problem)
 
 
 def ends_early(path: Path) -> bool:
-    """Tell whether a video stops well before the end that it states. Without the media extra, none is said to."""
+    """Tell whether a video is truncated well before its stated duration. Always False without the media extra."""
     try:
         import av
     except ImportError:
@@ -134,7 +134,7 @@ def _sampled_frames(av: Any, content: BinaryIO) -> Iterator[Image.Image]:
         stream = file.streams.best("video")
         if stream is None or stream.codec_context is None or stream.codec_context.name not in _CODECS:
             return
-        # A cut from a broadcast keeps the broadcast's clock, and some containers count their length from its zero.
+        # A broadcast clip keeps its original timestamps, and some containers measure duration from time zero.
         start = float((stream.start_time or 0) * stream.time_base)
         is_plain = file.duration and start < _LATE_START
         seconds = file.duration / av.time_base if is_plain else _last_moment(file, stream) - start
@@ -143,7 +143,7 @@ def _sampled_frames(av: Any, content: BinaryIO) -> Iterator[Image.Image]:
             raise UnusableImage(ImageProblem.TOO_LARGE)
         stream.codec_context.options = _OPTIONS.copy()
         stream.codec_context.thread_count = 1
-        # A video too long to decode whole gives only the frames that its codec stores whole.
+        # If a video is too long to decode in full, only its I-frames are decoded.
         is_short = seconds * float(stream.guessed_rate or 30) * pixels <= _MAX_DECODED_PIXELS
         gap, due, spent, sampled = max(0.4, seconds / MAX_FRAMES), 0.0, 0, 0
         for packet in islice(file.demux(stream), _MAX_PACKETS):
@@ -158,7 +158,7 @@ def _sampled_frames(av: Any, content: BinaryIO) -> Iterator[Image.Image]:
 
 
 def _last_moment(file: Any, stream: Any) -> float:
-    """A browser's recording does not state its length, so its packets are gone through without being decoded."""
+    """Return the last timestamp, by demuxing without decoding. A browser's recording states no duration."""
     times = (packet.pts * packet.time_base for packet in islice(file.demux(stream), _MAX_PACKETS) if packet.pts)
     seconds = float(max(times, default=0))
     file.seek(0)
@@ -166,7 +166,7 @@ def _last_moment(file: Any, stream: Any) -> float:
 
 
 def _as_shown(frame: Any, pixel_shape: float) -> Image.Image:
-    """Stretch, turn and mirror a frame as its video says."""
+    """Scale a frame, applying its video's pixel aspect ratio and display matrix (rotation and mirroring)."""
     width = frame.width * min(max(pixel_shape, 0.25), 4)
     scale = min(1, _SIDE / min(width, frame.height))
     size = {"width": max(1, round(width * scale)), "height": max(1, round(frame.height * scale))}

@@ -1,18 +1,18 @@
-"""Notice Cyrillic and Greek capitals, which the reader of words takes for the Latin ones that they resemble."""
+"""Detect Cyrillic and Greek capitals, which OCR misreads as their Latin homoglyphs."""
 
 import re
 from itertools import groupby
 
 Reading = tuple[str, float]
-"""A line's letters, and the confidence in them."""
+"""A line's recognised text, and its confidence."""
 
 _LOOK_ALIKE = re.compile(r"[ABCEHIKMNOPTXYZb\dΑ-Ω]+")
-"""These are the capitals that Cyrillic or Greek share with Latin, and what their other letters are taken for."""
+"""The capitals that Cyrillic or Greek share with Latin, and what OCR misreads their other letters as."""
 _SURELY_ENGLISH = ("THE", "AN", "AT", "BY", "IN", "IT", "MY", "NO", "NOT", "ON", "BE", "CAN", "THAT", "THEY")
 
 
 def doubting_look_alikes(readings: list[Reading]) -> list[Reading]:
-    """Take away the confidence in the lines that hold such capitals."""
+    """Zero the confidence of lines with homoglyph words, if the text seems to be Cyrillic or Greek."""
     words = re.findall(r"\w+", " ".join(line for line, _ in readings))
     runs = ("".join(run) for is_alike, run in groupby(words, _may_be_a_look_alike) if is_alike)
     if not any(map(_is_foreign, runs)):
@@ -29,7 +29,7 @@ def _may_be_a_look_alike(word: str) -> bool:
 
 
 def _is_foreign(run: str) -> bool:
-    """Latin text seldom has so many look-alikes in a row. Cyrillic has no I or N, and Greek no C but many a K."""
+    """Tell whether a homoglyph run is too long for Latin. Cyrillic has no I or N; Greek has no C but many Ks."""
     if not run.isascii() or not {"I", "N"} & set(run):
         return _letters_in(run) >= 10
     return _letters_in(run) >= (14 if "K" in run and "C" not in run else 22)

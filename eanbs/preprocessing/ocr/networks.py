@@ -1,4 +1,4 @@
-"""Find a picture's lines of letters and read them: RapidOCR's steps, around graphs that our own runtime runs."""
+"""Text detection and recognition: RapidOCR's pre- and post-processing, with the graphs on our own runtime."""
 
 import math
 
@@ -15,7 +15,7 @@ from eanbs.preprocessing.padding import gap
 from eanbs.runtime import Runnable
 
 Pixels = NDArray[np.uint8]
-"""Rows, columns, and the channels blue, green and red."""
+"""An image of shape (height, width, 3), in BGR order."""
 
 _LINE_HEIGHT = 48
 _GPU_SIDES = (256, 512, 1024, 1600, 2560)
@@ -24,14 +24,14 @@ _GPU_LINES = (192, 384, 768, 1536, 3072, 6144)
 
 class Ocr:
     def __init__(self, finder: Runnable, reader: Runnable, max_side: int, pads: bool) -> None:
-        """With `pads`, the graphs get only a few shapes, as a GPU needs."""
+        """Wrap the detection and recognition graphs. With `pads`, inputs are padded to a few shapes, for a GPU."""
         self._finder, self._reader, self._pads = finder, reader, pads
         self._scale = DetPreProcess(max_side, "max")
         self._outline = DBPostProcess(box_thresh=0.5, unclip_ratio=1.6, use_dilation=True)
         self._spell = CTCLabelDecode(reader.metadata["character"].splitlines())
 
     def find_lines(self, picture: Pixels, by_columns: bool = True) -> list[Pixels]:
-        """Cut out each line of letters, in the order of reading, or else simply from the top."""
+        """Detect and crop the text lines: in reading order if `by_columns`, otherwise from top to bottom."""
         picture, _ = apply_vertical_padding(picture, {}, width_height_ratio=8, min_height=30)
         scaled = self._scale(picture)
         height, width = scaled.shape[2:]
@@ -41,7 +41,7 @@ class Ocr:
         return [get_rotate_crop_image(picture, box) for box in ordered]
 
     def read_line(self, line: Pixels) -> tuple[str, float]:
-        """Return a line's letters, and the confidence in them. It runs alone, so no other line affects it."""
+        """Return a line's text and confidence. Lines are not batched, so that no other line affects the result."""
         length = _LINE_HEIGHT * (line.shape[1] / line.shape[0])
         width = max(2 * _LINE_HEIGHT, int(length))
         resized = cv2.resize(line, (min(width, math.ceil(length)), _LINE_HEIGHT))

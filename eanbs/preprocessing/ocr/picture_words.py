@@ -1,4 +1,4 @@
-"""Read the words in a picture, with RapidOCR."""
+"""Extract the text in an image, with RapidOCR."""
 
 import threading
 from dataclasses import dataclass
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 _MODELS = {"Det": "PP-OCRv6_det_small.onnx", "Rec": "PP-OCRv6_rec_small.onnx"}
 GRAPHS = {"Det": "ocr.det", "Rec": "ocr.rec"}
-"""The names under which a folder holds the network that finds lines, and the one that reads them."""
+"""The graph names of the text detector and the text recogniser in a folder."""
 _STEPS = ("picture_words", "look_alikes", "ocr", "reading_order", "word_pages", "wordiness")
 _MAX_LENGTH = 120
-"""Lines are read until their lengths, each in units of its height, add up to this. That is about 350 letters."""
+"""The OCR budget per image, as the sum of the lines' aspect ratios. That is about 350 characters."""
 _MIN_CONFIDENCE = 0.9
 _MIN_LETTERS = 12
 _LEGIBLE_HEIGHT = 18
@@ -40,11 +40,11 @@ WordsProblem = Literal["unread", "cut_short"]
 class PictureWords:
     text: str = ""
     problem: WordsProblem | None = None
-    """Whether the picture seems to hold words of which none, or only some, were read."""
+    """Set if the image seems to contain text of which none, or only part, was recognised."""
 
 
 def with_words(text: str, *of_pictures: str) -> str:
-    """Return a post's own text, and then the words in its pictures. A model gets only those of the first."""
+    """Append the OCR text of a post's images to its text. A model gets only that of the first image."""
     words = " ".join(dict.fromkeys(filter(None, of_pictures)))
     return f"{text[: MAX_CHARACTERS // 2]} {words}" if words else text
 
@@ -69,7 +69,7 @@ class WordReader:
 
     @property
     def identity(self) -> str:
-        """Name all that decides the words of a picture."""
+        """Return a cache key that covers everything that determines the OCR output."""
         code = code_hash(*(f"{__package__}.{name}" for name in _STEPS))
         return (
             f"{list(map(hash_file, self._models.values()))} {self._rules} {self._device} {version('rapidocr')} {code}"
@@ -79,7 +79,7 @@ class WordReader:
         return self.read(decode(content, DRAFT_SIDE), lambda side: decode(content, side))
 
     def read(self, image: Image.Image, finer: Finer) -> PictureWords:
-        """Read the parts of a picture that are mostly words."""
+        """Run OCR on the regions of an image that are mostly text."""
         if self._rules == 1:
             return self._read_by_the_first_rules(finer(DECODED_SIDE)) if is_mostly_words(image) else PictureWords()
         readings: list[Reading] = []
@@ -103,19 +103,19 @@ class WordReader:
     def _lines_of(self, page: Page) -> list["Pixels"]:
         ocr = self._load()
         lines = ocr.find_lines(_bgr(page.at_usual_size()))
-        # Print that is far too small is found not at all, or as one small box for a whole paragraph.
+        # Very small text is either not detected, or detected as one small box for a whole paragraph.
         is_speck = sum(line[..., 0].size for line in lines) < USUAL_PIXELS / 50
         height = 0 if is_speck else float(np.median([len(line) for line in lines]))
         if height < _LEGIBLE_HEIGHT and (larger := page.enlarged(zoom=2 * _LEGIBLE_HEIGHT / max(height, 8))):
             lines = ocr.find_lines(_bgr(larger))
-        if abs(page.degrees) > 45 and lines:  # A page that lay on its side may now be upside down.
+        if abs(page.degrees) > 45 and lines:  # A page that was sideways may now be upside down.
             longest = max(lines, key=_length)
             if _legibility(ocr.read_line(_flipped(longest))) > _legibility(ocr.read_line(longest)):
                 return list(map(_flipped, reversed(lines)))
         return lines
 
     def _read_by_the_first_rules(self, image: Image.Image) -> PictureWords:
-        """Read the whole picture at one size, level and from the top, as the bundles of format 2 have learnt."""
+        """Run OCR as format 2 bundles were trained: on the whole image, at one size, unrotated, top to bottom."""
         scale = min(1, (USUAL_PIXELS / (image.width * image.height)) ** 0.5, 1600 / max(image.size))
         width, height = (max(32, round(side * scale)) for side in image.size)
         ocr = self._load()
@@ -124,7 +124,7 @@ class WordReader:
         return _trusted_words(list(map(ocr.read_line, taken)), is_whole=len(taken) == len(lines))
 
     def try_out(self) -> None:
-        """Run both networks, since a GPU shows only then that it cannot."""
+        """Run both networks on a blank input, since a GPU failure shows only at inference time."""
         blank = np.zeros((64, 128, 3), np.uint8)
         self._load().find_lines(blank)
         self._load().read_line(blank)
@@ -158,7 +158,7 @@ def _legibility(reading: Reading) -> float:
 
 
 def _is_passed_over(line: "Pixels", reading: Reading) -> bool:
-    """Of a long line in an unknown script, the reader makes a few stray marks."""
+    """Tell whether a long line gave only a few stray characters, as happens with an unsupported script."""
     return _length(line) >= 5 and sum(map(str.isalnum, reading[0])) < _length(line) / 2
 
 
@@ -167,8 +167,8 @@ def _first_lines(lines: list["Pixels"], room: float) -> list["Pixels"]:
 
 
 def _trusted_words(readings: list[Reading], is_whole: bool) -> PictureWords:
-    """Keep the lines that were read with confidence, unless most were not, as happens with an unknown script."""
-    # Of such a script it may read only the spaces and the punctuation, and be sure of those.
+    """Keep the high-confidence lines, or none if most text is low-confidence, as with an unsupported script."""
+    # In such a script, OCR may recognise only the spaces and punctuation, with high confidence.
     trusted = [
         line
         for line, confidence in readings

@@ -1,4 +1,4 @@
-"""Put a page's lines in the order in which a person reads them: one column after the other, each from the top."""
+"""Sort a page's text lines into reading order: column by column, each from top to bottom."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _PROSE_LENGTH = 6
-"""A line of prose is at least this many times as long as it is high. The cells of a table are mostly shorter."""
+"""The minimum aspect ratio of a line of prose. Table cells are mostly shorter."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class _Line:
     number: int
     across: tuple[float, float]
     down: tuple[float, float]
-    """This spans only the middle half of its height, since the boxes of close lines overlap."""
+    """The middle half of the line's vertical extent, since the boxes of adjacent lines overlap."""
     height: float
 
 
@@ -49,7 +49,7 @@ def _ordered(lines: list[_Line]) -> list[_Line]:
 
 
 def _rows_in_columns(rows: list[list[_Line]]) -> int:
-    """Count the first rows that stand in columns, with prose in one of them. The bubbles of a chat stand in none."""
+    """Count the leading rows that form columns, at least one of them prose. Chat bubbles do not form columns."""
     block: list[_Line] = []
     count = 0
     while count < len(rows) and len(_columns(block + rows[count])) > 1:
@@ -68,7 +68,7 @@ def _columns(lines: list[_Line]) -> list[list[_Line]]:
 
 
 def _parted(lines: list[_Line], axis: str, gap: float = 0) -> list[list[_Line]]:
-    """Part some lines wherever a blank strip runs through them all."""
+    """Split lines at each gap in their projection onto `axis`, as in an XY-cut."""
     parts: list[list[_Line]] = []
     reached = -np.inf
     for line in sorted(lines, key=lambda line: getattr(line, axis)):

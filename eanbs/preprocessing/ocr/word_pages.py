@@ -1,4 +1,4 @@
-"""Find the pages of a picture: its parts that are mostly words, with the turn that sets each upright."""
+"""Find an image's pages: its regions that are mostly text, each with the rotation that deskews it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from PIL import Image
 from eanbs.preprocessing.ocr.wordiness import PIXELS, Edges, Lines, turned
 
 DECODED_SIDE = 640
-"""A JPEG must be decoded at least this large to be read."""
+"""The minimum side at which a JPEG is decoded for OCR."""
 MAX_SIDE = 2560
 USUAL_PIXELS = 640 * 480
 _MAX_PIXELS = 2560 * 1440
 _MAX_PAGES = 16
 
 Finer = Callable[[int], Image.Image]
-"""Gives the picture again with its shorter side at least this long, as far as its file has the pixels."""
+"""Decodes the image again with its shorter side at least this long, up to the file's resolution."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Page:
         return self._shrunk(self.finer(DECODED_SIDE), USUAL_PIXELS)
 
     def enlarged(self, zoom: float) -> Image.Image | None:
-        """Show small print larger and without its blank margins, unless the file has no more pixels."""
+        """Return the page zoomed in and cropped to its content, or None if the file has too little resolution."""
         image = self.finer(round(zoom * DECODED_SIDE))
         if (pixels := image.width * image.height) <= 1.5 * USUAL_PIXELS:
             return None
@@ -51,7 +51,7 @@ class Page:
 
 
 def pages_of(image: Image.Image, finer: Finer) -> Iterator[Page | None]:
-    """Yield the pages from top to bottom. None stands for a part with many words, but too few to be read."""
+    """Yield the pages from top to bottom. None marks a region with much text, but too little to run OCR on."""
     for top, bottom in pairwise(_cuts(image)):
         part, has_many_words = partial(_part, image, finer, top, bottom), False
         for lines, degrees in _looks(part):
@@ -71,7 +71,7 @@ def _part(image: Image.Image, finer: Finer, top: float, bottom: float, side: int
 
 
 def _cuts(image: Image.Image) -> list[float]:
-    """Part a long picture into pieces of a phone's shape, between its lines. The cuts are shares of its height."""
+    """Return cuts, as fractions of the height, that split a tall image between lines into phone-shaped pieces."""
     if image.height <= 3 * image.width:
         return [0, 1]
     count = min(round(image.height / image.width / 2), _MAX_PAGES)
@@ -82,7 +82,7 @@ def _cuts(image: Image.Image) -> list[float]:
 
 
 def _looks(part: Finer) -> Iterator[tuple[Lines, float]]:
-    """Yield the lines that ever more costly looks find, each with its turn. A photograph gets only the first look."""
+    """Yield the lines and rotation found by ever costlier detection passes. A photograph gets only the first."""
     edges = Edges.of(part(0))
     yield from _level_and_turned(edges)
     if edges.grey.size > 0.9 * PIXELS and edges.lie_on_one_shade():  # It may be a screen with small print.

@@ -1,4 +1,4 @@
-"""Tell in a few milliseconds whether a picture is mostly words, and so worth reading."""
+"""Tell in a few milliseconds whether an image is mostly text, and so worth running OCR on."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,14 +17,14 @@ Grey = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class Lines:
-    """What look like lines of letters in a picture."""
+    """The shares of an image's edges and of its area that lie in likely text lines."""
 
     share_of_edges: float
     share_of_picture: float
 
     @property
     def are_most_of_it(self) -> bool:
-        """Most of a screenshot's edges lie in lines of letters. Words over a busy photograph must cover more of it."""
+        """Tell whether most edges lie in text lines. Text over a busy photograph must also cover enough area."""
         return self.share_of_edges >= 0.82 or (self.share_of_edges >= 0.65 and self.share_of_picture >= 0.1)
 
     @property
@@ -40,7 +40,7 @@ def is_mostly_words(image: Image.Image) -> bool:
 class Edges:
     grey: Grey
     with_frames: bool = True
-    """Otherwise long, thin outlines do not count, such as a screen's border or the rules of a table."""
+    """Whether long, thin outlines count as edges, such as a screen's border or a table's grid lines."""
 
     @classmethod
     def of(cls, image: Image.Image, pixels: int = PIXELS) -> "Edges":
@@ -55,7 +55,7 @@ class Edges:
 
     @cached_property
     def _strong(self) -> Grey:
-        """Letters are among a picture's strongest edges, which sets them off from a photograph behind them."""
+        """Return a mask of the strongest edges, which separates text from a photograph behind it."""
         strong = (self._contrast >= max(_MIN_CONTRAST, int(np.ceil(0.4 * self._contrast.max())))).view(np.uint8)
         if self.with_frames:
             return strong
@@ -71,14 +71,14 @@ class Edges:
         return Lines(in_lines / max(edges, 500), sum(line.size for line in lines) / self.grey.size)
 
     def _shapes(self) -> list[list[int]]:
-        """Smear the edges sideways, and return the boxes of the blots that are low, long and well filled."""
+        """Close the edge mask horizontally, and return the boxes of the wide, dense connected components."""
         smeared = cv2.morphologyEx(self._strong, cv2.MORPH_CLOSE, np.ones((1, 13), np.uint8))
         blots = cv2.connectedComponentsWithStats(smeared, connectivity=4)[2][1:]
         _, _, width, height, area = blots.T
         return blots[(height >= 4) & (width >= 2 * height) & (area >= 0.4 * width * height), :4].tolist()
 
     def are_crisp(self) -> bool:
-        """Print has few faint edges beside its strong ones, and a photograph has many."""
+        """Tell whether the edges are mostly sharp, as in print. A photograph has many faint ones."""
         return bool(3 * np.count_nonzero(self._strong) > np.count_nonzero(self._contrast >= 8))
 
     def lie_on_one_shade(self) -> bool:
@@ -86,7 +86,7 @@ class Edges:
         return bool(2 * np.bincount(sample.ravel()).max() > sample.size)
 
     def tilt(self) -> float:
-        """Find the degrees by which to turn the picture anticlockwise so that its edges gather best into rows."""
+        """Return the anticlockwise deskew angle in degrees, which gives the sharpest row projection profile."""
         rows, columns = (each[:: len(each) // 1500 + 1] for each in np.nonzero(self._strong))
         heights = np.outer(np.cos(_TILTS), rows) - np.outer(np.sin(_TILTS), columns) + sum(self.grey.shape)
         counts = (np.bincount((each / 2).astype(int), minlength=4) for each in heights)
@@ -94,7 +94,7 @@ class Edges:
 
 
 def turned(image: Image.Image, degrees: float) -> Image.Image:
-    """Turn a picture anticlockwise. The corners that this opens get its usual colour."""
+    """Rotate an image anticlockwise, and fill the exposed corners with its median colour."""
     if not degrees:
         return image
     paper = np.median(np.asarray(image.resize((15, 15), Image.Resampling.NEAREST)), axis=(0, 1)).astype(int)
@@ -103,7 +103,7 @@ def turned(image: Image.Image, degrees: float) -> Image.Image:
 
 
 def _looks_like_letters(box: Grey) -> bool:
-    """A line of letters has strokes all along its middle, unlike a horizon or the frame of a button."""
+    """Tell whether a box has strokes all along its middle, as text does and a horizon or a button's frame does not."""
     height, width = box.shape
     middle = box[height // 3 : height - height // 3]
     strokes = np.count_nonzero(middle[:, 1:] > middle[:, :-1]) / len(middle)

@@ -1,4 +1,4 @@
-"""Clean a text for a model, so that neither its packaging nor a disguise changes what the model reads."""
+"""Normalise a text for a model, so that neither markup nor obfuscation changes the model's input."""
 
 import html
 import re
@@ -8,16 +8,16 @@ from typing import Literal
 from eanbs.preprocessing.text.repair import repair
 
 Cleaning = Literal["light", "paper", "light-2", "paper-2", "light-1", "paper-1"]
-"""One with a number is that of an earlier format of bundles, which keep their scores by it."""
+"""The cleaning mode. Numbered ones belong to earlier bundle formats, and keep those bundles' scores unchanged."""
 
 MAX_CHARACTERS = 10_000
-"""This is far more than the longest window of tokens covers. The rest of a text is not read."""
+"""Texts are truncated to this length, which is far more than the longest token window covers."""
 
 LINK = re.compile(r"https?://[!-~]*|\bpic\.twitter\.com/\w+", re.IGNORECASE)
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 """Thai, Japanese and Chinese put no spaces between their words."""
 _HANDLE = rf"(?:[^\W{UNSPACED}]|-)"
-# Without spaces, nothing shows where a name ends. So it must be short, or stand in a chain of reposts.
+# Without spaces, a handle has no visible end. So it must be short, or be part of a repost chain.
 _MENTION = re.compile(rf"(?:(?<=//)|(?<=回复))@[\w-]{{1,30}}(?=:)|@(?:[\w-]{{1,4}}(?=[\s:])|{_HANDLE}+)")
 _REPOST = re.compile(r"^\s*RT\b|\b(?i:rt|mt|via)(?=:?\s*[\"“]?@)|转发微博|回复(?=@)")
 _EARLIER_MENTION = re.compile(r"@[\w-]+")
@@ -28,7 +28,7 @@ _EARLIER_LINK_WITHOUT_SCHEME = re.compile(
     r"(?<![A-Za-z0-9.@-])(?:[Ww]{3}\.[A-Za-z0-9]|[A-Za-z0-9.-]*[A-Za-z0-9]\.[a-z]{2,}/)[!-~]*"
 )
 _USUAL_ENDINGS = "com|org|net|edu|gov|int|info|biz|news|app|site|online|xyz|example|co|io|tv|ly|gl|tt|uk|ru|cn|br|fr|de"
-# "E.coli/salmonella" is no link. So a host needs a usual ending, or a path that no sentence would have.
+# "E.coli/salmonella" is not a link. So a host needs a common TLD, or a path that no sentence would have.
 LINK_WITHOUT_SCHEME = re.compile(
     r"(?<![A-Za-z0-9.@-])(?:[Ww]{3}\.[A-Za-z0-9]|(?:t\.me|youtu\.be)/|[A-Za-z0-9.-]*[A-Za-z0-9]\."
     rf"(?:(?:{_USUAL_ENDINGS})/|[a-z]{{2,}}/(?=@|[!-~]{{0,200}}?(?:[a-z][A-Z]|[a-z]\d|\d[A-Za-z]|/|=))))[!-~]*"
@@ -60,7 +60,7 @@ def links_in(text: str) -> list[str]:
 
 
 def blank_packaging(text: str) -> str:
-    """Put spaces in place of a text's links, its mentions and the marks of a repost. All else keeps its place."""
+    """Replace links, mentions and repost markers with spaces, preserving character offsets."""
     for pattern in (FULL_LINK, LINK_WITHOUT_SCHEME, _REPOST, _MENTION):
         text = pattern.sub(lambda match: " " * len(match[0]), text)
     return text

@@ -19,7 +19,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 def ngram_ids(cleaned: Sequence[str], cleaning: Cleaning = "light") -> NDArray[np.int64]:  # → (texts, most n-grams)
-    """List the buckets of each text's runs of one to four characters, each bucket once and the padding last."""
+    """Return the distinct hash buckets of each text's character 1- to 4-grams, right-padded with 0."""
     # Spaces at both ends let an n-gram show that it starts or ends a word.
     texts = [f" {replace_mentions(text[:_MAX_CHARACTERS], '@', cleaning).lower()} " for text in cleaned]
     return _distinct_in_each_row(_hash_runs(_code_points(texts)))
@@ -31,13 +31,13 @@ def _code_points(texts: list[str]) -> NDArray[np.uint64]:  # → (texts, the lon
 
 
 def _hash_runs(characters: NDArray[np.uint64]) -> NDArray[np.int64]:  # (texts, width) → (texts, 4 × width)
-    """Find the bucket of the run of each length that starts at each position. A run past a text's end gets 0."""
+    """Return the bucket of the n-gram of each length at each position, or 0 if it runs past the text's end."""
     width = characters.shape[1]
     padded = np.pad(characters, ((0, 0), (0, _LONGEST)))
     hashes = np.zeros_like(characters)
     buckets_by_length = []
     for offset in range(_LONGEST):
-        # Each round makes every run one character longer.
+        # Each iteration extends every n-gram by one character.
         last_character = padded[:, offset : offset + width]
         hashes = (hashes + last_character + np.uint64(1)) * _MIX
         hashes = (hashes ^ (hashes >> np.uint64(29))) * _MIX

@@ -1,6 +1,6 @@
-"""The steps of `clean` that `tokenizers` can do, so that a bundle's tokenizer takes a raw text in any language's code.
+"""Express `clean` as `tokenizers` normalisers, so a bundle's tokenizer takes raw text in any programming language.
 
-They leave a cleaned text as it is. Only `clean` mends a wrong encoding, rarer entities and letters in fancy styles.
+They are a no-op on cleaned text. Only `clean` repairs mojibake, rarer HTML entities and some stylised letters.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Recover the words that a reader sees from a text that was marked up, encoded twice or disguised."""
+"""Recover the visible text from markup, double encoding (mojibake) and Unicode obfuscation."""
 
 import html
 import re
@@ -8,7 +8,7 @@ from itertools import chain
 import ftfy
 
 _ROUNDS = 3
-"""One layer may hide another, as when an entity spells a tag or an invisible character."""
+"""Encodings can nest, as when an HTML entity encodes a tag or an invisible character."""
 
 _PYTHON_BYTES = re.compile(r"""b(['"])(.*)\1""", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:[nr]|u([0-9a-fA-F]{4})|x([89a-f][0-9a-f]))")
@@ -26,7 +26,7 @@ INVISIBLE = re.compile(
     "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164"
     "\ufe00-\ufe0f\ufeff\uffa0\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
-"""These are Unicode's default ignorable code points, which a screen does not show."""
+"""Unicode's default ignorable code points, which are not rendered."""
 STRIKE_OR_UNDERLINE = re.compile("[\u0305\u0332-\u0338]")
 
 

@@ -15,7 +15,7 @@ class TokenFormat:
     ids_name: str
     """The name of the input that holds the tokens' ids."""
     mask_name: str | None
-    """The name of the input that tells tokens from padding. An encoder without one gets texts padded to full length."""
+    """The name of the attention mask input. An encoder without one gets texts padded to full length."""
     lower_case: bool = False
     modality: Literal["text"] = "text"
 
@@ -24,7 +24,7 @@ class TokenFormat:
         return (self.ids_name, self.mask_name) if self.mask_name else (self.ids_name,)
 
     def inputs(self, tokenizer: Tokenizer, texts: Sequence[Any]) -> dict[str, NDArray[np.int64]]:
-        """Make the inputs for a batch of texts, or of pairs. The tokenizer's file says how they are cut and padded."""
+        """Tokenize a batch of texts or text pairs. Truncation and padding are set in the tokenizer's file."""
         encodings = tokenizer.encode_batch_fast([text.lower() if self.lower_case else text for text in texts])
         arrays = {self.ids_name: np.array([encoding.ids for encoding in encodings], np.int64)}
         if self.mask_name:

@@ -19,7 +19,7 @@ from eanbs.post import UnusableImage
 from eanbs.preprocessing.images.decoding import decode
 
 Record = Mapping[str, Any]
-"""A row as its file has it."""
+"""A raw row, as parsed from its file."""
 Cells = dict[str, str]
 """A row's cells, each under its role, or under `kept_key` of its column."""
 
@@ -45,7 +45,7 @@ class Table:
 
     name: str
     sample: Sequence[Record]
-    """Some of its first rows, and any later one that has a new column."""
+    """Its first rows, and any later row that introduces a new column."""
     records: Iterator[Record]
     types: Mapping[str, pa.DataType] = field(default_factory=dict)
     title_rows: int = 0
@@ -83,7 +83,7 @@ def as_text(value: object) -> str:
 
 
 def image_name(image: object) -> str:
-    """Name an image by its path or its URL. One that is inside the table becomes a data URI."""
+    """Return an image's path or URL, or a data URI if it is embedded in the table."""
     if isinstance(image, dict):
         return next((image_name(image[field]) for field in _IMAGE_FIELDS if image.get(field)), "")
     if isinstance(image, Image.Image):

@@ -1,4 +1,4 @@
-"""Read a text table: find its header and its separator, and split its lines into cells."""
+"""Read a delimited text file: detect its header and delimiter, and split its lines into cells."""
 
 import csv
 import re
@@ -38,7 +38,7 @@ def read_delimited(path: Path, columns: Columns, encoding: str | None, quoting: 
 
 
 def _find_header(top: list[str], columns: Columns, path: Path) -> tuple[int, str, list[str]]:
-    """Return the header's position among the top lines, its separator and its cells."""
+    """Return the header's index among the top lines, its delimiter and its cells."""
     delimiters = ",;\t|" if format_suffix(path) == ".csv" else "\t,;|"
     if not (first := next(filter(lambda line: line.strip(f'{delimiters}" \r\n'), top), None)):
         raise EmptyTable(f"{path} is empty.")
@@ -53,7 +53,7 @@ def _find_header(top: list[str], columns: Columns, path: Path) -> tuple[int, str
         rows = [split_line(line, delimiter) for line in top]
         at = find_header(rows, columns)
         below = [line for line in top[at + 1 :] if line.strip()]
-        # Under a wrong separator, all rows look like a title above a post that names a column by chance.
+        # With the wrong delimiter, a post that contains a column name can look like a header below title rows.
         heads_a_table = top[at] is first or 2 * sum(delimiter in line for line in below) >= len(below) > 0
         is_divided = len(rows[at]) > 1 and (heads_a_table or '"' in "".join(below[:1]))
         roles = columns.roles_among(rows[at]) if is_divided or len(rows[at]) == 1 else ()
@@ -105,14 +105,14 @@ def csv_rows(lines: Iterator[str], delimiter: str, start: int, path: Path) -> Nu
 
 
 def literal_rows(lines: Iterator[str], start: int) -> Numbered:
-    """Yield tab-separated rows in which a quotation mark is a character like any other."""
+    """Yield tab-separated rows, treating quotation marks as literal characters."""
     return ((number, _literal(line)) for number, line in enumerate(lines, start) if line.strip())
 
 
 def tsv_rows(lines: Iterator[str], width: int, start: int) -> Numbered:
-    """Yield tab-separated rows. Spreadsheets quote cells and scrapers do not, so each row is read the way that fits.
+    """Yield tab-separated rows, detecting quoting per row, since spreadsheets quote cells and scrapers do not.
 
-    Quotes count where they follow the rules and give a row of the header's width, unless that would merge
+    Quoting applies where it is well formed and gives a row of the header's width, unless that would merge
     lines that are whole rows by themselves.
     """
     ahead: deque[str] = deque()

@@ -15,18 +15,18 @@ Rows = Sequence[Sequence[str]]
 
 
 def find_header(rows: Rows, columns: Columns) -> int:
-    """Find the first row that names our columns, if only a title stands above it. Otherwise take the first full row."""
+    """Return the index of the first row with known column names and only a title above, or else the first full row."""
     filled, roles = [sum(bool(cell.strip()) for cell in row) for row in rows], list(map(columns.roles_among, rows))
     naming = [at for at, own in enumerate(roles) if len(own) > 1 or own.intersection({*columns.required, "image"})]
     if not naming:
         return next((at for at, count in enumerate(filled) if count), 0)
     at, *later = naming
-    # A title may name a column by chance, and so may a row of group names directly above the header.
+    # A title may contain a column name by chance, and so may a row of group headings directly above the header.
     if later and (not filled[at + 1] or (later[0] == at + 1 and filled[at] > 1)):
         is_fuller = filled[later[0]] > filled[at] and len(roles[later[0]]) > len(roles[at])
         at = later[0] if is_fuller else at
     as_full = [above for above in range(at) if filled[above] >= filled[at]]
-    # A title is narrower than the header. Two lines before a gap may be as full, and one above nothing but our names.
+    # Title rows are narrower than the header. Allow two as wide before a blank row, or one if all names are known.
     allowed = 2 if not filled[at - 1] else 1 if len(roles[at]) == filled[at] else 0
     return at if len(as_full) <= allowed else as_full[0]
 
@@ -34,11 +34,11 @@ def find_header(rows: Rows, columns: Columns) -> int:
 def table_under(header: Sequence[str], rows: Iterator[Sequence[str]], path: Path, title_rows: int) -> Table:
     names: dict[str, None] = {}
     for position, name in enumerate(header):
-        names[name if name not in names else name + " " * position] = None  # A repeated name stays a rival.
+        names[name if name not in names else name + " " * position] = None  # Keep duplicates, to flag ambiguity.
 
     def records() -> Iterator[Record]:
         for row in rows:
-            # Joining two exports repeats the header. A lone column cannot tell that from a post.
+            # Concatenated exports repeat the header. With one column, that is indistinguishable from a post.
             if len(names) > 1 and (not any(map(str.strip, row)) or _repeats(header, row, path)):
                 continue
             yield dict(zip_longest(names, row[: len(names)], fillvalue=""))

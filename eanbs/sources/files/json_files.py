@@ -1,4 +1,4 @@
-"""Read JSON: an object a line, or whole documents."""
+"""Read JSON Lines, or whole JSON documents."""
 
 import json
 import re
@@ -15,15 +15,15 @@ from eanbs.sources.roles.columns import Columns, several
 from eanbs.sources.roles.layouts import LAYOUTS, follow, layout_of
 
 MAX_DOCUMENT = 100_000_000
-"""A document is parsed whole, which takes several times its size in memory. So it may have this many characters."""
+"""The maximum characters in a document, which is parsed whole and takes several times its size in memory."""
 
-# Numbers stay as they were written, and the NaN that Python writes for a missing value is one.
+# Numbers stay strings, as written. NaN, which Python writes for a missing value, becomes None.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
 def read_json(path: Path, columns: Columns, encoding: str | None) -> Table:
-    """Go through the file once for its columns, since any row may bring a new one, and then for its rows."""
+    """Read a JSON file in two passes: one for the columns, since any row may add one, and one for the rows."""
     is_post = _post_test(columns)
 
     def records() -> Iterator[Record]:
@@ -49,7 +49,7 @@ def read_json(path: Path, columns: Columns, encoding: str | None) -> Table:
 
 
 def _post_test(columns: Columns) -> IsPost:
-    """Make the test that tells a post from a page of posts."""
+    """Return a predicate that tells a post from a page of posts."""
     paths = [path for role in ("text", "image") for path in several(columns.named.get(role, ""))]
     roles_among, latest = lru_cache(maxsize=256)(columns.roles_among), LAYOUTS[0]
 
@@ -64,7 +64,7 @@ def _post_test(columns: Columns) -> IsPost:
 
 
 def read_values(path: Path, encoding: str | None, limit: int | None = None) -> Iterator[tuple[str, Any]]:
-    """Yield a file's values, each with the words that say where it stands. A document may have `limit` characters."""
+    """Yield each JSON value with its location, for error messages. A document may have `limit` characters."""
     if _has_a_value_a_line(path, encoding):
         return _values_of_lines(path, encoding)
     return _values_of_document(path, encoding, limit or MAX_DOCUMENT)
@@ -91,7 +91,7 @@ def _values_of_lines(path: Path, encoding: str | None) -> Iterator[tuple[str, An
 
 
 def _values_of_document(path: Path, encoding: str | None, limit: int) -> Iterator[tuple[str, Any]]:
-    """Yield the values that follow one another in a file. Mostly there is one."""
+    """Yield a file's concatenated JSON values. Usually there is one."""
     with open_text(path, encoding) as file:
         text = file.read(limit + 1)
     if len(text) > limit:

@@ -7,7 +7,7 @@ from eanbs.errors import EanbsError
 
 
 def locate(name: str, base: Path = Path()) -> Path:
-    """Turn a name into a path that starts at `base`. A URL gives an object with the same methods as a path."""
+    """Resolve a path relative to `base`. A remote URL gives a `UPath`, which has the same methods."""
     if "://" not in name:
         return base / name
     from upath import UPath

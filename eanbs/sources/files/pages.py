@@ -1,4 +1,4 @@
-"""Unpack the pages in which an API hands out several posts at once."""
+"""Extract the posts from paginated API responses."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -53,7 +53,7 @@ def _contents(value: dict[str, Any], is_post: IsPost) -> list[Any] | None:
 
 
 def _lists_in(value: Record, depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
-    """Yield an object's lists by name, and then those one level down, but for the extras of X's pages."""
+    """Yield an object's lists with their keys, then those one level down, except under X's `includes`."""
     yield from ((name, each) for name, each in value.items() if isinstance(each, list) and name != "errors")
     for name, each in value.items():
         if isinstance(each, dict) and not depth and name != "includes":
@@ -65,7 +65,7 @@ def _has_id(value: Any) -> bool:
 
 
 def _with_includes(posts: list[Any], page: Record) -> list[Any]:
-    """Give each post its media, poll, author and the posts that it cites. X lists those apart, once for the page."""
+    """Attach to each post its media, poll, author and referenced posts, which X lists once per page in `includes`."""
     if "includes" not in page:
         return posts
     media, polls, cited, authors = (
@@ -79,7 +79,7 @@ def _with_includes(posts: list[Any], page: Record) -> list[Any]:
         if author := authors.get(str(post.get("author_id"))):
             post["author"] = author
     references = "(referenced_posts || referenced_tweets)[?id]"
-    # A repost may cite a post that quotes a third, so the cited posts get theirs first. No chain goes further.
+    # A repost may reference a post that quotes a third, so referenced posts are expanded first. No chain is longer.
     originals = {id: {k: v for k, v in each.items() if not k.startswith("referenced_")} for id, each in cited.items()}
     for citing, known in ((cited.values(), originals), (posts, cited)):
         for reference in (each for post in citing for each in follow(references, post) or ()):

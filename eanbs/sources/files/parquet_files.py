@@ -1,4 +1,4 @@
-"""Read Parquet, with the columns that partitioned folders and Hugging Face keep outside the rows."""
+"""Read Parquet, including Hive partition columns and Hugging Face class names."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from eanbs.sources.files.cells import Record, Table
 from eanbs.sources.roles.columns import Columns
 
 _ROWS_AT_ONCE = 64
-"""A row may hold a long text or an image."""
+"""The batch size is small, since a row may hold a long text or an image."""
 
 
 def read_parquet(path: Path, columns: Columns) -> Table:
@@ -49,7 +49,7 @@ def _values(column: pa.Array) -> list[Any]:
 
 
 def _partition_values(path: Path) -> dict[str, str | None]:
-    """Read the folders above a file that are named like `label=fake`."""
+    """Parse the Hive partition folders above a file, such as `label=fake`."""
     folders = takewhile(lambda folder: "=" in folder.name, path.parents)
     pairs = (folder.name.partition("=") for folder in folders)
     return {
@@ -58,7 +58,7 @@ def _partition_values(path: Path) -> dict[str, str | None]:
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:
-    """Find the names that Hugging Face's datasets give the numbers in each column of classes."""
+    """Return the id-to-name mapping of each Hugging Face `ClassLabel` column."""
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         classes = {name: each for name, each in features.items() if isinstance(each, dict) and "names" in each}

@@ -14,10 +14,10 @@ import pyarrow as pa
 from eanbs.errors import EanbsError, Option
 
 MAX_LINE = 10_000_000
-"""A row may hold this many characters."""
+"""The maximum characters in a row."""
 MAX_COMPRESSED = 8 * 2**30
 MAX_EXPANSION = 200
-"""A compressed file may unpack to this many times its size, or to `ALWAYS_UNPACKED` bytes if that is more."""
+"""The decompression bomb limit: a file may expand by this factor, or to `ALWAYS_UNPACKED` bytes if that is more."""
 ALWAYS_UNPACKED = 2**30
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
@@ -25,7 +25,7 @@ _BLOCK = 2**20
 _SAMPLE = 100_000
 
 say_once = lru_cache(logging.getLogger(__name__).warning)
-"""A table may be read more than once."""
+"""Logs each warning once, since a table may be read several times."""
 
 
 def format_suffix(path: Path) -> str:
@@ -36,8 +36,8 @@ def format_suffix(path: Path) -> str:
 
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
-    """Open a file as text. Its line breaks stay as they are, and a byte that does not fit the encoding is an error."""
-    sample = _sample(path)  # This also refuses a file that unpacks to too much.
+    """Open a file as text, without newline translation. A byte that is invalid in the encoding is an error."""
+    sample = _sample(path)  # This also rejects a decompression bomb.
     if not encoding and not (encoding := _detect_encoding(sample)).lower().startswith("utf"):
         say_once(f"{path} is read as {encoding}. If its accents look wrong, name its {Option('encoding')}.")
     try:
@@ -56,7 +56,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
 def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
     """Yield a file's lines with their line breaks.
 
-    If the first line ends in a line feed, a lone carriage return is no line break, but a slip in some text.
+    If the first line ends in a line feed, a lone carriage return is a stray character and becomes a space.
     """
     with open_text(path, encoding) as file:
         ends_in_feed, start, number = False, "", 1

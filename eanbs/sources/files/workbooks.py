@@ -65,7 +65,7 @@ def _open(path: Path, data_only: bool) -> Iterator[Any]:
             return b"<styleSheet>" + b"".join(sections) + b"</styleSheet>"
 
         reader.archive.read = read_part
-        with warnings.catch_warnings(action="ignore"):  # It misses the default style.
+        with warnings.catch_warnings(action="ignore"):  # It warns that the default style is missing.
             reader.read()
         with reader.archive:
             yield reader.wb
@@ -80,7 +80,7 @@ def _sheet_rows(values: Any, formulas: Any) -> Iterator[list[str]]:
             failed = cell.data_type == "e" or (cell.value is None and cell.data_type != "str")
             uncalculated = failed and isinstance(formula, str)
             text = unescape(as_text(formula if uncalculated else cell.value))
-            # The number 7 in the format "000" is what its owner sees as 007.
+            # Keep leading zeros: the number 7 in the format "000" is displayed as 007.
             padded = text.isdigit() and re.fullmatch("0+", cell.number_format or "")
             cells.append(text.zfill(len(cell.number_format)) if padded else text)
         yield cells

@@ -1,4 +1,4 @@
-"""The roles that columns play, and the names by which they are known."""
+"""Column roles, and the column names that map to them."""
 
 import re
 import unicodedata
@@ -23,7 +23,7 @@ PREFERRED: dict[Role, str] = {
     "reach": "reach shares sharecount retweets retweetcount publicmetricsretweetcount publicmetricsrepostcount reposts"
     " repostcount views viewcount impressions",
 }
-"""A table may have several of these names for a role. In each row, the first that is filled counts."""
+"""Each role's preferred names, by priority. A table may have several: in each row, the first non-empty one is used."""
 
 SYNONYMS: dict[Role, str] = {
     "id": "postid tweetid statusid newsid",
@@ -34,7 +34,7 @@ SYNONYMS: dict[Role, str] = {
     "created_at": "timestamp date datetime created postedat publishedat",
     "split": "subset partition",
 }
-"""These count if a table has no preferred name. Two of them for one role are a question for the user."""
+"""Fallback names, for a table with no preferred one. Two for the same role are ambiguous, and the user must choose."""
 
 _LAST_RESORTS: dict[Role, str] = {
     "image": "imageurl imageurls imgurl photourl mediaurl mediaurls attachmentsmedia"
@@ -49,12 +49,12 @@ def _plain(start: str) -> str:
 
 
 def plain(name: str) -> str:
-    """Strip a name of its case, spacing and punctuation. A very long cell is no name, and only its start is kept."""
+    """Normalise a column name: drop case, spacing and punctuation. A very long cell is no name, so it is truncated."""
     return _plain(name[:500])
 
 
 def usual_columns(role: Role, keys: Mapping[str, str]) -> list[str]:
-    """List the columns that have the best kind of name for a role, the best first. `keys` has their plain names."""
+    """List the columns in a role's best matching tier of names, best first. `keys` has their normalised names."""
     for table in (PREFERRED, SYNONYMS, _LAST_RESORTS):
         usual = table.get(role, "").split()
         if found := [name for name, key in keys.items() if key in usual]:
@@ -63,7 +63,7 @@ def usual_columns(role: Role, keys: Mapping[str, str]) -> list[str]:
 
 
 def several(names: str) -> list[str]:
-    """Part what the user has named for one role."""
+    """Split the user's column list for one role at the commas outside brackets."""
     return [name.strip() for name in _COMMA_OUTSIDE_BRACKETS.split(names) if name.strip()]
 
 
@@ -76,12 +76,12 @@ class Columns:
     named: Mapping[Role, str] = field(default_factory=dict)
     keep: tuple[str, ...] = ()
     keep_all: bool = False
-    """Every column is kept, but one that is named after the role which it plays."""
+    """Keep every column, except one that is named after the role it is mapped to."""
     numbered_labels: bool = False
-    """The user has said what the labels' numbers mean, so the names that a file gives them are not wanted."""
+    """The user has mapped numeric labels, so class names in the file's metadata are ignored."""
 
     def roles_among(self, names: Collection[str]) -> set[Role]:
-        """Find the roles by which a row is known to be a header, or an object to be a post."""
+        """Return the roles that `names` match, which identify a row as a header or an object as a post."""
         keys = {name: plain(name) for name in names if name}
         roles = {role for role in SYNONYMS if role not in self.named and usual_columns(role, keys)}
         wanted = {role: {plain(each) for each in (name, *several(name))} for role, name in self.named.items() if name}

@@ -1,4 +1,4 @@
-"""Read a column of dates, in the usual spellings, without guessing."""
+"""Parse a column of dates in the common formats, rejecting ambiguous ones."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _ORDERS = ("ymd", "dmy", "mdy")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3}
 _ZONES |= {"JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "EST": -5, "EDT": -4, "MDT": -6, "PDT": -7}
-"""The hours ahead of UTC. Names such as CST, IST, BST and PST are not here, since each stands for several zones."""
+"""UTC offsets in hours. CST, IST, BST, PST and the like are omitted, since each names several zones."""
 
 
 class _Ambiguous(ValueError):
@@ -21,7 +21,7 @@ class _Ambiguous(ValueError):
 
 
 def parse_dates(values: Sequence[str]) -> tuple[list[datetime | None], str | None]:
-    """Return the instants in UTC, and the reason if some could not be read. A time without a zone counts as UTC."""
+    """Return the times in UTC, and the first parse error if any. A time without a zone is taken as UTC."""
     values = [value.strip()[:100] for value in values]
     day_first, orders = _day_comes_first(values), _short_year_orders(values)
     instants: list[datetime | None] = []

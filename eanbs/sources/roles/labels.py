@@ -1,4 +1,4 @@
-"""What a source's labels and split names mean."""
+"""Parse a source's labels and split names."""
 
 import re
 import unicodedata
@@ -9,7 +9,7 @@ from eanbs.config import Source
 from eanbs.errors import ColumnOption, EanbsError, Option
 from eanbs.sources.roles.columns import plain
 
-# Neither 0 and 1 nor true and false are here: public sets use them both ways round.
+# 0/1 and true/false are omitted: public datasets disagree on which one means fake.
 _WORDS = {"fake": 1, "rumour": 1, "rumor": 1, "real": 0, "nonrumour": 0, "nonrumor": 0}
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),

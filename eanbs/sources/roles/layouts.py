@@ -1,4 +1,4 @@
-"""The layouts of platforms' exports. Each is a row of JMESPath paths, and no reader of its own."""
+"""The layouts of platforms' exports, each declared as JMESPath expressions instead of having its own reader."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,15 +16,15 @@ from eanbs.sources.files.cells import Record
 class Layout:
     name: str
     evidence: str
-    """A table has this layout if this is true of one of its rows."""
+    """A JMESPath predicate. A table has this layout if it holds for one of its rows."""
     owns: str
-    """The plain names of the platform's own fields that look like roles. Any other such column is the user's."""
+    """The normalised names of platform fields that look like roles. Any other such column was added by the user."""
     paths: Mapping[str, tuple[str, ...]]
-    """The parts of a text, and a post's pictures, are all read. For any other role, the first that is filled counts."""
+    """Each role's paths. All are read for the text and the images; for other roles, the first non-empty one is used."""
     no_post: str = ""
-    """A row of which this is true is left out."""
+    """A JMESPath predicate for the rows to skip."""
     notes: tuple[tuple[str, str], ...] = ()
-    """Tests of a row, each with what the user is told of the rows that pass it."""
+    """Pairs of a JMESPath predicate and the warning for the rows that match it."""
 
 
 _X_LINK = "fill('https://x.com/i/status/{}', @)"
@@ -51,7 +51,7 @@ _TOOT = "(reblog || @)"
 _TOOT_MEDIA = "media_attachments[].[type == 'image' && url || preview_url || remote_url][]"
 _TELEGRAM_FILE = "(starts_with(mime_type || '', 'image/') || starts_with(mime_type || '', 'video/')) && file || null"
 _REDDIT = "(kind && data || @)"
-# A gallery lists its pictures' order. Any others stand in the text, where an emote has a `t`.
+# A gallery lists its images in order. Other media are inline in the text, and those with a `t` are emotes.
 _REDDIT_MEDIA = "pick(media_metadata, gallery_data.items[].media_id || keys(media_metadata))[?!t].s.not_null(u, gif)"
 # Apify's CSV has a column for each entry of a list.
 _CAROUSEL, _CHILDREN = (
@@ -274,7 +274,7 @@ _OPTIONS = jmespath.Options(custom_functions=_Functions())
 
 
 def follow(path: str, record: Record | None) -> Any:
-    """Return what a path leads to in a record. That is None if it leads nowhere, or is no path at all."""
+    """Evaluate a JMESPath expression on a record. Return None if it matches nothing or is invalid."""
     try:
         return (compiled := _compile(path)) and compiled.search(record, _OPTIONS)
     except (JMESPathError, TypeError):

@@ -17,7 +17,7 @@ _MAX_NOTES = 20
 
 
 class MappedTable:
-    """Yields each row's cells, once. A role is among them if the table has its column."""
+    """Yields each row's cells, in a single pass. A role has a cell only if the table has a column for it."""
 
     def __init__(self, table: Table, columns: Columns) -> None:
         if not table.sample:
@@ -26,7 +26,7 @@ class MappedTable:
         samples: dict[Layout | None, list[Record]] = {}
         for record in table.sample:
             samples.setdefault(layout_of(record), []).append(record)
-        # Only a file that joins an export with another, or with mostly other rows, has several mappings.
+        # Use several mappings only if a file mixes layouts, or if most of its rows match no layout.
         if len(samples.keys() - {None}) < 2 and 2 * len(samples.get(None, ())) <= len(table.sample):
             samples = {next(filter(None, samples), None): list(table.sample)}
         self._resolvers = {layout: Resolver(columns, rows, layout, table.name) for layout, rows in samples.items()}
@@ -47,7 +47,7 @@ class MappedTable:
         }
         """The type of each kept column that has one. An empty cell of such a column is left out."""
         self.notes = +Counter({"there is a title above the header, which is left out": table.title_rows})
-        """What the user should know of the rows so far, with the number of rows of which it is true."""
+        """The warnings about the rows read so far, each with its row count."""
 
     def __iter__(self) -> Iterator[Cells]:
         for record in self._table.records:
@@ -82,7 +82,7 @@ class MappedTable:
         text, layout = cells.get("text"), mapping.layout
         if layout:
             yield from (note for test, note in layout.notes if follow(test, record))
-        # A layout knows its fields, so only a row in which it finds nothing is looked into.
+        # With a known layout, search for unread prose only in rows where it finds neither text nor image.
         if text is not None and (not (text or cells.get("image")) if layout else not is_prose(text)):
             for name in (name[:60] for name in prose_in(record) if name not in self._read):
                 remedy = ColumnOption("text", name if layout else ",".join([*mapping.choices["text"][-1], name]))
@@ -103,7 +103,7 @@ def _flat(values: list[Any]) -> list[Any]:
 
 
 def _as_text(values: list[Any], table: str) -> str:
-    """Join the parts of a text. One that is already there, as a headline may be, is not repeated."""
+    """Join the parts of a text, skipping a long one that it already contains, such as a repeated headline."""
     text = ""
     for value in _flat(values):
         if isinstance(value, list | dict | bytes):

@@ -27,7 +27,7 @@ class NoTextColumn(EanbsError):
 class Mapping:
     layout: Layout | None
     choices: dict[str, list[Choice]]
-    """Where each role and each kept column is read. In each row, the first choice that is filled counts."""
+    """The candidate columns for each role and each kept column. In each row, the first non-empty one is used."""
 
     def __str__(self) -> str:
         paths = self.layout.paths if self.layout else {}
@@ -78,14 +78,14 @@ class Resolver:
         return next(exact, None) or next((each for each, key in self._keys.items() if key == plain(name) != ""), None)
 
     def _named(self, role: Role, names: str) -> Choice:
-        """Find the columns that the user has named. Any other name is taken for a path into the nested ones."""
+        """Resolve the columns that the user has named. Any other name is treated as a JMESPath into nested fields."""
         parts = [names] if names in self._keys else several(names)
         if not self._is_nested and (absent := [part for part in parts if not self._column(part)]):
             raise self.no_column(role, absent[0])
         return tuple(self._column(part) or part for part in parts)
 
     def _usual(self, role: Role, keys: dict[str, str]) -> list[Choice]:
-        """Find a role by its usual names. A column that the user has added to an export comes before the layout's."""
+        """Find a role's columns by their usual names. One that the user added to an export precedes the layout's."""
         found = usual_columns(role, keys)
         while role == "text" and (flags := set(filter(self._holds_no_text, found))):
             keys = {name: key for name, key in keys.items() if name not in flags}
@@ -97,7 +97,7 @@ class Resolver:
         return [(name,) for name in found] + ([of_the_layout] if of_the_layout else [])
 
     def _holds_no_text(self, name: str) -> bool:
-        """Tell a column of flags or numbers. A `text` of a few short answers counts as such only beside prose."""
+        """Tell whether a column is all flags or numbers. For `text`, require only true/false, or prose elsewhere."""
         values = [text for record in self._sample if not is_blank(text := as_text(record.get(name)).strip())]
         is_flags = bool(values) and all(len(value) < 40 and _FLAG_OR_NUMBER.fullmatch(value) for value in values)
         return is_flags and (self._keys[name] != "text" or all(map(_FLAG.fullmatch, values)) or bool(self._prose()))

@@ -1,4 +1,4 @@
-"""Find the columns that hold sentences, so that a claim is never left unread in silence."""
+"""Detect the columns that contain prose, to warn about text that would otherwise be silently ignored."""
 
 import re
 from collections.abc import Iterator
