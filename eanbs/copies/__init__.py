@@ -1,1 +1,1 @@
-"""Find copies of pictures and of texts."""
+"""Near-duplicate detection for pictures and texts."""

@@ -1,7 +1,7 @@
-"""Cluster all the stills of a store: a picture with its copies, and with the copies of those.
+"""Cluster a store's stills into connected components of near-duplicates.
 
-The clusters decide the split. Every step here must therefore stay as it is, down to comparing whole files and not
-their small copies.
+The clusters decide the data split, so no step here may change, not even that whole files are compared rather than
+their thumbnails.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ from eanbs.storage.hashing import digest
 from eanbs.storage.source_code import code_hash
 
 _BLOCK = 16
-"""This many pictures' proposals are confirmed at once. Small blocks let earlier joins spare later comparisons."""
+"""Pictures whose candidates are verified together. With small blocks, earlier joins skip later comparisons."""
 
 Link = tuple[int, int]
 
@@ -59,7 +59,7 @@ def cluster_stills(stills: StillStore, read_file: Callable[[str], bytes]) -> dic
 
 
 class _Confirmation:
-    """Tells whether two stills are copies. The answers are cached, so that new posts cost only their own."""
+    """Verifies that two stills are near-duplicates. Results are cached, so a rerun pays only for new pairs."""
 
     def __init__(self, stills: StillStore, keys: list[str], read_file: Callable[[str], bytes]) -> None:
         def views(number: int) -> tuple[pictures.View, pictures.View]:
@@ -79,7 +79,7 @@ class _Confirmation:
 
 
 def _proposed_copies(embeddings: NDArray[np.floating], rows: NDArray[np.int64]) -> Iterator[set[Link]]:
-    """Yield, a block at a time, the pairs among `rows` whose embeddings are near. A pair has its lower row first."""
+    """Yield the nearest-neighbour candidate pairs among `rows`, a block at a time. A pair has its lower row first."""
     nearest = pictures.Neighbours(embeddings[rows]).nearest(embeddings[rows], pictures.NEIGHBOURS + 1)
     for start in trange(0, len(rows), _BLOCK, desc="Confirming copies", mininterval=2):
         proposed = set()

@@ -7,7 +7,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 
 class Clusters:
-    """Clusters of the numbers from 0 up to `count`. Only linked items are stored, since most have no link."""
+    """Union-find over `range(count)`. Only linked items are stored, since most are singletons."""
 
     def __init__(self, count: int) -> None:
         self._count = count
@@ -27,7 +27,7 @@ class Clusters:
         return self._linked.merge(one, other)
 
     def lowest_members(self) -> list[int]:
-        """Name each item's cluster by its lowest item."""
+        """Return, for each item, the lowest item of its cluster."""
         names = list(range(self._count))
         for members in self._linked.subsets():
             lowest = min(members)

@@ -1,4 +1,4 @@
-"""The index of copies: embeddings propose a picture's copies, and keypoints and pixels confirm them."""
+"""Near-duplicate picture index: embeddings retrieve candidates, and keypoints and pixels verify them."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -15,13 +15,13 @@ from eanbs.storage.files import write_bytes
 from eanbs.storage.hashing import digest
 
 _MAX_NEIGHBOURS = 256
-"""Screenshots of one layout are all near one another, and would each be compared with every other."""
+"""Caps the search, since screenshots of one layout are all neighbours and would be compared pairwise."""
 _UNSAVED = 256
 
 
 class Copies:
     def __init__(self, stills: StillStore, search_file: Path | None = None) -> None:
-        """A `search_file` saves the time of building the search again. It may be missing, or lack the last stills."""
+        """Index `stills`. `search_file` caches the faiss index; it may be missing, or lack the latest stills."""
         self.stills, self._search_file = stills, search_file
         self._neighbours: pictures.Neighbours | None = None
         self._saved = 0
@@ -34,7 +34,7 @@ class Copies:
         neighbours.add(self.stills.embeddings(first=len(neighbours)))
 
     def copies_of(self, still: Still, is_wanted: Callable[[Still], bool] = lambda other: True) -> Iterator[Still]:
-        """Yield a picture's direct copies, the most alike first. Each is confirmed only when it is asked for."""
+        """Yield a picture's direct near-duplicates, the most similar first. Each is verified lazily."""
         neighbours, own_views = self._search(), cache(lambda: _views_of(still))
         tried = {-1}
         count, misses = pictures.NEIGHBOURS, 0
@@ -54,9 +54,9 @@ class Copies:
             count *= 2  # A viral picture has more copies than neighbours were asked for.
 
     def save_search(self) -> None:
-        """Write the search's file. The stills must have been committed.
+        """Save the faiss index, if enough stills are new. The stills must have been committed.
 
-        A few new stills are quicker to add again at the next opening than a large file is to write.
+        Adding a few stills again at the next load is faster than rewriting a large file.
         """
         if self._search_file and self._neighbours and len(self._neighbours) >= self._saved + _UNSAVED:
             content = self._neighbours.to_bytes()

@@ -1,4 +1,4 @@
-"""The labelled posts, among which a new post's picture or text can be traced. They are data, not model."""
+"""Index of labelled posts, searched for near-duplicates of a new post. It is data, and no part of the model."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -20,7 +20,7 @@ from eanbs.media.stills import Still
 
 POSTS, STILLS = "labelled_posts.parquet", "stills.sqlite"
 FEED = "feed"
-"""This folder holds a second index, of the feed's posts that the model has learnt from."""
+"""Subfolder with a second index, of the feed's posts that the model was trained on."""
 COLUMNS = ("key", "id", "text", "stills", "label", "created_at")
 CLOSEST = 32
 """A search stops at this many stills or wordings, since a viral post may have thousands."""
@@ -29,7 +29,7 @@ _EARLIER_STILLS = "labelled_pictures.arrow"
 
 
 def write_posts(folder: Path, posts: pa.Table, encoder: str) -> None:
-    """Write the posts beside their stills, which the copy encoder of the revision `encoder` has embedded."""
+    """Write the posts beside their stills. `encoder` is the revision of the copy encoder that embedded those."""
     pq.write_table(posts.replace_schema_metadata({"encoder": encoder}), folder / POSTS)
 
 
@@ -44,7 +44,7 @@ def _earlier_stills(folder: Path) -> pa.Table:
 
 
 class LabelledIndex:
-    """A search returns the closest stills or wordings first, each as the rows of `posts` that have it."""
+    """Finds near-duplicate stills or wordings, the closest first, each as the rows of `posts` that have it."""
 
     def __init__(self, folder: Path, keys: pa.Array | None = None) -> None:
         """Open the index in `folder`. If `keys` are given, only those posts are searched."""
@@ -89,7 +89,7 @@ class LabelledIndex:
         return {short_text(text) for text, stills in texts if not stills} - {None}
 
     def has_copy(self, post: Mapping[str, Any], still_of: Callable[[str], Still | None]) -> bool:
-        """Tell whether a curated post repeats one of these, or copies its text or one of its pictures."""
+        """Tell whether a curated post duplicates an indexed one, exactly or in its text or one of its pictures."""
         if post["key"] in self._keys or self.with_text(post["text"], post["words"]):
             return True
         if not post["stills"] and short_text(post["text"]) in self._short_texts:

@@ -1,4 +1,4 @@
-"""Find the pictures whose embeddings are near, and tell by keypoints and pixels whether two are copies."""
+"""Nearest-neighbour search over picture embeddings, and verification of candidates by keypoints and pixels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ _MIN_PLAIN_CORRELATION = 0.995
 
 
 class Neighbours:
-    """A search among unit vectors."""
+    """Approximate nearest-neighbour index (HNSW) over unit vectors."""
 
     def __init__(self, known: NDArray[np.floating] | None = None) -> None:
         self._index: Any = None
@@ -63,17 +63,17 @@ class Neighbours:
 
 @dataclass(frozen=True)
 class View:
-    """A picture in grey at a standard size, with its keypoints."""
+    """A greyscale picture at a standard size, with its ORB keypoints."""
 
     grey: NDArray[np.uint8]
     points: NDArray[np.float32]
     descriptors: NDArray[np.uint8]
     colours: NDArray[np.float32]
-    """A copy of 32 × 32 pixels in colour, by which a picture with too few keypoints is compared."""
+    """A 32 × 32 colour thumbnail, for comparing pictures that have too few keypoints."""
 
 
 def both_views(image: Image.Image) -> tuple[View, View]:
-    """Describe a picture and its mirror image, so that they can be compared with another's."""
+    """Extract the features of a picture and of its mirror image."""
     small = standard_size(image)
     return _describe(small), _describe(small.transpose(Image.Transpose.FLIP_LEFT_RIGHT))
 
@@ -94,7 +94,7 @@ def is_copy(one: tuple[View, View], other: tuple[View, View]) -> bool:
 
 
 def _same_frame(one: View, other: View) -> bool:
-    """Compare two uncropped pictures by their colours, which is the only way to know a nearly featureless one."""
+    """Compare two uncropped pictures by their thumbnails, which also works where there are too few keypoints."""
     return (
         float(np.abs(one.colours - other.colours).mean()) < 4
         and _correlation(_detail(one.colours, 4), _detail(other.colours, 4)) >= _MIN_PLAIN_CORRELATION
@@ -123,7 +123,7 @@ def _aligns(one: View, other: View) -> bool:
 
 
 def _agreeing_share(one: NDArray[np.float32], other: NDArray[np.float32], shared: NDArray[np.bool_]) -> float:
-    """Return the share of the tiles with any detail that show the same. A caption spoils only those that it covers."""
+    """Return the share of textured tiles that correlate. An overlaid caption spoils only the tiles that it covers."""
     rows, columns = (side // 24 for side in one.shape)
 
     def tiles(array: NDArray[np.float32] | NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -136,7 +136,7 @@ def _agreeing_share(one: NDArray[np.float32], other: NDArray[np.float32], shared
 
 
 def _detail(pixels: NDArray[np.number], scale: float) -> NDArray[np.float32]:
-    """Remove compression noise, and the broad light and shade that unrelated pictures share."""
+    """Apply a difference of Gaussians, to remove compression noise and the shading that unrelated pictures share."""
     values = pixels.astype(np.float32)
     return np.subtract(cv2.GaussianBlur(values, (0, 0), scale / 6), cv2.GaussianBlur(values, (0, 0), scale), dtype="f")
 

@@ -1,4 +1,4 @@
-"""Tell a picture that was only resized or compressed from a copy with any visible change."""
+"""Distinguish a picture that was only resized or recompressed from a visibly edited copy."""
 
 import numpy as np
 from numpy.typing import NDArray

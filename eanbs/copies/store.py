@@ -1,4 +1,4 @@
-"""Stills in a table of SQLite. A workspace, a release and a desk all keep theirs in this way."""
+"""An SQLite table of stills, as used by a workspace, a release and a desk."""
 
 import sqlite3
 import threading
@@ -22,14 +22,14 @@ _COUNT = "SELECT coalesce(max(number) + 1, 0) FROM stills"
 
 
 class StillStore:
-    """Stills are numbered from 0, in the order in which they were added. Whoever owns the database commits."""
+    """Stores stills, numbered from 0 in insertion order. The connection's owner commits."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db, self._lock = db, threading.Lock()
 
     @classmethod
     def create(cls, path: Path | None = None) -> "StillStore":
-        """Make a store, which without a path lasts as long as this object."""
+        """Create a store. Without a path, it is temporary and lasts as long as this object."""
         db = connect(path)
         db.executescript(_SCHEMA)
         return cls(db)

@@ -1,4 +1,4 @@
-"""Find the direct copies of one text. Unlike a cluster, the result holds no copy of a copy."""
+"""Find a text's near-duplicates by MinHash LSH. Unlike a cluster, the result is not transitive."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from eanbs.copies import texts
 
 
 def rows_by_value(rows: Iterable[Iterable[str]]) -> dict[str, list[int]]:
-    """Given each row's values, list the rows that have each value."""
+    """Build an inverted index from each value to the rows that have it."""
     found = defaultdict(list)
     for number, values in enumerate(rows):
         for value in dict.fromkeys(values):
@@ -20,10 +20,10 @@ def rows_by_value(rows: Iterable[Iterable[str]]) -> dict[str, list[int]]:
 
 class TextSearch:
     _BUCKET = 32
-    """How many of the texts that share a band are compared at first. Boilerplate can put most texts in one."""
+    """Initial cap on the candidates from each LSH bucket. Boilerplate can put most texts in one bucket."""
 
     def __init__(self, wordings: Sequence[str], signatures: NDArray[np.uint16] | None = None) -> None:
-        """Index some wordings, which must be distinct and not empty. Their signatures may stand in for them."""
+        """Index distinct, non-empty wordings, or their precomputed MinHash `signatures`."""
         self._signatures = texts.signatures(wordings) if signatures is None else signatures
         self._rows = {wording: row for row, wording in enumerate(wordings)}
         bands = self._signatures.view(np.uint64).ravel()
@@ -31,7 +31,7 @@ class TextSearch:
         self._bands, self._owners = bands[order], order // (self._signatures.shape[1] // 4)
 
     def copies(self, wording: str, enough: int | None = None) -> list[int]:
-        """Return the rows of a wording's copies, the most alike first. The search stops once it has `enough`."""
+        """Return the rows of a wording's near-duplicates, the most similar first, up to `enough`."""
         if not wording:
             return []
         same = [self._rows[wording]] if wording in self._rows else []

@@ -1,4 +1,4 @@
-"""Near-copies of text, by MinHash over runs of UTF-8 bytes.
+"""Near-duplicate text detection, by MinHash over shingles of six UTF-8 bytes.
 
 Six bytes are six Latin letters or two Chinese characters, so one setting serves both without splitting words.
 """
@@ -16,41 +16,41 @@ from eanbs.preprocessing.text.cleaning import Cleaning, clean, replace_mentions
 MIN_BYTES = 24
 """About five words, or eight Chinese characters. People write shorter texts alike by chance."""
 MIN_SIMILARITY = 0.5
-"""Two texts are copies from this Jaccard similarity of their runs."""
+"""The Jaccard similarity of shingles from which two texts are near-duplicates."""
 
 _MIN_SHARED_RUNS = 0.7
 _RUN = 6
 _OWN_PASSAGE = 14
-"""This many runs in a row are about two words. A misread letter spoils six."""
+"""Consecutive unshared shingles that make a passage: about two words. One OCR error changes six shingles."""
 _HASHES = 128
 _CHUNK = 1024
 
 
 def bare_words(text: str, cleaning: Cleaning = "light") -> str:
-    """Strip a text of what reposting changes: links, mentions, case, punctuation and the marks of a repost."""
+    """Normalise a text by removing what reposting changes: links, mentions, case, punctuation and repost markers."""
     text = replace_mentions(unicodedata.normalize("NFKC", clean(text, cleaning)).casefold(), " ", cleaning)
     return re.sub(r"\b(?:rt|mt|via)\b|转发微博|[\W_]+", "", text)
 
 
 def wording(text: str, cleaning: Cleaning = "light") -> str:
-    """Return a text's bare words, or nothing if they are too few to be evidence of copying."""
+    """Return a text's `bare_words`, or an empty string if they are too short to be evidence of copying."""
     words = bare_words(text, cleaning)
     return words if len(words.encode()) >= MIN_BYTES else ""
 
 
 def short_text(text: str, cleaning: Cleaning = "light") -> str | None:
-    """Return what makes a text the same as another, if it is too short to have a wording."""
+    """Return the exact-match key of a text that is too short to have a `wording`, or else None."""
     words = bare_words(text, cleaning)
     return (words or clean(text, cleaning)) if len(words.encode()) < MIN_BYTES else None
 
 
 def wordings(text: str, picture_words: str) -> list[str]:
-    """Return what a post may share with a copy. Its picture's words count alone, since a repost changes the caption."""
+    """Return the wordings of a post's caption and OCR text. They are separate, since a repost changes the caption."""
     return [each for each in dict.fromkeys((wording(text), picture_words and wording(picture_words))) if each]
 
 
 def say_different_things(one: str, other: str) -> bool:
-    """Tell whether the words in two pictures set them apart, however alike their layout. One may be cut short."""
+    """Tell whether two pictures' OCR texts differ, by shingle containment, since one may be truncated."""
     if not one or not other:
         return False
     shorter, longer = sorted((_runs(words) for words in (one, other)), key=len)
@@ -58,7 +58,7 @@ def say_different_things(one: str, other: str) -> bool:
 
 
 def have_own_passages(one: str, other: str) -> bool:
-    """Tell whether two pictures each have some words that the other lacks, as two chats in one app do."""
+    """Tell whether each of two OCR texts has a passage that the other lacks, as two chats in one app do."""
     letters = [re.sub(r"\d", "", bare_words(words)).encode() for words in (one, other)]  # A clock or a count may move.
     return _has_own_passage(*letters) and _has_own_passage(*reversed(letters))
 
@@ -75,9 +75,9 @@ def _runs(words: str) -> set[bytes]:
 
 
 def signatures(wordings: Sequence[str]) -> NDArray[np.uint16]:
-    """Give each text 128 hashes. Two texts agree in about the same share of hashes as of runs.
+    """Return a 128-hash MinHash signature for each text. The share of equal hashes estimates Jaccard similarity.
 
-    Groups, and so the split of every stored workspace, follow from these hashes. A library's would move posts.
+    These hashes decide the groups, and so every stored workspace's split. A library's MinHash would change it.
     """
     multipliers = np.random.RandomState(0).randint(0, 2**32, _HASHES, dtype=np.uint32) | 1
     result = np.empty((len(wordings), _HASHES), np.uint16)
@@ -101,7 +101,7 @@ def signatures(wordings: Sequence[str]) -> NDArray[np.uint16]:
 def similar_pairs(signed: NDArray[np.uint16]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Find the pairs of similar signatures, and return their rows (pairs, 2) and similarity, the most alike first.
 
-    Texts that agree in a band of four hashes are candidates. Each is compared only with the one before it and the
+    Candidates share an LSH band of four hashes. Each is compared only with the one before it and the
     first in its bucket, which connects the bucket in linear time.
     """
     count = len(signed)

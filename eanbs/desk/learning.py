@@ -1,6 +1,6 @@
-"""Rank a desk's claims by a ridge regression that learns from the marks which evidence to trust.
+"""Rank a desk's claims by a ridge regression on the reviewers' marks.
 
-Its features are the three `SIGNALS` as normal scores, the text's vector, its n-grams and the picture's embedding.
+The features are the three `SIGNALS` as normal scores, the text embedding, hashed n-grams and the picture embedding.
 Before any mark, it predicts from the signals' mean. None of this changes a `p_fake` or a verdict.
 """
 
@@ -18,10 +18,10 @@ from eanbs.preprocessing.text.ngrams import BUCKETS, ngram_ids
 SIGNALS = ("score", "match", "older")
 """The model's `p_fake`, the best similarity to a fact-check, and whether a picture is older than its caption."""
 MAX_MARKS = 1000
-"""The latest marks are learnt from, whatever their day. Older ones reach the model by retraining."""
+"""The number of latest marks to fit on, whatever their day. Older ones reach the model by retraining."""
 _SKETCH = 2048
 _PICTURE_WEIGHT = 0.5
-# These three were chosen by replaying desks on English feeds, with `benchmarks.replay`.
+# These three were tuned by replaying desks on English feeds, with `benchmarks.replay`.
 _PENALTY = 8.0
 _SIGNAL_SCALE = 0.2
 _PRIOR_WEIGHT = 0.2
@@ -35,7 +35,7 @@ def spread_bonus(posts: Any, reach: Any) -> Any:
 
 
 class NormalScores:
-    """Turns each signal into the normal quantile of its rank among some reference claims."""
+    """Rank-based inverse normal transform of each signal, against some reference claims."""
 
     def __init__(self, reference: NDArray[np.float64]) -> None:  # (claims, signals), NaN where one is missing
         self._sorted = [np.sort(column[~np.isnan(column)]) for column in reference.T]
@@ -55,7 +55,7 @@ class NormalScores:
 
 @dataclass(frozen=True)
 class Claims:
-    """What is known of some claims' first items. A missing vector is all zeros."""
+    """The inputs for some claims' first items. A missing embedding is all zeros."""
 
     signals: NDArray[np.float64]
     cleaned: Sequence[str]
@@ -64,7 +64,7 @@ class Claims:
 
 
 class Learner:
-    """Its features are standardised on the desk's own claims, since those all share their story."""
+    """Builds the features and fits the regression. It standardises on the desk's own claims, which share a topic."""
 
     def __init__(self, sample: Claims, normal_scores: NormalScores) -> None:
         self.normal_scores = normal_scores
@@ -72,13 +72,13 @@ class Learner:
         counts = np.zeros(BUCKETS)
         for texts in batched(sample.cleaned[:2000], 256):
             counts += np.bincount(ngram_ids(texts).ravel(), minlength=BUCKETS)
-        # The n-grams are folded into fewer columns with random signs, which keeps their cosines.
+        # Signed feature hashing folds the n-grams into fewer columns, and roughly preserves their cosines.
         signs = np.random.RandomState(0).choice([-1, 1], BUCKETS)
         self._signed_idf = signs * (1 + np.log((1 + len(sample.cleaned[:2000])) / (1 + counts)))
         self._signed_idf[0] = 0
 
     def features(self, claims: Claims) -> Vectors:
-        """Return a row for each claim. The signals are its first columns."""
+        """Return the feature matrix, with a row for each claim. The signals are its first columns."""
         text, picture = (
             _unit((vectors - mean) / deviation) * vectors.any(1, keepdims=True)
             for vectors, (mean, deviation) in zip(
@@ -93,10 +93,10 @@ class Learner:
         return np.hstack([signals, text, _PICTURE_WEIGHT * picture, _unit(sketches)], dtype=np.float32)
 
     def fit(self, features: Vectors, labels: NDArray[Any]) -> Vectors:
-        """Return the coefficients, shrunk towards equal weights for the signals that vary."""
+        """Solve the ridge regression in its dual form, shrinking towards equal weights for the signals that vary."""
         prior, varies = np.zeros(features.shape[1], np.float32), self.normal_scores.varies
         prior[: len(SIGNALS)] = _PRIOR_WEIGHT * varies / max(varies.sum(), 1)
-        # The added 1 stands for an intercept.
+        # The constant 1 in the kernel acts as an intercept.
         kernel = features @ features.T + 1 + _PENALTY * np.eye(len(labels), dtype=np.float32)
         dual = np.linalg.solve(kernel, labels.astype(np.float32) - features @ prior)
         return np.asarray(prior + dual @ features, np.float32)

@@ -1,4 +1,4 @@
-"""What a post says, term by term. Two posts share a tick only if all their terms and their media agree."""
+"""Tokenise posts into terms. Two posts share a checkbox only if all their terms and their media agree."""
 
 import json
 import re
@@ -25,7 +25,7 @@ _MAX_CAPTION = 8
 
 @dataclass(frozen=True, slots=True)
 class Term:
-    """A word, a number, a question mark or an emoji, with its place in the text."""
+    """A word, a number, a question mark or an emoji, with its span in the text."""
 
     plain: str
     start: int
@@ -33,12 +33,12 @@ class Term:
 
 
 def as_shown(text: str) -> str:
-    """An export may have escaped a text twice."""
+    """Truncate and unescape a text for display. An export may have escaped it twice."""
     return unescape(unescape(text[:MAX_CHARACTERS]))
 
 
 def terms_of(shown: str) -> list[Term]:
-    """Links, mentions, the marks of a repost, case and all other punctuation say nothing."""
+    """Split a text into case-folded terms, without links, mentions, repost markers and most punctuation."""
     matches = _TERM.finditer(blank_packaging(shown))
     terms = (Term(_plain(match[0]), *match.span()) for match in matches)
     return [term for term in terms if term.plain]
@@ -54,14 +54,14 @@ def _plain(written: str) -> str:
 
 
 def linked_media(text: str, has_media: bool) -> list[str]:
-    """List the links that are what a post shows, unlike those that a repost adds or changes."""
+    """List the links that are a post's content, as opposed to those that a repost adds or changes."""
     links = links_in(text := text[:MAX_CHARACTERS])
     is_a_pointer = links and not has_media and _length_in_words(text) <= _MAX_CAPTION
     return [link for link in links if is_a_pointer or _MEDIA_LINK.search(link)]
 
 
 def linked_sites(text: str) -> frozenset[str]:
-    """Return the hosts that a text links to. A platform's own wrapper comes and goes with each repost."""
+    """Return the hosts that a text links to, except platforms' link wrappers, which vary between reposts."""
     hosts = (
         link.lower().split("//")[-1].split("/")[0].removeprefix("www.") for link in links_in(text[:MAX_CHARACTERS])
     )
@@ -69,7 +69,7 @@ def linked_sites(text: str) -> frozenset[str]:
 
 
 def _length_in_words(text: str) -> float:
-    """In a script without spaces, each character is a term, and about two make a word."""
+    """Estimate a text's word count. In a script without spaces, about two characters make a word."""
     return len(terms_of(text)) - len(re.findall(f"[{UNSPACED}]", text)) / 2
 
 

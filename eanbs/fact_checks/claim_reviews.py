@@ -1,4 +1,4 @@
-"""Find the reviews in JSON: schema.org's ClaimReview wherever it stands, and the answers of two search services."""
+"""Extract fact-checks from JSON: nested schema.org ClaimReview, and the responses of two search services."""
 
 import json
 import logging
@@ -30,7 +30,7 @@ _PATHS = {
 
 
 def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
-    """An `@id` means what its own document says, since the pages of a site may all use the same ones."""
+    """Yield the fact-checks in some documents. An `@id` resolves in its own first, since pages may reuse ids."""
     parts = [part for each in documents for part in (each if isinstance(each, list) else [each])]
     everywhere = _by_id(_objects_in(parts))
     for part in parts:
@@ -54,7 +54,7 @@ def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
 
 
 def _fill_in_markups(markups: list[Any], page: Record) -> None:
-    """Make ClaimReviews of the entries in an answer of `pages.list`, whose page has what they share."""
+    """Turn the entries of a `pages.list` response into ClaimReviews, in place, by adding their page's fields."""
     shared = follow("{url: pageUrl, datePublished: publishDate, author: claimReviewAuthor}", page)
     for markup in (each for each in markups if isinstance(each, dict)):
         markup.update(shared | markup, reviewRating=(rating := markup.get("rating")))
@@ -78,7 +78,7 @@ def _objects_in(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
 
 
 def _resolved(name: str, value: Any, by_id: Record) -> Any:
-    """Put the object that an `@id` names in its place."""
+    """Replace an `@id` reference with the object that it names."""
     if isinstance(value, list):
         return [each if isinstance(each, list) else _resolved(name, each, by_id) for each in value]
     if isinstance(value, str) and name in ("reviewRating", "author", "publisher"):
@@ -88,7 +88,7 @@ def _resolved(name: str, value: Any, by_id: Record) -> Any:
 
 def _checks(review: Record) -> Iterator[FactCheck]:
     values = {name: plain_value(follow(path, review)) for name, path in _PATHS.items()}
-    if json.dumps(values["url"]) in json.dumps(follow(_APPEARANCES, review)):  # That is where the hoax stands.
+    if json.dumps(values["url"]) in json.dumps(follow(_APPEARANCES, review)):  # That link is the hoax's own.
         values["url"] = ""
     words, value, best = (
         plain_value(follow(f"{_RATING} | {path}", review))
@@ -106,20 +106,20 @@ def _checks(review: Record) -> Iterator[FactCheck]:
 
 
 def rating_from(words: str, value: str, best: str) -> str:
-    """A rating that is only a number means nothing without its scale, on which schema.org takes 5 for the best."""
+    """Return a rating as text. A bare number gets its scale, whose top is 5 by default in schema.org."""
     words, value = ("", words) if words.isdigit() and not value else (words, value)
     return words or (f"{value} of {best or 5}" if value.replace(".", "").isdigit() else value)
 
 
 def plain_value(value: Any) -> str:
-    """JSON-LD may give any value as a list, or with its language."""
+    """Unwrap a JSON-LD value, which may be a list or a language-tagged object, into a string."""
     value = value[0] if isinstance(value, list) and value else value
     value = value.get("@value") if isinstance(value, dict) else value
     return as_text(value).strip()[:MAX_CHARACTERS] if isinstance(value, str | bool) else ""
 
 
 def json_in_page(page: str, path: Path) -> Iterator[Any]:
-    """Yield the JSON-LD of a saved page, with its entities undone."""
+    """Yield the JSON-LD of a saved page, with its HTML entities unescaped."""
     (parser := _Scripts()).feed(page)
     for script in parser.scripts:
         unescaped = re.sub(r"&#?\w+;", lambda entity: json.dumps(unescape(entity[0]))[1:-1], script)

@@ -1,4 +1,4 @@
-"""Confirm a match, by asking a model for natural language inference whether the post states the claim."""
+"""Confirm a match with a natural language inference (NLI) model: does the post entail the claim?"""
 
 import logging
 import re
@@ -23,21 +23,21 @@ log = logging.getLogger(__name__)
 MIN_SIMILARITY = 0.4
 MIN_ENTAILMENT = 0.05
 _MIN_COVERAGE = 0.8
-"""A long post's similarity is low, so it is also judged if one passage has this share of the claim's grams."""
+"""A long post has low similarity, so it is also checked if one passage has this share of the claim's n-grams."""
 _SENTENCE = re.compile(rf".{{1,{WINDOW // 2}}}?(?:[.!?।؟]+\s+|[。！？]+|$)|.{{1,{WINDOW // 2}}}\s|.{{1,{WINDOW // 2}}}")
-"""This is a sentence, or else a piece of a long one."""
+"""Matches a sentence, or a piece of a long one."""
 
 Relation = Literal["same", "contradiction", "unstated", "unchecked"]
 
 
 class Confirmer:
-    """It loads its model when a match first needs it, which on many feeds is never."""
+    """Runs the NLI model on matches. The model loads lazily, since many feeds never need it."""
 
     def __init__(self, folder: EncoderFolder, cache: Cache) -> None:
         self._folder, self._cache = folder, cache
 
     def relations(self, matches: Sequence[tuple[str, str, float]]) -> list[Relation | None]:
-        """Judge each readable post, claim and similarity. None means that the two are too far apart to ask."""
+        """Classify each (`readable` post, claim, similarity). None means that the pair is too dissimilar to check."""
         pairs = [_premise_and_hypothesis(*match) for match in matches]
         asked = [pair for pair in dict.fromkeys(pairs) if pair and pair[0] != pair[1]]
         answers: dict[tuple[str, str], Relation] = dict.fromkeys(asked, "unchecked")
@@ -78,7 +78,7 @@ def _premise_and_hypothesis(post: str, claim: str, similarity: float) -> tuple[s
 
 
 def best_passage(post: str, claim: str) -> tuple[str, float]:
-    """Return the shortest run of sentences that has the most of a claim's grams, and its share of them."""
+    """Return the shortest run of sentences that covers the most of a claim's n-grams, and the share covered."""
     wanted, sentences = set(Grams.of(claim).hashes.tolist()), _sentences(post)
     shared = [wanted & grams for _, grams in sentences]
     runs = []

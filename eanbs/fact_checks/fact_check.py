@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, fields
 
 WITHDRAWN = "(withdrawn)"
-"""As its claim, this makes a `FactCheck` the withdrawal of the finding at its link."""
+"""Sentinel claim: a `FactCheck` that has it withdraws the finding at its link."""
 
 
 def finding_at(url: str) -> str | None:
@@ -15,7 +15,7 @@ def finding_at(url: str) -> str | None:
 @dataclass(frozen=True, slots=True)
 class FactCheck:
     id: str
-    """It is empty if the source gives none, until the fact-check joins an index."""
+    """Empty if the source gives none, until the fact-check is indexed."""
     claim: str
     title: str = ""
     summary: str = ""

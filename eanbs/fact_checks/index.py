@@ -31,13 +31,13 @@ from eanbs.storage.hashing import digest, hash_file
 log = logging.getLogger(__name__)
 
 UNFINISHED = ".unfinished"
-"""This file lies in an index while `eanbs index` works on it, and after a kill."""
+"""Marker file that exists while `eanbs index` runs, and remains if it is killed."""
 _FIRST_TABLE = "fact_checks.parquet"
-"""An index of format 1 has its fact-checks here, with no stored search."""
+"""Where an index of format 1 keeps its fact-checks. It stores no inverted index."""
 
 
 class Description(StoredContents):
-    """It describes the encoders. The fact-checks lie in the index's `Store`."""
+    """The manifest of an index's encoders. The fact-checks are in its `Store`."""
 
     FILE = "index.json"
     KIND = "an index of fact-checks"
@@ -73,7 +73,7 @@ def is_of_format_1(folder: Path) -> bool:
 
 
 def open_store(folder: Path) -> Store:
-    """The search of an index of format 1 is built at each load, until `eanbs index` stores it."""
+    """Open an index's store. For format 1, it is rebuilt at each load, until `eanbs index` migrates it."""
     return _with_first_table(Store.create(), folder) if is_of_format_1(folder) else Store.open(folder)
 
 
@@ -98,7 +98,7 @@ def _with_first_table(store: Store, folder: Path) -> Store:
 
 
 def upgrade_files(folder: Path) -> None:
-    """Store the search and the probes that format 1 computes at each load, and remove what it never loads."""
+    """Migrate format 1: store the inverted index and probes that it computes at each load, and drop unused graphs."""
     if (description := Description.load(folder)).format_version == 1:
         encoders = open_index(folder)
         for name in (TEXT_ENCODER.name, COPY_ENCODER.name):
@@ -113,7 +113,7 @@ def upgrade_files(folder: Path) -> None:
 
 
 def add_fact_checks(folder: Path, files: Iterable[tuple[Path, Sequence[FactCheck]]], keep_others: bool = True) -> int:
-    """Add the fact-checks of some files, in place of their earlier versions, and return how many the index then has."""
+    """Upsert the fact-checks of some files, and return how many the index then has."""
     with closing(Store.create(folder)) as store:
         stored = store.everything()
         numbers = {check.id: number for number, (_, check) in stored.items()}
@@ -127,7 +127,7 @@ def add_fact_checks(folder: Path, files: Iterable[tuple[Path, Sequence[FactCheck
         encoded = _encode(folder, store, [each.check for each in changed], by_texts)
         new_ids = (each.check.id for each in changed if each.check.id not in numbers)
         numbers |= dict(zip(new_ids, count(max(stored, default=-1) + 1)))
-        # Those who read the index wait for one step at most.
+        # One transaction for each batch, so that readers never wait for longer than that.
         for step in batched(tqdm(changed, desc="Storing fact-checks", mininterval=2, delay=2), SEGMENT):
             store.change([(numbers[a.check.id], a.source, a.check, _waiting(store, a.check)) for a in step])
         store.change([], gone=[number for id, number in numbers.items() if id not in shelf.by_id])
@@ -139,7 +139,7 @@ def add_fact_checks(folder: Path, files: Iterable[tuple[Path, Sequence[FactCheck
 
 
 def _encode(folder: Path, store: Store, checks: Sequence[FactCheck], numbers: dict[str, int]) -> int:
-    """Leave each one's vectors waiting in the store, where they outlive a kill, and return how many were encoded."""
+    """Stage the fact-checks' embeddings in the store, where they survive a kill. Return how many were encoded."""
     missing = {key: check for check in checks if store.waiting(key := _key(check)) is None}
     for batch in batched([key for key in missing if key in numbers], 1024):
         features = store.features(numbers[key] for key in batch)

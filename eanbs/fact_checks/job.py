@@ -28,7 +28,7 @@ from eanbs.storage.hashing import hash_file
 log = logging.getLogger(__name__)
 
 _FIRST_COLUMNS = frozenset(SCHEMA.names[:7])
-"""Every release has written these."""
+"""The columns that every release has written."""
 
 
 def match_file(
@@ -36,7 +36,7 @@ def match_file(
 ) -> int:
     """Write up to five rows for each post, in order, and return the number of posts that have `same_claim`."""
     out = locate(destination)
-    open_index(index)  # It refuses a bad index before any work.
+    open_index(index)  # Fail on a bad index before any work.
     with posts_for(Reader(source, Path(), FOR_FEED, keep), _output(out, keep)) as posts:
         return match_snapshot(posts, index, out, scheduler)
 
@@ -44,7 +44,7 @@ def match_file(
 def match_snapshot(
     posts: Snapshot, index: Path, out: Path, scheduler: str | None = None, scorer: Scorer | None = None
 ) -> int:
-    """A `scorer` is one that has scored these posts. What it has read in their pictures is then used again."""
+    """Match a snapshot's posts into `out`. Pass the `scorer` that has scored them to reuse its cached OCR."""
     keep, types = posts.reader.keep, posts.reader.findings.types if out.suffix.lower() == ".parquet" else None
     carried, flagged = Carried.of((), keep, types, own=SCHEMA.names), 0
 

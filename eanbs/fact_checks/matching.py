@@ -46,13 +46,13 @@ class Match:
     same_claim: bool
     """The post states this very claim. It may do so to dispute it."""
     rating: str
-    """This is the publisher's rating of `claim`, and not of the post."""
+    """The publisher's rating of `claim`, not of the post."""
     url: str
     claim: str
     publisher: str
     date: str
     differs: str | None
-    """Why a post that reads alike lacks `same_claim`: `contradiction`, `unstated` or `unchecked`."""
+    """Why a similar post lacks `same_claim`: `contradiction`, `unstated` or `unchecked`."""
     title: str
     summary: str
 
@@ -81,18 +81,22 @@ class Matcher(PickledAsRecipe):
             raise EanbsError(f"{self.folder} holds no fact-check yet. Run `eanbs index` again, and it goes on.")
 
     def _stored_file(self) -> int | None:
-        """Tell one file of fact-checks from another that takes its place, as an upgrade or a copy makes one."""
+        """Return the store's inode, which shows when an upgrade or a copy has replaced the file."""
         path = self.folder / FILE
         return path.stat().st_ino if path.exists() and not is_of_format_1(self.folder) else None
 
     @classmethod
     def load(cls, index: str | os.PathLike[str]) -> "Matcher":
-        """Load an index. The matcher follows it as `eanbs index` adds fact-checks."""
+        """Load an index. The matcher picks up the fact-checks that `eanbs index` adds later.
+
+        Args:
+            index: The folder that `eanbs index` wrote.
+        """
         return cls(Path(index).resolve())
 
     @property
     def version(self) -> str:
-        """It changes whenever the index's fact-checks do."""
+        """A hash that changes whenever the index's fact-checks do."""
         return version_of(self._store, self.encoders.contents)
 
     @cached_property
@@ -100,11 +104,20 @@ class Matcher(PickledAsRecipe):
         return Examiner.of(self.encoders, MemoryCache(), takes_stills=False)
 
     def match(self, text: str | None = None, image: Images = None) -> list[Match]:
-        """Return up to five fact-checks for one post, the best first. The words in all of its pictures count."""
+        """Return up to five fact-checks for one post, the best first.
+
+        Args:
+            text: The post's text.
+            image: One picture or several. The OCR text of each is matched together with `text`.
+        """
         return next(self.match_many([(text, image)]))
 
     def match_many(self, posts: Iterable[tuple[str | None, Images] | Mapping[str, Any]]) -> Iterator[list[Match]]:
-        """Match posts in order. A post is a pair of a text and an image, or a dictionary with those keys."""
+        """Yield each post's matches, in order.
+
+        Args:
+            posts: Pairs of a text and an image, or dictionaries with the keys `text` and `image`.
+        """
         if hasattr(posts, "columns"):
             raise EanbsError("match_many takes pairs or dictionaries. For a table, use match_table.")
         return self.match_posts(map(as_post, posts))
@@ -116,7 +129,15 @@ class Matcher(PickledAsRecipe):
         columns: Mapping[str, str] | None = None,
         keep: Sequence[str] = (),
     ) -> Table:
-        """Match a pandas, Polars or Arrow table, and return one of the same kind with the rows of `eanbs match`."""
+        """Match a table of posts, and return one of the same kind with the rows of `eanbs match`.
+
+        Args:
+            table: A pandas, Polars or Arrow table.
+            images: The folder that image paths are relative to and confined to. By default they start at the current
+                folder, and may lead anywhere.
+            columns: The column for each role, as in `{"text": "body"}`.
+            keep: Columns to copy into the result.
+        """
         from eanbs.scoring.frames import Frame
 
         frame = Frame(table, images, columns, keep)
@@ -125,7 +146,12 @@ class Matcher(PickledAsRecipe):
         return frame.result(rows.drop_columns("post"), carried, rows["post"].to_pylist())
 
     def match_posts(self, posts: Iterable[Post], examiner: Examiner | None = None) -> Iterator[list[Match]]:
-        """An `examiner` is one that has already read these posts' pictures."""
+        """Yield each `Post`'s matches, in order.
+
+        Args:
+            posts: The posts, which are read a batch at a time.
+            examiner: One that has already cached the OCR of these posts' pictures. By default, the index's own.
+        """
         look = (examiner or self.examiner).look
 
         def whole_text(post: Post) -> str:
@@ -137,7 +163,11 @@ class Matcher(PickledAsRecipe):
                 yield from self.match_texts(list(pool.map(whole_text, batch)))
 
     def match_texts(self, texts: Sequence[str]) -> list[list[Match]]:
-        """A text with nothing to read gets no fact-check."""
+        """Return each text's matches, in order.
+
+        Args:
+            texts: Raw texts. One that is empty after cleaning gets no match.
+        """
         prepared = list(map(readable, texts))
         matches: dict[str, list[Match]] = {text: [] for text in prepared}
         for batch in batched(filter(None, matches), _AT_ONCE):

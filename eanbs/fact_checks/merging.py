@@ -1,4 +1,4 @@
-"""Decide which fact-check is a new one, and which is a newer version of one that an index has."""
+"""Deduplicate fact-checks: tell a new one from a newer version of one that is already indexed."""
 
 import os
 import re
@@ -14,11 +14,11 @@ from eanbs.storage.hashing import digest
 
 _TRACKING = re.compile(r"#.*|(?<=[?&])(utm_\w+|fbclid)=[^&#]*&?")
 _MAX_RIVALS = 50
-"""Of the fact-checks at one link, this many are compared with a new one for a rewording."""
+"""The most fact-checks at one link that are compared with a new one, to detect a rewording."""
 
 
 def name_source(file: Path, index: Path) -> str:
-    """Name a file by hashes of its path, of its path from the index, and of its name. A move keeps some of them."""
+    """Identify a file by hashes of its absolute path, its path from the index and its name. Some survive a move."""
     spellings = (str(file.resolve()), os.path.relpath(file.resolve(), index.resolve()), f"named {file.name}")
     return " ".join(digest(os.fsencode(each))[:8] for each in spellings)
 
@@ -26,20 +26,20 @@ def name_source(file: Path, index: Path) -> str:
 @dataclass(frozen=True, slots=True)
 class Sourced:
     source: str
-    """It names the file that the fact-check came from, within which its own id holds."""
+    """The `name_source` of its file. A fact-check's own id is unique only within that file."""
     check: FactCheck
 
     def is_from(self, source: str) -> bool:
-        """Tell whether it came from a file at that place. Format 1 noted no files."""
+        """Tell whether its file has the same absolute or relative path. Format 1 recorded no files, so any matches."""
         return not self.source or not set(self.source.split()[:2]).isdisjoint(source.split()[:2])
 
     def may_be_from(self, source: str) -> bool:
-        """Tell whether it came from a file of that name. Release 0.4.0 noted no names."""
+        """Tell whether its file has the same name. Release 0.4.0 recorded no names, so any matches."""
         return self.source.split()[2:] in ([], source.split()[2:])
 
 
 class Shelf:
-    """Holds fact-checks by their ids, which are unique here."""
+    """Merges the fact-checks of several files, under ids that are unique across them."""
 
     def __init__(self, held: Mapping[str, Sourced]) -> None:
         self.by_id = dict(held)
@@ -64,7 +64,7 @@ class Shelf:
             added.add(id)
 
     def withdraw(self) -> None:
-        """Remove the findings that were withdrawn since, and any but fakes, which earlier desks exported too."""
+        """Remove withdrawn findings, and those not rated fake, which earlier desks also exported."""
         for withdrawal in self._withdrawals:
             for id in filter(self.by_id.__contains__, self._at_link[_place(withdrawal.url)]):
                 if not _is_older(withdrawal, self.by_id[id].check):
@@ -72,7 +72,7 @@ class Shelf:
         self.by_id = {id: a for id, a in self.by_id.items() if a.check.rating == "Fake" or not finding_at(a.check.url)}
 
     def _same_row(self, source: str, new: FactCheck, added: set[str]) -> str | None:
-        """Find the very same fact-check, or an earlier version of a table's row."""
+        """Return the id of an identical fact-check, or of an earlier version of the same table row."""
         for id in filter(self.by_id.__contains__, _ids_of(new, source)):
             old = self.by_id[id]
             if old.check == replace(new, id=id):
@@ -86,7 +86,7 @@ class Shelf:
         return None
 
     def _at_same_link(self, source: str, new: FactCheck, is_alone_there: bool, added: set[str]) -> str | None:
-        """Find an earlier version of a review. An article may check several claims, on one day and in one file."""
+        """Return the id of an earlier version at the same link. One article may check several claims at once."""
         rivals = self._at_link[place][-_MAX_RIVALS:] if (place := _place(new.url)) else []
         for id in sorted(rivals, key=lambda id: self.by_id[id].check.claim != new.claim):
             old = self.by_id[id].check
@@ -97,7 +97,7 @@ class Shelf:
             is_rewritten = (
                 is_another_day and not new.id and len(rivals) == 1 and (is_its_successor or old.rating != new.rating)
             )
-            # On one day, a claim in another file may be on the next page of the same answer.
+            # With the same date, a similar claim in another file may be the next page of one API response.
             is_corrected = is_another_day or (is_its_successor and self.by_id[id].is_from(source))
             if is_rewritten or (is_corrected and _likeness(old, new) >= 0.93):
                 return id
@@ -105,7 +105,7 @@ class Shelf:
 
 
 def _ids_of(check: FactCheck, source: str) -> Iterator[str]:
-    """Name a fact-check by its own id or its link. If that is taken, its claim and then all else set it apart."""
+    """Yield candidate ids: its own id or link, then that with hashes of ever more fields, in case of collisions."""
     own = digest(check.claim.encode())[:8]
     yield (first := check.id or check.url or own)
     for more in ("", (check.publisher, check.url, source[:8]), check):
@@ -113,7 +113,7 @@ def _ids_of(check: FactCheck, source: str) -> Iterator[str]:
 
 
 def _place(url: str) -> str:
-    """Write a link without what differs between two spellings of it. That of a whole site leads to no review."""
+    """Canonicalise a link. A bare site gives an empty string, since it identifies no review."""
     if post := finding_at(url):  # A desk's address may change.
         return post
     host, _, path = _TRACKING.sub("", url).partition("://")[2].partition("/")

@@ -20,7 +20,7 @@ EVIDENCE = (*MEASURES, "lead", "one")
 
 
 def columns_of(candidates: Candidates) -> NDArray[np.float64]:
-    """A long post has a low cosine with any claim, so each cosine is also given as a share of the highest."""
+    """Return the ranking features. Cosines are also given relative to the highest, since a long post's are low."""
     cosines = candidates.measures[:, _COMPARED]
     return np.hstack([candidates.measures, cosines / cosines.max(axis=0, initial=0.1)])
 
@@ -31,16 +31,16 @@ class Coefficients(BaseModel):
     weights: dict[str, float]
     """A candidate's score is the sum of its `COLUMNS` with these weights."""
     calibration: dict[str, float]
-    """This is a logistic regression on its `EVIDENCE`."""
+    """The coefficients of a logistic regression on its `EVIDENCE`."""
     usual_rival: float
-    """This is the usual score of a `rival` in a large index. It stands in where a small one has no close rivals."""
+    """The typical `rival` score in a large index. It is a floor, since a small index may have no close rivals."""
 
     def rank(self, candidates: Candidates) -> NDArray[np.int64]:
         """Return the positions of the best candidates, the best first."""
         return np.argsort(-self._scores(candidates), kind="stable")[:TOP]
 
     def evidence(self, candidates: Candidates) -> NDArray[np.float64]:
-        """Give each candidate its own measures, and its lead over a rival."""
+        """Return the calibration features: each candidate's measures, its margin over the `rival`, and a constant."""
         lead = self._scores(candidates) - max(self.rival(candidates), self.usual_rival)
         return np.column_stack([candidates.measures, lead, np.ones_like(lead)])
 
@@ -48,7 +48,7 @@ class Coefficients(BaseModel):
         return 1 / (1 + np.exp(-self.evidence(candidates) @ [self.calibration[name] for name in EVIDENCE]))
 
     def rival(self, candidates: Candidates) -> float:
-        """Return the score of the fifteenth distinct claim. Those before it may be one claim in other words."""
+        """Return the score of the fifteenth distinct claim. Those above it may be paraphrases of one claim."""
         _, distinct = np.unique(candidates.measures[:, MEASURES.index("meaning_of_claim")].round(5), return_index=True)
         scores = np.sort(self._scores(candidates)[distinct])[::-1]
         return scores[_RIVAL] if len(scores) > _RIVAL else 0

@@ -22,7 +22,7 @@ from eanbs.storage.fingerprints import is_litter
 log = logging.getLogger(__name__)
 
 MAX_DOCUMENT = 500_000_000
-"""The feed of Data Commons is one document, and is larger than a document of posts may be."""
+"""Size limit for one JSON document. It exceeds that for posts, since the Data Commons feed is one document."""
 _MAX_PAGE = 20_000_000
 _JSON, _PAGES = (".json", ".jsonld", ".jsonl", ".ndjson"), (".html", ".htm")
 
@@ -84,7 +84,7 @@ def read_fact_checks(path: Path, columns: Mapping[str, str] | None = None) -> li
 
 
 def _with_plain_dates(checks: list[FactCheck]) -> list[FactCheck]:
-    """Write the dates of a file in one way, whether they were day numbers or had the day first. Any other stays."""
+    """Normalise a file's dates to ISO 8601, including serial and day-first dates. Unparsed ones are kept."""
     instants, _ = parse_dates([check.date for check in checks])
     return [
         replace(check, date=instant.isoformat().removesuffix("T00:00:00+00:00")) if instant else check
@@ -113,7 +113,7 @@ def _table_rows(path: Path, named: Mapping[str, str]) -> list[FactCheck]:
 
 
 def _rows(path: Path, named: Mapping[str, str]) -> list[Cells]:
-    """Read a table as one of posts whose text is the claim, which tells the reader where the header is."""
+    """Read a table with the posts' reader, mapping the claim to `text` so that the reader can find the header."""
     keep = tuple(filter(None, named.values()))
     if "claim" in named:
         return list(read_table(path, Columns(("text",), (), {"text": named["claim"]}, keep, keep_all=True)))

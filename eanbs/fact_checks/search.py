@@ -1,4 +1,4 @@
-"""Find the fact-checks that a post may be about, and measure each by its letters, its words and its meaning."""
+"""Hybrid retrieval of a post's candidate fact-checks, with character n-gram, word and embedding features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,29 +16,29 @@ MEASURES = (
     *("meaning_of_claim", "meaning_of_article", "higher_meaning"),
 )
 WINDOW = 300
-"""A claim may stand anywhere in a long post, so it is also compared with each stretch of this many characters."""
+"""Sliding window in characters, since a claim may be anywhere in a long post."""
 _CANDIDATES = 30
-"""This many come from the grams, and as many from the meaning."""
+"""Candidates from the inverted index, and as many again from the embeddings."""
 _MAX_LOOKS = 200_000
-"""A post's grams are looked up from the rarest on, until they have led to this many fact-checks in all."""
+"""The most postings that are read for one post. Its rarest n-grams are looked up first."""
 _LEAST_SIZE = 1000
-"""A smaller index is taken for a sample of one this large, so a gram that it repeats counts as more common."""
+"""For IDF, a smaller index counts as a sample of one this large, so its repeated n-grams count as more common."""
 
 
 @dataclass(frozen=True)
 class Candidates:
     numbers: NDArray[np.int64]
     measures: NDArray[np.float64]
-    """It has a row for each candidate, and a column for each of `MEASURES`."""
+    """Shape (candidates, len(MEASURES))."""
 
 
 @dataclass(frozen=True)
 class _Post:
     grams: NDArray[np.int64]
-    """These are distinct and sorted."""
+    """Distinct and sorted."""
     weights: NDArray[np.float32]
     windows: NDArray[np.float32]
-    """For each window, a row with 1 for each of its grams. The first is the whole post, where a repeat adds weight."""
+    """Shape (windows, grams), binary. The first row is the whole post, with sublinear term frequencies."""
 
 
 class Search:
@@ -62,7 +62,7 @@ class Search:
         self._size = sum(len(segment.numbers) for segment in self._segments.values())
 
     def candidates(self, texts: Sequence[str], vectors: NDArray[np.float32]) -> list[Candidates]:
-        """Search for some readable texts, given their unit vectors."""
+        """Retrieve the candidates for some `readable` texts, given their unit embeddings."""
         if not (segments := [self._segments[number] for number in sorted(self._segments)]):
             return [Candidates(np.empty(0, np.int64), np.empty((0, len(MEASURES))))] * len(texts)
         numbers = np.concatenate([segment.numbers for segment in segments])
@@ -78,7 +78,7 @@ class Search:
         return found
 
     def _weights(self, grams: NDArray[np.integer]) -> NDArray[np.float32]:
-        """Return the square of each gram's rarity, which is 1 for a gram that a single fact-check has."""
+        """Return each n-gram's squared IDF, scaled to 1 for an n-gram that only one fact-check has."""
         size = max(self._size, _LEAST_SIZE)
         counts = 1 + np.maximum(self._counts[grams] - 1, 0) * (size / max(self._size, 1)) ** 0.5
         return np.square(np.log((size + 1) / (counts + 0.5)).clip(0.05) / np.log((size + 1) / 1.5)).astype(np.float32)
@@ -93,7 +93,7 @@ class Search:
         return _Post(grams.astype(np.int64), self._weights(grams), np.delete(windows, [1, -1], axis=0))
 
     def _by_grams(self, post: _Post, segments: Sequence[Segment]) -> NDArray[np.float64]:
-        """Roughly rank all fact-checks by the rare grams that they share with a post."""
+        """Score all fact-checks approximately, by the IDF of the n-grams that they share with a post."""
         counts = self._counts[post.grams]
         rarest = np.argsort(counts, kind="stable")
         used = np.sort(rarest[(counts[rarest].cumsum() <= _MAX_LOOKS) & (counts[rarest] > 0)])
@@ -123,7 +123,7 @@ class Search:
             return np.bincount(owners[chosen], weights[chosen], len(checks)).astype(np.float64)
 
         def cosines(chosen: NDArray[np.bool_], of_post: NDArray[np.bool_]) -> list[NDArray[np.float64]]:
-            """Compare with the whole post, and with its best window."""
+            """Return the cosines with the whole post and with its best window."""
             shared, both = np.zeros((len(checks), len(post.grams)), np.float32), chosen & is_shared
             shared[owners[both], columns[both]] = weights[both]
             each = (

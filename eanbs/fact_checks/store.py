@@ -1,4 +1,4 @@
-"""The fact-checks of an index, with the search through them, in one SQLite file that grows in steps."""
+"""An index's fact-checks, embeddings and inverted index, in one SQLite file that is updated incrementally."""
 
 import io
 import sqlite3
@@ -19,9 +19,9 @@ from eanbs.storage.sqlite import Mode, connect
 
 FILE = "fact_checks.sqlite"
 SEGMENT = 8192
-"""The search is stored for this many fact-checks at a time, so that an addition rewrites little."""
+"""Fact-checks in one segment of the inverted index. An addition rewrites only the segments that it touches."""
 IN_CLAIM, IN_TITLE = 2**BITS, 2 ** (BITS + 1)
-"""A stored gram carries these bits beside its hash."""
+"""Flag bits that a stored n-gram carries above its hash."""
 
 _TABLES = f"""
 CREATE TABLE IF NOT EXISTS checks (number INTEGER PRIMARY KEY, source TEXT, {" TEXT, ".join(FIELDS)} TEXT);
@@ -31,7 +31,7 @@ CREATE TABLE IF NOT EXISTS waiting (key TEXT PRIMARY KEY, vectors BLOB) WITHOUT 
 """
 
 Vectors = NDArray[np.float16]
-"""A fact-check has two: one for its claim, and one for its title with its summary."""
+"""A fact-check's two embeddings: of its claim, and of its title with its summary."""
 
 
 @dataclass(frozen=True)
@@ -52,15 +52,15 @@ class Segment:
     numbers: NDArray[np.int64]
     """The number of the fact-check in each row."""
     vectors: NDArray[np.floating]
-    """The mean of each one's two vectors."""
+    """The mean of each fact-check's two embeddings."""
     sizes: NDArray[np.int32]
-    """How many grams each has."""
+    """Each fact-check's number of n-grams."""
     grams: NDArray[np.uint32]
     counts: NDArray[np.int32]
-    """How many fact-checks have each gram. Those with the very same claim count once, so that none weakens another."""
+    """Document frequencies. Fact-checks with the same claim count once, so that duplicates do not lower the IDF."""
     starts: NDArray[np.int32]
     rows: NDArray[np.uint16]
-    """The rows with the gram at position i are `rows[starts[i] : starts[i + 1]]`."""
+    """Posting lists in CSR layout: the rows that have `grams[i]` are `rows[starts[i] : starts[i + 1]]`."""
 
     @classmethod
     def of(cls, features: Mapping[int, Features]) -> "Segment":
@@ -125,7 +125,7 @@ class Store:
             return self._db.execute(query, values).fetchall()
 
     def versions(self) -> dict[int, str]:
-        """Name each segment's content."""
+        """Map each segment's number to the hash of its content."""
         return dict(self._rows("SELECT number, version FROM segments"))
 
     def segment(self, number: int) -> Segment | None:
@@ -138,7 +138,7 @@ class Store:
         return self._rows("SELECT count(*) FROM checks")[0][0]
 
     def everything(self) -> dict[int, tuple[str, FactCheck]]:
-        """Give each fact-check by its number, with the file that it came from."""
+        """Map each fact-check's number to its source file and the fact-check."""
         return {number: (source, FactCheck(*check)) for number, source, *check in self._rows("SELECT * FROM checks")}
 
     def checks(self, numbers: Collection[int]) -> dict[int, FactCheck]:
@@ -150,7 +150,7 @@ class Store:
         return {number: Features(np.frombuffer(grams, np.uint32), _vectors(both)) for number, grams, both in rows}
 
     def waiting(self, key: str) -> Vectors | None:
-        """Return the vectors that a run has encoded, and that no run has added yet."""
+        """Return the embeddings that a run has staged under this key, if any."""
         return next(
             (_vectors(each) for (each,) in self._rows("SELECT vectors FROM waiting WHERE key = ?", [key])), None
         )
@@ -160,7 +160,7 @@ class Store:
             self._db.executemany("REPLACE INTO waiting VALUES (?, ?)", ((a, b.tobytes()) for a, b in vectors.items()))
 
     def change(self, new: Iterable[tuple[int, str, FactCheck, Vectors]], gone: Collection[int] = ()) -> None:
-        """Put and remove some fact-checks by their numbers, and bring the search up to date, all in one step."""
+        """Upsert and delete fact-checks by their numbers, and rebuild their segments, in one transaction."""
         touched = {number // SEGMENT for number in gone}
         with self._naming_damage(), self._db:
             for number, source, check, vectors in new:

@@ -1,4 +1,4 @@
-"""The words and the runs of letters by which a post and a fact-check are compared.
+"""The hashed n-grams ("grams") by which a post and a fact-check are compared: words and character 4-grams.
 
 An index stores their hashes, so a change here needs a migration.
 """
@@ -18,7 +18,7 @@ from eanbs.preprocessing.text.folding import folded_words
 
 BITS = 22
 FIRST_WORD = 2 ** (BITS - 1)
-"""A gram is the hash of a run of letters, below this number, or of a word."""
+"""Hashes of character n-grams are below this number, and hashes of words are at or above it."""
 _RUN = 4
 
 _TAG = re.compile(r"[#@](\w+)")
@@ -32,7 +32,7 @@ _own = threading.local()
 
 
 def readable(text: str) -> str:
-    """Clean a text, spell its hashtags and mentions out as words, and take out what only adorns Arabic."""
+    """Clean a text, split its hashtags and mentions into words, and remove Arabic diacritics and tatweel."""
     return _TAG.sub(lambda match: _JOINT.sub(" ", match[1]), _ORNAMENTS.sub("", clean(text)))
 
 
@@ -40,11 +40,11 @@ def readable(text: str) -> str:
 class Grams:
     hashes: NDArray[np.uint32]
     places: NDArray[np.int64]
-    """The character at which each starts."""
+    """The character offset of each n-gram."""
 
     @classmethod
     def of(cls, text: str) -> "Grams":
-        """Hash a readable text. In Chinese and Japanese, two characters stand for a word."""
+        """Hash the n-grams of a `readable` text. In Chinese and Japanese, character bigrams serve as words."""
         line = _GAP_WITHOUT_SPACES.sub("", " ".join(folded_words(_THOUSANDS.sub("", text))))
         words = line.split()
         pairs = list(_PAIR_OF_SIGNS.finditer(line)) if not line.isascii() else []
@@ -61,7 +61,7 @@ class Grams:
 
 
 def stems(words: list[str]) -> list[str]:
-    """Take the English endings off some folded words."""
+    """Apply the English Snowball stemmer to some folded words."""
     if not hasattr(_own, "stemmer"):
         _own.stemmer = Stemmer.Stemmer("english")  # It must not be shared between threads.
     return _own.stemmer.stemWords(words)

@@ -1,1 +1,1 @@
-"""From a file to its problem, its words and its stills, once for each content."""
+"""Check a media file, run OCR on it and extract its stills, once for each distinct content."""

@@ -1,6 +1,6 @@
-"""The one look at a file: check it, read its words, take its stills and embed them.
+"""Examine a file in one pass: check its quality, run OCR, and extract and embed its stills.
 
-Each of the answers is cached by the file's content, so a file that has been looked at is not decoded again.
+Each result is cached by content hash, so a file that has been examined is not decoded again.
 """
 
 from collections.abc import Callable
@@ -44,7 +44,7 @@ class Examiner:
         copy_encoder: Encoder | None = None,
         side: int | None = DRAFT_SIDE,
     ) -> None:
-        """Without a `word_reader` a look has no words, and without a `copy_encoder` no stills."""
+        """Set up the steps. OCR is skipped without a `word_reader`, and the stills without a `copy_encoder`."""
         self._cache, self._side = cache, side
         self._filter, self.word_reader, self._copy_encoder = quality_filter, word_reader, copy_encoder
         decoding = f"{side} {code_hash(__name__, *DECODING)}"
@@ -58,13 +58,13 @@ class Examiner:
     def of(
         cls, folder: EncoderFolder, cache: Cache, takes_stills: bool, reader: WordReader | None = None
     ) -> "Examiner":
-        """Look at files as the bundle or the index in a folder does on a CPU, unless another `reader` is given."""
+        """Build the CPU examiner of a bundle or an index. `reader` overrides its OCR reader."""
         copy_encoder = folder.copy_encoder() if takes_stills else None
         filter, side = folder.contents.quality_filter, folder.contents.inputs.decoded_side
         return cls(cache, filter, reader or folder.word_reader(), copy_encoder, side)
 
     def look(self, file: ImageContent) -> Look:
-        """Raises `UnusableImage`."""
+        """Examine a file, or raise `UnusableImage`."""
         with self.open(file) as opened:
             return self.look_at(opened)
 
@@ -90,7 +90,7 @@ class Examiner:
             self._filter.check(file.image())
         except UnusableImage as error:
             if error.problem is ImageProblem.UNSUPPORTED:
-                raise  # This is not remembered, since an install mends it.
+                raise  # Not cached, since installing a decoder fixes it.
             return {"problem": _array(error.problem.value)}
         return {"problem": _array("")}
 

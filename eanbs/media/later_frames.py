@@ -1,4 +1,4 @@
-"""Read the words that a video or an animation shows after its first frame, which is all that a model sees."""
+"""Run OCR on the later frames of a video or an animation. A model sees only the first."""
 
 from collections.abc import Sequence
 from contextlib import suppress

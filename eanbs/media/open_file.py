@@ -1,4 +1,4 @@
-"""An image or a video while it is looked at. It is decoded when its pixels are first needed, which may be never."""
+"""An open image or video. It is decoded lazily, and so not at all if every result is cached."""
 
 import threading
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ class OpenFile:
         return self._image
 
     def finer_image(self, side: int) -> Image.Image:
-        """Return that picture at `side` or more. Only a JPEG that was decoded at a fraction of its size needs work."""
+        """Return `image` at `side` or more. Only a JPEG that was decoded at reduced scale is decoded again."""
         if min(self.image().size) == shorter_side(self.image()):
             return self.image()
         if self._finer is None or min(self._finer.size) < min(side, shorter_side(self._finer)):
@@ -51,7 +51,7 @@ class OpenFile:
 
 @contextmanager
 def open_file(file: ImageContent, side: int | None, with_frames: bool) -> Iterator[OpenFile]:
-    """Threads that open the same content take turns, so that the later one finds the work done."""
+    """Open a file under a lock on its content hash, so that a second thread finds the first one's results cached."""
     with ExitStack() as stack:
         content = file if isinstance(file, Image.Image) else stack.enter_context(reading(file))
         opened = OpenFile(content, side, with_frames, stack.enter_context(ExitStack()))

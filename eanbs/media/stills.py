@@ -16,10 +16,10 @@ class Still:
     file: str
     """The key of the file that shows it. For an image, that is the still's own."""
     words: str
-    """Only a file's first still has its words read, since a model sees only that one."""
+    """The OCR text. Only a file's first still has one, since a model sees only that still."""
     embedding: NDArray[np.float16]
     jpeg: bytes
-    """A small copy of an image, or a video's frame."""
+    """An image's thumbnail, or a video's frame."""
 
     @property
     def is_frame(self) -> bool:

@@ -1,4 +1,4 @@
-"""Go through many posts' image files, each distinct one once."""
+"""Open many posts' image files in parallel, each distinct file once."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Decide whether to take a request, before its body is read."""
+"""Admission control: authenticate a request and shed load, before its body is read."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ from eanbs.pages.listening import bears
 from eanbs.serving.metrics import ServerMetrics
 
 MAX_REQUESTS = 64
-"""This many scoring requests may be in progress. With the limit on a body, this bounds the server's memory."""
+"""The limit on concurrent POST requests. With the limit on a body's size, it bounds the server's memory."""
 UPLOAD_SECONDS = 30.0
 
 _PROBES = ("/health", "/ready")
@@ -54,7 +54,7 @@ class Admission:
         began, status = time.monotonic(), 500
 
         async def in_time() -> Message:
-            """A stalled upload must not keep its place, or hold up a shutdown."""
+            """Receive with a deadline, so that a stalled upload cannot keep its slot or delay a shutdown."""
             try:
                 async with asyncio.timeout(began + UPLOAD_SECONDS - time.monotonic()):
                     return await receive()

@@ -77,7 +77,7 @@ def create_app(live: LiveModel | None, token: str | None, matcher: Matcher | Non
 
 @dataclass
 class _Utf8Forms:
-    """`curl -d` sends text unescaped, which Starlette would read as Latin-1."""
+    """Percent-encodes a form's non-ASCII bytes. `curl -d` sends them raw, and Starlette would read them as Latin-1."""
 
     app: ASGIApp
 

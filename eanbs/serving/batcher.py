@@ -1,4 +1,4 @@
-"""Answer the posts of concurrent requests together."""
+"""Dynamic batching of concurrent requests."""
 
 import asyncio
 from collections import deque
@@ -10,7 +10,7 @@ from eanbs.post import Post
 MAX_BATCH = 64
 """A request may hold this many posts, and so may a batch."""
 MAX_QUEUED = 256
-"""This many posts may wait for a batch."""
+"""The queue's limit in posts, for backpressure: beyond it, `submit` raises `QueueFull`."""
 
 Answer = TypeVar("Answer")
 
@@ -20,7 +20,7 @@ class QueueFull(Exception):
 
 
 class Batcher(Generic[Answer]):
-    """A batch is whatever arrived while the last one ran, so a lone request never waits for company."""
+    """Batches whatever arrived while the last batch ran, so a lone request never waits for a batch to fill."""
 
     def __init__(self, answer: Callable[[list[Post]], list[Answer]]) -> None:
         self._answer = answer

@@ -1,4 +1,4 @@
-"""The model that a server answers with, which follows a link such as `releases/current`."""
+"""The served model, which is hot-reloaded when a symlink such as `releases/current` moves."""
 
 import asyncio
 import logging
@@ -14,14 +14,14 @@ _RETRY_SECONDS = 30.0
 
 
 class LiveModel:
-    """Only a link that moves counts. A folder that is rewritten in place may be half written, and is never reread."""
+    """Reloads only when the symlink moves. A folder that is rewritten in place may be half written, so is ignored."""
 
     def __init__(self, link: Path, load: Callable[[Path], Detector]) -> None:
         self._link, self._load = link, load
         self._folder = link.resolve()
         self.detector = load(self._folder)
         self.stale = False
-        """The link names a bundle that could not be loaded."""
+        """Whether the link points to a bundle that failed to load."""
 
     async def follow(self) -> None:
         """Load the new model whenever the link moves. The old one answers until then."""

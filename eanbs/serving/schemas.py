@@ -1,4 +1,4 @@
-"""The bodies of requests and answers."""
+"""The request and response schemas."""
 
 from dataclasses import dataclass
 from typing import Annotated

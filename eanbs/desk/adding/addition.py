@@ -1,4 +1,4 @@
-"""Add a table of posts to a desk. All of them arrive in one step, or none does."""
+"""Add a table of posts to a desk, in one transaction."""
 
 import json
 import logging
@@ -51,9 +51,9 @@ from eanbs.storage.files import DAY_SECONDS, remove_drafts
 log = logging.getLogger(__name__)
 
 MAX_POSTS = 200_000
-"""One addition may have this many. A desk has no limit."""
+"""The limit for one addition. A desk as a whole has none."""
 EXPLAINED = 30
-"""About an hour's cards. Each costs as much as scoring ten posts."""
+"""Cards that get an explanation: about an hour's work. Each costs as much as scoring ten posts."""
 
 Scores = Sequence[dict[str, Any]]
 
@@ -65,7 +65,7 @@ class Addition:
     """A workspace or a release, whose labelled posts are searched for copies."""
     day: str = field(default_factory=lambda: datetime.now(UTC).date().isoformat())
     budget: int | None = None
-    """Without one, the day keeps the budget that it has."""
+    """The day's number of cards to review. None keeps its current budget."""
     retention_days: int | None = None
     """Unmarked posts that were added more days ago are deleted."""
 
@@ -75,7 +75,7 @@ def review(
 ) -> None:
     """Score a source's posts, if there is a model, and add them to a desk, which is made if need be."""
     if addition.labelled:
-        find_labelled(addition.labelled, addition.tools.copy_revision)  # It refuses before any work.
+        find_labelled(addition.labelled, addition.tools.copy_revision)  # Fail before any work.
     has_marks = old_marks.is_download_of_a_queue(Path(source.path))
     addition = replace(addition, day=NO_DAY) if has_marks else addition
     reader = Reader(source, Path(), FOR_REVIEW, old_marks.COLUMNS if has_marks else keep)
@@ -128,7 +128,7 @@ def add_rows(
 
 @contextmanager
 def adding_to(desk: Desk, tools: Tools) -> Iterator[tuple[sqlite3.Connection, Marks, Gallery]]:
-    """Yield the posts for one transaction. The marks have their own connection, which sees new ones as they come."""
+    """Open a transaction on the posts' database. The marks have their own connection, so new ones stay visible."""
     with desk.opened(POSTS) as db, desk.opened(MARKS) as history:
         _require_same_copy_encoder(db, desk, tools)
         marks, gallery = Marks(history), Gallery(desk, db, tools.examiner())
@@ -184,7 +184,7 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
                 for a, b in zip(batch, vectors, strict=True)
             ),
         )
-    # An open claim that is still spreading is today's work.
+    # An unmarked claim that gains posts moves to today's queue.
     spreading = {
         (addition.day, item.claim)
         for item in grown
@@ -211,5 +211,5 @@ def _gather_evidence(
         firsts = [item for item in items if item.id == item.claim and item.score.get("verdict", "real") != "real"]
         firsts.sort(key=lambda item: -(item.score["p_fake"] or 0))
         for item in tqdm(firsts[:EXPLAINED], desc="Explaining cards", mininterval=2):
-            words = scorer.detector().explain(item.text)  # Beside its picture, a text costs five times as much.
+            words = scorer.detector().explain(item.text)  # With the picture, it costs five times as much.
             db.execute("UPDATE claims SET why = ? WHERE id = ?", [json.dumps(words), item.id])

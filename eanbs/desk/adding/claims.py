@@ -1,4 +1,4 @@
-"""Sort a day's new items into claims, and the new claims onto cards."""
+"""Cluster a day's new items into claims, and group the new claims into cards."""
 
 import json
 import sqlite3
@@ -33,7 +33,7 @@ AND (id = claim OR is_marked(key)) ORDER BY wordings.rowid
 def join_earlier_claims(db: sqlite3.Connection, marks: Marks, new: Sequence[Item]) -> None:
     """Put each item that copies a marked item, or the first item of a claim, into that claim."""
     for items in batched(new, 4096):
-        # Only the wordings that can be copies are fetched, so that the cost does not grow with the desk.
+        # Fetch only the signatures that share an LSH band, so that the cost does not grow with the desk.
         signed = signatures([each for item in items for each in item.wordings])
         _join_their_sources(db, marks, items, db.execute(_SHARING_A_BAND, [bands_of(signed.tobytes())]).fetchall())
 
@@ -47,7 +47,7 @@ def _join_their_sources(db: sqlite3.Connection, marks: Marks, new: Sequence[Item
         return db.execute(f"{_SOURCE} WHERE id = ?", [id]).fetchone()
 
     def sources_of(item: Item) -> Iterator[sqlite3.Row]:
-        """A post that says just the same comes before any that is only alike, which may be its debunk."""
+        """Yield the stored items that this one copies. A same-line match wins, since a near one may be a debunk."""
         if same := db.execute(f"{_SOURCE} WHERE line = ? LIMIT 8", [item.line]).fetchall():
             yield from same
             return
@@ -66,7 +66,7 @@ def _join_their_sources(db: sqlite3.Connection, marks: Marks, new: Sequence[Item
 
 
 def _shows_no_other(item: Item, source: sqlite3.Row) -> bool:
-    """A marked caption over other media is new work, and no copy to confirm."""
+    """Tell whether an item adds no media to its source's, or is one screenshot. Other media need a new review."""
     theirs = {*json.loads(source["files"]), *json.loads(source["pictures"])}
     theirs |= {name for name, _ in json.loads(source["unread"] or "[]")}
     is_a_screenshot = len(item.files) == 1 and not item.files[0]["is_video"] and bool(item.words)
@@ -75,7 +75,7 @@ def _shows_no_other(item: Item, source: sqlite3.Row) -> bool:
 
 
 def form_new_claims(items: Sequence[Item]) -> list[Item]:
-    """Let each item, the likeliest fake first, start a claim with its direct copies. Return those first items."""
+    """Cluster greedily: each free item, by descending `p_fake`, takes its direct copies. Return the first items."""
     ranked = sorted(items, key=lambda item: (item.score.get("p_fake") or 0, len(item.posts)), reverse=True)
     with_wording, with_line = rows_by_value(item.wordings for item in ranked), rows_by_value([a.line] for a in ranked)
     distinct = list(with_wording)
@@ -95,7 +95,7 @@ def form_new_claims(items: Sequence[Item]) -> list[Item]:
 
 
 def _differs(item: Item, text: str, file: str | None, read: sqlite3.Row | None) -> bool:
-    """Two pictures of words make one claim only if all of those agree, and the captions too, since one may deny it.
+    """Tell whether two posts with OCR text differ in that text or in their captions, since a caption may deny it.
 
     `read` has the `words` and the `words_problem` of the other post's first `file`.
     """
@@ -116,7 +116,7 @@ def _differs(item: Item, text: str, file: str | None, read: sqlite3.Row | None) 
 
 
 def note_marks_made_since(db: sqlite3.Connection, marks: Marks, new: Sequence[Item]) -> None:
-    """Make the new items of a claim that was marked while they were being added into copies to confirm."""
+    """Set `copy_of` on the new items whose claim was marked during this addition, so that they await confirmation."""
     for item in (each for each in new if each.claim < new[0].id and not each.copy_of):
         first = db.execute(f"{_SOURCE} WHERE id = ?", [item.claim]).fetchone()
         if marks.label_of(first["key"]) and _shows_no_other(item, first):
@@ -135,7 +135,7 @@ def lay_onto_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, i
         sharing = (card_with[picture] for picture in own if picture in card_with)
         cards[claim] = next((card for card in sharing if sizes[card] < _CLAIMS_ON_A_CARD), claim)
         sizes[cards[claim]] += 1
-        if cards[claim] == claim:  # Only a card's first claim draws others, so that no chain forms.
+        if cards[claim] == claim:  # Only a card's first claim attracts others, which prevents chaining.
             card_with |= dict.fromkeys(own, claim)
     return cards
 

@@ -1,4 +1,4 @@
-"""The fact-checks on a desk's claims. Each index keeps its own up to date, and leaves those of another alone."""
+"""Match a desk's items with fact-checks. Each index updates only its own matches."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _MIN_SHOWN = 0.2
 """An unconfirmed match needs this similarity to be kept."""
 _MATCHED_AGAIN = 5000
-"""A fact-check often comes days after its claim. So when an index has changed, this many items are matched again."""
+"""Items that are matched again when an index changes, since a fact-check often comes days after its claim."""
 _FORGOTTEN = "SELECT key FROM removed WHERE successor IS NULL AND key NOT IN (SELECT key FROM items)"
 _LATEST = "SELECT items.id FROM claims CROSS JOIN items ON claim = claims.id ORDER BY day DESC, score DESC LIMIT ?"
 
@@ -52,7 +52,7 @@ def match_items(desk: Desk, db: sqlite3.Connection, matcher: Matcher, items: Col
 
 def _merged(earlier: list[dict[str, Any]], matches: list[Match], index: str) -> list[dict[str, Any]]:
     new = [_as_stored(match, index) for match in matches if match.same_claim or match.similarity >= _MIN_SHOWN]
-    # A desk of 0.3.0 does not know which index a match came from, so there its link or its claim tells.
+    # A desk of 0.3.0 did not record a match's index, so deduplicate by link or claim.
     known = {each["check"]["url"] or each["check"]["claim"] for each in new}
     others = (each for each in earlier if each.get("index") != index)
     kept = [each for each in others if (each["check"]["url"] or each["check"]["claim"]) not in known]
@@ -66,7 +66,7 @@ def _as_stored(match: Match, index: str) -> dict[str, Any]:
 
 
 def catch_up(desk: Desk, db: sqlite3.Connection) -> None:
-    """Bring new fact-checks to the cards, from each index that the desk has used and that is still in its place."""
+    """Match items again with each index that the desk has used, if it still exists and has changed."""
     for path, version in db.execute("SELECT path, version FROM indexes").fetchall():
         folder = (desk.folder / path).resolve()
         if not (folder / Description.FILE).is_file() or is_of_format_1(folder):

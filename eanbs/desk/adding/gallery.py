@@ -1,4 +1,4 @@
-"""The desk's own copies of its posts' files, and which of them show the same picture."""
+"""Store a desk's media files, and group the near-duplicate pictures."""
 
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +25,7 @@ class Gallery:
     def __init__(self, desk: Desk, db: sqlite3.Connection, examiner: Examiner) -> None:
         self._desk, self._db, self._examiner = desk, db, examiner
         self._new: dict[str, tuple[str, str | None]] = {}
-        """The key of each file that the desk lacked, with its words and their problem."""
+        """Maps each new file's key to its OCR text and its OCR problem."""
         self.unusable: dict[StoredImage, tuple[str | None, ImageProblem]] = {}
         """For each file that was refused, the key of its content if that could be read, and its problem."""
         self.stills = StillStore(db)
@@ -51,11 +51,11 @@ class Gallery:
             raise
 
     def record_new_files(self) -> None:
-        """Give each new file the name of the picture that it copies, or its own key if it copies none."""
+        """Insert the new files. Each takes the `picture` of an earlier near-duplicate, or else its own key."""
         self._db.execute("UPDATE stills SET jpeg = small_copy(key) WHERE jpeg = x''")
         if not (files := sorted(self._new)):
             return
-        # The stills come from the cache again, so that they need not all wait in memory.
+        # Read the stills from the cache again, rather than keep them all in memory.
         self.copies.add(still for key in files for still in self._examiner.look(self._desk.image(key)).stills)
         with ThreadPoolExecutor(CORES) as pool:
             sources = list(tqdm(pool.map(self._earlier_copy, files), "Finding copies", len(files), mininterval=2))
@@ -66,7 +66,7 @@ class Gallery:
                 self._db.execute("UPDATE files SET name = ? WHERE key = ?", [name, key])
 
     def _look_just_alike(self, *files: str) -> bool:
-        """A changed letter or a cut is too small to see, so a picture of words or a video is like no other file."""
+        """Tell whether two pictures are only resized copies. Never so for text or video, where a small edit hides."""
         if any(not row or row["is_video"] or row["words"] or row["words_problem"] for row in map(self.file, files)):
             return False
         jpegs = [self.stills.of_file(file)[0].jpeg for file in files]

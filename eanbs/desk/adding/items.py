@@ -1,4 +1,4 @@
-"""The items that a table of posts brings to a desk."""
+"""Build items from a table's rows, and store them."""
 
 import json
 import logging
@@ -42,7 +42,7 @@ class Unread(NamedTuple):
     """A picture or a video that could not be read."""
 
     name: str
-    """This is its link, or else a hash that it shares only with the very same file."""
+    """Its link, or else a hash that only an identical file shares."""
     problem: str
 
 
@@ -50,13 +50,13 @@ class Unread(NamedTuple):
 class Item:
     text: str
     files: list[sqlite3.Row]
-    """These are rows of the view `media`."""
+    """Rows of the view `media`."""
     unread: list[Unread]
     score: Mapping[str, Any]
-    """It is empty if there is no model."""
+    """Empty if there is no model."""
     posts: list[Posting]
     has_own_id: bool = True
-    """Whether the table gave the id. A row's number names another post on each day."""
+    """Whether the table supplied the id. A row number identifies a different post each day."""
     key: str = field(init=False)
     id: int = 0
     claim: int = 0
@@ -73,7 +73,7 @@ class Item:
 
     @property
     def pictures(self) -> list[str]:
-        """For each file, the name that it shares with its copies."""
+        """For each file, the key of its group of near-duplicates."""
         return [file["picture"] for file in self.files]
 
     @property
@@ -110,7 +110,7 @@ def items_of(rows: Sequence[Row], scores: Sequence[Mapping[str, Any]], gallery: 
 
 
 def _unread(row: Row, gallery: Gallery) -> Iterator[Unread]:
-    """The name of a missing file says nothing of its content, so such a post is like no other."""
+    """Yield a row's unreadable media. A missing file is keyed by its post, since its name is no sign of content."""
     cell = row.cells.get("image", "")
     links = filter(is_url, names_in_cell(cell) if ImageProblem.URL in row.images else ())
     for file in row.images:
@@ -129,7 +129,7 @@ def merge_repeats(items: Sequence[Item]) -> list[Item]:
 
 
 def recognise(db: sqlite3.Connection, items: Sequence[Item]) -> list[Item]:
-    """Give the items that the desk has their ids and claims. Number the others, and return them."""
+    """Fill in the ids and claims of stored items. Assign ids to the others, and return those."""
     last_id, new = db.execute("SELECT coalesce(max(id), 0) FROM items").fetchone()[0], []
     for item in items:
         if row := db.execute("SELECT id, claim, copy_of FROM items WHERE key = ?", [item.key]).fetchone():
@@ -151,7 +151,7 @@ def insert_items(db: sqlite3.Connection, new: Sequence[Item]) -> None:
 
 
 def note_ignored_pictures(db: sqlite3.Connection, items: Sequence[Item], manifest: Manifest) -> None:
-    """Note the items whose score owes nothing to their picture, so that their cards can say so."""
+    """Flag the items whose score ignores their picture, so that their cards can say so."""
     for item in items:
         if item.files and item.score:
             has_text = bool(clean(with_words(item.text, item.words), manifest.inputs.cleaning))

@@ -1,4 +1,4 @@
-"""Bring in the marks that were downloaded from a queue of release 0.2.0."""
+"""Import the marks that were downloaded from a queue of release 0.2.0."""
 
 import json
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ def is_download_of_a_queue(path: Path) -> bool:
 
 
 def bring_in(marks: Marks, rows: Iterable[tuple[str, Cells]], file: Path) -> int:
-    """Store each row's mark for its item's key. The file stands for the reviewer, so that two files can disagree."""
+    """Store each row's mark under its item's key. The file counts as the reviewer, so that two files can disagree."""
     who = f"the file {file.name} ({hash_file(file)[:6]})"  # Colleagues' downloads have the same name.
     labels = {key: cells[kept_key("mark")] for key, cells in rows}
     known = {key: cast(Label, label) for key, label in labels.items() if label in get_args(Label)}

@@ -1,4 +1,4 @@
-"""Notice an old picture under a new caption, which is the commonest fake, and which no score shows."""
+"""Detect an old picture under a new caption: the commonest kind of fake, and one that the score misses."""
 
 import json
 import sqlite3
@@ -20,9 +20,9 @@ WHERE picture = ? AND trim(text) != '' GROUP BY items.id
 
 
 def note_older_pictures(db: sqlite3.Connection, pictures: Iterable[str]) -> set[int]:
-    """Note for each item with one of these pictures when it had another caption, and return the changed claims.
+    """Update `older` on each captioned item with one of these pictures, and return the changed claims.
 
-    That is its first day under one, on the desk or among the labelled posts. It is empty if the day is unknown.
+    `older` is the picture's first day under another caption, on the desk or in labelled posts. It is empty if unknown.
     """
 
     @cache

@@ -1,4 +1,4 @@
-"""Bring a damaged desk back from the files that are left."""
+"""Recover a damaged desk from its remaining files."""
 
 import logging
 import sqlite3
@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 
 
 def recover(folder: Path, tools: Callable[[], Tools]) -> None:
-    """Nothing is deleted, and it can be run again. The tools are needed only if posts are lost."""
+    """Rebuild what a desk has lost. Idempotent, and deletes no data. `tools` is called only if posts are lost."""
     desk = Desk.at(folder)
     with desk.lock("adding"):
         damaged = [name for name in (MARKS, POSTS) if not _is_sound(folder / name)]
-        encoders = tools() if POSTS in damaged else None  # This may refuse, so it comes before any change.
+        encoders = tools() if POSTS in damaged else None  # This may raise, so it comes before any change.
         rows = list(stored_rows(desk))
         for name in damaged:
             _set_aside(desk, name)
@@ -64,7 +64,7 @@ def _set_aside(desk: Desk, name: str) -> None:
 
 
 def _add_again(desk: Desk, rows: Sequence[Row], tools: Tools) -> None:
-    """Each post keeps the key by which its marks know it."""
+    """Add lost posts again under their original item keys, which their marks refer to."""
     cells = ({role: row[role] for role in ("id", "text", "created_at", "event", "url")} for row in rows)
     images = (tuple(desk.image(Path(name).name) for name in row["image"]) for row in rows)
     posts = [reader.Row(own["id"], own, files) for own, files in zip(cells, images, strict=True)]

@@ -1,4 +1,4 @@
-"""A post that comes again with more or fewer of its pictures is still one post. The fuller version stands."""
+"""Deduplicate a post that is added again with more or fewer of its pictures. The fuller version is kept."""
 
 import json
 import sqlite3
@@ -16,7 +16,7 @@ AND (created_at IN ('', :created_at) OR :created_at = '')
 """
 
 Successors = dict[str, str]
-"""For the key of each item that has lost a post, the key of the item that has that post now."""
+"""Maps the key of each item that lost a post to the key of the item that now has it."""
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ def replace_earlier_versions(
         values = {"text": item.text, "key": item.key, "has_own_id": item.has_own_id, "day": day}
         versions = db.execute(_SAME_POST, values | item.posts[0]._asdict()).fetchall()
         own = _Media(set(item.file_keys), bool(item.unread))
-        # If the fuller version has been given another label, the post keeps the one that was meant for it.
+        # Versions with conflicting labels are not merged, so that the post keeps the label that was meant for it.
         labels = {marks.label_of(key) for key in (item.key, *(each["key"] for each in versions))} if versions else set()
         if len(labels - {None}) > 1 or any(_Media.stored(earlier).is_fuller_than(own) for earlier in versions):
             continue
         wanted.append(item)
         for earlier in versions:
             theirs = _Media.stored(earlier)
-            # A desk of 0.3.0 knew an item by its first picture alone.
+            # A desk of 0.3.0 keyed an item by its first picture alone.
             if own.is_fuller_than(theirs) or (earlier["unread"] is None and own.files == theirs.files):
                 db.execute("DELETE FROM posts WHERE rowid = ?", [earlier["rowid"]])
                 successors[earlier["key"]] = item.key

@@ -1,4 +1,4 @@
-"""Find the labelled posts of which a desk's pictures and texts are copies."""
+"""Find sightings: labelled posts that are near-duplicates of a desk's pictures and texts."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,11 +21,11 @@ from eanbs.errors import EanbsError
 from eanbs.workspace import Workspace
 
 Sighting = dict[str, Any]
-"""The numbers of labelled posts that are `fake` and `real`, and as `posts` the earliest of each."""
+"""The counts of `fake` and `real` labelled posts, and under `posts` the earliest of each."""
 
 
 def find_labelled(folder: Path, encoder: str) -> Path:
-    """Find the labelled posts in a workspace or a release, or in the folder itself. A bundle stands for either."""
+    """Locate the labelled posts' index, given its own folder, a workspace, a release, or the bundle of either."""
     home = folder.resolve().parent if (folder / MANIFEST).is_file() else folder
     places = (Workspace(home).labelled, home / "labelled", folder)
     if not (index := next((each for each in places if (each / labelled.POSTS).is_file()), None)):
@@ -44,7 +44,7 @@ class Tracer:
         self._earlier = cache(self._describe)
 
     def trace(self, items: Sequence[Item]) -> Iterator[dict[str, Sighting]]:
-        """Yield each item's sightings, where it has them: by the key of each file, and of its `text`."""
+        """Yield each item's sightings, keyed by file key, or by `text` for those of its text."""
         files = list(dict.fromkeys(file for item in items for file in item.file_keys))
         with ThreadPoolExecutor(CORES) as pool:
             found = tqdm(pool.map(self._with_file, files), total=len(files), desc="Tracing pictures", mininterval=2)
@@ -75,7 +75,7 @@ class Tracer:
         return [row for row in sorted(found) if not self._says_something_else(row, stills[0].words)]
 
     def _with_words(self, item: Item) -> list[int]:
-        """What was read of a picture in part may be only an app's buttons."""
+        """Find the labelled posts that match an item's OCR text. Partial OCR is skipped: it may be only app buttons."""
         if not item.words or item.files[0]["words_problem"]:
             return []
         found = (row for rows in self._known.with_text("", item.words) for row in rows)

@@ -1,4 +1,4 @@
-"""The encoders with which a desk looks at new posts. They are a bundle's, or else those of an index of fact-checks."""
+"""The encoders that a desk applies to new posts: a bundle's, or else those of an index of fact-checks."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,10 +42,10 @@ class Tools:
         return not self.scorer or bool(self.matcher) or Manifest.load(self.scorer.bundle).reads_pictures
 
     def examiner(self) -> Examiner:
-        """Use the scorer's own, which finds in the cache what it has seen of a file."""
+        """Return an examiner, preferably the scorer's own, whose results are already cached."""
         detector = self.scorer.detector() if self.scorer else None
         if detector and (detector.manifest.knows_familiarity or not self.matcher):
             return detector.examiner
-        # A bundle that is older than the choice to read words borrows the index's reader.
+        # A bundle that predates the OCR option borrows the index's OCR reader.
         assert self.matcher
         return Examiner.of(self.encoders, DiskCache(), takes_stills=True, reader=self.matcher.encoders.word_reader())

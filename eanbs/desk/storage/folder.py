@@ -27,9 +27,9 @@ log = logging.getLogger(__name__)
 
 MARKS_TABLE = "marks.jsonl"
 NO_DAY = "0001-01-01"
-"""Posts that come with their marks are filed under this day, so that they use up no real day's budget."""
+"""The day under which already marked posts are filed, so that they use up no real day's budget."""
 POST_DATE = f"substr(coalesce(nullif(posts.created_at, ''), nullif(posts.day, '{NO_DAY}')), 1, 10)"
-"""In SQL, the day on which a post was made, or else added. It is null if neither is known."""
+"""SQL expression for the day on which a post was made, or else added. It is null if neither is known."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Desk:
 
     @property
     def exists(self) -> bool:
-        """A copy may lack the hidden marker. One database alone may be another program's."""
+        """Whether the folder has the marker, which a copy may lack, or two desk files, since one may be foreign."""
         own_files = sum((self.folder / name).is_file() for name in (POSTS, MARKS, MARKS_TABLE))
         return own_files > 1 or (self.folder / ".eanbs-desk").is_file()
 
@@ -74,11 +74,11 @@ class Desk:
 
     @property
     def picture_search(self) -> Path:
-        """It is worked out from the posts' database, so it may be deleted."""
+        """The faiss index of the pictures. It is derived from the posts' database, so it may be deleted."""
         return self.folder / "pictures.faiss"
 
     def image(self, key: str) -> Path:
-        """Files are named by their content, so no name of the user's reaches the page or the disk."""
+        """Return a file's content-addressed path, so that no user-supplied name reaches the page or the disk."""
         return self.folder / "images" / key
 
     def create(self, name: str) -> None:
@@ -87,7 +87,7 @@ class Desk:
             db.execute("PRAGMA journal_mode = WAL")
 
     def database(self, name: str) -> sqlite3.Connection:
-        """Open one database, and run the migrations that it lacks. One that is lost is never made afresh."""
+        """Open one database, and run its pending migrations. A lost database raises, and is never recreated."""
         path = self.folder / name
         if not path.is_file() or not path.stat().st_size:
             raise self.damaged(f"{name} is missing or empty")
@@ -103,7 +103,7 @@ class Desk:
         return db
 
     def connect(self) -> sqlite3.Connection:
-        """Open both databases as one. A write locks only the one that it changes."""
+        """Open both databases on one connection. A write locks only the one that it changes."""
         self.database(POSTS).close()
         db = self.database(MARKS)
         db.execute("ATTACH ? AS content", [f"{(self.folder / POSTS).absolute().as_uri()}?mode=rw"])
@@ -146,7 +146,7 @@ class Desk:
         return db
 
     def _small_copy(self, key: str) -> bytes:
-        """A picture that cannot be read now must not keep the desk from opening. The next addition tries it again."""
+        """Return a thumbnail, or no bytes if it is unreadable, so that the desk opens. The next addition retries."""
         try:
             return with_decoded(read_file(self.image(key)), small_copy)
         except UnusableImage:
@@ -158,7 +158,7 @@ def is_damage(error: sqlite3.Error) -> bool:
 
 
 def bands_of(signatures: bytes) -> str:
-    """List the bands of some wordings' signatures as JSON. A wording shares at least one with each of its copies."""
+    """List the LSH bands of some MinHash signatures as JSON. Near-duplicate candidates share at least one."""
     return json.dumps(np.frombuffer(signatures, "<i8").tolist())
 
 

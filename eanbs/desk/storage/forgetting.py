@@ -37,7 +37,7 @@ def find_posts(desk: Desk, named: Named) -> Iterator[tuple[Found, str]]:
 
 
 def forget_posts(desk: Desk, named: Named) -> str:
-    """Remove the named posts, and say what went."""
+    """Remove the named posts, and return a summary of what was deleted."""
     with desk.lock("adding"), desk.opened() as db:
         posts = db.execute(_NAMED, [json.dumps(list(named.ids)), named.words]).fetchall()
         with db:
@@ -56,7 +56,7 @@ def first_day_kept(retention_days: int) -> date:
 
 
 def expire_posts(desk: Desk, retention_days: int) -> int:
-    """Remove the posts that no one has marked and that were last added before then. The caller holds the lock."""
+    """Remove the unmarked posts past the retention period, and return their count. The caller holds the lock."""
     with desk.opened() as db:
         if posts := db.execute(_EXPIRED, [first_day_kept(retention_days).isoformat()]).fetchall():
             _remove(desk, db, posts)
@@ -64,7 +64,7 @@ def expire_posts(desk: Desk, retention_days: int) -> int:
 
 
 def _remove(desk: Desk, db: sqlite3.Connection, posts: list[sqlite3.Row]) -> str:
-    """Leave no byte of some posts. Their rows go after all that is found through them, so a second run can finish."""
+    """Erase posts from disk. Their rows outlast what is looked up through them, so that a rerun can finish."""
     going = {post["rowid"] for post in posts}
     rows_of = "SELECT rowid FROM posts WHERE item = ?"
     items = {post["item"]: post["key"] for post in posts}
@@ -80,11 +80,11 @@ def _remove(desk: Desk, db: sqlite3.Connection, posts: list[sqlite3.Row]) -> str
         with db:
             _remove_findings(db, keys if marks else set())
             db.executemany("DELETE FROM posts WHERE rowid = ?", ([row] for row in going))
-            # A claim that goes on under a copy must not keep the vector of the text that goes.
+            # A claim that survives through a near-duplicate must not keep the deleted text's embedding.
             db.executemany("UPDATE claims SET vector = zeroblob(length(vector)) WHERE id = ?", ([a] for a in items))
             remove_items(db, items, were_marked=bool(marks))
             update_signals(db, (post["claim"] for post in posts))
-            db.execute("INSERT INTO search (search) VALUES ('optimize')")  # Until then it keeps deleted words.
+            db.execute("INSERT INTO search (search) VALUES ('optimize')")  # Purges deleted words from FTS5.
         pictures = remove_unused_files(desk, db)
         MarksTable(desk, db).rewrite()
     desk.picture_search.unlink(missing_ok=True)
@@ -94,14 +94,14 @@ def _remove(desk: Desk, db: sqlite3.Connection, posts: list[sqlite3.Row]) -> str
 
 
 def _empty_marks(db: sqlite3.Connection, keys: set[str]) -> int:
-    """Return how many marks these items have had. Their rows stay, since a mark's number is never given out again."""
+    """Blank these items' marks, and return their count. The rows stay, so that no mark id is reused."""
     rows = [(key,) for key in keys]
     db.executemany("DELETE FROM labels WHERE item = ?", rows)
     return max(db.executemany("UPDATE marks SET label = NULL, note = '' WHERE item = ?", rows).rowcount, 0)
 
 
 def _remove_findings(db: sqlite3.Connection, keys: set[str]) -> None:
-    """Take these items' own findings off the cards that they match. A finding has the text and the note."""
+    """Remove these items' findings from other items' matches, since a finding holds the text and the note."""
     query = "SELECT id, claim, matches FROM items WHERE instr(matches, '?post=')"
     for item, claim, stored in db.execute(query).fetchall() if keys else ():
         kept = json.dumps([each for each in json.loads(stored) if finding_at(each["check"]["url"]) not in keys])
@@ -111,7 +111,7 @@ def _remove_findings(db: sqlite3.Connection, keys: set[str]) -> None:
 
 
 def _remove_sightings(db: sqlite3.Connection, named: Named) -> int:
-    """Take the named posts off the cards that show them as labelled posts, and count those cards."""
+    """Remove the named posts from the items' sightings, and return the number of changed items."""
     removed = 0
     for item, stored in db.execute("SELECT id, seen FROM items WHERE seen IS NOT NULL").fetchall():
         seen = json.loads(stored)

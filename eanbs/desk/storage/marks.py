@@ -1,4 +1,4 @@
-"""The history of who said what and when. It only grows, and the database works out where it leaves each item."""
+"""The append-only log of reviewers' marks. A database trigger derives each item's label from it."""
 
 import json
 import sqlite3
@@ -28,7 +28,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Step:
-    """What one key does. The page names it, so that it counts once however often it is sent, and can be undone."""
+    """One reviewer action. The page supplies its id, which is the idempotency key and the handle for undo."""
 
     who: str
     id: str = field(default_factory=lambda: uuid4().hex)
@@ -48,7 +48,7 @@ def own_mark(marks: Iterable[Mark], who: str) -> Mark | None:
 
 
 def may_settle(marks: Iterable[Mark], who: str) -> bool:
-    """Anyone may settle a disagreement, but for the one whose mark made it."""
+    """Tell whether `who` may settle a disagreement. Anyone may, except the reviewer whose mark caused it."""
     first_to_say: dict[Label | None, str] = {}
     for mark in marks:
         first_to_say.setdefault(mark.label, person_of(mark.who))
@@ -84,7 +84,7 @@ class Marks:
     def store(
         self, step: Step, items: Iterable[str], label: Label | None, note: str = "", settling: Collection[str] = ()
     ) -> None:
-        """Mark all the items or none. `settling` are those whose disagreement the reviewer has seen."""
+        """Mark the items atomically. `settling` are those whose disagreement the reviewer has seen."""
         if self.has_step(step.id):
             return
         now, marks = _now(), []
@@ -97,7 +97,7 @@ class Marks:
         self._insert(marks)
 
     def undo(self, step: Step, undone: str) -> None:
-        """Take back one of the reviewer's own steps, so that all is as if it had never been made."""
+        """Undo one of the reviewer's own steps, by appending rows that cancel its marks."""
         if not self.has_step(step.id):
             query = """
                 INSERT INTO marks (item, who, at, note, step, person, undoes)
@@ -106,7 +106,7 @@ class Marks:
             self._write(query, [(step.who, _now(), step.id, undone, person_of(step.who))])
 
     def bring_in(self, marks: Iterable[tuple[str, Mark]]) -> int:
-        """Store marks that were made elsewhere, unless their reviewer has since spoken here. Return their number."""
+        """Import marks, unless their reviewer has one as recent on that item. Return the number imported."""
         query = "SELECT 1 FROM marks WHERE item = ? AND person = ? AND at >= ?"
         new = [a for a in marks if not self._db.execute(query, [a[0], person_of(a[1].who), a[1].at]).fetchone()]
         self._insert(new)
@@ -122,7 +122,7 @@ class Marks:
         self.write_through()
 
     def write_through(self) -> None:
-        """Move the latest marks from SQLite's log into the database's own file, so that a copy of that has them."""
+        """Checkpoint the write-ahead log, so that a copy of the database file alone has the latest marks."""
         self._db.execute("PRAGMA main.wal_checkpoint(PASSIVE)").fetchall()
 
 

@@ -1,4 +1,4 @@
-"""The marks as a table of labelled posts. A workspace learns from it, and a damaged desk is recovered from it."""
+"""Export the marks as a table of labelled posts, for training and for recovering a damaged desk."""
 
 import json
 import os
@@ -32,7 +32,7 @@ Row = dict[str, Any]
 
 
 class MarksTable:
-    """Keeps the files up to date. A post's first mark adds a row, and only a change rewrites them."""
+    """Keeps the exported files in sync. An item's first mark appends rows, and any later one rewrites the files."""
 
     def __init__(self, desk: Desk, db: sqlite3.Connection) -> None:
         self._desk, self._db, self._path = desk, db, desk.folder / MARKS_TABLE
@@ -122,7 +122,7 @@ def lacks_post(db: sqlite3.Connection, row: Row) -> bool:
 
 
 def require_every_mark(desk: Desk, db: sqlite3.Connection) -> None:
-    """Refuse databases that are older than the table, which may then be the last copy of some marks."""
+    """Raise if the databases are older than the table, which may then be the only copy of some marks."""
     for row in stored_rows(desk):
         if lacks_mark(db, row) or lacks_post(db, row):
             raise desk.damaged(f"{MARKS_TABLE} has marked posts that its databases lack")
@@ -142,14 +142,14 @@ def settled_posts(desk: Desk, forgotten: Forgotten | None = None) -> bytes:
 
 
 def take_marks_snapshot(desk: Desk, folder: Path, forgotten: Forgotten) -> None:
-    """Copy the marks table and its images into a folder that no marking changes. An equal copy is left alone."""
+    """Snapshot the marks table and its images into a folder. An identical snapshot is left untouched."""
     content, table = settled_posts(desk, forgotten), folder / MARKS_TABLE
     if table.exists() and table.read_bytes() == content:
         return
     images = {name for line in content.splitlines() for name in json.loads(line)["image"]}
     (folder / "images").mkdir(parents=True, exist_ok=True)
     for name in images:
-        if not (folder / name).exists() and (desk.folder / name).exists():  # The ledger names one that is lost.
+        if not (folder / name).exists() and (desk.folder / name).exists():  # The ledger reports a lost one.
             with replacing(folder / name, folder / ".image.part") as draft:
                 shutil.copyfile(desk.folder / name, draft)
     write_bytes(table, content)

@@ -1,4 +1,4 @@
-"""Take items off a desk, and leave their claims and cards whole."""
+"""Delete items from a desk, and keep their claims and cards consistent."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ _TRACES = (
 
 
 def remove_items(db: sqlite3.Connection, ids: Iterable[int], were_marked: bool = True) -> None:
-    """The keys of items that may have had marks are kept, so that those marks are not taken for a sign of damage."""
+    """Delete items. If they may have had marks, leave tombstones, so that orphaned marks do not look like damage."""
     claims = []
     for id in sorted(ids, reverse=True):
         item = db.execute("SELECT id, key, claim, pictures FROM items WHERE id = ?", [id]).fetchone()
@@ -35,7 +35,7 @@ def remove_items(db: sqlite3.Connection, ids: Iterable[int], were_marked: bool =
 
 
 def _hand_on_claim(db: sqlite3.Connection, claim: int) -> int | None:
-    """Return the claim's new id, if it goes on. A claim is named by its first item, and a card by its first claim."""
+    """Re-key a claim and its card after its first item is deleted. Return its new id, or None if it is empty."""
     (heir,) = db.execute("SELECT min(id) FROM items WHERE claim = ?", [claim]).fetchone()
     if heir:
         db.execute("UPDATE items SET claim = ? WHERE claim = ?", [heir, claim])
@@ -51,7 +51,7 @@ def remove_unused_files(desk: Desk, db: sqlite3.Connection) -> int:
     """Delete the files that no item shows, and return their number. The caller holds the lock for adding."""
     with db:
         db.execute("DELETE FROM files WHERE key NOT IN (SELECT value FROM items, json_each(items.files))")
-        # The search for copies knows a still by its number, so the row stays, empty.
+        # The faiss index refers to a still by its row number, so the row is blanked and not deleted.
         db.execute("""
             UPDATE stills SET key = '', file = '', words = '', jpeg = NULL, embedding = zeroblob(length(embedding))
             WHERE file != '' AND file NOT IN (SELECT key FROM files)

@@ -1,6 +1,6 @@
 """The tables of a desk's two databases, as numbered migrations.
 
-The marks are in a database of their own, so that adding a day never keeps a mark waiting.
+The marks have a database of their own, so that the transaction that adds a day never blocks a mark.
 """
 
 _POSTS_1 = """
@@ -130,4 +130,4 @@ DROP TABLE earlier_marks;
 
 POSTS, MARKS = "posts.sqlite", "marks.sqlite"
 MIGRATIONS = {POSTS: [_POSTS_1, _POSTS_2, _POSTS_3], MARKS: [_MARKS_1, _MARKS_2]}
-"""A database's format is the number of these that it has had."""
+"""A database's `user_version` is the number of its migrations that have run."""

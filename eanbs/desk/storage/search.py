@@ -1,4 +1,4 @@
-"""Find items by their words, in any order, and whatever their case, accents, quotation marks or entities."""
+"""Full-text search of items, which ignores word order, case, accents, quotation marks and HTML entities."""
 
 import re
 import sqlite3
@@ -15,19 +15,19 @@ _PREFIXES = {"ARABIC": ["و", "ف", "ب", "ل", "ك", "وب", "ول"], "HEBREW":
 
 
 def searchable(text: str) -> str:
-    """Reduce a text to plain words between spaces, and then its emoji."""
+    """Normalise a text to space-separated words, followed by its emoji."""
     text = repair(text[:MAX_CHARACTERS].replace("´", "'"))
     emoji = () if text.isascii() else (char for char in text if unicodedata.category(char) in ("So", "Cn"))
     return " ".join([*folded_words(text), *emoji])
 
 
 def spellings_of(query: str) -> list[list[str]]:
-    """Return what a text must have to be found: for each part of a query, one of some searchable phrases."""
+    """Parse a query into parts that must all match, each a list of alternative phrases."""
     parts = []
     for piece in re.findall(rf"[{UNSPACED}]+|[^\s{UNSPACED}]+", query):
         words = searchable(piece).split()
         if len(words) > 2 and re.match(f"[{UNSPACED}]", piece):
-            # Nothing shows where its words end, so each character must only stand beside one of its neighbours.
+            # The script has no word boundaries, so each character need only match in one of its bigrams.
             pairs = list(map(" ".join, pairwise(words)))
             parts += [pairs[max(at - 1, 0) : at + 1] for at in range(len(words))]
         elif words:
@@ -64,7 +64,7 @@ def _searched(db: sqlite3.Connection, item: int) -> str:
 def find_items(db: sqlite3.Connection, query: str) -> list[int]:
     """Return the items of the post with this id, and then the newest that have all these words."""
     found = db.execute("SELECT item FROM posts WHERE id = ? LIMIT 100", [query.strip()]).fetchall()
-    # A searchable word holds no quotation mark, so a query cannot be read as anything but words.
+    # A normalised word has no quotation mark, so a query cannot inject FTS5 syntax.
     parts = (" OR ".join(f'"{phrase}"*' for phrase in part) for part in spellings_of(query))
     if phrases := " AND ".join(f"({part})" for part in parts):
         search = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?"

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterable
 
-# A finding's link ends with its post's key. A claim's match with its own finding would give its mark away.
+# A finding's link ends with its post's key. A claim's match with its own finding is excluded, as label leakage.
 _UPDATE = """
 UPDATE claims SET
     (posts, reach, older) = (

@@ -1,1 +1,1 @@
-"""The desk at work: its server, its lists, its cards and its findings."""
+"""The desk's web application: its server, its lists, its cards and its findings."""

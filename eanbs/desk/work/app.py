@@ -67,7 +67,7 @@ class FindingsPage(findings.Filter):
 
 class Download(findings.Filter):
     address: Annotated[str, StringConstraints(max_length=500)]
-    """The desk's own, as the browser knows it. Behind a proxy, the server does not."""
+    """The desk's URL as the browser sees it, which a server behind a proxy does not know."""
 
 
 def serve_desk(folder: Path, host: str, port: int) -> None:
@@ -143,7 +143,7 @@ def _add_routes_for_marking(app: FastAPI, board: Board, background: Background) 
 
 
 def _add_routes_for_findings(app: FastAPI, desk: Desk) -> None:
-    """These read through their own connection, so that a long history keeps no reviewer waiting."""
+    """Add the findings' routes. They use their own connection, so that a long read blocks no reviewer."""
 
     @contextmanager
     def at_one_moment() -> Iterator[sqlite3.Connection]:
@@ -182,13 +182,13 @@ def _add_routes_for_media(app: FastAPI, desk: Desk) -> None:
     def video(key: FileKey) -> Response:
         if not desk.image(key).is_file():
             raise HTTPException(404, "The video is missing.")
-        return FileResponse(desk.image(key), media_type="video/mp4")  # A browser tells the container by itself.
+        return FileResponse(desk.image(key), media_type="video/mp4")  # Browsers sniff the real container.
 
 
 def _refusal(request: Request, token: str | None) -> Response | None:
     if not request.scope["path"].startswith("/api/"):
         return None
-    # Another site's page cannot send this header without our leave, which we never give.
+    # CSRF protection: a cross-origin page needs CORS permission to send this header, and we never grant it.
     if "x-desk" not in request.headers:
         return JSONResponse({"detail": "Only the desk's own page may ask this."}, 403)
     if token and not bears(request.headers, token):
@@ -197,7 +197,7 @@ def _refusal(request: Request, token: str | None) -> Response | None:
 
 
 def _preview(image: Image.Image, width: int) -> bytes:
-    """The page gets only JPEGs that we made. One may be tall, so that a long screenshot stays legible."""
+    """Re-encode a picture, so the page gets only our own JPEGs. It may be tall, to keep a long screenshot legible."""
     small = image.copy()
     small.thumbnail((width, 8 * width))
     return as_jpeg(small, quality=85)

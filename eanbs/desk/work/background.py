@@ -1,4 +1,4 @@
-"""What a served desk does by itself: it keeps the marks table, and takes in new days and new fact-checks."""
+"""A served desk's background threads: export the marks table, and pick up new posts and new fact-checks."""
 
 import logging
 import sqlite3
@@ -21,7 +21,7 @@ _FAILURES = (EanbsError, OSError, sqlite3.Error)
 
 class Background:
     def __init__(self, board: Board) -> None:
-        """This refuses a desk whose databases lack a mark of its table."""
+        """Update the marks table, and raise if it has a mark that the databases lack."""
         self._board, self._db = board, board.desk.connect()
         self._table = MarksTable(board.desk, self._db)
         self._table.update()
@@ -49,8 +49,8 @@ class Background:
                 self._board.require_in_place()
                 began = time.monotonic()
                 self._table.update()
-                Marks(self._db).write_through()  # A long reading may have held a mark back.
-                self._stop.wait(5 * (time.monotonic() - began))  # Rewriting a large table must leave others the time.
+                Marks(self._db).write_through()  # A long read may have blocked an earlier checkpoint.
+                self._stop.wait(5 * (time.monotonic() - began))  # Throttle, so that large rewrites starve no one.
 
     def _follow_posts(self) -> None:
         while not self._stop.wait(1):

@@ -1,4 +1,4 @@
-"""Which cards each list holds, and who has which in hand."""
+"""The desk's lists of cards, and the reviewers' leases on them."""
 
 import threading
 import time
@@ -18,7 +18,7 @@ from eanbs.errors import EanbsError
 View = Literal["todo", "confirm", "disputed", "beyond"]
 
 HOLD_SECONDS = 90
-"""A card is free again this long after its page was last heard from. A browser slows a hidden tab to once a minute."""
+"""A card's lease expires this long after its page's last poll. Browsers throttle a hidden tab to one a minute."""
 _BEYOND = 200
 
 
@@ -30,7 +30,7 @@ class Hold:
 
 
 class Board:
-    """Whoever calls a method holds `lock`, except for `notice_new_posts` and `require_in_place`."""
+    """The desk's shared state. Callers hold `lock`, except for `notice_new_posts` and `require_in_place`."""
 
     def __init__(self, desk: Desk) -> None:
         self.desk, self.lock = desk, threading.RLock()
@@ -39,7 +39,7 @@ class Board:
         self._files = self._identify_files()
         self._posts_version: int | None = None
         self._holds: dict[tuple[str, bool], Hold] = {}
-        """A page holds the card that it was dealt, and also one that it has searched for."""
+        """Leases by (session, is_searching): a page may hold its assigned card and one that it searched for."""
         self._lists: dict[View, list[int]] | None = None
         self.notice_new_posts()
 
@@ -48,7 +48,7 @@ class Board:
         return f"{self._posts_version} {self.progress.last_mark}"
 
     def require_in_place(self) -> None:
-        """SQLite goes on writing to a file that has been moved or deleted, and no one would find those marks."""
+        """Raise if a database was moved, emptied or replaced, since SQLite would keep writing to the lost file."""
         with suppress(OSError):
             if self._identify_files() == self._files:
                 return
@@ -61,7 +61,7 @@ class Board:
         return [(status.st_ino, status.st_size > 0) for status in statuses]
 
     def notice_new_posts(self) -> None:
-        """Take in what `eanbs review` has added. The slow part runs without the lock, while reviewers go on."""
+        """Rebuild the ranking if the posts changed. The slow part runs outside the lock, so reviewers can go on."""
         with self.lock:
             if (version := self.db.execute("PRAGMA content.data_version").fetchone()[0]) == self._posts_version:
                 return
@@ -84,7 +84,7 @@ class Board:
         return self._ranking.standing(self.db, claim)
 
     def counts(self) -> dict[View, int]:
-        """Count each list's cards. Beyond the budget, only the first are listed."""
+        """Count each list's cards, including those beyond the budget that are not listed."""
         counts = {view: len(cards) for view, cards in self.lists().items()}
         unbegun_to_do = counts["todo"] - len(self.progress.cards_with("open"))
         return counts | {"beyond": max(self._ranking.cards - self.progress.begun - unbegun_to_do, 0)}
@@ -117,7 +117,7 @@ class Board:
         }
 
     def listed(self, view: View) -> list[int]:
-        """Beyond the claims that are ranked again, the bundle's own order goes on."""
+        """List a view's cards. In `beyond`, those that were not reranked follow in the order of the bundle's score."""
         lists = self.lists()
         if view != "beyond" or len(lists[view]) == _BEYOND:
             return lists[view]
@@ -136,12 +136,12 @@ class Board:
         return cards
 
     def holders(self, session: str) -> dict[int, str]:
-        """Map the cards that other pages have in hand to their reviewers."""
+        """Map the cards that other sessions have leased to their reviewers."""
         self._holds = {name: hold for name, hold in self._holds.items() if hold.until > time.monotonic()}
         return {hold.card: hold.who for name, hold in self._holds.items() if name[0] != session}
 
     def hold(self, session: str, who: str, card: int | None, is_searching: bool = False) -> None:
-        """Note which card a page has in hand. One that a colleague had first stays theirs."""
+        """Take or renew a page's lease on a card, unless a colleague holds it."""
         dealt, _ = (self._holds.pop((session, each), None) for each in (False, True))
         cards = {False: dealt.card if dealt else None, True: card} if is_searching else {False: card}
         for kind, each in cards.items():
@@ -149,7 +149,7 @@ class Board:
                 self._holds[session, kind] = Hold(each, who, time.monotonic() + HOLD_SECONDS)
 
     def deal(self, session: str, who: str, cards: Iterable[int]) -> int | None:
-        """Hold the first card that is free, unless the page still holds one of them from before a search."""
+        """Lease the first free card, unless the page still holds one of `cards` from before a search."""
         taken = self.holders(session)
         own, free = self._holds.get((session, False)), [card for card in cards if card not in taken]
         card = own.card if own and own.card in free else next(iter(free), None)

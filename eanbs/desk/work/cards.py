@@ -1,4 +1,4 @@
-"""A card, and a list's entry for it, as the page gets them."""
+"""Serialise cards and list entries for the page."""
 
 import json
 import sqlite3

@@ -1,4 +1,4 @@
-"""Findings as files: a table for a spreadsheet, and ClaimReview for `eanbs index`."""
+"""Export findings: as CSV for a spreadsheet, and as ClaimReview for `eanbs index`."""
 
 import json
 import re

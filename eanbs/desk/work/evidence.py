@@ -1,4 +1,4 @@
-"""What is already known of a card's posts. Each piece stands once, beside the first post that it is about."""
+"""The evidence on a card's posts. Each piece is shown once, beside the first post that it concerns."""
 
 import json
 import sqlite3
@@ -39,7 +39,7 @@ class Evidence:
         return is_new
 
     def _sightings(self, item: sqlite3.Row) -> list[Json]:
-        """A desk of 0.3.0 has them for any `picture`, and a later one for each file."""
+        """Describe an item's sightings. A desk of 0.3.0 keys them by `picture`, and a later one by file."""
         return [
             sighting
             | {"about": "text" if about == "text" else "picture", "file": about if about in item["files"] else None}

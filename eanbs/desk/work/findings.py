@@ -1,4 +1,4 @@
-"""What the team has found: a claim's posts that have one label, with their notes, their reach and their days."""
+"""Findings: the posts of a claim that have the same label, with their notes, their reach and their days."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,7 @@ WHERE claim = ? AND label = ? ORDER BY items.id != claim, items.id
 _AGREEING = """
 SELECT label, who, at, settles, note, step FROM last_marks WHERE item = ? AND label = ? ORDER BY id
 """
-"""These include the marks that a settlement has set aside, though it agrees with them."""
+"""Includes the agreeing marks that a settlement has superseded."""
 _STILL = "SELECT key FROM stills WHERE file = json_extract(?, '$[0]') ORDER BY number"
 _POSTS_BY_DAY = f"""
 SELECT substr(coalesce(nullif(created_at, ''), nullif(day, '{NO_DAY}'), date()), 1, 10),
@@ -44,7 +44,7 @@ class Filter(BaseModel):
     reviewer: Short = ""
     since: Short = ""
     until: Short = "9"
-    """A mark was made between these times, in UTC."""
+    """`since` and `until` bound the time of a mark, in UTC."""
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Line:
 @dataclass(frozen=True)
 class Arrangement:
     lines: list[Line]
-    """The first is the post with which all the others are compared."""
+    """The first line is the reference with which the others are compared."""
     focus: sqlite3.Row
     """The item that the reviewer is to work on. It is the first, unless it copies a marked one."""
     hidden: list[sqlite3.Row]
@@ -89,7 +89,7 @@ def _group(items: list[sqlite3.Row]) -> list[Line]:
 
 
 def _marked_together(board: Board, focus: sqlite3.Row, items: list[sqlite3.Row]) -> set[tuple[str, frozenset[str]]]:
-    """Find the lines that got their label with this item. A change of mind is about them all."""
+    """Find the lines that were marked in the same step as this item, so that a correction covers them all."""
     query = "SELECT item FROM marks WHERE step = ?"
     steps = {mark.step for mark in board.marks.standing(focus["key"])}
     keys = {key for step in steps for (key,) in board.db.execute(query, [step]).fetchall()}

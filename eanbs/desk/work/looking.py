@@ -1,4 +1,4 @@
-"""Answer a page that asks for the desk as it is now: its lists, and the card that it has or is dealt."""
+"""Answer a page's poll with the desk's current lists, and the card that the page holds or is assigned."""
 
 from typing import Annotated
 
@@ -23,17 +23,17 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 class Looking(BaseModel):
     who: Name
     session: Annotated[str, StringConstraints(max_length=60)] = ""
-    """It tells one page from another, whoever sits at them."""
+    """Identifies the browser page, independently of the reviewer."""
     view: View = "todo"
     query: Annotated[str, StringConstraints(strip_whitespace=True, max_length=300)] = ""
     card: CardId | None = None
     post: Key | None = None
     """The item to put in focus, on whichever card it is."""
     deal: bool = False
-    """Whether to deal a card if the page names none, or one on which nothing waits for this reviewer."""
+    """Whether to assign a card if the page names none, or one that has no work left for this reviewer."""
     skipped: list[CardId] = []
     step: Name | None = None
-    """A step whose answer was lost, of which the page wants to know whether it was saved."""
+    """A step whose response was lost. The answer says whether it was saved."""
     version: str = ""
     """If the desk still has this version, the card is not sent again."""
 
@@ -80,6 +80,6 @@ def _card_in_hand(
     free = (each for each in listed if each not in skipped)
     if looking.view == "disputed" and not looking.query:
         free = (each for each in free if (own := with_layout(each, None)[1]) and own.has_work)
-    # Whoever searches wants that very card, even if a colleague has it.
+    # A search asks for a specific card, so it ignores a colleague's lease.
     dealt = next(free, None) if looking.query else board.deal(looking.session, looking.who, free)
     return with_layout(dealt, found.get(dealt or 0))

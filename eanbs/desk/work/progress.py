@@ -1,4 +1,4 @@
-"""Where the marks leave each claim. SQLite works that out, in tables that last as long as the connection."""
+"""Each claim's review state, derived from the marks in temporary SQLite tables."""
 
 import json
 import sqlite3
@@ -58,7 +58,7 @@ class Progress:
         (self.begun,) = self._db.execute("SELECT count(*) FROM progress WHERE claim = card").fetchone()
 
     def cards_with(self, state: Literal["open", "confirm", "disputed"]) -> list[int]:
-        """List the begun cards that have an item in this state, the one that was marked last first."""
+        """List the begun cards that have an item in this state, the most recently marked first."""
         query = f"SELECT card FROM progress WHERE {state} GROUP BY card ORDER BY max(last_mark) DESC"
         return [card for (card,) in self._db.execute(query)]
 

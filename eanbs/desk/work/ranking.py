@@ -1,4 +1,4 @@
-"""The open claims that are near enough to the top to be dealt, in the order that the marks give them."""
+"""Rerank the top open claims with the ridge regression that is fitted on the marks."""
 
 import json
 import sqlite3
@@ -13,7 +13,7 @@ from eanbs.preprocessing.ocr.picture_words import with_words
 from eanbs.preprocessing.text.cleaning import clean
 
 _NEWEST_DAY, _OTHER_DAYS, _IN_ALL = 4000, 1000, 10_000
-"""This many claims are ranked again, or more if the budgets need them."""
+"""How many claims are reranked, unless the budgets need more."""
 
 _DAY = f"SELECT id, posts, reach, {', '.join(SIGNALS)} FROM claims WHERE day = ?"
 _CLAIM = """
@@ -24,17 +24,17 @@ _PICTURE = "SELECT embedding FROM stills WHERE file = ? ORDER BY number"
 
 @dataclass(frozen=True)
 class Standing:
-    """Why a claim is where it is."""
+    """The breakdown of a claim's rank."""
 
     lifts: dict[str, float]
-    """What each signal, its likeness to marked claims (`marks`) and its `spread` add, in standard deviations."""
+    """The contributions of each signal, of similarity to marked claims (`marks`) and of `spread`, in deviations."""
     score_quantile: float
     trusts_score: bool
 
 
 class Ranking:
     def __init__(self, db: sqlite3.Connection, closed: Collection[int]) -> None:
-        """Load the top claims of the latest days, but for those that are `closed`. This may take a second or two."""
+        """Load the latest days' top claims, except the `closed` ones. This may take a second or two."""
         days = db.execute("SELECT * FROM days ORDER BY day DESC").fetchall()
         self.budgets: dict[str, int] = {row["day"]: row["budget"] for row in days}
         (self.cards,) = db.execute("SELECT count(DISTINCT card) FROM claims").fetchone()
@@ -55,7 +55,7 @@ class Ranking:
         self.learn(db, {})
 
     def _candidates(self, db: sqlite3.Connection, closed: Collection[int]) -> tuple[list[int], learning.NormalScores]:
-        """Choose each day's claims by their strongest signal, since the marks may come to trust any one of them."""
+        """Select each day's candidates by their strongest signal, since the fit may come to favour any one signal."""
         days: list[tuple[np.ndarray, int]] = []
         for day, budget in self.budgets.items():
             if sum(min(len(table), count) for table, count in days) < _IN_ALL:
@@ -71,7 +71,7 @@ class Ranking:
         return ids, normal_scores
 
     def learn(self, db: sqlite3.Connection, is_fake: Mapping[int, bool]) -> None:
-        """Rank the claims again, given the latest marked ones."""
+        """Refit on the latest marked claims, and rerank."""
         self._marked = {id: self._marked[id] if id in self._marked else self._read(db, id)[1] for id in is_fake}
         marked = np.array(list(self._marked.values()), np.float32).reshape(len(is_fake), self._features.shape[1])
         self._weights = self._learner.fit(marked, np.array(list(is_fake.values())))
@@ -96,12 +96,12 @@ class Ranking:
     def _describe(self, db: sqlite3.Connection, rows: Sequence[sqlite3.Row]) -> learning.Claims:
         texts, pictures = (np.zeros((len(rows), width), np.float32) for width in self._widths)
         for text, picture, row in zip(texts, pictures, rows, strict=True):
-            # Another encoder's vectors, or another layer's, cannot be compared with these.
+            # Embeddings from another encoder or layer are not comparable, so they stay zero.
             if (row["text_encoder"], len(row["vector"]) // 2) == (self._text_encoder, len(text)):
                 text[:] = np.frombuffer(row["vector"], np.float16)
             if files := json.loads(row["files"]):
                 embedding = np.frombuffer(db.execute(_PICTURE, files[:1]).fetchone()[0], np.float16)
-                picture[:] = embedding[: len(picture)]  # The desk's first picture may have come a moment ago.
+                picture[:] = embedding[: len(picture)]  # The width is 1 if the desk had no picture at load.
         signals = np.array([[row[name] for name in SIGNALS] for row in rows], float).reshape(-1, len(SIGNALS))
         cleaned = [clean(with_words(row["text"], row["words"])) for row in rows]
         return learning.Claims(signals, cleaned, texts, pictures)

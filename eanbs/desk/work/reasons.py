@@ -1,4 +1,4 @@
-"""Say in a fact-checker's words why a claim is where it is, and how the model has done."""
+"""Explain a claim's rank, and the model's track record, in a fact-checker's words."""
 
 import json
 import sqlite3
@@ -13,12 +13,12 @@ from eanbs.desk.work.ranking import Standing
 _NOTABLE = 0.4
 """A reason is named if it moves a claim by this many standard deviations."""
 _UNRELATED_BELOW = 0.05
-"""A post's own picture has an agreement near 0.14, and another's near 0.06."""
+"""Text-picture agreement is near 0.14 for a post's own picture, and near 0.06 for another post's."""
 _TONES = {"Likely fake": "fake", "Likely real": "real"}
 
 
 def introduce(claim: sqlite3.Row, item: sqlite3.Row, state: State, standing: Standing) -> dict[str, object]:
-    """Give a card its heading, the tone of that, and its reasons."""
+    """Return a card's heading, the heading's tone, and the reasons for its rank."""
     if state == "confirm":
         reason = "The first post is marked. Check that each new one says the same; what differs is highlighted."
         return {"heading": "New copies of a checked claim", "tone": "", "reasons": [reason]}
@@ -32,7 +32,7 @@ def introduce(claim: sqlite3.Row, item: sqlite3.Row, state: State, standing: Sta
 
 
 def _heading(item: sqlite3.Row, standing: Standing) -> str:
-    """Name the reason that lifts a claim most. A signal that the marks have turned round is no reason to give."""
+    """Name the largest contribution to a claim's rank. A low score that a negative weight lifts is not named."""
     matches = json.loads(item["matches"] or "[]")
     headings = {"marks": "Like posts that your team marked fake", "spread": "Spreading widely"}
     if standing.score_quantile > 0.5:

@@ -1,4 +1,4 @@
-"""A text as the page shows it: with its direction, and with its differences and a search's hits marked."""
+"""Prepare a text for display: its writing direction, and highlights for differences and search hits."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from eanbs.preprocessing.text.cleaning import blank_packaging
 
 _WEB_LINK = re.compile(r"https?://[^\s]+", re.IGNORECASE)
 _LONG = 300
-"""In a text of more terms, the commonest are left out of the search for common passages, which would be slow."""
+"""Above this many terms, the diff ignores the commonest ones (difflib's `autojunk`), for speed."""
 
 Json = dict[str, Any]
 
@@ -60,6 +60,6 @@ def _hits(terms: list[Term], query: str) -> list[tuple[int, int]]:
 
 
 def _direction(words: str) -> str:
-    """Most words decide, and not the first, which may be a name."""
+    """Return the writing direction of the majority of words. The first word alone may be a name."""
     kinds = Counter(unicodedata.bidirectional(word[0]) for word in re.findall(r"[^\W\d_]+", words))
     return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
