@@ -66,7 +66,7 @@ class Gallery:
                 self._db.execute("UPDATE files SET name = ? WHERE key = ?", [name, key])
 
     def _look_just_alike(self, *files: str) -> bool:
-        """Tell whether two pictures are only resized copies. Never so for text or video, where a small edit hides."""
+        """Tell whether two pictures differ only in size. False for text or video, where an edit may not show."""
         if any(not row or row["is_video"] or row["words"] or row["words_problem"] for row in map(self.file, files)):
             return False
         jpegs = [self.stills.of_file(file)[0].jpeg for file in files]

@@ -39,7 +39,7 @@ class Evidence:
         return is_new
 
     def _sightings(self, item: sqlite3.Row) -> list[Json]:
-        """Describe an item's sightings. A desk of 0.3.0 keys them by `picture`, and a later one by file."""
+        """Describe an item's sightings. A desk of 0.3.0 has one key, "picture", and a later one has one per file."""
         return [
             sighting
             | {"about": "text" if about == "text" else "picture", "file": about if about in item["files"] else None}

@@ -27,7 +27,7 @@ class Standing:
     """The breakdown of a claim's rank."""
 
     lifts: dict[str, float]
-    """The contributions of each signal, of similarity to marked claims (`marks`) and of `spread`, in deviations."""
+    """Contributions in standard deviations: of each signal, of similarity to marked claims (`marks`), of `spread`."""
     score_quantile: float
     trusts_score: bool
 
