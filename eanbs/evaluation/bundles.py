@@ -76,6 +76,9 @@ class Question:
 
 def _as_scores(cells: pl.Series, column: str) -> pl.Series:
     """Parse a column of scores, accepting the decimal commas and percentages that a spreadsheet may write."""
+    commas = cells.filter(cells.str.contains(","))
+    if len(commas) and commas.str.contains(r"^-?[1-9]\d{0,2},\d{3}$").all():
+        raise EanbsError(f"The comma in {commas[0]!r} of {column!r} may mark thousands or decimals. Write it without.")
     numbers = cells.str.replace(",", ".").str.strip_suffix("%").str.strip_chars().cast(pl.Float64, strict=False)
     if len(bad := cells.filter(cells.is_not_null() & (numbers.is_null() | numbers.is_infinite()))):
         raise EanbsError(f"--against needs numbers, higher for fake, and {column!r} has {bad[0][:30]!r}.")

@@ -58,7 +58,10 @@ class Shelf:
             if id and _is_older(check, self.by_id[id].check):
                 continue
             id = id or next(id for id in _ids_of(check, source) if id not in self.by_id)
-            if id not in self.by_id or self.by_id[id].check.url != check.url:
+            if id not in self.by_id:
+                self._at_link[_place(check.url)].append(id)
+            elif (earlier := _place(self.by_id[id].check.url)) != _place(check.url):
+                self._at_link[earlier].remove(id)
                 self._at_link[_place(check.url)].append(id)
             self.by_id[id] = Sourced(source, replace(check, id=id))
             added.add(id)
@@ -117,7 +120,7 @@ def _place(url: str) -> str:
     if post := finding_at(url):  # A desk's address may change.
         return post
     host, _, path = _TRACKING.sub("", url).partition("://")[2].partition("/")
-    return f"{host.lower().removeprefix('www.')}/{path}" if (path := path.rstrip("/?")) else ""
+    return f"{host.lower().removeprefix('www.')}/{path}" if (path := path.rstrip("/?&")) else ""
 
 
 def _likeness(one: FactCheck, other: FactCheck) -> float:

@@ -63,7 +63,7 @@ class Output:
 def remove_rows(path: Path, values: Collection[str], column: str = "id", words: str = "") -> int:
     """Delete matching rows from a Parquet file, if it exists, and return their number.
 
-    A row matches if `column` is in `values` and its text contains `words`. The metadata keeps the file's original hash.
+    A row matches if `column` is in `values` and its text contains `words`.
     """
     if not path.is_file() or column not in pq.read_schema(path).names:
         return 0
@@ -71,8 +71,13 @@ def remove_rows(path: Path, values: Collection[str], column: str = "id", words: 
     is_named = pc.is_in(named[column].cast(pa.string()), pa.array(values, pa.string()))
     if words:
         is_named = pc.and_(is_named, pc.match_substring(named["text"].cast(pa.string()).fill_null(""), words))
-    if count := pc.sum(is_named).as_py():
-        kept = pq.ParquetFile(path).read().filter(pc.invert(is_named))
+    return remove_rows_at(path, is_named)
+
+
+def remove_rows_at(path: Path, mask: pa.ChunkedArray | pa.Array) -> int:
+    """Delete the rows at which `mask` is true, and return their number. The metadata keeps the file's original hash."""
+    if count := pc.sum(mask).as_py():
+        kept = pq.ParquetFile(path).read().filter(pc.invert(mask))
         metadata = {**(kept.schema.metadata or {}), _FIRST_HASH: first_hash(path)}
         with replacing(path) as draft:
             pq.write_table(kept.replace_schema_metadata(metadata), draft)

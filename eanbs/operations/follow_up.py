@@ -41,11 +41,11 @@ def add_day_to_desk(day: Day, release: Release) -> int:
     workspace, settings, posts = day.workspace, day.settings, day.posts_for_the_desk
     assert settings.desk
     day.require_scored_as_read()
-    # `forget` deletes rows from the scores, so drop forgotten posts on both sides before aligning them.
-    listed = [(row.id, FLAG in row.cells) for row in posts]
-    forgotten = {id for id, is_forgotten in listed if is_forgotten}
-    scores = read_parquet(day.scores, columns=["id", *SCORE_COLUMNS]).filter(~pl.col("id").is_in(list(forgotten)))
-    if not scores["id"].equals(pl.Series([id for id, _ in listed if id not in forgotten], dtype=pl.String)):
+    listed = pl.DataFrame(
+        [(row.id, FLAG in row.cells) for row in posts], {"id": str, "is_forgotten": bool}, orient="row"
+    )
+    scores = _without_forgotten(read_parquet(day.scores, columns=["id", *SCORE_COLUMNS]), listed)
+    if not scores["id"].equals(listed.filter(~pl.col("is_forgotten"))["id"]):
         raise EanbsError(f"The scores of {day.name} are not those of its posts. Score the day again.")
     is_added = scores["p_fake"].fill_null(0).rank("ordinal", descending=True) <= addition.MAX_POSTS
     scorer = day.scorer(release)
@@ -54,7 +54,17 @@ def add_day_to_desk(day: Day, release: Release) -> int:
         with suppress(EanbsError):  # The index's own step reports this error.
             tools = Tools.of(scorer, workspace.index)
     desk = Desk.make(workspace.root / settings.desk)
-    rows = list(compress((row for row in posts if row.id not in forgotten), is_added))
+    rows = list(compress((row for row in posts if FLAG not in row.cells), is_added))
     with desk.lock("adding"):
         today = addition.Addition(tools, release.folder, day.name, settings.budget, settings.retention_days)
         return addition.add_rows(desk, rows, scores.filter(is_added).drop("id").to_dicts(), today)
+
+
+def _without_forgotten(scores: pl.DataFrame, listed: pl.DataFrame) -> pl.DataFrame:
+    """Drop the blank rows of posts that were forgotten before the day was scored. `forget` deletes those of later ones.
+
+    A row is blank if it is the nth of m with its id, and the nth of the m listed posts with that id is forgotten.
+    """
+    place = {"nth": pl.int_range(pl.len()).over("id"), "of": pl.len().over("id")}
+    blanks = listed.with_columns(**place).filter("is_forgotten")
+    return scores.with_columns(**place).join(blanks, ["id", *place], "anti", maintain_order="left").drop(*place)

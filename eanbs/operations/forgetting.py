@@ -2,20 +2,17 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from eanbs.config import Params, Source
+from eanbs.config import Params
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.forgetting import find_posts, forget_posts
 from eanbs.errors import EanbsError
-from eanbs.jobs.output import remove_rows
-from eanbs.operations.arrivals import days_in
 from eanbs.operations.locks import locked
-from eanbs.sources.forgotten import Forgotten, Found, Named, comparable, file_keys
-from eanbs.sources.reader import FOR_FEED, Reader
+from eanbs.sources.forgotten import Forgotten, Found, Named, comparable
 from eanbs.storage.cache import DiskCache
 from eanbs.workspace import Workspace
 
@@ -69,43 +66,22 @@ def _with_their_desks(folders: Sequence[Path]) -> Iterator[Path]:
 def _look_into(folder: Path, named: Named, locks: ExitStack) -> _Holder:
     if (desk := Desk(folder)).exists:
         return _Holder(folder, {post for post, _ in find_posts(desk, named)}, partial(forget_posts, desk, named))
-    from eanbs.operations.traces import Traces  # It needs the pipeline extra, which a desk does not.
+    # These need the pipeline extra, which a desk does not.
+    from eanbs.operations.scored_days import find_scored
+    from eanbs.operations.traces import Traces
 
     workspace = Workspace(folder)
     for job in ("run", "stage", "scoring"):
         locks.enter_context(locked(workspace, job))
-    traces, scored = Traces(workspace, named), list(_scored(workspace, named))
-    posts = {post for _, _, post in scored if post}
+    traces, scored = Traces(workspace, named), list(find_scored(workspace, named))
+    posts = {post for each in scored for post in each.posts}
 
     def remove() -> str:
         DiskCache().forget([key for post in posts for key in post.files])
-        rows = 0
-        for day in {day for _, day, _ in scored}:
-            ids = [id for id, own_day, _ in scored if own_day == day]
-            rows += sum(remove_rows(each / f"{day}.parquet", ids) for each in (workspace.matches, workspace.scores))
+        rows = sum(each.remove(workspace) for each in scored)
         return f"{traces.remove()} and {rows:,} rows of scores and matches"
 
-    return _Holder(folder, traces.posts | posts, remove, [(id, day) for id, day, post in scored if not post])
-
-
-def _scored(workspace: Workspace, named: Named) -> Iterator[tuple[str, str, Found | None]]:
-    """Yield (id, day, post) for each requested id in a day's scores. The post is None if it cannot be found."""
-    from eanbs.curation.parquet import read_parquet
-
-    settings, by_id = Params.load(workspace.params).nightly, Named(named.ids)
-    desk = Desk(workspace.root / settings.desk) if settings.desk else None
-    on_the_desk = list(find_posts(desk, by_id)) if desk and desk.exists else []
-    for day in map(str, days_in(workspace.scores)):
-        if not (ids := set(read_parquet(workspace.scores / f"{day}.parquet", ["id"])["id"]).intersection(named.ids)):
-            continue
-        posts = [post for post, own_day in on_the_desk if own_day == day]
-        inbox = Source(path=f"{settings.inbox}/{day}", columns=settings.columns, encoding=settings.encoding)
-        for source in (inbox, *(Source(path=str(each)) for each in workspace.recent_days.glob(f"{day}-*"))):
-            with suppress(EanbsError):  # The day may have left the inbox.
-                rows = (row for row in Reader(source, workspace.root, FOR_FEED) if row.id in ids)
-                posts += [Found(row.id, row.text, frozenset(file_keys(row))) for row in rows]
-        yield from ((post.id, day, post) for post in posts if post.id in ids and named.has(post.id, post.text))
-        yield from ((id, day, None) for id in ids.difference(post.id for post in posts) if not named.words)
+    return _Holder(folder, traces.posts | posts, remove, [(each.id, each.day) for each in scored if not each.posts])
 
 
 def _require_one_post_each(holders: Sequence[_Holder], named: Named, every_match: bool) -> None:

@@ -16,6 +16,7 @@ import polars as pl
 import pyarrow as pa
 import yaml
 
+from eanbs.copies.labelled import STILLS
 from eanbs.copies.store import StillStore
 from eanbs.curation.parquet import scan_parquet
 from eanbs.desk.storage.folder import MARKS_TABLE
@@ -101,6 +102,8 @@ def held_files(workspace: Workspace) -> Iterator[HeldFile]:
             start = file.read(_FIRST_LINE)
         kind: Kind = next((kind for kind, pattern in _STARTS.items() if re.match(pattern, start)), "other")
         kind = "marks" if path.name == MARKS_TABLE and start else kind
+        if kind == "stills" and STILLS not in path.name and not path.is_relative_to(cache):
+            continue  # The user's own database.
         if not (found := HeldFile(path, kind, path.is_relative_to(cache))).is_half_written:
             yield found
         elif not found.is_cached:  # A partial file from a killed stage: unreadable, so it may hold the posts.

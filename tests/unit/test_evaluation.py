@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from eanbs import EanbsError
 from eanbs.config import Source
 from eanbs.demo import write_posts
-from eanbs.evaluation.bundles import Question, evaluate_bundles
+from eanbs.evaluation.bundles import Question, _as_scores, evaluate_bundles
 from eanbs.evaluation.mislabelled import find_mislabelled
 from eanbs.scoring.scorer import Scorer
 from eanbs.storage.spreadsheets import csv_lines
@@ -79,6 +79,12 @@ def test_a_wrong_column_is_refused_before_any_work(trained, new_posts, tmp_path,
     with pytest.raises(EanbsError, match=message):
         evaluate(new_posts, [trained.bundle], tmp_path / "out", question)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_comma_in_a_score_is_decimal_unless_it_may_mark_thousands():
+    assert _as_scores(pl.Series(["0,125", "1,000", "50%"]), "ours").to_list() == [0.125, 1, 0.5]
+    with pytest.raises(EanbsError, match="thousands or decimals"):
+        _as_scores(pl.Series(["999", "1,200"]), "ours")
 
 
 def test_the_pipelines_reports_name_the_model_and_each_other(trained):

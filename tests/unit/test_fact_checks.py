@@ -245,6 +245,7 @@ MAYOR = FactCheck("1", "A video shows the mayor of Ulmport asleep", rating="Fals
         ({"a": [MAYOR], "b": [replace(MAYOR, rating="Mixed")]}, ["False", "Mixed"]),
         ({"a": [FactCheck("", "A claim", rating=each, publisher=each) for each in "AB"]}, ["A", "B"]),
         ({"a": [OLD], "b": [replace(NEW, url=f"{URL}/?utm_source=feed#review")]}, ["False"]),
+        ({"a": [replace(OLD, url=f"{URL}?id=1")], "b": [replace(NEW, url=f"{URL}?id=1&utm_source=feed")]}, ["False"]),
         (
             {"a": [replace(OLD, id="1"), replace(NEW, id="2", claim="The town bridge is sold for a song")]},
             ["True", "False"],

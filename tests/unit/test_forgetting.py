@@ -4,6 +4,8 @@ import json
 import os
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 from functools import partial
 
 import polars as pl
@@ -140,6 +142,8 @@ def test_a_workspace_forgets_though_it_is_stopped_and_its_source_keeps_the_post(
     places = [workspace.root, tmp_path / "desk", cache]
     (workspace.root / "artifacts/.rows.parquet.1234.part").write_text(SAID)
     workspace.feed.write_bytes(b"PAR1" + SAID.encode())  # A killed stage has left half of it.
+    with closing(sqlite3.connect(notes := workspace.root / "artifacts/notes.sqlite")) as db:
+        db.execute("CREATE TABLE notes (note)")
     (own := workspace.root / ".dvc/cache/files/md5/00/mine").parent.mkdir(parents=True)
     pl.DataFrame({"id": ["text"], "text": ["A table that the user has added"]}).write_parquet(own)
 
@@ -150,6 +154,7 @@ def test_a_workspace_forgets_though_it_is_stopped_and_its_source_keeps_the_post(
     forget([workspace.root, tmp_path / "desk"], Named({"text", "shot"}))
     assert files_with(NAME, places) == files_with((tmp_path / "shot.png").read_bytes(), places) == []
     assert own.exists()
+    assert notes.exists()
     board = desks.add_posts(again[1:], tmp_path / "second", trained.bundle, labelled=workspace.root)
     assert desks.line_of(board, "same")["sightings"]
 
@@ -212,6 +217,27 @@ def test_a_days_scores_expire_and_hold_no_forgotten_post(scratch):
     score("2999-01-01", retention_days=30)
     assert not any(scratch.recent_days.iterdir())
     assert [path.name for path in scratch.scores.glob("*.parquet")] == ["2999-01-01.parquet"]
+
+
+def test_a_post_that_shares_its_id_within_a_day_keeps_its_score_and_reaches_the_desk(scratch):
+    release, name = publish(scratch), "2020-01-01"
+    texts = ["Fire at the mill", "Flood in the town", "Storm on the coast"]
+    write_table(scratch.root / "inbox" / name / "posts.csv", [{"id": "7", "text": a, "by": a} for a in texts])
+    with Day(scratch, Nightly(settle_seconds=0, keep=["by"]), name) as day:
+        path = inbox.score_day(day, release).path
+    for words, left in (("Flood", [texts[0], texts[2]]), ("Flood", [texts[0], texts[2]]), ("Fire", texts[2:])):
+        forget([scratch.root], Named({"7"}, words))
+        assert pl.read_parquet(path)["by"].to_list() == left
+    with Day(scratch, Nightly(), name) as day:
+        assert follow_up.add_day_to_desk(day, release) == 1
+
+
+def test_a_picture_is_no_longer_older_once_its_first_post_is_forgotten(add, tmp_path):
+    board = add(("first", "Fire", "a.png", "2020-01-01"), ("second", "A flood today", "mirror.png", "2020-02-01"))
+    older = "SELECT count(older) FROM items"
+    assert board.db.execute(older).fetchone()[0] == 1
+    forget([tmp_path / "desk"], Named({"first"}))
+    assert board.db.execute(older).fetchone()[0] == 0
 
 
 def test_status_says_what_a_bundle_and_a_desk_hold(add, trained, tmp_path):

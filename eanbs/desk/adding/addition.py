@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from eanbs.bundle import Manifest
 from eanbs.config import Nightly, Source
-from eanbs.desk.adding import claims, old_marks, older_pictures
+from eanbs.desk.adding import claims, old_marks
 from eanbs.desk.adding.fact_checks import match_items
 from eanbs.desk.adding.gallery import Gallery
 from eanbs.desk.adding.items import (
@@ -35,6 +35,7 @@ from eanbs.desk.storage.folder import MARKS_TABLE, NO_DAY, Desk
 from eanbs.desk.storage.forgetting import expire_posts
 from eanbs.desk.storage.marks import Marks
 from eanbs.desk.storage.marks_table import MarksTable
+from eanbs.desk.storage.older_pictures import note_older_pictures
 from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.desk.storage.signals import update_signals
 from eanbs.encoders.table import MIDDLE_LAYERS
@@ -203,7 +204,7 @@ def _gather_evidence(
             (json.dumps(found) if found else None, a.id) for a, found in zip(items, tracer.trace(items), strict=True)
         )
         db.executemany("UPDATE items SET seen = ? WHERE id = ?", list(seen))
-    with_their_pictures = older_pictures.note_older_pictures(db, {each for item in items for each in item.pictures})
+    with_their_pictures = note_older_pictures(db, {each for item in items for each in item.pictures})
     update_signals(db, [*(item.claim for item in items), *with_their_pictures])
     if matcher := addition.tools.matcher:
         match_items(desk, db, matcher, [item.id for item in items])

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks_table import MarksTable, require_every_mark
+from eanbs.desk.storage.older_pictures import note_older_pictures
 from eanbs.desk.storage.removal import remove_items, remove_unused_files
 from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.desk.storage.signals import update_signals
@@ -18,7 +19,8 @@ from eanbs.storage.cache import DiskCache
 from eanbs.storage.files import remove_drafts
 
 _POSTS = (
-    "SELECT posts.rowid, posts.id, day, item, key, claim, text, files FROM posts CROSS JOIN items ON items.id = item"
+    "SELECT posts.rowid, posts.id, day, item, key, claim, text, files, pictures "
+    "FROM posts CROSS JOIN items ON items.id = item"
 )
 _NAMED = f"{_POSTS} WHERE posts.id IN (SELECT value FROM json_each(?)) AND instr(text, ?)"
 _EXPIRED = f"{_POSTS} WHERE day < ? AND NOT EXISTS (SELECT 1 FROM marks WHERE marks.item = key)"
@@ -83,7 +85,8 @@ def _remove(desk: Desk, db: sqlite3.Connection, posts: list[sqlite3.Row]) -> str
             # A claim that survives through a near-duplicate must not keep the deleted text's embedding.
             db.executemany("UPDATE claims SET vector = zeroblob(length(vector)) WHERE id = ?", ([a] for a in items))
             remove_items(db, items, were_marked=bool(marks))
-            update_signals(db, (post["claim"] for post in posts))
+            no_longer_older = note_older_pictures(db, {each for post in posts for each in json.loads(post["pictures"])})
+            update_signals(db, [*(post["claim"] for post in posts), *no_longer_older])
             db.execute("INSERT INTO search (search) VALUES ('optimize')")  # Purges deleted words from FTS5.
         pictures = remove_unused_files(desk, db)
         MarksTable(desk, db).rewrite()
@@ -113,7 +116,7 @@ def _remove_findings(db: sqlite3.Connection, keys: set[str]) -> None:
 def _remove_sightings(db: sqlite3.Connection, named: Named) -> int:
     """Remove the named posts from the items' sightings, and return the number of changed items."""
     removed = 0
-    for item, stored in db.execute("SELECT id, seen FROM items WHERE seen IS NOT NULL").fetchall():
+    for item, stored, pictures in db.execute("SELECT id, seen, pictures FROM items WHERE seen IS NOT NULL").fetchall():
         seen = json.loads(stored)
         kept = {
             about: each | {"posts": [post for post in each["posts"] if not named.has(post["id"], post["text"])]}
@@ -122,6 +125,7 @@ def _remove_sightings(db: sqlite3.Connection, named: Named) -> int:
         if kept != seen:
             shown = {about: each for about, each in kept.items() if each["posts"]}
             removed += db.execute("UPDATE items SET seen = ? WHERE id = ?", [json.dumps(shown), item]).rowcount
+            update_signals(db, note_older_pictures(db, json.loads(pictures)))
     return removed
 
 

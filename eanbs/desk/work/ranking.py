@@ -44,7 +44,7 @@ class Ranking:
         self._widths = text_width, (db.execute("SELECT length(embedding) / 2 FROM stills").fetchone() or [1])[0]
 
         ids, normal_scores = self._candidates(db, closed)
-        rows = [db.execute(_CLAIM, [id]).fetchone() for id in ids]
+        rows = [row for id in ids for row in db.execute(_CLAIM, [id]).fetchall()]  # One may have just been forgotten.
         claims = self._describe(db, rows)
         self._rows = [(row["id"], row["card"], row["day"]) for row in rows]
         self._learner = learning.Learner(claims, normal_scores)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _MODELS = {"Det": "PP-OCRv6_det_small.onnx", "Rec": "PP-OCRv6_rec_small.onnx"}
 GRAPHS = {"Det": "ocr.det", "Rec": "ocr.rec"}
 """The graph names of the text detector and the text recogniser in a folder."""
-_STEPS = ("picture_words", "look_alikes", "ocr", "reading_order", "word_pages", "wordiness")
+_STEPS = ("picture_words", "look_alikes", "networks", "reading_order", "word_pages", "wordiness")
 _MAX_LENGTH = 120
 """The OCR budget per image, as the sum of the lines' aspect ratios. That is about 350 characters."""
 _MIN_CONFIDENCE = 0.9
