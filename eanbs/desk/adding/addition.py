@@ -173,7 +173,7 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
     db.execute(
         "REPLACE INTO days VALUES (?, ?, ?, ?)", [addition.day, budget, tools.text_revision, tools.copy_revision]
     )
-    encoder = tools.encoders.text_encoder()
+    encoder = tools.text_encoder()
     layer = MIDDLE_LAYERS if MIDDLE_LAYERS in encoder.graph.shapes else "text_vector"  # An earlier bundle has only one.
     for batch in batched(tqdm(firsts, desc="Encoding claims", mininterval=2), 2048):
         cleaned = [clean(with_words(item.text, item.words)) for item in batch]

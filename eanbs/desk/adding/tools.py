@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eanbs.bundle import Manifest
+from eanbs.encoders.encoder import Encoder
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.errors import EanbsError
@@ -40,6 +41,11 @@ class Tools:
     @property
     def reads_pictures(self) -> bool:
         return not self.scorer or bool(self.matcher) or Manifest.load(self.scorer.bundle).reads_pictures
+
+    def text_encoder(self) -> Encoder:
+        """Return the text encoder, preferably the scorer's own, which has just cached these posts' embeddings."""
+        loaded = self.scorer.detector().encoders.by_name if self.scorer else {}
+        return loaded.get(TEXT_ENCODER.name) or self.encoders.text_encoder()
 
     def examiner(self) -> Examiner:
         """Return an examiner, preferably the scorer's own, whose results are already cached."""
