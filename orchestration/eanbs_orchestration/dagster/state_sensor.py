@@ -63,7 +63,7 @@ def _count_fresh(workspace: Workspace, stages: Sequence[Stage], cursor: str | No
     `dvc status` runs only if the fingerprint differs from the one in the sensor cursor.
     """
     tables = dvc_setup.source_tables(workspace, Params.load(workspace.params))
-    entries = (dvc_file.load(workspace) or {"stages": {}})["stages"].values()
+    entries = dvc_file.load_stages(workspace).values()
     names = {dvc_file.unescaped(name) for entry in entries for name in (*entry["deps"], *dvc_file.outputs_of(entry))}
     paths = {*tables, *(workspace.root / name for name in (*names, "params.yaml", "dvc.yaml", "dvc.lock"))}
     files = fingerprint(list_files(paths))

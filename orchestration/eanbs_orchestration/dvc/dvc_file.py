@@ -50,6 +50,10 @@ def load(workspace: Workspace) -> dict[str, Any] | None:
     return yaml.load(path.read_bytes(), _LOADER) if path.exists() else None
 
 
+def load_stages(workspace: Workspace) -> dict[str, Any]:
+    return dict((load(workspace) or {}).get("stages", {}))
+
+
 def data_dependencies(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> list[str]:
     """List what the stage `ingest` reads: the tables, the labelled images' folders and the split file."""
     demo = [str(RELATIVE.demo_data)] if params.demo else []
@@ -75,7 +79,7 @@ def _from_anywhere(source: Source, workspace: Workspace) -> Source:
 
 def listed_dependencies(workspace: Workspace, stage: str) -> list[str]:
     """List the files on which a stage depended when dvc.yaml was last written."""
-    entry = (load(workspace) or {"stages": {}})["stages"].get(stage, {})
+    entry = load_stages(workspace).get(stage, {})
     return [_behind_link(unescaped(path)) for path in entry.get("deps", [])]
 
 

@@ -27,7 +27,7 @@ def _claimed(workspace: Workspace) -> set[str]:
     if _record(workspace).exists():
         return set(_record(workspace).read_text(encoding="utf-8").splitlines())
     # A clone, or a workspace of an earlier version, has no record. Fall back on the outputs in its dvc.yaml.
-    stages = (dvc_file.load(workspace) or {"stages": {}})["stages"]
+    stages = dvc_file.load_stages(workspace)
     return {output for stage in stages.values() for output in dvc_file.outputs_of(stage)}
 
 
