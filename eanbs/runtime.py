@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from eanbs.errors import EanbsError, Option
 
 log = logging.getLogger(__name__)
 
+DEVICE = "EANBS_DEVICE"
 Arrays = dict[str, NDArray[Any]]
 """Inputs or outputs of a graph, by name."""
 Device = Literal["cpu", "cuda"]
@@ -56,6 +58,11 @@ def gpu_present() -> bool:
         return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
     except OSError:
         return False
+
+
+def chosen_device() -> str:
+    """Return the pipeline's device. It travels in the environment, since each stage is a separate process."""
+    return os.environ.get(DEVICE) or "auto"
 
 
 def start_on(device: str, start: Callable[[Device], T], has_gpu: Callable[[], bool] | None = None) -> T:

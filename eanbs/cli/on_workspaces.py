@@ -106,7 +106,7 @@ def run(
     """Run the stages that are stale, as `dvc repro` does."""
     workspace = _workspace(folder)
     from eanbs.config import Params
-    from eanbs.training.device import DEVICE
+    from eanbs.runtime import DEVICE
     from eanbs_orchestration import stages, summaries
     from eanbs_orchestration.dvc import runner
 

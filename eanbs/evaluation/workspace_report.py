@@ -18,9 +18,9 @@ from eanbs.evaluation.report import Report
 from eanbs.evaluation.summary import measure_posts
 from eanbs.metrics.records import Estimate, Measures, Metrics
 from eanbs.post import Case
+from eanbs.runtime import chosen_device
 from eanbs.scoring.scorer import Scorer
 from eanbs.training import baselines
-from eanbs.training.device import chosen_device
 from eanbs.training.record import TrainingRecord, out_of_fold_posts
 from eanbs.workspace import Workspace
 

@@ -9,11 +9,11 @@ from eanbs.desk.adding import addition
 from eanbs.errors import EanbsError
 from eanbs.operations.arrivals import Arrival, receipt
 from eanbs.operations.releases import Release
+from eanbs.runtime import chosen_device
 from eanbs.scoring.scorer import Scorer
 from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_REVIEW, FOR_SCORING, Reader, Roles
 from eanbs.sources.snapshot import Snapshot, take_snapshot
-from eanbs.training.device import chosen_device
 from eanbs.workspace import Workspace
 
 

@@ -18,11 +18,10 @@ from eanbs.evaluation.learnt import copies_of_learnt
 from eanbs.evaluation.measuring import measure_bundle, score_curated
 from eanbs.metrics.records import Metrics
 from eanbs.operations.releases import Release, Releases
-from eanbs.runtime import PARITY
+from eanbs.runtime import PARITY, chosen_device
 from eanbs.scoring.scorer import Scorer
 from eanbs.storage.hashing import hash_file
 from eanbs.training import baselines
-from eanbs.training.device import chosen_device
 from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)

@@ -1,26 +1,14 @@
-"""The device on which the pipeline encodes and trains."""
+"""Choose PyTorch's device for training."""
 
-import os
 from functools import cache
-from typing import TYPE_CHECKING
 
-from eanbs.runtime import Device, NoCuda, start_on
+import torch
 
-if TYPE_CHECKING:
-    import torch
-
-DEVICE = "EANBS_DEVICE"
-"""The environment variable that holds the choice, since each stage is a separate process."""
-
-
-def chosen_device() -> str:
-    return os.environ.get(DEVICE) or "auto"
+from eanbs.runtime import Device, NoCuda, chosen_device, start_on
 
 
 @cache
-def training_device() -> "torch.device":
-    import torch
-
+def training_device() -> torch.device:
     def try_out(device: Device) -> torch.device:
         """Return the device after running a few kernels, since PyTorch reports even an unsupported GPU as available."""
         if device == "cuda":

@@ -18,9 +18,8 @@ from eanbs.encoders.pretrained import Pretrained
 from eanbs.jobs.cluster import SCHEDULER, connect, tasks_at_once
 from eanbs.post import batched, one_ahead
 from eanbs.preprocessing.images.decoding import with_decoded
-from eanbs.runtime import Arrays, start_on
+from eanbs.runtime import Arrays, chosen_device, start_on
 from eanbs.storage.cache import DiskCache
-from eanbs.training.device import chosen_device
 from eanbs_export.encoders.on_cluster import Cluster
 
 _WINDOW = {"text": 4096, "image": 512}

@@ -96,8 +96,8 @@ def test_colleagues_get_different_cards_within_the_budget_and_reach_counts(add):
     todo = board.lists()["todo"]
     by_score = [id for (id,) in board.db.execute("SELECT id FROM claims WHERE NOT reach ORDER BY score DESC")]
     assert set(todo) == {*desks.search(board, "p4"), *by_score[:2]}
-    assert card_of(board, "p4")["heading"] == "Spreading widely"
     assert [board.deal(name, name, todo) for name in "abcda"] == [*todo, None, todo[0]]
+    assert card_of(board, "p4")["heading"] == "Spreading widely"
     mark(board, "a", "fake", *ticked(cards(board)[0]))
     assert [len(board.listed(view)) for view in ("todo", "beyond")] == [2, 3]
     assert len(add(("late", ONE)).listed("todo")) == 2

@@ -96,7 +96,7 @@ def test_a_job_says_when_no_post_can_be_fake_and_the_report_that_no_feed_was_tri
     Detector.load(trained.bundle).predict("OMG")
     desks.add_posts([("new", "OMG")], tmp_path / "desk", trained.bundle)
     assert caplog.text.count("No post can get the verdict fake") == 1
-    assert "has not been tried on a feed" in trained.report.read_text()
+    assert "trained without a usable sample of the feed" in trained.report.read_text()
 
 
 def test_a_detector_names_the_words_that_raise_a_score(detector):
@@ -140,7 +140,7 @@ def test_the_feed_has_one_post_of_each_group_no_copy_of_a_labelled_post_and_no_s
         assert pl.read_parquet(getattr(with_feed, name)).equals(pl.read_parquet(getattr(trained, name)))
 
 
-def test_a_sample_of_the_feed_stops_false_alarms_and_leads_the_report(with_feed, trained):
+def test_a_sample_of_the_feed_stops_false_alarms_and_is_in_the_report(with_feed, trained):
     texts = [row["text"] for row in text_posts(100, seed=9)[1::2] + chatter(50, seed=2)]
 
     def auc(workspace):
@@ -151,7 +151,7 @@ def test_a_sample_of_the_feed_stops_false_alarms_and_leads_the_report(with_feed,
     page, card = with_feed.report.read_text(), with_feed.model_card.read_text()
     measured = json.loads(with_feed.metrics.read_text())["feed"]["posts"]
     assert measured == len(pl.read_parquet(with_feed.feed).filter(split="test"))
-    assert page.index(f"Of {measured} posts of the feed") < page.index("地 震 地") < page.index("On labelled posts")
+    assert page.index("On the test split") < page.index(f"of {measured} held-back posts") < page.index("地 震 地")
     assert "地 震 地" not in card
 
 

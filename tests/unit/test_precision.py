@@ -105,7 +105,8 @@ def test_an_encoder_that_moves_the_scores_costs_only_its_own_variant(scratch, mo
         scratch.features
     )  # As on a GPU.
     run_stages(scratch, "export", "export")
-    assert sorted(path.name for path in scratch.bundle.glob("[!o]*.int8.onnx")) == ["image.int8.onnx", "text.int8.onnx"]
+    at_int8 = sorted(path.name.partition(".")[0] for path in scratch.bundle.glob("[!o]*.int8.onnx"))
+    assert at_int8 == ["image", "model", "text"]
     assert Detector.load(scratch.bundle, "cpu", "int8").predict("OMG", picture(0)).status == "ok"
 
 

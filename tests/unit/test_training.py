@@ -126,7 +126,7 @@ def test_with_shuffled_labels_the_page_says_that_the_model_is_not_useful(scratch
     splits = pl.read_parquet(scratch.splits)
     splits.with_columns(pl.col("label").shuffle(0).over("split")).write_parquet(scratch.splits)
     run_stages(scratch, "train", "evaluate")
-    assert "This model is not useful" in scratch.report.read_text()
+    assert "The model is not useful" in scratch.report.read_text()
 
 
 def test_a_loss_that_is_not_finite_stops_training(scratch):
