@@ -182,7 +182,7 @@ class Judge:
         for number, each in enumerate(found):
             similarities = self.model.similarities(each.candidates)
             for row in self.model.rank(each.candidates):
-                matches.append((each.query.text, readable(each.checks[row].claim), similarities[row]))
+                matches.append((each.query.text, each.checks[row], similarities[row]))
                 owners.append((number, int(not each.is_right[row])))
         marks = np.zeros((len(found), 2), bool)
         for owner, relation in zip(owners, self.confirmer.relations(matches), strict=True):

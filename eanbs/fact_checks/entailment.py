@@ -2,18 +2,19 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Literal
+from itertools import chain
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from eanbs.encoders.encoder import Encoder, runners_for
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.table import ENTAILMENT
+from eanbs.fact_checks.fact_check import FactCheck
 from eanbs.fact_checks.search import WINDOW
-from eanbs.fact_checks.words import Grams
+from eanbs.fact_checks.words import Grams, readable
 from eanbs.preprocessing.text.tokens import TokenFormat
 from eanbs.storage.cache import Cache
 
@@ -24,10 +25,20 @@ MIN_SIMILARITY = 0.4
 MIN_ENTAILMENT = 0.05
 _MIN_COVERAGE = 0.8
 """A long post has low similarity, so it is also checked if one passage has this share of the claim's n-grams."""
+_MIN_COVERAGE_TO_REVERSE = 0.7
+"""A claim may entail an innocent post on its subject too, but those that were tried had at most 0.6 of its n-grams."""
 _SENTENCE = re.compile(rf".{{1,{WINDOW // 2}}}?(?:[.!?।؟]+\s+|[。！？]+|$)|.{{1,{WINDOW // 2}}}\s|.{{1,{WINDOW // 2}}}")
 """Matches a sentence, or a piece of a long one."""
 
 Relation = Literal["same", "contradiction", "unstated", "unchecked"]
+Pair = tuple[str, str]
+"""A premise and a hypothesis."""
+
+
+class Probabilities(NamedTuple):
+    entailment: float
+    neutral: float
+    contradiction: float
 
 
 class Confirmer:
@@ -36,14 +47,23 @@ class Confirmer:
     def __init__(self, folder: EncoderFolder, cache: Cache) -> None:
         self._folder, self._cache = folder, cache
 
-    def relations(self, matches: Sequence[tuple[str, str, float]]) -> list[Relation | None]:
-        """Classify each (`readable` post, claim, similarity). None means that the pair is too dissimilar to check."""
-        pairs = [_premise_and_hypothesis(*match) for match in matches]
-        asked = [pair for pair in dict.fromkeys(pairs) if pair and pair[0] != pair[1]]
-        answers: dict[tuple[str, str], Relation] = dict.fromkeys(asked, "unchecked")
-        if asked and self._encoder:
-            answers.update(zip(asked, map(_relation, self._infer(self._encoder, asked)), strict=True))
-        return [answers.get(pair, "same") if pair else None for pair in pairs]
+    def relations(self, matches: Sequence[tuple[str, FactCheck, float]]) -> list[Relation | None]:
+        """Classify each (`readable` post, fact-check, similarity). None means that they are too dissimilar to check."""
+        pairs = [
+            _premise_and_hypothesis(post, readable(check.claim), similarity) for post, check, similarity in matches
+        ]
+        answers = self._probabilities(pair for pair in pairs if pair and pair[0] != pair[1])
+        relations = [_relation(pair, answers) if pair else None for pair in pairs]
+        second_tries = {
+            at: _second_tries(pair, matches[at][1], answers[pair])
+            for at, pair in enumerate(pairs)
+            if pair and relations[at] in ("contradiction", "unstated")
+        }
+        answers = self._probabilities(chain.from_iterable(second_tries.values()))
+        for at, tries in second_tries.items():
+            if any(answers[pair].entailment >= 0.5 for pair in tries):
+                relations[at] = "same"
+        return relations
 
     @cached_property
     def _encoder(self) -> Encoder | None:
@@ -52,27 +72,42 @@ class Confirmer:
             return None
         return self._folder.load([ENTAILMENT.name], "cpu", "auto", self._cache).by_name[ENTAILMENT.name]
 
-    def _infer(self, encoder: Encoder, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float64]:  # → (pairs, 3)
-        """Return the probabilities of entailment, neutral and contradiction."""
+    def _probabilities(self, pairs: Iterable[Pair]) -> dict[Pair, Probabilities]:
+        """Run the model on each distinct pair. An index without the model gives no answers."""
+        by_key = {ascii(pair): pair for pair in pairs}
+        if not by_key or not (encoder := self._encoder):
+            return {}
         format = encoder.format
         assert isinstance(format, TokenFormat)
-        tokenizer, by_key = encoder.preprocessor.tokenizer(format), {ascii(pair): pair for pair in pairs}
+        tokenizer = encoder.preprocessor.tokenizer(format)
         outputs = {key: known for key in by_key if (known := encoder.known(key))}
         new = {key: format.inputs(tokenizer, [pair]) for key, pair in by_key.items() if key not in outputs}
         with runners_for(encoder.device) as runners:
             outputs.update(encoder.encode(new, runners))
-        odds = np.exp(np.array([outputs[key]["inference_logits"] for key in by_key], float))
-        return odds / odds.sum(1, keepdims=True)
+        odds = {pair: np.exp(outputs[key]["inference_logits"].astype(float)) for key, pair in by_key.items()}
+        return {pair: Probabilities(*each / each.sum()) for pair, each in odds.items()}
 
 
-def _relation(probabilities: NDArray[np.float64]) -> Relation:
-    entailment, _, contradiction = probabilities
-    if entailment >= max(MIN_ENTAILMENT, contradiction):
+def _relation(pair: Pair, answers: Mapping[Pair, Probabilities]) -> Relation:
+    if not (answer := answers.get(pair)):
+        return "same" if pair[0] == pair[1] else "unchecked"
+    if answer.entailment >= max(MIN_ENTAILMENT, answer.contradiction):
         return "same"
-    return "contradiction" if contradiction >= 0.5 else "unstated"
+    return "contradiction" if answer.contradiction >= 0.5 else "unstated"
 
 
-def _premise_and_hypothesis(post: str, claim: str, similarity: float) -> tuple[str, str] | None:
+def _second_tries(pair: Pair, check: FactCheck, first: Probabilities) -> list[Pair]:
+    """List other pairs whose entailment would confirm a match, since a claim often has details that posts leave out."""
+    passage, claim = pair
+    tries = []
+    if best_passage(passage, claim)[1] >= _MIN_COVERAGE_TO_REVERSE:
+        tries.append((claim, passage))
+    if check.title.endswith("?") and first.contradiction < 0.1:  # Such a title is the claim in brief, and no verdict.
+        tries.append((passage, readable(check.title)))
+    return tries
+
+
+def _premise_and_hypothesis(post: str, claim: str, similarity: float) -> Pair | None:
     passage, coverage = best_passage(post, claim) if len(post) > WINDOW else (post, 0)
     return (passage, claim) if similarity >= MIN_SIMILARITY or coverage >= _MIN_COVERAGE else None
 

@@ -178,7 +178,7 @@ class Matcher(PickledAsRecipe):
                 self._search.catch_up()
                 candidates = zip(batch, self._search.candidates(batch, vectors), strict=True)
                 best = [(text, *match) for text, own in candidates for match in self._best(own)]
-            relations = self._confirmer.relations([(text, readable(check.claim), a) for text, check, a in best])
+            relations = self._confirmer.relations(best)
             for (text, check, similarity), relation in zip(best, relations, strict=True):
                 matches[text].append(_as_match(check, similarity, relation))
         return [matches[text] for text in prepared]
