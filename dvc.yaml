@@ -330,7 +330,6 @@ stages:
     - eanbs/storage/source_code.py
     - eanbs/storage/sqlite.py
     - eanbs/training/description.py
-    - eanbs/training/device.py
     - eanbs/training/encoding.py
     - eanbs/training/features.py
     - eanbs/workspace.py
@@ -692,7 +691,6 @@ stages:
     - eanbs/storage/spreadsheets.py
     - eanbs/storage/sqlite.py
     - eanbs/training/baselines.py
-    - eanbs/training/device.py
     - eanbs/training/record.py
     - eanbs/verdicts.py
     - eanbs/workspace.py

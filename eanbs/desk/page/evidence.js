@@ -11,7 +11,7 @@ export const said = (marks) =>
 
 export const saidWithNotes = (marks) => marks.map((mark) => [paragraph(said([mark])), mark.note && withLinks(mark.note)]);
 
-const DIFFERS = { contradiction: "This post seems to contradict that claim.", unstated: "This post does not seem to state that claim." };
+const DIFFERS = { contradiction: "This post seems to contradict that claim.", unstated: "This post may not say all that the claim says." };
 
 function factCheck({ claim, title, summary, rating, publisher, date, url, same_claim, differs, is_finding }) {
   const heading = `${is_finding ? "Your team's finding" : "A fact-check"} ${same_claim ? "on the claim in this post" : "that may be related"}`;

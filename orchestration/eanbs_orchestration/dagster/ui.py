@@ -23,8 +23,8 @@ from eanbs_orchestration.dvc import dvc_setup
 
 log = logging.getLogger(__name__)
 
-PIPELINE_PAGE = "/locations/eanbs_orchestration.definitions/jobs/pipeline"
-"""The page of the `pipeline` job. It has no partitioned asset, so "Materialize unsynced" asks for no partitions."""
+PIPELINE_PAGE = "/asset-groups~kind:dvc"
+"""The lineage of the stages alone. It fits the window, and "Materialize unsynced" there never asks for days."""
 
 _INSTANCE = {
     "telemetry": {"enabled": False},
