@@ -351,7 +351,7 @@ stages:
     - artifacts/features
     - reports/stages/features.json
   train:
-    desc: Trains EANBS on the stored features, and calibrates it on held-out posts.
+    desc: Cross-validates EANBS on the stored features, and calibrates it out of fold.
     cmd: PATH=".venv/bin:$PATH" eanbs stage train
     deps:
     - artifacts/grouped.parquet

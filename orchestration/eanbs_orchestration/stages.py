@@ -124,7 +124,7 @@ STAGES = (
     ),
     Stage(
         "train",
-        "Trains EANBS on the stored features, and calibrates it on held-out posts.",
+        "Cross-validates EANBS on the stored features, and calibrates it out of fold.",
         "eanbs.training.train",
         params=("seed", "model", "train"),
         inputs=_DATASET,

@@ -1,6 +1,7 @@
 """Format a stage's summary and a run's result as sentences."""
 
 import json
+import shlex
 from collections.abc import Mapping
 
 from eanbs.workspace import Summary, Workspace
@@ -46,12 +47,12 @@ def sentence(stage: str, summary: Summary) -> str:
 
 def result(workspace: Workspace, until: str | None) -> str:
     if until not in (None, "evaluate"):
-        return f"Stopped after {until}.\nNext: eanbs run {workspace.root}"
+        return f"Stopped after {until}.\nNext: eanbs run {shlex.quote(str(workspace.root))}"
     summary = json.loads(workspace.summary("evaluate").read_bytes())
     return (
         f"The model has {sentence('evaluate', summary)}. {_CONCLUSIONS[summary['conclusion']]}\n"
         f"Report: {workspace.report}\n"
-        f"Next: eanbs score POSTS --model {workspace.bundle} --out scores.csv"
+        f"Next: eanbs score POSTS --model {shlex.quote(str(workspace.bundle))} --out scores.csv"
     )
 
 

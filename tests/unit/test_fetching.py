@@ -47,6 +47,8 @@ def misbehave(request, attempt):
             request.reply(301, Location="/loop")
         case "/to_a_file", _:
             request.reply(302, Location="file:///a.png")
+        case "/long_header", _:
+            request.reply(200, PNG, Content_Security_Policy="a" * 9000)
         case "/gone", _:
             request.reply(404)
         case "/down", _ if attempt <= downloads.ATTEMPTS:
@@ -67,6 +69,7 @@ def test_each_row_gets_its_outcome_and_a_rerun_asks_only_for_what_may_have_mende
         "moved": "ok",
         "loop": "too_many_redirects",
         "to_a_file": "not_http",
+        "long_header": "ok",
         "gone": "http_404",
         "down": "http_500",
         "page": "not_an_image",
@@ -103,7 +106,7 @@ def test_each_row_gets_its_outcome_and_a_rerun_asks_only_for_what_may_have_mende
     )
     scores = pl.read_csv(tmp_path / "s.csv")
     assert (scores["status"] == "ok").to_list() == [row["outcome"] in ("ok", "partial") for row in rows]
-    assert scores.filter(status="ok")["p_fake"].to_list() == pytest.approx([detector.predict("OMG", PNG).p_fake] * 7)
+    assert scores.filter(status="ok")["p_fake"].to_list() == pytest.approx([detector.predict("OMG", PNG).p_fake] * 8)
 
 
 @pytest.mark.parametrize("spelling", ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"])
