@@ -22,7 +22,7 @@ def result(output):
 
 def test_no_graph_of_the_default_recipe_leaves_the_gpu(finished):
     copies = copies_to_and_from_the_host(gpu_graphs(finished / "bundle"))
-    assert len(copies) == 10
+    assert len(copies) == 11
     assert not any(copies.values()), copies
 
 
