@@ -9,7 +9,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from eanbs.config import Params
 from eanbs.model.blocks import Adversary, Standardise, TextCnn, Words
-from eanbs.model.network import Classifier, Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Classifier, Sizes
 
 HIDDEN = 32
 """The width of the baselines' layers in the paper."""

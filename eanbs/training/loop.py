@@ -15,7 +15,8 @@ from tqdm import trange
 
 from eanbs.config import Train
 from eanbs.errors import EanbsError
-from eanbs.model.network import Classifier, Inputs
+from eanbs.model.features import Inputs
+from eanbs.model.network import Classifier
 from eanbs.training.dataset import Dataset
 from eanbs.training.device import training_device
 

@@ -7,15 +7,10 @@ its last layer. Tweets are not translated into English.
 import torch
 from torch import Tensor, nn
 
-from eanbs.compare.parts import (
-    HIDDEN,
-    Baseline,
-    ImageVector,
-    TextVector,
-    dense,
-)
+from eanbs.compare.parts import HIDDEN, Baseline, ImageVector, TextVector, dense
 from eanbs.config import Params
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Sizes
 
 
 class Network(Baseline):

@@ -7,15 +7,10 @@ the workspace's.
 import torch
 from torch import Tensor, nn
 
-from eanbs.compare.parts import (
-    HIDDEN,
-    Baseline,
-    ConvolvedText,
-    ImageVector,
-    dense,
-)
+from eanbs.compare.parts import HIDDEN, Baseline, ConvolvedText, ImageVector, dense
 from eanbs.config import Params
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Sizes
 
 
 class Network(Baseline):

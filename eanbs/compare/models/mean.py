@@ -7,18 +7,11 @@ al., 2022). The text's decoder rebuilds the mean word vector, and both adversari
 import torch
 from torch import Tensor, nn
 
-from eanbs.compare.parts import (
-    HIDDEN,
-    Baseline,
-    ConvolvedText,
-    ImageVector,
-    dense,
-    present,
-    rebuilding_loss,
-)
+from eanbs.compare.parts import HIDDEN, Baseline, ConvolvedText, ImageVector, dense, present, rebuilding_loss
 from eanbs.config import Params
 from eanbs.model.blocks import Adversary, masked_mean
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Sizes
 
 
 class Network(Baseline):

@@ -8,18 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from eanbs.compare.parts import (
-    HIDDEN,
-    Baseline,
-    ImageVector,
-    Recurrent,
-    Tokens,
-    dense,
-    present,
-)
+from eanbs.compare.parts import HIDDEN, Baseline, ImageVector, Recurrent, Tokens, dense, present
 from eanbs.config import Params
 from eanbs.model.blocks import masked_mean
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Sizes
 
 
 class Network(Baseline):

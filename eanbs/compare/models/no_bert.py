@@ -4,9 +4,7 @@ The paper's EANBS-BERT: the Text-CNN alone reads the text. Unless model.embeddin
 from the text encoder's.
 """
 
-from eanbs.compare.parts import (
-    Nothing,
-)
+from eanbs.compare.parts import Nothing
 from eanbs.config import Params
 from eanbs.model.network import Eanbs, Sizes
 

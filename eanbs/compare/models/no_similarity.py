@@ -3,9 +3,7 @@
 The paper's EANBS-SIM: text and image are only joined.
 """
 
-from eanbs.compare.parts import (
-    Nothing,
-)
+from eanbs.compare.parts import Nothing
 from eanbs.config import Params
 from eanbs.model.network import Eanbs, Sizes
 

@@ -7,16 +7,11 @@ roberta-base stands in for a sentence transformer, and the convolutions learn on
 import torch
 from torch import Tensor, nn
 
-from eanbs.compare.parts import (
-    HIDDEN,
-    Baseline,
-    TextVector,
-    dense,
-    present,
-)
+from eanbs.compare.parts import HIDDEN, Baseline, TextVector, dense, present
 from eanbs.config import Params
 from eanbs.model.blocks import Standardise
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Sizes
 
 TEXT_ENCODER = "FacebookAI/roberta-base"
 

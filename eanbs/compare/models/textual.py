@@ -5,13 +5,10 @@ A Text-CNN and a layer of 32. Its word table is the workspace's, not Sogou's Wor
 
 from torch import Tensor
 
-from eanbs.compare.parts import (
-    HIDDEN,
-    Baseline,
-    ConvolvedText,
-)
+from eanbs.compare.parts import HIDDEN, Baseline, ConvolvedText
 from eanbs.config import Params
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Sizes
 
 
 class Network(Baseline):

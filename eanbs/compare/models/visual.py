@@ -6,14 +6,10 @@ the output of VGG-19's dense layers.
 
 from torch import Tensor, nn
 
-from eanbs.compare.parts import (
-    HIDDEN,
-    Baseline,
-    ImageVector,
-    dense,
-)
+from eanbs.compare.parts import HIDDEN, Baseline, ImageVector, dense
 from eanbs.config import Params
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Sizes
 
 
 class Network(Baseline):

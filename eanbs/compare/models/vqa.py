@@ -7,16 +7,10 @@ layer of 32 and two classes. A missing modality is a factor of one.
 import torch
 from torch import Tensor, nn
 
-from eanbs.compare.parts import (
-    HIDDEN,
-    Baseline,
-    ImageVector,
-    Recurrent,
-    Tokens,
-    present,
-)
+from eanbs.compare.parts import HIDDEN, Baseline, ImageVector, Recurrent, Tokens, present
 from eanbs.config import Params
-from eanbs.model.network import Inputs, Sizes
+from eanbs.model.features import Inputs
+from eanbs.model.network import Sizes
 
 
 class Network(Baseline):
