@@ -32,6 +32,7 @@ stages:
     - eanbs/preprocessing/ocr/wordiness.py
     - eanbs/preprocessing/text/cleaning.py
     - eanbs/preprocessing/text/repair.py
+    - eanbs/preprocessing/text/words.py
     - eanbs/sources/files/cells.py
     - eanbs/sources/files/delimited.py
     - eanbs/sources/files/headers.py
@@ -41,7 +42,6 @@ stages:
     - eanbs/sources/files/parquet_files.py
     - eanbs/sources/files/text_files.py
     - eanbs/sources/files/workbooks.py
-    - eanbs/sources/findings.py
     - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
     - eanbs/sources/image_cells.py
@@ -53,13 +53,11 @@ stages:
     - eanbs/sources/roles/layouts.py
     - eanbs/sources/roles/mapped_table.py
     - eanbs/sources/roles/mapping.py
-    - eanbs/sources/roles/prose.py
-    - eanbs/sources/sampling.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
+    - eanbs/storage/changes.py
     - eanbs/storage/files.py
-    - eanbs/storage/fingerprints.py
     - eanbs/storage/hashing.py
     - eanbs/workspace.py
     params:
@@ -91,7 +89,6 @@ stages:
     - eanbs/encoders/encoder.py
     - eanbs/encoders/folder.py
     - eanbs/encoders/loading.py
-    - eanbs/encoders/narrow.py
     - eanbs/encoders/pretrained.py
     - eanbs/encoders/probes.py
     - eanbs/encoders/table.py
@@ -157,9 +154,9 @@ stages:
     - eanbs/copies/clusters.py
     - eanbs/copies/index.py
     - eanbs/copies/labelled.py
+    - eanbs/copies/minhash.py
     - eanbs/copies/pictures.py
     - eanbs/copies/store.py
-    - eanbs/copies/text_search.py
     - eanbs/copies/texts.py
     - eanbs/cores.py
     - eanbs/curation/dedupe.py
@@ -167,9 +164,7 @@ stages:
     - eanbs/curation/groups.py
     - eanbs/curation/ledger.py
     - eanbs/curation/parquet.py
-    - eanbs/curation/pictures.py
     - eanbs/curation/posts.py
-    - eanbs/curation/repeats.py
     - eanbs/curation/shards.py
     - eanbs/errors.py
     - eanbs/media/stills.py
@@ -210,7 +205,6 @@ stages:
     deps:
     - artifacts/grouped.parquet
     - eanbs/config.py
-    - eanbs/curation/drawing.py
     - eanbs/curation/ledger.py
     - eanbs/curation/parquet.py
     - eanbs/curation/split.py
@@ -241,7 +235,6 @@ stages:
     - reports/stages/dedupe.json
     - reports/stages/split.json
     - eanbs/config.py
-    - eanbs/curation/drawing.py
     - eanbs/curation/expectations.py
     - eanbs/curation/ledger.py
     - eanbs/curation/parquet.py
@@ -294,7 +287,6 @@ stages:
     - eanbs/encoders/encoder.py
     - eanbs/encoders/folder.py
     - eanbs/encoders/loading.py
-    - eanbs/encoders/narrow.py
     - eanbs/encoders/pretrained.py
     - eanbs/encoders/probes.py
     - eanbs/encoders/table.py
@@ -404,7 +396,6 @@ stages:
     - eanbs/training/dataset.py
     - eanbs/training/decisions.py
     - eanbs/training/description.py
-    - eanbs/training/device.py
     - eanbs/training/familiarity.py
     - eanbs/training/initial_state.py
     - eanbs/training/loop.py
@@ -435,6 +426,7 @@ stages:
     - artifacts/model
     - eanbs/bundle.py
     - eanbs/config.py
+    - eanbs/copies/minhash.py
     - eanbs/copies/store.py
     - eanbs/copies/texts.py
     - eanbs/cores.py
@@ -452,7 +444,6 @@ stages:
     - eanbs/encoders/encoder.py
     - eanbs/encoders/folder.py
     - eanbs/encoders/loading.py
-    - eanbs/encoders/narrow.py
     - eanbs/encoders/pretrained.py
     - eanbs/encoders/probes.py
     - eanbs/encoders/table.py
@@ -460,17 +451,10 @@ stages:
     - eanbs/errors.py
     - eanbs/evaluation/measuring.py
     - eanbs/evaluation/mislabelled.py
-    - eanbs/evaluation/outlook.py
-    - eanbs/evaluation/plots.py
     - eanbs/evaluation/report.py
     - eanbs/evaluation/summary.py
     - eanbs/evaluation/workspace_report.py
     - eanbs/jobs/cluster.py
-    - eanbs/jobs/frame.py
-    - eanbs/jobs/output.py
-    - eanbs/jobs/parts.py
-    - eanbs/jobs/pickling.py
-    - eanbs/jobs/resuming.py
     - eanbs/media/examiner.py
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
@@ -504,6 +488,7 @@ stages:
     - eanbs/preprocessing/text/normaliser.py
     - eanbs/preprocessing/text/repair.py
     - eanbs/preprocessing/text/tokens.py
+    - eanbs/preprocessing/text/words.py
     - eanbs/runtime.py
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
@@ -511,7 +496,6 @@ stages:
     - eanbs/scoring/fit.py
     - eanbs/scoring/frames.py
     - eanbs/scoring/profile.py
-    - eanbs/scoring/scorer.py
     - eanbs/scoring/why.py
     - eanbs/sources/files/cells.py
     - eanbs/sources/files/delimited.py
@@ -522,7 +506,6 @@ stages:
     - eanbs/sources/files/parquet_files.py
     - eanbs/sources/files/text_files.py
     - eanbs/sources/files/workbooks.py
-    - eanbs/sources/findings.py
     - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
     - eanbs/sources/image_cells.py
@@ -532,13 +515,12 @@ stages:
     - eanbs/sources/roles/layouts.py
     - eanbs/sources/roles/mapped_table.py
     - eanbs/sources/roles/mapping.py
-    - eanbs/sources/roles/prose.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
     - eanbs/storage/cache.py
+    - eanbs/storage/changes.py
     - eanbs/storage/files.py
-    - eanbs/storage/fingerprints.py
     - eanbs/storage/hashing.py
     - eanbs/storage/source_code.py
     - eanbs/storage/spreadsheets.py
@@ -546,15 +528,12 @@ stages:
     - eanbs/training/baselines.py
     - eanbs/training/dataset.py
     - eanbs/training/description.py
-    - eanbs/training/device.py
     - eanbs/training/encoding.py
     - eanbs/training/loop.py
     - eanbs/training/record.py
     - eanbs/verdicts.py
     - eanbs/workspace.py
-    - export/eanbs_export/bundle/examples.py
-    - export/eanbs_export/bundle/fusing.py
-    - export/eanbs_export/bundle/head.py
+    - export/eanbs_export/bundle/graphs.py
     - export/eanbs_export/bundle/parity.py
     - export/eanbs_export/bundle/stage.py
     - export/eanbs_export/bundle/variants.py
@@ -599,6 +578,7 @@ stages:
     - bundle
     - eanbs/bundle.py
     - eanbs/config.py
+    - eanbs/copies/minhash.py
     - eanbs/copies/texts.py
     - eanbs/cores.py
     - eanbs/curation/folds.py
@@ -615,17 +595,10 @@ stages:
     - eanbs/evaluation/evaluate.py
     - eanbs/evaluation/measuring.py
     - eanbs/evaluation/mislabelled.py
-    - eanbs/evaluation/outlook.py
-    - eanbs/evaluation/plots.py
     - eanbs/evaluation/report.py
     - eanbs/evaluation/summary.py
     - eanbs/evaluation/workspace_report.py
     - eanbs/jobs/cluster.py
-    - eanbs/jobs/frame.py
-    - eanbs/jobs/output.py
-    - eanbs/jobs/parts.py
-    - eanbs/jobs/pickling.py
-    - eanbs/jobs/resuming.py
     - eanbs/media/examiner.py
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
@@ -652,13 +625,13 @@ stages:
     - eanbs/preprocessing/text/ngrams.py
     - eanbs/preprocessing/text/repair.py
     - eanbs/preprocessing/text/tokens.py
+    - eanbs/preprocessing/text/words.py
     - eanbs/runtime.py
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py
     - eanbs/scoring/fit.py
     - eanbs/scoring/frames.py
-    - eanbs/scoring/scorer.py
     - eanbs/scoring/why.py
     - eanbs/sources/files/cells.py
     - eanbs/sources/files/delimited.py
@@ -669,7 +642,6 @@ stages:
     - eanbs/sources/files/parquet_files.py
     - eanbs/sources/files/text_files.py
     - eanbs/sources/files/workbooks.py
-    - eanbs/sources/findings.py
     - eanbs/sources/forgotten.py
     - eanbs/sources/formats.py
     - eanbs/sources/image_cells.py
@@ -679,13 +651,12 @@ stages:
     - eanbs/sources/roles/layouts.py
     - eanbs/sources/roles/mapped_table.py
     - eanbs/sources/roles/mapping.py
-    - eanbs/sources/roles/prose.py
     - eanbs/sources/snapshot.py
     - eanbs/sources/survey.py
     - eanbs/sources/tables.py
     - eanbs/storage/cache.py
+    - eanbs/storage/changes.py
     - eanbs/storage/files.py
-    - eanbs/storage/fingerprints.py
     - eanbs/storage/hashing.py
     - eanbs/storage/source_code.py
     - eanbs/storage/spreadsheets.py

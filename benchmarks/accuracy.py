@@ -19,7 +19,8 @@ from benchmarks.measure import SETS, public_set
 from eanbs.config import RECIPES, Params, Split
 from eanbs.curation.posts import load_posts
 from eanbs.curation.split import assign, mark_copies_of_earlier_splits
-from eanbs.evaluation.summary import each_image_once, measure_posts
+from eanbs.evaluation.summary import each_image_once
+from eanbs.metrics.classification import measure_posts
 from eanbs.model.predictor import Predictor
 from eanbs.post import case_of
 from eanbs.training import baselines, train

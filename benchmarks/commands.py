@@ -22,7 +22,7 @@ from benchmarks.measure import BIN, measure, sample_posts
 from benchmarks.screenshots import CAPTION, render
 from eanbs.config import Source
 from eanbs.post import batched
-from tests.system.servers import scorer
+from tests.system.servers import detector
 
 _PROGRAM = """
 import sys, polars, eanbs
@@ -106,7 +106,7 @@ class Release:
         batches = [*batched(with_media, 2), *batched((post for post in posts if not post["image"]), 64)]
         began = time.perf_counter()
         with (
-            scorer(self.bundle, self.out / "log", programs=self.programs) as (address, _),
+            detector(self.bundle, self.out / "log", programs=self.programs) as (address, _),
             httpx2.Client(base_url=address, timeout=120) as client,
         ):
             for batch in batches:

@@ -35,7 +35,6 @@ from eanbs.encoders.folder import EncoderFolder
 from eanbs.media.examiner import Examiner
 from eanbs.post import UnusableImage
 from eanbs.preprocessing.images.decoding import decode
-from eanbs.scoring.scorer import Scorer
 from eanbs.storage.cache import MemoryCache
 from eanbs.workspace import Workspace
 from eanbs_orchestration import creation
@@ -55,7 +54,9 @@ def keys(data, bundle, folder):
         shutil.rmtree(desk := folder / f"keys-{event}", ignore_errors=True)
         own = posts.filter(event=event)
         source = Source(path=str(write_table(folder / "event.csv", own.to_dicts())), images=str(data / "pheme"))
-        addition.review(source, desk, addition.Addition(Tools.of(Scorer.of(bundle), None), budget=10_000))
+        addition.review(
+            source, desk, addition.Addition(Tools.of(Detector.load(bundle, lazy=True), None), budget=10_000)
+        )
         board, presses, wrong = Board(Desk(desk)), 0, set()
         while card := desks.card(board, deal=True):
             lines = [line for line in card["lines"][:6] if not line["label"]]

@@ -287,7 +287,7 @@ def measure(data, encoder, judge):
 def main(data, folder, study):
     build_index([write_table(folder / "one.csv", [{"claim": "A claim"}])], folder / "index")
     index = open_index(folder / "index")
-    encoder = index.load(["text"], "cpu", "auto", DiskCache()).by_name["text"]  # It remembers its vectors.
+    encoder = index.load(["text"], "cpu", "auto", DiskCache())["text"]  # It remembers its vectors.
     fit(data, encoder) if study == "fit" else {"thresholds": thresholds, "measure": measure}[study](
         data, encoder, Judge(index)
     )

@@ -18,13 +18,12 @@ from eanbs.config import Source
 from eanbs.evaluation.bundles import evaluate_bundles
 from eanbs.preprocessing.text.cleaning import clean
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.scorer import Scorer
 
 
 def scored(posts, bundle, share=None):
     posts.select("id", "text").write_csv(table := bundle.parent.with_name("posts.csv"))
     source, out = Source(path=str(table), columns={"image": ""}), table.with_name("scores.parquet")
-    score_file(source, Scorer.of(bundle, fake_share=share), str(out))
+    score_file(source, Detector.load(bundle, fake_share=share, lazy=True), str(out))
     return posts.hstack(pl.read_parquet(out).drop("id"))
 
 
@@ -61,7 +60,7 @@ def report(data, bundle, learnt, test, feed):
     print(f"  A bereavement: {mum.verdict} ({mum.reason}), at {mum.p_fake:.3f}")
     pl.concat([learnt.head(300), test.head(300)]).write_csv(mixed := bundle.parent.with_name("mixed.csv"))
     source = Source(path=str(mixed), columns={"image": ""})
-    result = evaluate_bundles(source, [Scorer.of(bundle)], bundle.parent.with_suffix(".evaluation"))
+    result = evaluate_bundles(source, [Detector.load(bundle, lazy=True)], bundle.parent.with_suffix(".evaluation"))
     print(f"  600 posts, half from the training table: {result.posts} are measured, at an AUC of {result.auc:.3f}")
 
 

@@ -124,7 +124,7 @@ def peers(workspace, data, folder):
         graphs = {name: copy(graph) for name, graph in described.items()}
         for name, graph in graphs.items():
             graph.run = make(name)
-        engine = Engine(PeerFolder(bundle, graphs), Manifest.load(bundle), "cpu", "int8", "nothing")
+        engine = Engine(PeerFolder(bundle, graphs), Manifest.load(bundle), "int8", "nothing", True, "cpu")
         yield title, Detector(bundle, manifest, engine, None)
 
 

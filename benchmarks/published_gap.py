@@ -20,7 +20,7 @@ from eanbs.workspace import Workspace
 
 def train(workspace, name, resplit, settings=None):
     params = Params.load(workspace.params).updated(settings or {})
-    runner = Runner(workspace, params)
+    runner = Runner(workspace, params, lambda: None)
     runner.dataset = replace(runner.dataset, posts=resplit(runner.dataset.posts))
     return runner._train(Trial(Contender.load(name), params.seed), params), runner.dataset.side("test")
 

@@ -20,7 +20,7 @@ from eanbs.desk.adding.tools import Tools
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks import Step
 from eanbs.desk.work.board import Board
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.sources.reader import FOR_REVIEW, Reader
 from eanbs.training.baselines import tfidf
 from eanbs.workspace import Workspace
@@ -69,7 +69,9 @@ def feeds(data, bundle, folder):
             if index:
                 build_index([data / "mide22/fact_checks.csv"], index)
             posts.drop("label").write_csv(table := folder / "feed.csv")
-            addition.review(Source(path=str(table)), desk, addition.Addition(Tools.of(Scorer.of(bundle), index)))
+            addition.review(
+                Source(path=str(table)), desk, addition.Addition(Tools.of(Detector.load(bundle, lazy=True), index))
+            )
         labels, scores = posts["label"] == "fake", pl.read_parquet(desk / "scores.parquet")["p_fake"].fill_null(0)
         aucs = [roc_auc_score(labels, each) for each in (scores, tfidf(learnt, posts.with_columns(words=pl.lit(""))))]
         print(f"{name}: chance {CARDS * labels.mean():.0f}; the model's AUC {aucs[0]:.3f}, and TF-IDF's {aucs[1]:.3f}")
@@ -88,7 +90,7 @@ def events(data, bundle, folder):
         if not (desk := folder / f"desk-{event}").exists():
             others = dict.fromkeys(("agreement", "image_problem", "model")) | {"verdict": "review"}
             scores = [each | others for each in posts["p_fake", "familiar"].to_dicts()]
-            today = addition.Addition(Tools.of(Scorer.of(bundle), None))
+            today = addition.Addition(Tools.of(Detector.load(bundle, lazy=True), None))
             addition.add_rows(Desk.make(desk), [rows[id] for id in posts["id"]], scores, today)
         found.append(replay(desk, dict(posts["id", "label"].rows()), 100))
         print(f"{event}: {{}} in 50 cards, {{}} in 100".format(*found[-1]), flush=True)

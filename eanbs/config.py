@@ -160,6 +160,10 @@ class Nightly(Section):
     min_groups: int = Field(default=20, ge=5)
     """The release gate needs at least this many groups of each label that neither model has seen."""
 
+    def source(self, day: str) -> Source:
+        """Return one day of the inbox as a source."""
+        return Source(path=f"{self.inbox}/{day}", columns=self.columns, encoding=self.encoding)
+
 
 class Demo(Section):
     posts: int = Field(default=400, ge=100)

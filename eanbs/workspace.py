@@ -1,9 +1,15 @@
 """Where a workspace keeps each output."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
+log = logging.getLogger(__name__)
 Summary = dict[str, Any]
 """A few figures about a stage's output, as JSON."""
 
@@ -66,6 +72,21 @@ class Workspace:
 
     def summary(self, stage: str) -> Path:
         return self.root / "reports/stages" / f"{stage}.json"
+
+    @contextmanager
+    def lock(self, job: str, wait: bool = True) -> Iterator[int]:
+        """Hold a lock, and yield its descriptor for a child to inherit. Without `wait`, it may raise `Timeout`."""
+        descriptors: list[int] = []
+        lock = FileLock(self.machine / f"{job}.lock", on_acquired=descriptors.append)
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            if not wait:
+                raise
+            log.info("Waiting for another %s in this workspace to finish.", job)
+            held = lock.acquire()
+        with held:
+            yield descriptors[0]
 
 
 CHECKS = {

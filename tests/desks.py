@@ -11,12 +11,12 @@ from eanbs.desk.storage.marks_table import settled_posts
 from eanbs.desk.storage.search import find_items
 from eanbs.desk.work.board import Board
 from eanbs.desk.work.looking import Looking, look
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from tests.helpers import write_table
 
 
 def add(table, folder, bundle=None, index=None, **options):
-    tools = Tools.of(bundle and Scorer.of(bundle), index)
+    tools = Tools.of(bundle and Detector.load(bundle, lazy=True), index)
     addition.review(Source(path=str(table)), folder, addition.Addition(tools, **options))
     return Board(Desk(folder))
 

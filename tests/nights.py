@@ -1,8 +1,7 @@
 """Release a model and score a day, as a workspace with an inbox does."""
 
 from eanbs.config import Nightly
-from eanbs.operations import inbox
-from eanbs.operations.day import Day
+from eanbs.operations import day
 from eanbs.operations.releases import Releases
 
 DAY = "2030-01-31"
@@ -17,5 +16,5 @@ def publish(workspace):
 
 
 def score_day(workspace, name, release):
-    with Day(workspace, AT_ONCE, name) as day:
-        return inbox.score_day(day, release)
+    with day.Day(workspace, AT_ONCE, name) as opened:
+        return day.score_day(opened, release)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eanbs.storage.fingerprints import list_files
+from eanbs.storage.changes import list_files
 
 
 def files_with(sought, folders):

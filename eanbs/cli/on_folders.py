@@ -67,6 +67,6 @@ def recover(
     """
     from eanbs.desk.adding import recovery
     from eanbs.desk.adding.tools import Tools
-    from eanbs.scoring.scorer import Scorer
+    from eanbs.scoring.detector import Detector
 
-    recovery.recover(folder, lambda: Tools.of(Scorer.of(model) if model else None, index))
+    recovery.recover(folder, lambda: Tools.of(Detector.load(model, lazy=True) if model else None, index))

@@ -47,11 +47,11 @@ def score(
     It writes one row for each input row, in order. After a kill, the same command resumes.
     """
     from eanbs.scoring.batch import score_file
-    from eanbs.scoring.scorer import Scorer
+    from eanbs.scoring.detector import Detector
 
     score_file(
         source_from(posts, format, images, columns, encoding),
-        Scorer.of(model, device, precision, fake_share),
+        Detector.load(model, device, precision, fake_share, lazy=True),
         out,
         scheduler,
         keep or (),
@@ -106,13 +106,13 @@ def evaluate(
     """Measure a bundle on labelled posts. Beside another model, say whether they differ beyond the noise."""
     require_pipeline()
     from eanbs.evaluation.bundles import Question, evaluate_bundles
-    from eanbs.scoring.scorer import Scorer
+    from eanbs.scoring.detector import Detector
 
     source = source_from(posts, format, images, columns, encoding).model_copy(
         update={"fake": fake or [], "real": real or [], "skip": skip or []}
     )
-    scorers = [Scorer.of(model, device, precision) for model in models]
-    evaluate_bundles(source, scorers, out, fake_share, keep or (), scheduler, Question(budget, against, by))
+    detectors = [Detector.load(model, device, precision, lazy=True) for model in models]
+    evaluate_bundles(source, detectors, out, fake_share, keep or (), scheduler, Question(budget, against, by))
 
 
 def review(
@@ -144,9 +144,9 @@ def review(
     """Add posts to a desk, for fact-checkers to work through."""
     from eanbs.desk.adding import addition
     from eanbs.desk.adding.tools import Tools
-    from eanbs.scoring.scorer import Scorer
+    from eanbs.scoring.detector import Detector
 
-    tools = Tools.of(Scorer.of(model, device, precision, fake_share) if model else None, index)
+    tools = Tools.of(Detector.load(model, device, precision, fake_share, lazy=True) if model else None, index)
     today = addition.Addition(tools, seen, budget=budget, retention_days=retention_days)
     addition.review(source_from(posts, format, images, columns, encoding), out, today, keep or (), scheduler)
 
@@ -207,6 +207,6 @@ def serve(
 ) -> None:
     """Score and match posts over HTTP. It follows a workspace's releases/current, and an index as it grows."""
     from eanbs.scoring.detector import Detector
-    from eanbs.serving import server
+    from eanbs.serving import app
 
-    server.serve(model, lambda folder: Detector.load(folder, device, precision, fake_share), host, port, index)
+    app.serve(model, lambda folder: Detector.load(folder, device, precision, fake_share), host, port, index)

@@ -44,19 +44,19 @@ def demo(folder: Folder = Path("demo")) -> None:
     from eanbs.desk.adding import addition
     from eanbs.desk.adding.tools import Tools
     from eanbs.scoring.batch import score_file
-    from eanbs.scoring.scorer import Scorer
+    from eanbs.scoring.detector import Detector
     from eanbs_orchestration.creation import create_demo
 
     log.info("The demo's posts and pictures are synthetic. Its metrics say nothing about real posts.")
     workspace = create_demo(folder)
     run(folder)
     log.info("The demo's posts are %.0f%% fakes, so it scores with --fake-share %s.", 100 * FAKE_SHARE, FAKE_SHARE)
-    posts, scorer = (
+    posts, detector = (
         Source(path=str(workspace.demo_data / "new_posts.csv")),
-        Scorer.of(workspace.bundle, fake_share=FAKE_SHARE),
+        Detector.load(workspace.bundle, fake_share=FAKE_SHARE, lazy=True),
     )
-    score_file(posts, scorer, str(workspace.root / "scores.csv"))
-    addition.review(posts, folder / "desk", addition.Addition(Tools.of(scorer, None), workspace.root))
+    score_file(posts, detector, str(workspace.root / "scores.csv"))
+    addition.review(posts, folder / "desk", addition.Addition(Tools.of(detector, None), workspace.root))
     log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
 
 

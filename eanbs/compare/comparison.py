@@ -18,6 +18,7 @@ from eanbs.errors import EanbsError
 from eanbs.evaluation.report import surest_mistakes
 from eanbs.metrics.records import HEADLINE
 from eanbs.pages.render import write_page
+from eanbs.storage.changes import unchanged
 from eanbs.storage.files import replacing
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import FeatureDescription
@@ -34,16 +35,20 @@ _SIDES = {"eanbs": "With the adversary", "no_adversary": "Without the adversary"
 def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
     if workspace.comparison.exists() and not all((workspace.comparison / name).exists() for name in _ALWAYS_WRITTEN):
         raise EanbsError(f"{workspace.comparison} holds no comparison, and would be replaced by one. Move it away.")
-    runner = Runner(workspace, params)
-    for model in plan.models:
-        if model.text_encoder:
-            runner.encoder(model.text_encoder)  # Fail on a bad download now, not after half the runs.
-    runs = {trial: runner.run(trial) for trial in plan.table}
-    # The previous report stays until the new one is complete.
-    with replacing(workspace.comparison, workspace.comparison.with_suffix(".part")) as draft:
+    # A plain `dvc repro` does not wait for a comparison. The previous report stays until the new one is complete.
+    with (
+        replacing(workspace.comparison, workspace.comparison.with_suffix(".part")) as draft,
+        unchanged(
+            [workspace.grouped, workspace.splits, workspace.features, workspace.images], "the comparison ran"
+        ) as check,
+    ):
+        runner = Runner(workspace, params, check)
+        for model in plan.models:
+            if model.text_encoder:
+                runner.encoder(model.text_encoder)  # Fail on a bad download now, not after half the runs.
+        runs = {trial: runner.run(trial) for trial in plan.table}
         draft.mkdir(parents=True)
         _write_report(draft, runs, runner, workspace, params, plan)
-        runner.require_same_inputs()
     log.info("%s\nOpen %s", (workspace.comparison / "table.md").read_text("utf-8"), workspace.comparison / "index.html")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -27,14 +28,12 @@ from eanbs.metrics.records import Measures
 from eanbs.model.features import PAPER_FEATURES, Feature
 from eanbs.model.network import Eanbs
 from eanbs.storage.files import replacing, scratch_folder
-from eanbs.storage.fingerprints import fingerprint, list_files
 from eanbs.storage.hashing import digest, hash_file
 from eanbs.storage.source_code import code_hash, with_imports
 from eanbs.training.dataset import Dataset
-from eanbs.training.device import training_device
-from eanbs.training.encoding import encoding_with
+from eanbs.training.encoding import encode_all, encoding_with
 from eanbs.training.initial_state import InitialState
-from eanbs.training.loop import Diverged, fit, make_repeatable, predict
+from eanbs.training.loop import Diverged, fit, make_repeatable, predict, training_device
 from eanbs.workspace import Workspace
 from eanbs_export.encoders.storing import store_encoders
 
@@ -70,14 +69,11 @@ class Run:
 class Runner:
     """Trains each model on the training split, with early stopping on the validation split."""
 
-    def __init__(self, workspace: Workspace, params: Params) -> None:
-        self._workspace, self._params = workspace, params
-        self._inputs = [workspace.grouped, workspace.splits, workspace.features, workspace.images]
-        self._fingerprint = fingerprint(list_files(self._inputs))
-        dataset, is_copy = (
-            Dataset.open(workspace).with_features(PAPER_FEATURES),
-            pl.col("seen") & (pl.col("split") == "test"),
-        )
+    def __init__(self, workspace: Workspace, params: Params, check_inputs: Callable[[], None]) -> None:
+        """Open the workspace's features. `check_inputs` raises if they have changed, so that no such run is cached."""
+        self._workspace, self._params, self._check_inputs = workspace, params, check_inputs
+        dataset = Dataset.open(workspace).with_features(PAPER_FEATURES)
+        is_copy = pl.col("seen") & (pl.col("split") == "test")
         if len(dataset.features) == 1:  # No post has an image, but the baselines still have image layers.
             blank = {Feature("regions", "image", 1): np.zeros((1, 49, 1), np.float16)}
             dataset = replace(dataset, features=dataset.features | blank)
@@ -103,18 +99,11 @@ class Runner:
             return Run.load(path)
         how = f", {trial.optimiser} at {rate:g}" if trial.model.network else ""
         log.info("Training %s with seed %d%s", trial.model.name, trial.seed, how)
-        try:
-            run = self._train(trial, params)
-        finally:
-            self.require_same_inputs()
+        run = self._train(trial, params)
+        self._check_inputs()
         path.parent.mkdir(exist_ok=True)
         run.save(path)
         return run
-
-    def require_same_inputs(self) -> None:
-        """Raise if the inputs have changed, as they can because a plain `dvc repro` does not wait for a comparison."""
-        if fingerprint(list_files(self._inputs)) != self._fingerprint:
-            raise EanbsError("The workspace's posts or features changed during the comparison. Run it again.")
 
     def _train(self, trial: Trial, params: Params) -> Run:
         dataset = self._dataset(trial.model.text_encoder)
@@ -138,7 +127,7 @@ class Runner:
                 trial.model.predict(training.posts.select("text", "words", "image", "label"), posts), float
             )
             held_out, p_fake = np.split(answers, [len(validation)])
-        if p_fake.shape != (len(test),) or not ((p_fake >= 0) & (p_fake <= 1)).all():
+        if p_fake.shape != (len(test),) or not all(0 <= each <= 1 for each in (*held_out, *p_fake)):
             raise Diverged(f"{trial.model.name} did not give one probability for each post.")
         return Run(p_fake, measure(validation.labels, held_out), list(map(asdict, history)), features)
 
@@ -158,9 +147,10 @@ class Runner:
         rows = self.dataset.posts.filter(pl.col("text_row") > 0).unique("text_row").sort("text_row")
         with (
             scratch_folder(self._workspace.scratch) as folder,
-            encoding_with(folder, store_encoders(folder, pretrained), pretrained) as encoding,
+            encoding_with(folder, store_encoders(folder, pretrained), pretrained) as (encoders, runners),
         ):
-            outputs = encoding.encode(TEXT_ENCODER.name, ["", *rows["cleaned"]], Shards(self._workspace.images).content)
+            read_file = Shards(self._workspace.images).content
+            outputs = encode_all(encoders[TEXT_ENCODER.name], ["", *rows["cleaned"]], read_file, runners)
             encoded = np.stack([each["text_vector"].astype(np.float16) for each in outputs])
         vectors = np.zeros((len(self.dataset.stored("text_vector")), encoded.shape[1]), np.float16)
         vectors[[0, *rows["text_row"]]] = encoded

@@ -12,7 +12,7 @@ from eanbs.copies.texts import say_different_things
 from eanbs.media.stills import Still
 from eanbs.preprocessing.images.decoding import with_decoded
 from eanbs.storage.files import write_bytes
-from eanbs.storage.hashing import digest
+from eanbs.storage.hashing import verified, with_checksum
 
 _MAX_NEIGHBOURS = 256
 """Caps the search, since screenshots of one layout are all neighbours and would be compared pairwise."""
@@ -59,8 +59,7 @@ class Copies:
         Adding a few stills again at the next load is faster than rewriting a large file.
         """
         if self._search_file and self._neighbours and len(self._neighbours) >= self._saved + _UNSAVED:
-            content = self._neighbours.to_bytes()
-            write_bytes(self._search_file, digest(content).encode() + content)
+            write_bytes(self._search_file, with_checksum(self._neighbours.to_bytes()))
             self._saved = len(self._neighbours)
 
     def _search(self) -> pictures.Neighbours:
@@ -73,9 +72,7 @@ class Copies:
 
     def _saved_search(self) -> pictures.Neighbours:
         with suppress(OSError, RuntimeError):
-            stored = self._search_file.read_bytes() if self._search_file else b""
-            checksum, content = stored[:32], stored[32:]
-            if checksum == digest(content).encode():
+            if self._search_file and (content := verified(self._search_file.read_bytes())):
                 saved = pictures.Neighbours.from_bytes(content)
                 if len(saved) <= len(self.stills):
                     return saved

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eanbs.copies.index import Copies
+from eanbs.copies.minhash import TextSearch, rows_by_value
 from eanbs.copies.store import StillStore
-from eanbs.copies.text_search import TextSearch, rows_by_value
 from eanbs.copies.texts import short_text, wordings
 from eanbs.media.stills import Still
 

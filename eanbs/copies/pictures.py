@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from eanbs.media.stills import standard_size
+from eanbs.preprocessing.images.decoding import with_decoded
 
 NEIGHBOURS = 16
 MIN_COSINE = 0.6
@@ -18,6 +19,9 @@ _MIN_INLIERS = 12
 _MIN_OVERLAP = 0.4
 _MIN_AGREEING_TILES = 0.5
 _MIN_PLAIN_CORRELATION = 0.995
+_PATCHES = 48
+_MAX_PATCH_DIFFERENCE = 30
+"""No patch may differ by more, on a scale of 255. Heavy compression stays below it."""
 
 
 class Neighbours:
@@ -143,3 +147,13 @@ def _detail(pixels: NDArray[np.number], scale: float) -> NDArray[np.float32]:
 
 def _correlation(one: NDArray[np.float32], other: NDArray[np.float32]) -> float:
     return float((one * other).sum() / (np.sqrt((one * one).sum() * (other * other).sum()) + 1e-6))
+
+
+def is_only_resized(one: bytes, other: bytes) -> bool:
+    """Tell a picture that was only resized or recompressed from a visibly edited copy."""
+    patches, other_patches = (with_decoded(each, _patches) for each in (one, other))
+    return bool(np.abs(patches - other_patches).max() <= _MAX_PATCH_DIFFERENCE)
+
+
+def _patches(image: Image.Image) -> NDArray[np.int16]:
+    return np.asarray(image.resize((_PATCHES, _PATCHES), Image.Resampling.BILINEAR), np.int16)

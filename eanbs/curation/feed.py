@@ -8,8 +8,7 @@ import polars as pl
 from eanbs.copies.labelled import FEED, LabelledIndex
 from eanbs.copies.store import StillStore
 from eanbs.cores import CORES
-from eanbs.curation.groups import group_posts
-from eanbs.curation.pictures import find_pictures, with_picture, write_index
+from eanbs.curation.groups import find_pictures, group_posts, with_picture, write_index
 from eanbs.curation.posts import COLUMNS
 from eanbs.curation.shards import Shards
 from eanbs.preprocessing.text.cleaning import clean

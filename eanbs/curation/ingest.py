@@ -17,10 +17,10 @@ from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, ImageProblem, UnusableImage, batched
 from eanbs.preprocessing.images.image_bytes import read_file
 from eanbs.sources import forgotten
+from eanbs.sources.reader import sample_rows
 from eanbs.sources.roles.columns import Columns
 from eanbs.sources.roles.dates import parse_dates
 from eanbs.sources.roles.labels import label_meanings, require_both_labels, split_name
-from eanbs.sources.sampling import sample_rows
 from eanbs.sources.snapshot import Snapshot
 from eanbs.sources.tables import read_table
 from eanbs.workspace import Summary, Workspace

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +15,16 @@ from eanbs.post import Modality, batched
 from eanbs.preprocessing.images.pixels import PixelFormat
 from eanbs.preprocessing.inputs import Preprocessor
 from eanbs.preprocessing.text.tokens import TokenFormat
-from eanbs.runtime import Arrays, Device, Runnable
+from eanbs.runtime import Arrays, Device, Precision, Runnable
 from eanbs.storage.cache import Cache
 from eanbs.storage.hashing import digest
 
 _SMALL_BATCH = {"text": 8, "image": 1}
 _LARGE_BATCH = {"text": 128, "image": 64}
 
-Encoded = Iterator[tuple[str, Arrays]]
+Text = str | tuple[str, str]
+"""A cleaned text, or a premise and a hypothesis."""
+Encoded = Iterator[tuple[Any, Arrays]]
 """Pairs of a key and its outputs. Encoding starts eagerly, and iteration blocks until an item is ready."""
 
 
@@ -36,6 +39,7 @@ class Encoder:
 
     graph: Runnable
     device: Device
+    precision: Precision
     format: TokenFormat | PixelFormat
     preprocessor: Preprocessor
     cache: Cache
@@ -50,30 +54,33 @@ class Encoder:
         """Make the outputs that stand in for a missing text or picture."""
         return {name: np.zeros(shape, np.float32) for name, shape in self.graph.shapes.items()}
 
-    def known(self, key: str) -> Arrays | None:
+    def known(self, key: Text) -> Arrays | None:
         return self.cache.get(self._entry(key))
 
     def pixels(self, image: Image.Image) -> Arrays:
         assert isinstance(self.format, PixelFormat)
         return self.format.inputs([image])
 
-    def encode_texts(self, cleaned: Iterable[str], runners: Executor) -> Encoded:
+    def encode_texts(self, cleaned: Iterable[Text], runners: Executor) -> Encoded:
         assert isinstance(self.format, TokenFormat)
         known, new = {}, {}
         for text in dict.fromkeys(cleaned):
             if outputs := self.known(text):
                 known[text] = outputs
             else:
-                new[text] = self.preprocessor.token_inputs(self.format, [text])
+                new[text] = self.preprocessor.inputs_for(self.format, [text])
         return chain(known.items(), self.encode(new, runners))
 
-    def unit_vectors(self, cleaned: Sequence[str], output: str = "text_vector") -> NDArray[np.float32]:  # → (texts, d)
+    def vectors(self, cleaned: Sequence[Text], output: str) -> NDArray[np.float32]:  # → (texts, d)
         with runners_for(self.device) as runners:
             encoded = dict(self.encode_texts(cleaned, runners))
-        vectors = np.stack([encoded[text][output] for text in cleaned])
+        return np.stack([encoded[text][output] for text in cleaned])
+
+    def unit_vectors(self, cleaned: Sequence[str], output: str = "text_vector") -> NDArray[np.float32]:  # → (texts, d)
+        vectors = self.vectors(cleaned, output)
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    def encode(self, inputs: Mapping[str, Arrays], runners: Executor) -> Encoded:
+    def encode(self, inputs: Mapping[Any, Arrays], runners: Executor) -> Encoded:
         """Encode inputs, each a batch of one, and cache their outputs."""
 
         def encode_batch(keys: list[str]) -> list[tuple[str, Arrays]]:
@@ -97,7 +104,7 @@ class Encoder:
         for _, same_length in groupby(longest_first, lengths.__getitem__):
             yield from batched(same_length, size)
 
-    def _entry(self, key: str) -> str:
+    def _entry(self, key: Text) -> str:
         return digest(f"{self.identity} {key}".encode())
 
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
@@ -13,7 +12,7 @@ import onnxruntime
 from eanbs.encoders import probes
 from eanbs.encoders.contents import Contents
 from eanbs.encoders.encoder import Encoder
-from eanbs.encoders.table import COPY_ENCODER, COPY_PIXELS, TEXT_ENCODER
+from eanbs.encoders.table import COPY_ENCODER, COPY_PIXELS
 from eanbs.errors import EanbsError, Option
 from eanbs.preprocessing.images.decoding import DECODING
 from eanbs.preprocessing.images.pixels import PixelFormat
@@ -35,13 +34,6 @@ class FailedProbes(EanbsError):
     pass
 
 
-@dataclass(frozen=True)
-class Encoders:
-    by_name: dict[str, Encoder]
-    device: Device
-    precision: Precision
-
-
 def require_same_as_on_cpu(graph: Runnable, path: Path, inputs: Arrays) -> None:
     """Raise `NoCuda` unless a graph's GPU outputs match the CPU's. For graphs that have no stored probes."""
     if not probes.passes(graph, inputs | Graph(path, "cpu").run(inputs), {}):
@@ -55,12 +47,10 @@ class EncoderFolder:
         self.path, self.contents, self._load_graph = path, contents, load_graph or Graph
         self.preprocessor = Preprocessor(path, contents.inputs)
 
-    def text_encoder(self) -> Encoder:
-        return self.load([TEXT_ENCODER.name], "cpu", "auto", MemoryCache()).by_name[TEXT_ENCODER.name]
-
-    def copy_encoder(self) -> Encoder:
-        """Load the near-duplicate encoder, always on the CPU at fp32 so that every machine finds the same copies."""
-        return self._checked([COPY_ENCODER.name], "cpu", ["fp32"], MemoryCache()).by_name[COPY_ENCODER.name]
+    def encoder(self, name: str) -> Encoder:
+        """Load one encoder on the CPU. The copy encoder runs at fp32, so that every machine finds the same copies."""
+        precisions: list[Precision] = ["fp32"] if name == COPY_ENCODER.name else self._candidates("cpu", "auto")
+        return self._first_that_passes([name], "cpu", precisions, MemoryCache())[name]
 
     def word_reader(self, device: Device = "cpu", precision: Precision = "int8") -> WordReader | None:
         if not self.contents.inputs.reads_words:
@@ -76,9 +66,9 @@ class EncoderFolder:
 
         return WordReader(models, self.contents.inputs.rules, device, load_checked)
 
-    def load(self, names: Collection[str], device: Device, precision: str, cache: Cache) -> Encoders:
+    def load(self, names: Collection[str], device: Device, precision: str, cache: Cache) -> dict[str, Encoder]:
         """Load some encoders. The precision `auto` means the fastest that has passed its checks."""
-        return self._checked(names, device, self._candidates(device, precision), cache)
+        return self._first_that_passes(names, device, self._candidates(device, precision), cache)
 
     def graph(self, name: str, device: Device, precision: Precision = "fp32") -> Runnable:
         graph = self._load_graph(self._graph_path(name, precision), device)
@@ -104,30 +94,34 @@ class EncoderFolder:
             raise NoCuda(problem)
         raise EanbsError(f"{problem}. Choose another ", Option("precision"), ".")
 
-    def _checked(self, names: Collection[str], device: Device, precisions: list[Precision], cache: Cache) -> Encoders:
+    def _first_that_passes(
+        self, names: Collection[str], device: Device, precisions: list[Precision], cache: Cache
+    ) -> dict[str, Encoder]:
+        """Load the encoders at the first of these precisions at which all of them pass their probes."""
         precision, *others = precisions
+        own_probes, errors = {name: self.probes(name) for name in names}, self.contents.variant(precision).probe_errors
+
+        def load(name: str) -> Encoder | None:
+            graph, identity = self.graph(name, device, precision), self._identity(name, device, precision)
+            encoder = Encoder(graph, device, precision, self._format(name), self.preprocessor, cache, identity)
+            return encoder if probes.passes(graph, own_probes[name], errors) else None
+
         with ThreadPoolExecutor(len(names)) as pool:
             # The graphs load in other threads while this one parses the tokenizers, which takes as long.
-            own_probes = {name: self.probes(name) for name in names}
-            graphs = pool.map(lambda name: self._graph_that_passes(name, device, precision, own_probes[name]), names)
+            loading = pool.map(load, names)
             for format in map(self._format, names):
                 if isinstance(format, TokenFormat):
                     self.preprocessor.tokenizer(format)
-            passed = {name: graph for name, graph in zip(names, graphs, strict=True) if graph}
+            passed = {name: encoder for name, encoder in zip(names, loading, strict=True) if encoder}
         if len(passed) == len(names):
-            encoders = {name: self._encoder(name, graph, device, precision, cache) for name, graph in passed.items()}
-            return Encoders(encoders, device, precision)
+            return passed
         problem = f"{precision} fails the probes of {self.path} on this machine."
         if not others and device == "cuda":
             raise NoCuda(f"it gives wrong numbers for the probes of {self.path} at {precision}")
         if not others:
             raise FailedProbes(f"{problem} Choose another ", Option("precision"), ".")
         log.warning("%s Using %s.", problem, others[0])
-        return self._checked(names, device, others, cache)
-
-    def _graph_that_passes(self, name: str, device: Device, precision: Precision, own: Arrays) -> Runnable | None:
-        graph = self.graph(name, device, precision)
-        return graph if probes.passes(graph, own, self.contents.variant(precision).probe_errors) else None
+        return self._first_that_passes(names, device, others, cache)
 
     def probes(self, name: str) -> Arrays:
         """Load an encoder's probes, or compute them. Earlier formats have one shared file, without the copy encoder."""
@@ -143,13 +137,11 @@ class EncoderFolder:
     def _format(self, name: str) -> TokenFormat | PixelFormat:
         return COPY_PIXELS if name == COPY_ENCODER.name else self.contents.inputs.encoders[name]
 
-    def _encoder(self, name: str, graph: Runnable, device: Device, precision: Precision, cache: Cache) -> Encoder:
+    def _identity(self, name: str, device: Device, precision: Precision) -> str:
         format, path = self._format(name), self._graph_path(name, precision)
         files = [path.name, path.with_suffix(".weights").name, f"{name}.weights"]
         if isinstance(format, TokenFormat):
             files.append(format.tokenizer_file)
+        hashes = list(map(self.contents.files.get, files))
         code = code_hash(type(format).__module__, *(DECODING if isinstance(format, PixelFormat) else ()))
-        identity = digest(
-            ascii((list(map(self.contents.files.get, files)), format, device, code, onnxruntime.__version__)).encode()
-        )
-        return Encoder(graph, device, format, self.preprocessor, cache, identity)
+        return digest(ascii((hashes, format, device, code, onnxruntime.__version__)).encode())

@@ -1,4 +1,7 @@
-"""Load networks and tokenizers with transformers, and refuse weights that do not fit."""
+"""Load networks and tokenizers with transformers, with weights rounded as a bundle stores them.
+
+Embeddings are int8 and matrices fp16. Training features come from the same graphs, so this causes no train/serve skew.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,9 +9,9 @@ from contextlib import contextmanager
 import torch
 from safetensors import SafetensorError
 from tokenizers import Tokenizer
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 
-from eanbs.encoders.narrow import NarrowTable
 from eanbs.encoders.weights import Weights
 from eanbs.errors import EanbsError
 from eanbs.preprocessing.text.tokens import TokenFormat
@@ -60,3 +63,32 @@ def load_tokenizer(weights: Weights, format: TokenFormat, max_tokens: int) -> To
         tokenizer.enable_truncation(positions)
         tokenizer.enable_padding(pad_id=loaded.pad_token_id, pad_token=loaded.pad_token, length=positions)
     return tokenizer
+
+
+class NarrowTable(nn.Module):
+    """An int8 embedding table with a scale per row. Embedding tables are over half of all the weights."""
+
+    rows: Tensor
+    scales: Tensor
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__()
+        table = table.detach()
+        scales = torch.maximum(table.amax(1, keepdim=True), -table.amin(1, keepdim=True)).clamp(min=1e-12) / 127
+        rows = torch.empty_like(table, dtype=torch.int8)
+        for start in range(0, len(table), 1024):  # The whole table at once would be copied twice.
+            part = slice(start, start + 1024)
+            rows[part] = (table[part] / scales[part]).round()
+        self.register_buffer("rows", rows)
+        self.register_buffer("scales", scales)
+
+    def forward(self, ids: Tensor) -> Tensor:  # (B, m) → (B, m, d)
+        return functional.embedding(ids, self.rows).float() * functional.embedding(ids, self.scales)
+
+
+@torch.no_grad()
+def round_to_half(module: nn.Module) -> None:
+    """Round each weight matrix to the nearest fp16 values, in place. The module still computes in fp32."""
+    for parameter in module.parameters():
+        if parameter.ndim > 1:
+            parameter.copy_(parameter.half())

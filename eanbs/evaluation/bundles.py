@@ -8,7 +8,6 @@ from typing import Literal
 
 import polars as pl
 
-from eanbs.bundle import Manifest
 from eanbs.config import Source
 from eanbs.curation.folds import fewest_groups
 from eanbs.curation.parquet import read_parquet
@@ -21,7 +20,7 @@ from eanbs.evaluation.summary import FEWEST_GROUPS, measure_slices
 from eanbs.metrics.records import BaselineMeasures, Metrics
 from eanbs.scoring.batch import score_snapshot
 from eanbs.scoring.columns import SCHEMA
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.sources.files.cells import kept_key
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.roles.labels import label_meanings
@@ -89,7 +88,7 @@ def _as_scores(cells: pl.Series, column: str) -> pl.Series:
 
 def evaluate_bundles(
     source: Source,
-    scorers: Sequence[Scorer],
+    detectors: Sequence[Detector],
     folder: Path,
     fake_share: float | None = None,
     keep: Sequence[str] = (),
@@ -99,65 +98,68 @@ def evaluate_bundles(
     """Write report.html, metrics.json and each model's scores. `fake_share` defaults to the observed prevalence."""
     expected_share(fake_share)  # Validate the share before any work.
     question = question or Question()
-    if len(scorers) + bool(question.against) > 2:
+    if len(detectors) + bool(question.against) > 2:
         raise EanbsError("A model is compared with one other at a time. Name that with a second --model, or --against.")
     reader = Reader(source, Path(), FOR_TRAINING, [*keep, *filter(None, (question.against, question.by))])
     with options_as_settings(_COLUMN_OPTIONS), take_snapshot(reader) as snapshot:
         snapshot.survey.require_right_image_root()
         if all(label is None for label in label_meanings(snapshot.survey.labels, source).values()):
             raise EanbsError(f"No post in {source.path} has a label. To score such posts, use `eanbs score`.")
-        snapshot.survey.warn(any(Manifest.load(scorer.bundle).reads_pictures for scorer in scorers))
+        snapshot.survey.warn(any(detector.manifest.reads_pictures for detector in detectors))
         columns = question.read_columns(snapshot)
         claim_folder(folder, "evaluation")
         for name in ("metrics.json", "report.html", "scores.parquet", "other_scores.parquet"):
             remove(folder / name)  # No report may outlive the scores that it describes.
         files = (folder / "scores.parquet", folder / "other_scores.parquet")
         with snapshot.images_unchanged():
-            table = LabelledTable.read(snapshot, scorers[0].bundle)
-            revision = Manifest.load(scorers[0].bundle).copy_encoder.revision
+            table = LabelledTable.read(snapshot, detectors[0].bundle)
+            revision = detectors[0].manifest.copy_encoder.revision
             copies = [
-                copies_of_learnt(scorer.bundle, table.posts, table.stills, revision, table.still) for scorer in scorers
+                copies_of_learnt(detector.bundle, table.posts, table.stills, revision, table.still)
+                for detector in detectors
             ]
             known = [each for each in copies if each is not None]
             table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known), **columns))
-            scorers = [replace(each, fake_share=fake_share or share_of_fakes(table.posts)) for each in scorers]
-            scores = [_score(snapshot, scorer, file, scheduler) for scorer, file in zip(scorers, files, strict=False)]
-        return _write_report(table, scores, scorers, reader.path, folder, len(known) == len(scorers), question)
+            detectors = [replace(each, fake_share=fake_share or share_of_fakes(table.posts)) for each in detectors]
+            scores = [
+                _score(snapshot, detector, file, scheduler) for detector, file in zip(detectors, files, strict=False)
+            ]
+        return _write_report(table, scores, detectors, reader.path, folder, len(known) == len(detectors), question)
 
 
 def _write_report(
     table: LabelledTable,
     scores: Sequence[pl.DataFrame],
-    scorers: Sequence[Scorer],
+    detectors: Sequence[Detector],
     source: Path,
     folder: Path,
     knows_learnt: bool,
     question: Question,
 ) -> Evaluation:
-    posts = table.posts.with_columns(other=scores[1]["p_fake"]) if len(scorers) == 2 else table.posts
+    posts = table.posts.with_columns(other=scores[1]["p_fake"]) if len(detectors) == 2 else table.posts
     rivals = {"other": posts["other"]} if "other" in posts.columns else {}
     # Two models are measured on the same posts: those that both can score.
     is_measured = pl.all_horizontal(each.is_not_null() for each in (scores[0]["p_fake"], *rivals.values()))
     posts = posts.with_columns(label=pl.when(is_measured).then("label"))
     if not posts["label"].count():
         raise EanbsError(f"No labelled post in {source} has anything that the model can score.")
-    first = measure_bundle(scorers[0], posts, scores[0], rivals, question.budget)
-    evaluation = _as_evaluation(first.metrics, scorers[0])
-    about, new_posts = {"Model": _name(scorers[0])}, first.posts.filter(~pl.col("seen"))
+    first = measure_bundle(detectors[0], posts, scores[0], rivals, question.budget)
+    evaluation = _as_evaluation(first.metrics, detectors[0])
+    about, new_posts = {"Model": _name(detectors[0])}, first.posts.filter(~pl.col("seen"))
     other_name = f"The column {question.against}" if question.against else "The other model"
     if rivals:
         evaluation.other, evaluation.difference = evaluation.baselines["other"], _compare(evaluation, new_posts)
         about |= {"Other model": other_name, "Difference": _SENTENCES[evaluation.difference]}
-    if len(scorers) == 2:
-        second = measure_bundle(scorers[1], posts, scores[1], {}, question.budget)
-        evaluation.other, about["Other model"] = _as_evaluation(second.metrics, scorers[1]), _name(scorers[1])
+    if len(detectors) == 2:
+        second = measure_bundle(detectors[1], posts, scores[1], {}, question.budget)
+        evaluation.other, about["Other model"] = _as_evaluation(second.metrics, detectors[1]), _name(detectors[1])
     if question.by and evaluation.at_budget:
         evaluation.by = measure_slices(new_posts, "by", evaluation.at_budget.posts, MAX_SLICES)
     left_out = len(table.posts) - len(first.posts)
     about["Posts"] = source.name + (f", without {left_out:,} rows that have no label or no score" if left_out else "")
 
-    manifest = Manifest.load(scorers[0].bundle)
-    report = Report(scorers[0].model, new_posts, evaluation, about, manifest.encoders, manifest.policy, knows_learnt)
+    manifest = detectors[0].manifest
+    report = Report(detectors[0].model, new_posts, evaluation, about, manifest.encoders, manifest.policy, knows_learnt)
     replace(report, other_name=other_name, by_column=question.by).write(folder / "report.html", table.image)
     write_text(folder / "metrics.json", evaluation.model_dump_json(indent=1))
     if copies := len(first.posts) - len(new_posts):
@@ -174,20 +176,20 @@ def _write_report(
     return evaluation
 
 
-def _score(posts: Snapshot, scorer: Scorer, file: Path, scheduler: str | None) -> pl.DataFrame:
-    score_snapshot(posts, scorer.sharing("words"), file, scheduler, checks_fit=False)
+def _score(posts: Snapshot, detector: Detector, file: Path, scheduler: str | None) -> pl.DataFrame:
+    score_snapshot(posts, detector.sharing("words").only_for(posts), file, scheduler, checks_fit=False)
     return read_parquet(file, columns=SCHEMA.names)
 
 
-def _as_evaluation(metrics: Metrics, scorer: Scorer) -> Evaluation:
+def _as_evaluation(metrics: Metrics, detector: Detector) -> Evaluation:
     # The report shows the estimates from training beside the results on these posts.
-    if promised := Manifest.load(scorer.bundle).metrics:
+    if promised := detector.manifest.metrics:
         metrics.like_training, metrics.new_event, metrics.feed = (
             promised.like_training,
             promised.new_event,
             promised.feed,
         )
-    return Evaluation(**dict(metrics), model=scorer.model)
+    return Evaluation(**dict(metrics), model=detector.model)
 
 
 def _compare(first: Evaluation, posts: pl.DataFrame) -> Difference:
@@ -197,5 +199,5 @@ def _compare(first: Evaluation, posts: pl.DataFrame) -> Difference:
     return "better" if lead.low > 0 else "worse" if lead.high < 0 else "within_noise"
 
 
-def _name(scorer: Scorer) -> str:
-    return f"{scorer.model} in {scorer.bundle.parent.name}/{scorer.bundle.name}"
+def _name(detector: Detector) -> str:
+    return f"{detector.model} in {detector.bundle.parent.name}/{detector.bundle.name}"

@@ -8,13 +8,11 @@ from PIL import Image
 
 from eanbs.bundle import Manifest
 from eanbs.copies.store import StillStore
-from eanbs.curation.groups import group_posts
+from eanbs.curation.groups import find_pictures, group_posts, with_picture
 from eanbs.curation.ingest import event_name
-from eanbs.curation.pictures import find_pictures, with_picture
 from eanbs.curation.posts import STILLS
 from eanbs.encoders.folder import EncoderFolder
-from eanbs.media.examiner import Examiner
-from eanbs.media.usable import usable_keys
+from eanbs.media.examiner import Examiner, usable_keys
 from eanbs.post import StoredImage
 from eanbs.preprocessing.images.decoding import decode
 from eanbs.preprocessing.images.image_bytes import read_file

@@ -13,6 +13,7 @@ from eanbs.copies.store import StillStore
 from eanbs.cores import CORES
 from eanbs.curation.parquet import read_parquet
 from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.table import COPY_ENCODER
 from eanbs.jobs.output import first_hash
 from eanbs.media.examiner import Examiner
 from eanbs.media.stills import Still
@@ -48,7 +49,7 @@ def copies_of_learnt(
 
 
 def _embedder(bundle: EncoderFolder, read_still: Callable[[str], bytes]) -> Callable[[str], Still | None]:
-    examiner = Examiner(DiskCache(), QualityFilter(min_side=1), None, bundle.copy_encoder())
+    examiner = Examiner(DiskCache(), QualityFilter(min_side=1), None, bundle.encoder(COPY_ENCODER.name))
 
     def embedded(key: str) -> Still | None:
         try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from numpy.typing import NDArray
 from eanbs.bundle import Manifest
 from eanbs.curation.posts import raw_post
 from eanbs.curation.shards import Shards
-from eanbs.evaluation.outlook import measure_shares
 from eanbs.evaluation.summary import summarise
-from eanbs.metrics.records import Metrics
-from eanbs.scoring.columns import ROW_SCHEMA
-from eanbs.scoring.scorer import Scorer
+from eanbs.metrics.classification import measure, proportion_interval
+from eanbs.metrics.records import FeedMeasures, Metrics, ShareMeasures
+from eanbs.post import case_of
+from eanbs.runtime import chosen_device
+from eanbs.scoring.detector import Detector
 from eanbs.verdicts import DEFAULT_SHARE, expected_share
 
 _CASE_OF_STATUS = {"ok": "both", "no_image": "text", "bad_image": "text", "no_text": "image"}
+SHARES = (0.005, DEFAULT_SHARE, 0.1, 0.3, 0.5)
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,15 @@ class Measured:
     metrics: Metrics
 
 
-def score_curated(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
-    """Score a workspace's posts as `eanbs score` would, reusing cached features."""
-    scorer, parts = scorer.sharing("features"), [pl.DataFrame(ROW_SCHEMA.empty_table())]
-    for part in posts.select("text", "image").iter_slices(512):
-        parts.append(pl.DataFrame(scorer([raw_post(text, image, shards) for text, image in part.rows()])))
-    return pl.concat(parts)
+def score_curated(detector: Detector, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
+    """Score a workspace's posts as `eanbs score` would."""
+    raw = (raw_post(text, image, shards) for text, image in posts.select("text", "image").iter_rows())
+    return pl.DataFrame(detector.score_chunk(raw))
+
+
+def workspace_detector(bundle: Path, fake_share: float | None = None) -> Detector:
+    """Return a detector for a workspace's own posts, which reuses their cached features."""
+    return Detector.load(bundle, chosen_device(), fake_share=fake_share, lazy=True).sharing("features")
 
 
 def with_scores(posts: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
@@ -49,7 +55,7 @@ def share_of_fakes(posts: pl.DataFrame) -> float:
 
 
 def measure_bundle(
-    scorer: Scorer,
+    detector: Detector,
     posts: pl.DataFrame,
     scores: pl.DataFrame,
     rivals: Mapping[str, NDArray[Any] | pl.Series],
@@ -59,13 +65,52 @@ def measure_bundle(
 
     Each has a row per post. The baseline `majority` is always included, by default as the prevalence of fakes.
     """
-    manifest = Manifest.load(scorer.bundle)
+    manifest = detector.manifest
     posts = with_scores(posts, scores).with_columns(**rivals).drop_nulls(["label", "p_fake", *rivals])
     if "majority" not in rivals:
         posts = posts.with_columns(majority=pl.mean("label"))
     names = list(dict.fromkeys([*rivals, "majority"]))
     text_only = "image" not in manifest.modalities
     metrics = summarise(posts, names, manifest.policy.verdict_precision, text_only, budget)
-    metrics.verdicts.fake_share, new = expected_share(scorer.fake_share), posts.filter(~pl.col("seen"))
+    metrics.verdicts.fake_share, new = expected_share(detector.fake_share), posts.filter(~pl.col("seen"))
     metrics.by_share = measure_shares(new.filter(label=1), new.filter(label=0), manifest)
     return Measured(posts, metrics)
+
+
+def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest) -> FeedMeasures:
+    """Measure the flag rate on held-out posts of the feed, and the AUC of the labelled fakes against them."""
+    fakes = labelled.filter(label=1)["p_fake"].to_numpy()
+    p_fake = np.concatenate([fakes, feed["p_fake"].to_numpy()])
+    is_high = feed["p_fake"].to_numpy() >= 0.5
+    return FeedMeasures(
+        posts=len(feed),
+        flagged_share=np.mean(_verdicts(feed, manifest, None) == "fake"),
+        above_half_share=is_high.mean(),
+        above_half_interval=proportion_interval(is_high, feed["group"].to_numpy()),
+        auc=measure(np.repeat([1, 0], [len(fakes), len(feed)]), p_fake).auc,
+    )
+
+
+def measure_shares(fakes: pl.DataFrame, ordinary: pl.DataFrame, manifest: Manifest) -> list[ShareMeasures]:
+    """Estimate the verdicts' precision, recall and review rate at each prevalence in `SHARES`, by reweighting."""
+    results = []
+    for share in SHARES if len(fakes) and len(ordinary) else ():
+        of_fakes, of_ordinary = _verdicts(fakes, manifest, share), _verdicts(ordinary, manifest, share)
+        caught, false_alarms = share * np.mean(of_fakes == "fake"), (1 - share) * np.mean(of_ordinary == "fake")
+        results.append(
+            ShareMeasures(
+                share=share,
+                precision=caught / (caught + false_alarms) if caught + false_alarms else None,
+                recall=caught / share,
+                review_share=share * np.mean(of_fakes == "review") + (1 - share) * np.mean(of_ordinary == "review"),
+            )
+        )
+    return results
+
+
+def _verdicts(posts: pl.DataFrame, manifest: Manifest, share: float | None) -> np.ndarray:
+    thresholds, verdicts = manifest.policy.thresholds(share), []
+    for came_with, p_fake, familiar in posts.select("case", "p_fake", "familiar").iter_rows():
+        case = case_of(came_with != "image", came_with != "text", manifest.modalities)
+        verdicts.append(thresholds[case].verdict(p_fake) if case and familiar is not False else "review")
+    return np.array(verdicts)

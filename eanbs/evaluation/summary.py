@@ -8,7 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from eanbs.curation.folds import fewest_groups
-from eanbs.metrics.classification import at_budget, calibration_error, highest_first, interval, leads, measure, resample
+from eanbs.metrics.classification import (
+    at_budget,
+    calibration_error,
+    highest_first,
+    interval,
+    leads,
+    measure,
+    measure_posts,
+    resample,
+)
 from eanbs.metrics.records import (
     HEADLINE,
     BaselineMeasures,
@@ -96,10 +105,6 @@ def measure_slices(posts: pl.DataFrame, column: str, budget: int, most: int) -> 
         )
         for (value,), part in sorted(parts.items(), key=lambda item: -len(item[1]))[:most]
     }
-
-
-def measure_posts(posts: pl.DataFrame) -> Measures:
-    return measure(posts["label"].to_numpy(), posts["p_fake"].to_numpy())
 
 
 def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> Measures:

@@ -11,15 +11,21 @@ from eanbs.curation.folds import is_learnt
 from eanbs.curation.parquet import read_parquet
 from eanbs.curation.posts import load_posts_and_feed, texts_with_words
 from eanbs.curation.shards import Shards
-from eanbs.evaluation.measuring import measure_bundle, score_curated, share_of_fakes, with_scores
+from eanbs.evaluation.measuring import (
+    measure_bundle,
+    measure_feed,
+    measure_shares,
+    score_curated,
+    share_of_fakes,
+    with_scores,
+    workspace_detector,
+)
 from eanbs.evaluation.mislabelled import find_mislabelled
-from eanbs.evaluation.outlook import measure_feed, measure_shares
 from eanbs.evaluation.report import Report
-from eanbs.evaluation.summary import measure_posts
+from eanbs.metrics.classification import measure_posts
 from eanbs.metrics.records import Estimate, Measures, Metrics
 from eanbs.post import Case
-from eanbs.runtime import chosen_device
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.training import baselines
 from eanbs.training.record import TrainingRecord, out_of_fold_posts
 from eanbs.workspace import Workspace
@@ -34,24 +40,24 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
     posts, record = all_posts.filter(~pl.col("is_feed")), TrainingRecord.load(workspace.model)
     held_out = out_of_fold_posts(workspace.model).filter(~pl.col("is_feed"))
     test, learnt = posts.filter(split="test"), posts.filter(is_learnt(params))
-    scorer, manifest = Scorer.of(bundle, chosen_device(), fake_share=share_of_fakes(test)), Manifest.load(bundle)
-    scores = score_curated(scorer, test, shards)
+    detector = workspace_detector(bundle, share_of_fakes(test))
+    scores, manifest = score_curated(detector, test, shards), detector.manifest
     # TF-IDF is trained on the feed too, as the model was.
     rivals = {
         "tfidf": baselines.tfidf(all_posts.filter(is_learnt(params)), test),
         "majority": baselines.majority(learnt, test),
     }
-    measured = measure_bundle(scorer, test, scores, rivals)
+    measured = measure_bundle(detector, test, scores, rivals)
     metrics, new_posts = measured.metrics, measured.posts.filter(~pl.col("seen"))
     feed = all_posts.filter("is_feed", split="test")
-    if len(feed := with_scores(feed, score_curated(scorer, feed, shards)).drop_nulls("p_fake")):
+    if len(feed := with_scores(feed, score_curated(detector, feed, shards)).drop_nulls("p_fake")):
         metrics.feed = measure_feed(feed, new_posts, manifest)
         metrics.by_share = measure_shares(new_posts.filter(label=1), feed, manifest)
     metrics.text_only |= posts["image"].count() < TEXT_ONLY * len(posts)
     metrics.like_training = _estimate_like_training(metrics, held_out, params)
     metrics.new_event, metrics.encoders = record.new_event, record.encoders
     report = Report(
-        model=scorer.model,
+        model=detector.model,
         posts=new_posts,
         metrics=metrics,
         about=_describe_model(manifest, workspace, params, all_posts.filter(is_learnt(params))),
@@ -60,7 +66,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
         feed=feed,
         protocol=params.split.protocol,
         parameters=_shown_parameters(params),
-        hidden=_measure_each_modality_alone(scorer, new_posts.filter(case="both"), shards),
+        hidden=_measure_each_modality_alone(detector, new_posts.filter(case="both"), shards),
         mislabelled=len(find_mislabelled(read_parquet(workspace.grouped), held_out)),
     )
     return report, test.hstack(scores.select("p_fake", "verdict", "familiar"))
@@ -101,7 +107,7 @@ def _shown_parameters(params: Params) -> dict[str, object]:
     }
 
 
-def _measure_each_modality_alone(scorer: Scorer, whole: pl.DataFrame, shards: Shards) -> dict[Case, Measures]:
+def _measure_each_modality_alone(detector: Detector, whole: pl.DataFrame, shards: Shards) -> dict[Case, Measures]:
     """Ablate each modality: rescore posts that have both without their picture, then without their own text."""
     if whole.is_empty():
         return {}
@@ -111,6 +117,6 @@ def _measure_each_modality_alone(scorer: Scorer, whole: pl.DataFrame, shards: Sh
     }
     measures: dict[Case, Measures] = {"both": measure_posts(whole)}
     for case, posts in parts.items():
-        scored = score_curated(scorer, posts, shards).with_columns(whole["label"])
+        scored = score_curated(detector, posts, shards).with_columns(whole["label"])
         measures[case] = measure_posts(scored.drop_nulls("p_fake"))
     return measures

@@ -9,14 +9,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from eanbs.encoders.encoder import Encoder, runners_for
+from eanbs.encoders.encoder import Encoder
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.table import ENTAILMENT
 from eanbs.fact_checks.fact_check import FactCheck
 from eanbs.fact_checks.search import WINDOW
 from eanbs.fact_checks.words import Grams, readable
-from eanbs.preprocessing.text.tokens import TokenFormat
-from eanbs.storage.cache import Cache
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +42,8 @@ class Probabilities(NamedTuple):
 class Confirmer:
     """Runs the NLI model on matches. The model loads lazily, since many feeds never need it."""
 
-    def __init__(self, folder: EncoderFolder, cache: Cache) -> None:
-        self._folder, self._cache = folder, cache
+    def __init__(self, folder: EncoderFolder) -> None:
+        self._folder = folder
 
     def relations(self, matches: Sequence[tuple[str, FactCheck, float]]) -> list[Relation | None]:
         """Classify each (`readable` post, fact-check, similarity). None means that they are too dissimilar to check."""
@@ -70,22 +68,14 @@ class Confirmer:
         if ENTAILMENT.name not in self._folder.contents.encoders:
             log.warning("%s cannot confirm matches yet. Run `eanbs index` on it once more.", self._folder.path)
             return None
-        return self._folder.load([ENTAILMENT.name], "cpu", "auto", self._cache).by_name[ENTAILMENT.name]
+        return self._folder.encoder(ENTAILMENT.name)
 
     def _probabilities(self, pairs: Iterable[Pair]) -> dict[Pair, Probabilities]:
         """Run the model on each distinct pair. An index without the model gives no answers."""
-        by_key = {ascii(pair): pair for pair in pairs}
-        if not by_key or not (encoder := self._encoder):
+        if not (distinct := list(dict.fromkeys(pairs))) or not self._encoder:
             return {}
-        format = encoder.format
-        assert isinstance(format, TokenFormat)
-        tokenizer = encoder.preprocessor.tokenizer(format)
-        outputs = {key: known for key in by_key if (known := encoder.known(key))}
-        new = {key: format.inputs(tokenizer, [pair]) for key, pair in by_key.items() if key not in outputs}
-        with runners_for(encoder.device) as runners:
-            outputs.update(encoder.encode(new, runners))
-        odds = {pair: np.exp(outputs[key]["inference_logits"].astype(float)) for key, pair in by_key.items()}
-        return {pair: Probabilities(*each / each.sum()) for pair, each in odds.items()}
+        odds = np.exp(self._encoder.vectors(distinct, "inference_logits").astype(float))
+        return {pair: Probabilities(*each / each.sum()) for pair, each in zip(distinct, odds, strict=True)}
 
 
 def _relation(pair: Pair, answers: Mapping[Pair, Probabilities]) -> Relation:

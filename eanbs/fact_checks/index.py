@@ -87,6 +87,11 @@ def version_of(store: Store, contents: Contents) -> str:
     return digest(f"{sorted(store.versions().items())!a}{confirms}".encode())
 
 
+def index_version(folder: Path) -> str:
+    with closing(open_store(folder)) as store:
+        return version_of(store, Description.load(folder))
+
+
 def _with_first_table(store: Store, folder: Path) -> Store:
     try:
         table = pq.read_table(folder / _FIRST_TABLE, page_checksum_verification=True)
@@ -145,7 +150,7 @@ def _encode(folder: Path, store: Store, checks: Sequence[FactCheck], numbers: di
         features = store.features(numbers[key] for key in batch)
         store.let_wait({key: features[numbers[key]].vectors for key in batch})
     if new := [key for key in missing if key not in numbers]:
-        encoder = open_index(folder).text_encoder()
+        encoder = open_index(folder).encoder(TEXT_ENCODER.name)
         for batch in batched(tqdm(new, desc="Encoding fact-checks", mininterval=2), 1024):
             vectors = encoder.unit_vectors([readable(text) for key in batch for text in encoded_texts(missing[key])])
             store.let_wait(dict(zip(batch, vectors.astype(np.float16).reshape(len(batch), 2, -1), strict=True)))

@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -12,14 +11,14 @@ import pyarrow.compute as pc
 
 from eanbs.config import Source
 from eanbs.errors import EanbsError
-from eanbs.fact_checks.index import Description, open_index, open_store, version_of
+from eanbs.fact_checks.index import index_version, open_index
 from eanbs.fact_checks.matching import SCHEMA, Matcher, as_rows
 from eanbs.fact_checks.ranking import COEFFICIENTS
-from eanbs.jobs.frame import Tables, once_per_process, posts_for, run_job
 from eanbs.jobs.output import Output
+from eanbs.jobs.running import Tables, posts_for, run_job
 from eanbs.post import Post
 from eanbs.scoring.columns import Carried
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.sources.files.locations import locate
 from eanbs.sources.reader import FOR_FEED, Reader
 from eanbs.sources.snapshot import Snapshot
@@ -42,9 +41,9 @@ def match_file(
 
 
 def match_snapshot(
-    posts: Snapshot, index: Path, out: Path, scheduler: str | None = None, scorer: Scorer | None = None
+    posts: Snapshot, index: Path, out: Path, scheduler: str | None = None, detector: Detector | None = None
 ) -> int:
-    """Match a snapshot's posts into `out`. Pass the `scorer` that has scored them to reuse its cached OCR."""
+    """Match a snapshot's posts into `out`. Pass the `detector` that has scored them to reuse its cached OCR."""
     keep, types = posts.reader.keep, posts.reader.findings.types if out.suffix.lower() == ".parquet" else None
     carried, flagged = Carried.of((), keep, types, own=SCHEMA.names), 0
 
@@ -57,9 +56,8 @@ def match_snapshot(
             own = [cells[post] for post in table["post"].to_pylist()]
             yield carried.append_to(table.drop_columns("post"), own).replace_schema_metadata()
 
-    with closing(open_store(index)) as store:
-        job = _MatchChunk(index.resolve(), version_of(store, Description.load(index)), hash_file(COEFFICIENTS), scorer)
-    run_job(job, posts, _output(out, None if scorer else keep), scheduler, finish)
+    job = _MatchChunk(Matcher(index.resolve()), index_version(index), hash_file(COEFFICIENTS), detector)
+    run_job(job, posts, _output(out, None if detector else keep), scheduler, finish)
     log.info("Wrote %s: %s of %s posts state a checked claim.", out, f"{flagged:,}", f"{len(posts):,}")
     return flagged
 
@@ -72,23 +70,18 @@ def _output(path: Path, keep: Sequence[str] | None) -> Output:
 
 @dataclass(frozen=True)
 class _MatchChunk:
-    index: Path
+    matcher: Matcher = field(repr=False)
     version: str
     coefficients: str
-    scorer: Scorer | None
+    detector: Detector | None
 
     def __call__(self, chunk: list[Post], on_post: Callable[[], object] = lambda: None) -> pa.Table:
-        matcher, detector = _load(self), self.scorer.detector() if self.scorer else None
-        examiner = detector.examiner if detector and detector.manifest.inputs.reads_words else None
+        reads_words = self.detector and self.detector.manifest.inputs.reads_words
+        matcher, examiner = self.matcher, self.detector.engine().examiner if self.detector and reads_words else None
         matches = []
         for own in matcher.match_posts(chunk, examiner):
             matches.append(own)
             on_post()
         if (matcher.version, hash_file(COEFFICIENTS)) != (self.version, self.coefficients):
-            raise EanbsError(f"{self.index} is not the index that this job started with. Run the job again.")
+            raise EanbsError(f"{matcher.folder} is not the index that this job started with. Run the job again.")
         return as_rows((post.id for post in chunk), matches).replace_schema_metadata({"posts": str(len(chunk))})
-
-
-@once_per_process
-def _load(job: _MatchChunk) -> Matcher:
-    return Matcher(job.index)

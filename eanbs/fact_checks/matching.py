@@ -12,21 +12,25 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from eanbs.cores import CORES
+from eanbs.encoders.encoder import Encoder
+from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.entailment import Confirmer, Relation
 from eanbs.fact_checks.fact_check import FIELDS, FactCheck
 from eanbs.fact_checks.index import is_of_format_1, is_unfinished, open_index, open_store, version_of
 from eanbs.fact_checks.ranking import COEFFICIENTS, Coefficients
 from eanbs.fact_checks.search import Candidates, Search
-from eanbs.fact_checks.store import FILE
+from eanbs.fact_checks.store import FILE, Store
 from eanbs.fact_checks.words import readable
-from eanbs.jobs.pickling import PickledAsRecipe
+from eanbs.jobs.cluster import once_per_process
 from eanbs.media.examiner import Examiner, Look
 from eanbs.post import Post, batched, first_usable
 from eanbs.preprocessing.ocr.picture_words import with_words
 from eanbs.scoring.columns import Carried
 from eanbs.scoring.detector import Images, as_post
 from eanbs.storage.cache import MemoryCache
+from eanbs.storage.changes import file_identity
 
 Table = TypeVar("Table")
 
@@ -57,7 +61,7 @@ class Match:
     summary: str
 
 
-class Matcher(PickledAsRecipe):
+class Matcher:
     """Finds the published fact-checks that a post may be about. It can be pickled.
 
     Example:
@@ -65,25 +69,14 @@ class Matcher(PickledAsRecipe):
     """
 
     def __init__(self, folder: Path) -> None:
-        self._recipe = Matcher, (folder,)
-        self.folder, self.encoders = folder, open_index(folder)
-        with ThreadPoolExecutor(1) as pool:
-            opening = pool.submit(self._open_store)
-            self._encoder = self.encoders.text_encoder()
-            opening.result()
+        """Name an index, which is loaded on first use."""
+        self.folder, self._lock = folder, threading.RLock()
         self._coefficients = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
-        self._confirmer, self._lock = Confirmer(self.encoders, MemoryCache()), threading.Lock()
+        self._search: Search | None = None
+        self._file: int | None = None
 
-    def _open_store(self) -> None:
-        self._file, self._store = self._stored_file(), open_store(self.folder)
-        self._search = Search(self._store)
-        if not self._search.versions and is_unfinished(self.folder):
-            raise EanbsError(f"{self.folder} holds no fact-check yet. Run `eanbs index` again, and it goes on.")
-
-    def _stored_file(self) -> int | None:
-        """Return the store's inode, which shows when an upgrade or a copy has replaced the file."""
-        path = self.folder / FILE
-        return path.stat().st_ino if path.exists() and not is_of_format_1(self.folder) else None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return once_per_process, (Matcher, self.folder)
 
     @classmethod
     def load(cls, index: str | os.PathLike[str]) -> "Matcher":
@@ -92,12 +85,40 @@ class Matcher(PickledAsRecipe):
         Args:
             index: The folder that `eanbs index` wrote.
         """
-        return cls(Path(index).resolve())
+        matcher = cls(Path(index).resolve())
+        with ThreadPoolExecutor(1) as pool:
+            opening = pool.submit(matcher._current_search)
+            matcher._encoder  # noqa: B018  Loads it while the store opens.
+            opening.result()
+        return matcher
+
+    @cached_property
+    def encoders(self) -> EncoderFolder:
+        return open_index(self.folder)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return self.encoders.encoder(TEXT_ENCODER.name)
+
+    @cached_property
+    def _confirmer(self) -> Confirmer:
+        return Confirmer(self.encoders)
+
+    def _current_search(self) -> Search:
+        """Return the search with the latest fact-checks. It reopens a store that an upgrade or a copy has replaced."""
+        with self._lock:
+            file = None if is_of_format_1(self.folder) else file_identity(self.folder / FILE)
+            if not self._search or file not in (self._file, None):
+                self._file, self._search = file, Search(open_store(self.folder))
+            self._search.catch_up()
+            if not self._search.versions and is_unfinished(self.folder):
+                raise EanbsError(f"{self.folder} holds no fact-check yet. Run `eanbs index` again, and it goes on.")
+            return self._search
 
     @property
     def version(self) -> str:
         """A hash that changes whenever the index's fact-checks do."""
-        return version_of(self._store, self.encoders.contents)
+        return version_of(self._current_search().store, self.encoders.contents)
 
     @cached_property
     def examiner(self) -> Examiner:
@@ -173,20 +194,18 @@ class Matcher(PickledAsRecipe):
         for batch in batched(filter(None, matches), _AT_ONCE):
             vectors = self._encoder.unit_vectors(batch)
             with self._lock:
-                if self._stored_file() not in (self._file, None):
-                    self._open_store()
-                self._search.catch_up()
-                candidates = zip(batch, self._search.candidates(batch, vectors), strict=True)
-                best = [(text, *match) for text, own in candidates for match in self._best(own)]
+                search = self._current_search()
+                candidates = zip(batch, search.candidates(batch, vectors), strict=True)
+                best = [(text, *match) for text, own in candidates for match in self._best(own, search.store)]
             relations = self._confirmer.relations(best)
             for (text, check, similarity), relation in zip(best, relations, strict=True):
                 matches[text].append(_as_match(check, similarity, relation))
         return [matches[text] for text in prepared]
 
-    def _best(self, candidates: Candidates) -> list[tuple[FactCheck, float]]:
+    def _best(self, candidates: Candidates, store: Store) -> list[tuple[FactCheck, float]]:
         best = self._coefficients.rank(candidates)
         numbers, similarities = candidates.numbers[best].tolist(), self._coefficients.similarities(candidates)[best]
-        checks = self._store.checks(numbers)  # One may have been removed a moment ago.
+        checks = store.checks(numbers)  # One may have been removed a moment ago.
         return [(checks[a], b) for a, b in zip(numbers, similarities.tolist(), strict=True) if a in checks]
 
 

@@ -17,7 +17,7 @@ from eanbs.sources.roles.columns import Columns, plain
 from eanbs.sources.roles.dates import parse_dates
 from eanbs.sources.roles.mapping import NoTextColumn
 from eanbs.sources.tables import is_table, read_table
-from eanbs.storage.fingerprints import is_litter
+from eanbs.storage.changes import is_litter
 
 log = logging.getLogger(__name__)
 

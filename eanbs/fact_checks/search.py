@@ -43,18 +43,18 @@ class _Post:
 
 class Search:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self.store = store
         self.versions: dict[int, str] = {}
         self._segments: dict[int, Segment] = {}
         self.catch_up()
 
     def catch_up(self) -> None:
         """Load the segments that have changed since the last time."""
-        if (versions := self._store.versions()) == self.versions and versions:
+        if (versions := self.store.versions()) == self.versions and versions:
             return
         self._segments = {at: each for at, each in self._segments.items() if versions.get(at) == self.versions[at]}
         for number in versions.keys() - self._segments.keys():
-            if segment := self._store.segment(number):
+            if segment := self.store.segment(number):
                 self._segments[number] = replace(segment, vectors=segment.vectors.astype(np.float32))
         self.versions, self._counts = versions, np.zeros(2**BITS, np.int32)
         for segment in self._segments.values():
@@ -71,7 +71,7 @@ class Search:
         for text, vector, own in zip(texts, vectors, cosines, strict=True):
             post = self._post(text)
             rows = np.union1d(_highest(self._by_grams(post, segments)), _highest(own))
-            features = self._store.features(numbers[rows].tolist())
+            features = self.store.features(numbers[rows].tolist())
             found.append(
                 Candidates(np.array(list(features), np.int64), self._measure(post, vector, [*features.values()]))
             )

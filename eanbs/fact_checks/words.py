@@ -14,7 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from eanbs.preprocessing.text.cleaning import UNSPACED, clean
-from eanbs.preprocessing.text.folding import folded_words
+from eanbs.preprocessing.text.words import folded_words
 
 BITS = 22
 FIRST_WORD = 2 ** (BITS - 1)

@@ -1,7 +1,9 @@
-"""Spread tasks over a Dask cluster."""
+"""Spread tasks over other processes, such as a Dask cluster's."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+import os
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 from eanbs.errors import EanbsError
@@ -48,3 +50,16 @@ def run_on_cluster(address: str, tasks: Iterator[tuple[Name, Callable[[], Result
                 return
             done = next(running)
             yield names.pop(done), done.result()
+
+
+def once_per_process(make: Callable[..., Result], *arguments: Hashable) -> Result:
+    """Unpickle a model from its arguments, so that all of a process's tasks share one copy.
+
+    `make` must load nothing yet, since an error in unpickling would hang a process pool.
+    """
+    return _made(os.getpid(), make, *arguments)
+
+
+@lru_cache(maxsize=4)
+def _made(process: int, make: Callable[..., Any], *arguments: Hashable) -> Any:
+    return make(*arguments)

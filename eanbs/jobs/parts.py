@@ -1,5 +1,6 @@
 """Checkpoints of a job's finished chunks, so that it can resume after a kill."""
 
+import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -8,14 +9,12 @@ from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import xxhash
 from filelock import FileLock, Timeout
 
 from eanbs.errors import EanbsError, Option
 from eanbs.sources.files.locations import is_remote
 from eanbs.storage.files import replacing
-
-_CHECKSUM_BYTES = 16
+from eanbs.storage.hashing import verified, with_checksum
 
 
 @dataclass(frozen=True)
@@ -23,22 +22,15 @@ class Parts:
     folder: Path
 
     def is_whole(self, name: str) -> bool:
-        try:
-            content = self._path(name).read_bytes()
-        except FileNotFoundError:
-            return False
-        return content[:_CHECKSUM_BYTES] == xxhash.xxh3_128_digest(content[_CHECKSUM_BYTES:])
+        return self._path(name).exists() and verified(self._path(name).read_bytes()) is not None
 
     def read(self, name: str) -> pa.Table:
-        content = self._path(name).read_bytes()[_CHECKSUM_BYTES:]
-        return pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        return pq.ParquetFile(pa.BufferReader(verified(self._path(name).read_bytes()))).read(use_threads=False)
 
     def write(self, name: str, table: pa.Table) -> None:
-        buffer = pa.BufferOutputStream()
-        pq.write_table(table, buffer)
-        content = buffer.getvalue().to_pybytes()
+        pq.write_table(table, buffer := io.BytesIO())
         with replacing(self._path(name), self.draft()) as draft:
-            draft.write_bytes(xxhash.xxh3_128_digest(content) + content)
+            draft.write_bytes(with_checksum(buffer.getvalue()))
 
     def draft(self) -> Path:
         """Return a temporary path among the parts, so that the final cleanup also removes those of killed runs."""

@@ -3,19 +3,23 @@
 Each result is cached by content hash, so a file that has been examined is not decoded again.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
+from eanbs.cores import CORES
 from eanbs.encoders.encoder import Encoder
 from eanbs.encoders.folder import EncoderFolder
+from eanbs.encoders.table import COPY_ENCODER
 from eanbs.media.open_file import OpenFile, open_file
 from eanbs.media.stills import Still, as_jpeg, small_copy
-from eanbs.post import ImageContent, ImageProblem, UnusableImage
+from eanbs.post import ImageContent, ImageFile, ImageProblem, StoredImage, UnusableImage, first_usable
 from eanbs.preprocessing.images.decoding import DECODING, DRAFT_SIDE, with_decoded
 from eanbs.preprocessing.images.quality import QualityFilter
 from eanbs.preprocessing.ocr.picture_words import WordReader, WordsProblem
@@ -25,6 +29,7 @@ from eanbs.storage.hashing import digest
 from eanbs.storage.source_code import code_hash
 
 _NOT_READ: Arrays = dict.fromkeys(("words", "problem"), np.empty(0, np.uint8))
+Images = tuple[ImageFile, ...]
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class Examiner:
         cls, folder: EncoderFolder, cache: Cache, takes_stills: bool, reader: WordReader | None = None
     ) -> "Examiner":
         """Build the CPU examiner of a bundle or an index. `reader` overrides its OCR reader."""
-        copy_encoder = folder.copy_encoder() if takes_stills else None
+        copy_encoder = folder.encoder(COPY_ENCODER.name) if takes_stills else None
         filter, side = folder.contents.quality_filter, folder.contents.inputs.decoded_side
         return cls(cache, filter, reader or folder.word_reader(), copy_encoder, side)
 
@@ -125,3 +130,14 @@ def _as_stills(taken: Arrays, file: str, words: str) -> list[Still]:
         Still(key, file, "" if number else words, taken["embeddings"][number], taken[key].tobytes())
         for number, key in enumerate(_text(taken["keys"]).split() if taken else ())
     ]
+
+
+def usable_keys(posts: Iterable[Images], open_file: Callable[[StoredImage], str]) -> dict[Images, list[str]]:
+    """Map each post's images to the keys of the usable ones. The first of those is the one that is scored."""
+    lists = list(dict.fromkeys(posts))
+    files = list(dict.fromkeys(file for images in lists for file in images))
+    with ThreadPoolExecutor(CORES) as pool:
+        opened = pool.map(lambda file: first_usable([file], open_file), files)
+        progress = tqdm(opened, total=len(files), desc="Reading pictures", mininterval=2)
+        keys = {file: key for file, key in zip(files, progress, strict=True) if isinstance(key, str)}
+    return {images: list(dict.fromkeys(keys[file] for file in images if file in keys)) for images in lists}

@@ -114,3 +114,8 @@ def leads(labels: NDArray[Any], ours: NDArray[Any], theirs: NDArray[Any], groups
     """Return the 95% interval of `ours` minus `theirs` for each headline metric, from a paired bootstrap."""
     our_draws, their_draws = resample(labels, ours, groups), resample(labels, theirs, groups)
     return {metric: interval(our_draws[metric] - their_draws[metric]) for metric in HEADLINE}
+
+
+def measure_posts(posts: Any) -> Measures:
+    """Measure a table with the columns `label` and `p_fake`."""
+    return measure(posts["label"].to_numpy(), posts["p_fake"].to_numpy())

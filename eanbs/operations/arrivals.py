@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from eanbs.config import Nightly
-from eanbs.storage.fingerprints import ListedFile, fingerprint, list_files
+from eanbs.storage.changes import ListedFile, hash_listing, list_files
 from eanbs.storage.hashing import digest
 
 _UNFINISHED = (".part", ".partial", ".tmp", ".filepart", ".crdownload")
@@ -42,7 +42,7 @@ class Arrival:
                 unfinished = Path(path) if path.lower().endswith(_UNFINISHED) else unfinished
                 yield path, name, status
 
-        hashed = fingerprint(noted())
+        hashed = hash_listing(noted())
         return cls(tuple(path.resolve() for path in paths), hashed, count, changed, unfinished)
 
     def obstacle(self, settle_seconds: float) -> str | None:

@@ -11,7 +11,6 @@ from eanbs.config import Params
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.forgetting import find_posts, forget_posts
 from eanbs.errors import EanbsError
-from eanbs.operations.locks import locked
 from eanbs.sources.forgotten import Forgotten, Found, Named, comparable
 from eanbs.storage.cache import DiskCache
 from eanbs.workspace import Workspace
@@ -72,7 +71,7 @@ def _look_into(folder: Path, named: Named, locks: ExitStack) -> _Holder:
 
     workspace = Workspace(folder)
     for job in ("run", "stage", "scoring"):
-        locks.enter_context(locked(workspace, job))
+        locks.enter_context(workspace.lock(job))
     traces, scored = Traces(workspace, named), list(find_scored(workspace, named))
     posts = {post for each in scored for post in each.posts}
 
@@ -81,7 +80,9 @@ def _look_into(folder: Path, named: Named, locks: ExitStack) -> _Holder:
         rows = sum(each.remove(workspace) for each in scored)
         return f"{traces.remove()} and {rows:,} rows of scores and matches"
 
-    return _Holder(folder, traces.posts | posts, remove, [(each.id, each.day) for each in scored if not each.posts])
+    return _Holder(
+        folder, traces.posts | posts, remove, [(id, each.day) for each in scored for id in each.unidentified]
+    )
 
 
 def _require_one_post_each(holders: Sequence[_Holder], named: Named, every_match: bool) -> None:

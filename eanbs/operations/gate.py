@@ -15,11 +15,11 @@ from eanbs.curation.posts import copy_encoder_revision, load_posts_and_feed
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
 from eanbs.evaluation.learnt import copies_of_learnt
-from eanbs.evaluation.measuring import measure_bundle, score_curated
+from eanbs.evaluation.measuring import measure_bundle, score_curated, workspace_detector
 from eanbs.metrics.records import Metrics
 from eanbs.operations.releases import Release, Releases
-from eanbs.runtime import PARITY, chosen_device
-from eanbs.scoring.scorer import Scorer
+from eanbs.runtime import PARITY
+from eanbs.scoring.detector import Detector
 from eanbs.storage.hashing import hash_file
 from eanbs.training import baselines
 from eanbs.workspace import Workspace
@@ -78,22 +78,20 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
             evidence,
         )
 
-    scorer, rivals = (
-        Scorer.of(candidate.bundle, chosen_device()),
-        {"tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair)},
-    )
-    scores = _score(scorer, fair, shards)
+    detector = workspace_detector(candidate.bundle)
+    rivals = {"tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair)}
+    scores = _score(detector, fair, shards)
     if len(fair) > len(labelled):  # Must also pass on labelled posts alone, not just separate them from the feed.
         alone = {"tfidf": rivals["tfidf"][: len(labelled)]}
         compare(
-            measure_bundle(scorer, labelled, scores.head(len(labelled)), alone).metrics,
+            measure_bundle(detector, labelled, scores.head(len(labelled)), alone).metrics,
             0,
             evidence | {"unseen_feed_posts": 0},
         )
     if current:
-        rivals["current"] = _score(Scorer.of(current.bundle, chosen_device()), fair, shards)["p_fake"].to_numpy()
+        rivals["current"] = _score(workspace_detector(current.bundle), fair, shards)["p_fake"].to_numpy()
     earlier_loss = json.loads(current.record.read_bytes()).get("loss", 0.0) if current else 0.0
-    return compare(measure_bundle(scorer, fair, scores, rivals).metrics, earlier_loss, evidence)
+    return compare(measure_bundle(detector, fair, scores, rivals).metrics, earlier_loss, evidence)
 
 
 def compare(metrics: Metrics, earlier_loss: float, evidence: dict[str, Any]) -> dict[str, Any]:
@@ -147,6 +145,6 @@ def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Releas
     return fair.filter(~pl.col("group").is_in(fair["group"].filter(traced).implode()))
 
 
-def _score(scorer: Scorer, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
+def _score(detector: Detector, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
     """Score posts. An unscorable post gets 0.5, so that a model gains nothing from lower coverage."""
-    return score_curated(scorer, posts, shards).with_columns(pl.col("p_fake").fill_null(0.5))
+    return score_curated(detector, posts, shards).with_columns(pl.col("p_fake").fill_null(0.5))

@@ -21,9 +21,8 @@ from eanbs.copies.store import StillStore
 from eanbs.curation.parquet import scan_parquet
 from eanbs.desk.storage.folder import MARKS_TABLE
 from eanbs.errors import EanbsError
-from eanbs.operations.stored_files import HASH, keep_hashes
+from eanbs.storage.changes import list_files
 from eanbs.storage.files import remove, write_text
-from eanbs.storage.fingerprints import list_files
 from eanbs.workspace import Workspace
 
 Kind = Literal["parquet", "marks", "pictures", "stills", "report", "csv", "listing", "other"]
@@ -39,6 +38,7 @@ _STARTS: dict[Kind, bytes] = {
 }
 _MARKS = pl.Schema({"id": pl.String(), "text": pl.String(), "image": pl.List(pl.String)})
 _FIRST_LINE = 2**16
+_IN_A_DRAFT = re.compile(r"/\.[^/]*\.part\b")
 _OWN_COLUMNS = (("row", "source", "reason"), ("key", "label", "created_at"))
 _WITHOUT_TEXTS = (
     ("key", "cleaned"),
@@ -48,6 +48,7 @@ _WITHOUT_TEXTS = (
     ("verdict", "seen"),
 )
 """The columns that identify the feature index, out-of-fold predictions, splits, ledger and predictions."""
+HASH = re.compile(r"(?<=md5: )[0-9a-f]{32}(?:\.dir)?")
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,13 @@ class HeldFile:
 
 
 def held_files(workspace: Workspace) -> Iterator[HeldFile]:
-    cache = _dvc_cache(workspace)
+    cache = dvc_cache(workspace)
     cached = [cache] if (is_own := cache.is_relative_to(workspace.root)) else _own_files_in(cache, workspace)
     for draft in list(cache.rglob("*.tmp")) if is_own else ():
         remove(draft)
     places = [workspace.rows.parent, *workspace.releases.glob("[0-9]*/labelled"), *cached]
     places += workspace.releases.glob("[0-9]*/splits.parquet")
-    for path in (Path(name) for name, _, _ in list_files(places)):
+    for path in (Path(name) for name, below, _ in list_files(places) if not _IN_A_DRAFT.search(below)):
         with path.open("rb") as file:
             start = file.read(_FIRST_LINE)
         kind: Kind = next((kind for kind, pattern in _STARTS.items() if re.match(pattern, start)), "other")
@@ -135,7 +136,7 @@ def drop_from_lock(workspace: Workspace) -> None:
         write_text(path, yaml.safe_dump({"schema": "2.0", "stages": stages}, sort_keys=False))
 
 
-def _dvc_cache(workspace: Workspace) -> Path:
+def dvc_cache(workspace: Workspace) -> Path:
     answer = subprocess.run([sys.executable, "-m", "dvc", "cache", "dir"], cwd=workspace.root, capture_output=True)
     if answer.returncode:
         raise EanbsError(f"DVC does not say where its cache is: {answer.stderr.decode(errors='replace').strip()}")
@@ -144,3 +145,11 @@ def _dvc_cache(workspace: Workspace) -> Path:
 
 def read_pictures(path: Path) -> pa.Table:
     return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+def keep_hashes(workspace: Workspace) -> None:
+    """Record dvc.lock's hashes before they are replaced. They identify this workspace's files in a shared cache."""
+    record, lock = workspace.cached_outputs, workspace.root / "dvc.lock"
+    hashes = record.read_text().split() if record.exists() else []
+    hashes += HASH.findall(lock.read_text(encoding="utf-8")) if lock.exists() else []
+    write_text(record, "\n".join(dict.fromkeys(hashes)))

@@ -13,8 +13,7 @@ from eanbs.operations.arrivals import Arrival, days_in, reading_settings
 from eanbs.post import batched, first_usable
 from eanbs.preprocessing.images.image_bytes import read_file
 from eanbs.sources.forgotten import Forgotten
-from eanbs.sources.reader import FOR_FEED, Reader, Row
-from eanbs.sources.sampling import sample_rows
+from eanbs.sources.reader import FOR_FEED, Reader, Row, sample_rows
 from eanbs.sources.snapshot import take_snapshot
 from eanbs.storage.files import replacing
 from eanbs.workspace import Workspace
@@ -33,10 +32,9 @@ def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
         version = f"{Arrival.of(inbox / day).fingerprint}-{reading_settings(settings)}-{settings.feed_days}"
         tables[day] = workspace.recent_days / f"{day}-{version}.parquet"
         if not tables[day].exists():
-            source = Source(path=str(inbox / day), columns=settings.columns, encoding=settings.encoding)
             try:
                 with options_as_settings(NIGHTLY):
-                    _write_sample(source, MAX_FEED_POSTS // settings.feed_days, tables[day], Forgotten(workspace.root))
+                    _write_sample(workspace, settings.source(day), MAX_FEED_POSTS // settings.feed_days, tables[day])
             except EanbsError as error:  # The day's own run reports this, and it must not stop a retraining.
                 log.warning("%s is left out of the sample of the feed: %s", day, error)
     latest = sorted((table for day, table in tables.items() if day >= first), reverse=True)[: settings.feed_days]
@@ -44,8 +42,8 @@ def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
         table.unlink()
 
 
-def _write_sample(source: Source, count: int, table: Path, forgotten: Forgotten) -> None:
-    with take_snapshot(Reader(source, Path(), FOR_FEED), forgotten=forgotten) as posts:
+def _write_sample(workspace: Workspace, source: Source, count: int, table: Path) -> None:
+    with take_snapshot(Reader(source, workspace.root, FOR_FEED), forgotten=Forgotten(workspace.root)) as posts:
         table.parent.mkdir(parents=True, exist_ok=True)
         with replacing(table) as draft, pq.ParquetWriter(draft, _SCHEMA) as writer:
             for rows in batched(sample_rows(posts, count), 16):

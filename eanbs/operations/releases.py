@@ -3,8 +3,9 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,9 +15,13 @@ from filelock import FileLock
 
 from eanbs.bundle import Manifest, model_id
 from eanbs.errors import EanbsError
-from eanbs.operations.stored_files import StoredFiles
+from eanbs.storage.changes import list_files
 from eanbs.storage.files import flush_to_disk, naming_a_full_disk, replacing, write_text
+from eanbs.storage.hashing import hash_file
 from eanbs.workspace import Workspace
+
+_SMALLEST = 2**16
+_WRITABLE = 0o222
 
 
 @dataclass(frozen=True)
@@ -148,3 +153,24 @@ class Releases:
     def _point_at(self, release: Release) -> None:
         with replacing(self.link) as draft:
             draft.symlink_to(release.bundle.relative_to(self.workspace.releases))
+
+
+class StoredFiles:
+    """An index of the large read-only files in some folders. They are immutable, so a release can hard-link them."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._by_size: dict[int, dict[int, Path]] = defaultdict(dict)
+        for path, _, status in list_files(folders):
+            if status.st_size >= _SMALLEST and not status.st_mode & _WRITABLE:
+                self._by_size[status.st_size][status.st_ino] = Path(path)
+
+    def link_or_copy(self, source: str, target: str) -> None:
+        """Make `target` a hard link to a stored file with the content of `source`, or else a copy of it."""
+        own = Path(source)
+        for twin in self._by_size[own.stat().st_size].values():
+            with suppress(OSError):  # Some file systems have no links, and none links across disks.
+                # DVC can be set to link the workspace's own file, which its user may edit.
+                if not twin.samefile(own) and hash_file(twin) == hash_file(own):
+                    Path(target).hardlink_to(twin)
+                    return
+        shutil.copyfile(source, target)

@@ -1,11 +1,12 @@
 """Find posts in the inbox's daily scores and matches, which name them only by id, and delete their rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 
 from eanbs.config import Params, Source
 from eanbs.curation.parquet import read_parquet
@@ -20,15 +21,18 @@ from eanbs.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class ScoredId:
-    """A requested id in one day's scores."""
+class RequestedRows:
+    """The requested ids in one day's scores."""
 
-    id: str
     day: str
     posts: list[Found]
-    """The requested posts with this id. It is empty if the day's posts are gone, so that they cannot be identified."""
-    orders: Sequence[Sequence[bool]]
-    """For each of the day's posts with this id, whether it is requested: with those forgotten earlier, and without."""
+    """The requested posts. An id has none if the day's posts are gone, so that they cannot be identified."""
+    orders: dict[str, list[list[bool]]]
+    """For each id, which of the day's posts with it are requested: with those forgotten earlier, and without."""
+
+    @property
+    def unidentified(self) -> set[str]:
+        return self.orders.keys() - {post.id for post in self.posts}
 
     def remove(self, workspace: Workspace) -> int:
         """Delete the posts' rows from the day's matches and scores, and return their number."""
@@ -36,36 +40,36 @@ class ScoredId:
         return self._remove_from(matches, pl.col("rank") == 1) + self._remove_from(scores, pl.col("id").is_not_null())
 
     def _remove_from(self, path: Path, starts_a_post: pl.Expr) -> int:
-        """Spare the rows of other posts with this id, where their order tells them apart."""
+        """Spare the rows of other posts with these ids, where their order tells them apart."""
         if not path.is_file():
             return 0
         rows = read_parquet(path).select(
-            has_id=(has_id := pl.col("id") == self.id), post=(has_id & starts_a_post).cum_sum()
+            "id", nth=starts_a_post.cum_sum().over("id"), of=starts_a_post.sum().over("id")
         )
-        order = next((each for each in self.orders if len(each) == rows["post"].max()), ())
-        spared = [number for number, is_requested in enumerate(order, 1) if not is_requested]
-        return remove_rows_at(path, (rows["has_id"] & ~rows["post"].is_in(spared)).to_arrow())
+
+        def is_requested(id: str, nth: int, count: int) -> bool:
+            return id in self.orders and next((each[nth - 1] for each in self.orders[id] if len(each) == count), True)
+
+        return remove_rows_at(path, pa.array([is_requested(*row) for row in rows.iter_rows()], pa.bool_()))
 
 
-def find_scored(workspace: Workspace, named: Named) -> Iterator[ScoredId]:
+def find_scored(workspace: Workspace, named: Named) -> Iterator[RequestedRows]:
     settings, forgotten = Params.load(workspace.params).nightly, Forgotten(workspace.root)
     desk = Desk(workspace.root / settings.desk) if settings.desk else None
     on_the_desk = list(find_posts(desk, Named(named.ids))) if desk and desk.exists else []
     for day in map(str, days_in(workspace.scores)):
         if not (ids := set(read_parquet(workspace.scores / f"{day}.parquet", ["id"])["id"]).intersection(named.ids)):
             continue
-        inbox = Source(path=f"{settings.inbox}/{day}", columns=settings.columns, encoding=settings.encoding)
-        in_order = _read(inbox, workspace, ids)
+        in_order = _read(settings.source(day), workspace, ids)
         samples = (Source(path=str(each)) for each in workspace.recent_days.glob(f"{day}-*"))
         known = in_order + [post for sample in samples for post in _read(sample, workspace, ids)]
         known += [post for post, own_day in on_the_desk if own_day == day]
-        for id in ids:
+        posts, orders = [post for post in known if post.id in ids and named.has(post.id, post.text)], {}
+        for id in {post.id for post in posts} if named.words else ids:
             own = [post for post in in_order if post.id == id]
             unforgotten = [post for post in own if not forgotten.has(*post)]
-            orders = [[named.has(id, post.text) for post in each] for each in (own, unforgotten)]
-            posts = [post for post in known if post.id == id and named.has(id, post.text)]
-            if posts or not named.words:
-                yield ScoredId(id, day, posts, orders)
+            orders[id] = [[named.has(id, post.text) for post in each] for each in (own, unforgotten)]
+        yield RequestedRows(day, posts, orders)
 
 
 def _read(source: Source, workspace: Workspace, ids: set[str]) -> list[Found]:

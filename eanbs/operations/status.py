@@ -10,7 +10,7 @@ from eanbs.desk.work.board import Board
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.index import Description, is_unfinished, open_store
 from eanbs.operations.releases import Release
-from eanbs.storage.fingerprints import list_files
+from eanbs.storage.changes import list_files
 
 Status = dict[str, str]
 """Each line's title and text."""

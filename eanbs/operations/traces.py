@@ -33,13 +33,6 @@ class Traces:
 
     def __init__(self, workspace: Workspace, named: Named) -> None:
         self._workspace, self._named, self._ids = workspace, named, list(named.ids)
-        for folder in workspace.own_folders:
-            remove_drafts(folder)
-        for path in (
-            workspace.releases / ".candidate",
-            *workspace.scores.glob(".*.parquet"),
-        ):
-            remove(path)
         self._files = list(held_files(workspace))
         is_theirs = pl.col("id").is_in(self._ids) & pl.col("text").fill_null("").str.contains(named.words, literal=True)
         self.posts: set[Found] = set()
@@ -57,14 +50,11 @@ class Traces:
         """Delete the posts and return a summary. Post tables go last, since a rerun finds all else through them."""
         workspace = self._workspace
         DiskCache().forget(self._their_keys)
-        reports: tuple[Path, ...] = (
-            workspace.data_report,
-            workspace.report,
-            workspace.mislabelled,
-            workspace.comparison,
-        )
-        reports += (workspace.predictions, workspace.validation)
-        remove(workspace.comparison.with_suffix(".part"))
+        reports = [workspace.data_report, workspace.report, workspace.mislabelled, workspace.comparison]
+        reports += [workspace.predictions, workspace.validation]
+        drafts = [workspace.comparison.with_suffix(".part"), workspace.releases / ".candidate"]
+        for path in (*drafts, *workspace.scores.glob(".*.parquet")):
+            remove(path)
         holding = [file for file in self._files if self.posts and self._holds_their_content(file)]
         holding += self._vectors_beside({file.path for file in holding if file.kind == "parquet"})
         if self._tables and self.posts:
@@ -74,6 +64,8 @@ class Traces:
         for files in (holding[::-1], self._tables):
             for file in sorted(files, key=lambda each: each.is_cached):  # A workspace's file may link to the cache.
                 self._purge(file)
+        for folder in workspace.own_folders:
+            remove_drafts(folder)
         cached = sum(file.is_cached for file in (*holding, *self._tables))
         own = len(holding) + len(self._tables) - cached
         found = len({post.id for post in self.posts})

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import secrets
 import unicodedata
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -16,6 +17,7 @@ from eanbs.errors import EanbsError
 
 _MIN_TOKEN = 16
 HEADER_SECONDS = 10.0
+NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
 
 
 class _ImpatientProtocol(H11Protocol):

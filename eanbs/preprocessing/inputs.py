@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -82,17 +83,17 @@ class Preprocessor:
     def decode(self, content: bytes) -> Image.Image:
         return decode(content, self.format.decoded_side)
 
-    def token_inputs(self, format: TokenFormat, cleaned: Sequence[str]) -> Arrays:
-        return format.inputs(self.tokenizer(format), cleaned)
-
     def inputs_for(
-        self, format: TokenFormat | PixelFormat, cleaned: Sequence[str], images: Sequence[Image.Image | None]
+        self, format: TokenFormat | PixelFormat, cleaned: Sequence[Any], images: Sequence[Image.Image | None] = ()
     ) -> Arrays:
-        return self.token_inputs(format, cleaned) if isinstance(format, TokenFormat) else format.inputs(images)
+        """Make one encoder's inputs, from the texts or from the images."""
+        if isinstance(format, TokenFormat):
+            return format.inputs(self.tokenizer(format), cleaned)
+        return format.inputs(images)
 
     def head_inputs(self, cleaned: Sequence[str], has_image: Sequence[bool], ngrams: bool = False) -> Arrays:
         """Build the head's inputs other than the encoder outputs. Only bundles before format 4 may take `ngrams`."""
-        arrays = self.token_inputs(WORDS, cleaned)
+        arrays = self.inputs_for(WORDS, cleaned)
         arrays["text_mask"] = np.array([bool(text) for text in cleaned], np.int64)
         arrays["image_mask"] = np.array(has_image, np.int64)
         if ngrams:

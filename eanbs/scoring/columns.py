@@ -27,6 +27,7 @@ ROW_SCHEMA = SCHEMA.append(pa.field("claim", pa.binary()))
 """The schema before the table's `FitCheck`, in which each row also has its near-duplicate hashes."""
 
 _LAST = ("reason", "words_problem")
+"""In the documented order, these follow the pass-through columns."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,6 @@ class Carried:
     def append_to(self, scores: pa.Table, rows: Sequence[Cells]) -> pa.Table:
         for name, key in self.cells.items():
             scores = scores.append_column(name, self._column(key, rows))
-        # A program that finds the carried columns by their position expects them straight after `familiar`.
         last = [name for name in _LAST if name in scores.column_names and name not in self.cells]
         return scores.select([*(name for name in scores.column_names if name not in last), *last])
 

@@ -2,25 +2,29 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 import pyarrow as pa
 
 from eanbs.bundle import Manifest, model_id
+from eanbs.copies.texts import claim_hashes
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.errors import EanbsError
-from eanbs.jobs.pickling import PickledAsRecipe
-from eanbs.post import ImageContent, Post, batched, case_of
+from eanbs.jobs.cluster import once_per_process
+from eanbs.post import Case, ImageContent, Post, batched, case_of
 from eanbs.preprocessing.ocr.picture_words import WordsProblem
-from eanbs.runtime import start_on
+from eanbs.runtime import Device, Precision, start_on
 from eanbs.scoring.columns import ROW_SCHEMA
 from eanbs.scoring.engine import WINDOW, Engine, Outcome, Sharing
-from eanbs.scoring.fit import FitCheck, claim_hashes
+from eanbs.scoring.fit import FitCheck
 from eanbs.scoring.why import suspicious_words
-from eanbs.verdicts import Reason, Verdict, expected_share
+from eanbs.sources.snapshot import Snapshot
+from eanbs.verdicts import Reason, Thresholds, Verdict, expected_share
 
 log = logging.getLogger(__name__)
 
@@ -49,19 +53,30 @@ class Score:
     """Set if the picture seems to hold words of which OCR read none, or only some."""
 
 
-class Detector(PickledAsRecipe):
+@dataclass
+class Detector:
     """Scores posts with a bundle. It can be pickled, and a copy refuses a bundle that has changed since.
+
+    Its `repr` has every setting that affects a score, and so is part of a job's checkpoint key.
 
     Example:
         Detector.load("work/bundle").predict("A shark on the motorway!", "shark.jpg").p_fake
     """
 
-    def __init__(self, folder: Path, manifest: Manifest, engine: Engine, fake_share: float | None) -> None:
-        self.manifest, self.model, self._engine = manifest, model_id(folder), engine
-        self.encoders, self.device, self.precision = engine.encoders, engine.encoders.device, engine.encoders.precision
-        self.examiner = engine.examiner
-        self.fake_share, self.thresholds = expected_share(fake_share), manifest.policy.thresholds(fake_share)
-        self.stated_share = fake_share
+    bundle: Path
+    model: str
+    asked_device: str
+    asked_precision: str
+    fake_share: float | None
+    shares: Sharing = field(default="nothing", repr=False)
+    with_pictures: bool = field(default=True, repr=False)
+
+    def __post_init__(self) -> None:
+        self._engine: Engine | None = None
+        self._loading = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return once_per_process, (Detector, *astuple(self))
 
     @classmethod
     def load(
@@ -71,8 +86,7 @@ class Detector(PickledAsRecipe):
         precision: str = "auto",
         fake_share: float | None = None,
         *,
-        shares: Sharing = "nothing",
-        with_pictures: bool = True,
+        lazy: bool = False,
     ) -> "Detector":
         """Load a bundle.
 
@@ -82,21 +96,56 @@ class Detector(PickledAsRecipe):
             precision: "fp32", "fp16", "int8", or "auto" for the fastest that passed its checks.
             fake_share: The expected prevalence of fakes, by default 0.02. It moves the verdicts, not `p_fake`.
                 A model that was trained without a sample of the feed gives `fake` only if it is stated.
-            shares: What to keep in the per-user cache for later steps: "nothing", "words", "stills" or "features".
-            with_pictures: If false, only what texts need is loaded, and a picture is an error.
+            lazy: Load the graphs only on first use, as for a detector that other machines will run.
         """
-        folder = Path(bundle).resolve()
-        manifest = Manifest.load(folder)
-        manifest.verify(folder)
-        stored = EncoderFolder(folder, manifest)
+        folder = Path(bundle).resolve()  # Once, so that a job keeps its release when the link to the current one moves.
+        Manifest.load(folder).policy.thresholds(fake_share)  # Validate the bundle and the share before any work.
         device = "cpu" if (device, precision) == ("auto", "int8") else device
-        engine = start_on(device, lambda each: Engine(stored, manifest, each, precision, shares, with_pictures))
-        detector = cls(folder, manifest, engine, fake_share)
-        detector._recipe = (
-            load_unchanged,
-            (folder, detector.model, device, precision, fake_share, shares, with_pictures),
-        )
+        detector = cls(folder, model_id(folder), device, precision, fake_share)
+        if not lazy:
+            detector.engine()
         return detector
+
+    def sharing(self, shares: Sharing) -> "Detector":
+        """Return a detector that keeps some of its results in the per-user cache, for later steps."""
+        return self if shares == self.shares else replace(self, shares=shares)
+
+    def only_for(self, posts: Snapshot) -> "Detector":
+        """Return a detector that loads the encoders for pictures only if these posts have any."""
+        return replace(self, with_pictures=bool(posts.survey.naming_images))
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest.load(self.bundle)
+
+    @cached_property
+    def encoders(self) -> EncoderFolder:
+        return EncoderFolder(self.bundle, self.manifest)
+
+    @cached_property
+    def thresholds(self) -> dict[Case, Thresholds]:
+        return self.manifest.policy.thresholds(self.fake_share)
+
+    @property
+    def device(self) -> Device:
+        return self.engine().device
+
+    @property
+    def precision(self) -> Precision:
+        return self.engine().precision
+
+    def engine(self) -> Engine:
+        """Return the loaded graphs. The first call verifies the bundle and loads them."""
+        with self._loading:
+            if self._engine is None:
+                self.manifest.verify(self.bundle)
+                if model_id(self.bundle) != self.model:
+                    raise EanbsError(f"{self.bundle} is not the bundle that this job started with. Run the job again.")
+                start = partial(
+                    Engine, self.encoders, self.manifest, self.asked_precision, self.shares, self.with_pictures
+                )
+                self._engine = start_on(self.asked_device, start)
+            return self._engine
 
     def predict(self, text: str | None = None, image: Images = None) -> Score:
         """Score one post.
@@ -137,8 +186,8 @@ class Detector(PickledAsRecipe):
         from eanbs.scoring.frames import Frame
 
         frame = Frame(table, images, columns, keep)
-        scores = pa.Table.from_pylist(list(self.score_rows(frame.posts())), ROW_SCHEMA)
-        fit = FitCheck(self.fake_share, self.manifest.policy.verdict_precision)
+        scores = self.score_chunk(frame.posts())
+        fit = FitCheck(expected_share(self.fake_share), self.manifest.policy.verdict_precision)
         fit.add(scores)
         if problem := fit.problem():
             log.warning("%s", problem)
@@ -164,18 +213,22 @@ class Detector(PickledAsRecipe):
         Args:
             posts: Parsed posts, which are consumed lazily.
         """
-        return map(self._score, self._engine.run(posts))
+        return map(self._score, self.engine().run(posts))
 
-    def score_rows(self, posts: Iterable[Post]) -> Iterator[dict[str, Any]]:
-        """Yield each post's `Score` as a dictionary, with the near-duplicate hashes for a `FitCheck` as `claim`.
+    def score_chunk(self, posts: Iterable[Post], on_post: Callable[[], object] = lambda: None) -> pa.Table:
+        """Score a part of a table, and return rows that have yet to pass the table's `FitCheck`.
 
         Args:
-            posts: A table's parsed posts, which are consumed lazily.
+            posts: Parsed posts, which are consumed lazily.
+            on_post: Called after each post, to show progress.
         """
-        for outcomes in batched(self._engine.run(posts), WINDOW):
+        rows = []
+        for outcomes in batched(self.engine().run(posts), WINDOW):
             claims = claim_hashes([each.text for each in outcomes], [each.picture for each in outcomes])
             for outcome, claim in zip(outcomes, claims, strict=True):
-                yield asdict(self._score(outcome)) | {"claim": claim}
+                rows.append(asdict(self._score(outcome)) | {"id": outcome.id, "claim": claim})
+                on_post()
+        return pa.Table.from_pylist(rows, ROW_SCHEMA.with_metadata({"ran": f"{self.device} at {self.precision}"}))
 
     def _score(self, outcome: Outcome) -> Score:
         problem = outcome.image_problem.value if outcome.image_problem else None
@@ -197,22 +250,6 @@ class Detector(PickledAsRecipe):
             verdict, reason = "review", "unfamiliar"
         agreement = outcome.outputs.get("agreement") if status == "ok" and self.manifest.image_beside_text else None
         return Score(p_fake, verdict, status, agreement, problem, self.model, familiar, reason, outcome.words_problem)
-
-
-def load_unchanged(
-    bundle: Path,
-    model: str,
-    device: str,
-    precision: str,
-    fake_share: float | None,
-    shares: Sharing,
-    with_pictures: bool,
-) -> Detector:
-    """Load a bundle for one part of a job, unless it is no longer the `model` that the job started with."""
-    detector = Detector.load(bundle, device, precision, fake_share, shares=shares, with_pictures=with_pictures)
-    if detector.model != model:
-        raise EanbsError(f"{bundle} is not the bundle that this job started with. Run the job again.")
-    return detector
 
 
 def as_post(post: tuple[str | None, Images] | Mapping[str, Any]) -> Post:

@@ -16,6 +16,7 @@ from eanbs.cores import CORES
 from eanbs.encoders import probes
 from eanbs.encoders.encoder import Encoder, runners_for
 from eanbs.encoders.folder import EncoderFolder, require_same_as_on_cpu
+from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.errors import EanbsError
 from eanbs.media.examiner import Examiner
 from eanbs.post import ImageContent, ImageProblem, Modality, Post, batched, first_usable, one_ahead
@@ -36,6 +37,7 @@ Sharing = Literal["nothing", "words", "stills", "features"]
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    id: str
     outputs: dict[str, float]
     """The head's outputs. Empty if the post has no usable text or image."""
     text: str
@@ -73,10 +75,10 @@ class Engine:
         self,
         folder: EncoderFolder,
         manifest: Manifest,
-        device: Device,
         precision: str,
         shares: Sharing,
-        with_pictures: bool = True,
+        with_pictures: bool,
+        device: Device,
     ) -> None:
         """Load the graphs. If `with_pictures` is false, load only what text-only posts need."""
         memory, self._preprocessor, self._manifest = MemoryCache(), folder.preprocessor, manifest
@@ -84,7 +86,8 @@ class Engine:
         for_pictures = {*manifest.inputs.pixel_formats, *manifest.paired_encoders}
         names = [name for name in manifest.encoders if with_pictures or name not in for_pictures]
         self.encoders = folder.load(names, device, precision, DiskCache() if shares == "features" else memory)
-        reader = folder.word_reader(device, self.encoders.precision) if with_pictures else None
+        self.device, self.precision = device, self.encoders[TEXT_ENCODER.name].precision
+        reader = folder.word_reader(device, self.precision) if with_pictures else None
         if reader and device == "cuda":
             reader.try_out()
         self.examiner = Examiner.of(
@@ -104,7 +107,7 @@ class Engine:
             require_same_as_on_cpu(self._head, graph_path(folder.path, "head"), inputs)
 
     def _encoders(self, modality: Modality) -> dict[str, Encoder]:
-        return {name: each for name, each in self.encoders.by_name.items() if each.modality == modality}
+        return {name: each for name, each in self.encoders.items() if each.modality == modality}
 
     def run(self, posts: Iterable[Post]) -> Iterator[Outcome]:
         """Score posts a window at a time. The next window's images are decoded while the encoders work on this one."""
@@ -124,7 +127,7 @@ class Engine:
     def _open(self, post: Post, content: ImageContent) -> _Picture:
         """Check an image, read its words, and preprocess the same pixels for the encoders. Raises `UnusableImage`."""
         if not self._with_pictures:
-            raise EanbsError("A post has a picture, but the bundle was loaded for texts alone. Load it with_pictures.")
+            raise EanbsError("A post has a picture, but the bundle was loaded for texts alone.")
         with self.examiner.open(content) as file:
             look = self.examiner.look_at(file)
             picture = _Picture(file.key, look.words, look.words_problem)
@@ -147,10 +150,11 @@ class Engine:
         images = [opening and opening.result() for _, opening in window]
         pictures = [image if isinstance(image, _Picture) else None for image in images]
         cleaned = [self._cleaned(post, picture) for (post, _), picture in zip(window, pictures, strict=True)]
-        with self._lock, runners_for(self.encoders.device) as runners:
+        with self._lock, runners_for(self.device) as runners:
             outputs = self._run_head(self._encode(cleaned, pictures, runners), runners)
         return [
             Outcome(
+                window[position][0].id,
                 outputs.get(position, {}),
                 text=cleaned[position],
                 picture=image.key if isinstance(image, _Picture) else None,
@@ -187,7 +191,7 @@ class Engine:
         """Return the head's outputs by position, for the posts that have a text or an image."""
         scorable = [position for position, post in enumerate(posts) if post.features]
         by_length = sorted(scorable, key=lambda position: len(posts[position].cleaned))
-        batches = batched((posts[position] for position in by_length), _HEAD_BATCH[self.encoders.device])
+        batches = batched((posts[position] for position in by_length), _HEAD_BATCH[self.device])
         outputs = [row for rows in runners.map(self._run_head_batch, batches) for row in rows]
         return dict(zip(by_length, outputs, strict=True))
 

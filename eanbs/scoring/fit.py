@@ -5,35 +5,16 @@ since one fake may be posted a million times.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
-from eanbs.copies.texts import bare_words, signatures, wording
 from eanbs.errors import Option
 
 _BY_CHANCE = 0.01
 _MAX_HASHES = 500_000
 """Bounds memory. Past this many hashes the set is cleared, so a claim that goes on spreading counts once more."""
-
-
-def claim_hashes(texts: Sequence[str], pictures: Sequence[str | None]) -> list[bytes]:
-    """Return each post's MinHash bands, and twice the hash of its picture's file or of a text too short for MinHash.
-
-    A post repeats a claim if earlier posts had two of these hashes, so that near-duplicates count once.
-    """
-    wordings = list(map(wording, texts))
-    signed = iter(signatures(list(filter(None, wordings))))
-    hashes = []
-    for text, words, picture in zip(texts, wordings, pictures, strict=True):
-        whole = picture or ("" if words else bare_words(text) or text)
-        hashes.append(
-            (next(signed).tobytes() if words else b"") + (2 * xxhash.xxh3_64_digest(whole.encode()) if whole else b"")
-        )
-    return hashes
 
 
 class FitCheck:

@@ -13,10 +13,9 @@ from eanbs.errors import EanbsError
 from eanbs.post import Post
 from eanbs.scoring.columns import Carried
 from eanbs.sources.files.cells import Cells, Record, Table, kept_key
-from eanbs.sources.findings import Findings
 from eanbs.sources.image_files import ImageRoot
 from eanbs.sources.roles.columns import Columns
-from eanbs.sources.roles.mapped_table import MappedTable
+from eanbs.sources.roles.mapped_table import Findings, MappedTable
 
 _ROWS_AT_ONCE = 256
 

@@ -1,26 +1,15 @@
 """Explain a score by occlusion: find the words that raise it most."""
 
-import re
 from collections.abc import Callable, Sequence
 from itertools import islice
 
 import numpy as np
 
-from eanbs.preprocessing.text.cleaning import LINK, MAX_CHARACTERS, UNSPACED, clean
+from eanbs.preprocessing.text.words import Span, written_words
 
 SHOWN = 3
 _MAX_WORDS = 40
 _MIN_EFFECT = 0.01
-
-Span = tuple[int, int]
-
-# Without spaces, two characters stand for a word.
-_WORD = re.compile(rf"{LINK.pattern}|[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+", re.IGNORECASE)
-
-
-def words_of(text: str) -> list[Span]:
-    spans = (match.span() for match in _WORD.finditer(text[:MAX_CHARACTERS]) if clean(match[0]))
-    return list(islice(spans, _MAX_WORDS))
 
 
 def without(text: str, spans: Sequence[Span]) -> str:
@@ -31,7 +20,7 @@ def without(text: str, spans: Sequence[Span]) -> str:
 
 def suspicious_words(text: str, p_fake: Callable[[list[str]], list[float | None]]) -> list[str]:
     """Find the few words whose removal lowers `p_fake` most, and return them in the text's order."""
-    spans = words_of(text)
+    spans = list(islice(written_words(text), _MAX_WORDS))
     scores = np.array(p_fake([text, *(without(text, [span]) for span in spans)]), float)
     effects = np.nan_to_num(scores[0] - scores[1:])
     chosen = sorted(spans[at] for at in np.argsort(-effects)[:SHOWN] if effects[at] >= _MIN_EFFECT)

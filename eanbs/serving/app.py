@@ -1,10 +1,12 @@
-"""The server's application: what all of its routes share."""
+"""Assemble the server's application, and start it."""
 
 import asyncio
-from collections.abc import AsyncIterator, MutableMapping
+import logging
+from collections.abc import AsyncIterator, Callable, MutableMapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote_from_bytes
 
@@ -16,13 +18,18 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from eanbs.errors import EanbsError
 from eanbs.fact_checks.matching import Matcher
+from eanbs.pages.listening import NO_TELEMETRY, listen, token_for
+from eanbs.scoring.detector import Detector
 from eanbs.serving.admission import Admission, Load, busy
 from eanbs.serving.batcher import MAX_QUEUED, QueueFull
 from eanbs.serving.metrics import ServerMetrics
 from eanbs.serving.model import LiveModel
 from eanbs.serving.routes import MAX_BODY, REFUSALS, matching_routes, scoring_routes
 from eanbs.serving.schemas import Message
+
+log = logging.getLogger(__name__)
 
 
 def create_app(live: LiveModel | None, token: str | None, matcher: Matcher | None = None) -> FastAPI:
@@ -46,7 +53,7 @@ def create_app(live: LiveModel | None, token: str | None, matcher: Matcher | Non
         # FastAPI's own documentation pages load their scripts from the internet.
         docs_url=None,
         redoc_url=None,
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        telemetry=NO_TELEMETRY,
         exception_handlers={RequestValidationError: _invalid, QueueFull: _full},
     )
     app.add_middleware(_Utf8Forms)
@@ -98,3 +105,14 @@ async def _invalid(_: Request, error: RequestValidationError) -> Response:
 
 async def _full(_: Request, error: QueueFull) -> Response:
     return busy()
+
+
+def serve(
+    bundle: Path | None, load: Callable[[Path], Detector], host: str, port: int, index: Path | None = None
+) -> None:
+    if not bundle and not index:
+        raise EanbsError("Give a bundle with --model, an index of fact-checks with --index, or both.")
+    token, live = token_for(host), LiveModel(bundle, load) if bundle else None
+    if live:
+        log.info("Serving %s on %s at %s", live.detector.model, live.detector.device, live.detector.precision)
+    listen(create_app(live, token, Matcher.load(index) if index else None), host, port, token)

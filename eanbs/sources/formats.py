@@ -2,22 +2,21 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from eanbs.config import Format
 from eanbs.errors import EanbsError, Option
 from eanbs.post import ImageFile, ImageProblem
 from eanbs.sources.files.cells import Cells, EmptyTable
 from eanbs.sources.files.text_files import read_lines
-from eanbs.sources.findings import Findings
 from eanbs.sources.image_cells import is_data_uri, names_in_cell
 from eanbs.sources.image_files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, ImageRoot
 from eanbs.sources.roles.columns import Columns
+from eanbs.sources.roles.mapped_table import Findings
 from eanbs.sources.tables import PARQUET, has_table_name, is_table, read_table
-from eanbs.storage.fingerprints import is_litter
+from eanbs.storage.changes import is_litter
 
 _WEIBO_FIELDS = 15
 _OTHER_DATA = (
@@ -44,12 +43,6 @@ class Files:
 
     def rows_of(self, path: Path, quoting: bool = True) -> Iterator[Cells]:
         return self.findings.noting(read_table(path, self.columns, self.encoding, quoting))
-
-
-@dataclass(frozen=True)
-class SourceFormat:
-    find_tables: Callable[[Path], list[Path]]
-    read: Callable[[Files], RawRows]
 
 
 def _find_own_tables(path: Path) -> list[Path]:
@@ -170,8 +163,5 @@ def _read_weibo(files: Files) -> RawRows:
             yield cells, tuple(images.get(name.partition(".")[0].lower(), ImageProblem.MISSING) for name in names)
 
 
-FORMATS: dict[Format, SourceFormat] = {
-    "table": SourceFormat(_find_own_tables, _read_own_tables),
-    "mediaeval": SourceFormat(_find_mediaeval_tables, _read_mediaeval),
-    "weibo": SourceFormat(_find_weibo_tables, _read_weibo),
-}
+FIND_TABLES = {"table": _find_own_tables, "mediaeval": _find_mediaeval_tables, "weibo": _find_weibo_tables}
+READ = {"table": _read_own_tables, "mediaeval": _read_mediaeval, "weibo": _read_weibo}

@@ -1,6 +1,7 @@
 """Read a source's rows, whatever its format."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +11,11 @@ from eanbs.post import ImageFile, Post
 from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS
 from eanbs.sources.files.cells import Cells
 from eanbs.sources.files.locations import is_remote, locate
-from eanbs.sources.findings import Findings
-from eanbs.sources.formats import FORMATS, Files, other_files
+from eanbs.sources.formats import FIND_TABLES, READ, Files, other_files
 from eanbs.sources.image_files import ImageRoot
 from eanbs.sources.roles.columns import Columns
+from eanbs.sources.roles.mapped_table import Findings
+from eanbs.storage.hashing import digest
 
 Roles = tuple[Role, ...]
 
@@ -48,7 +50,7 @@ class Reader:
         self.path = locate(source.path, base)
         if not self.path.exists():
             raise EanbsError(f"{self.path} does not exist.")
-        self.tables = FORMATS[source.format].find_tables(self.path)
+        self.tables = FIND_TABLES[source.format](self.path)
         own_folder = self.path if self.path.is_dir() else self.path.parent
         self.images = ImageRoot(locate(source.images, base) if source.images else own_folder)
         needed = {"text"} if for_fetching else {"text", "label"}
@@ -68,7 +70,7 @@ class Reader:
     def __iter__(self) -> Iterator[Row]:
         self.findings = Findings()
         files = Files(self.path, self.tables, self.images, self._columns, self.source.encoding, self.findings)
-        for number, (cells, images) in enumerate(FORMATS[self.source.format].read(files), 1):
+        for number, (cells, images) in enumerate(READ[self.source.format](files), 1):
             yield Row(cells.get("id", str(number)), cells, images)
 
     def unread_files(self) -> list[Path]:
@@ -81,3 +83,8 @@ class Reader:
         folders = {own, *(str(table.parent if is_remote(table) else table.parent.resolve()) for table in self.tables)}
         in_a_folder = self.path.is_dir() and self.source.format == "table" and other.rpartition("/")[0] in folders
         return other == own or in_a_folder
+
+
+def sample_rows(rows: Iterable[Row], count: int) -> list[Row]:
+    """Return the `count` rows with the lowest hashes: a uniform sample, stable when rows are added or reordered."""
+    return heapq.nsmallest(count, rows, key=lambda row: digest(ascii((row.id, row.text)).encode()))

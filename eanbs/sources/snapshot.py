@@ -3,22 +3,21 @@
 import gzip
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
-from eanbs.errors import EanbsError
 from eanbs.post import ImageFile, ImageProblem, SpooledImage
 from eanbs.sources.files.locations import is_remote, locate
 from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import Reader, Row
 from eanbs.sources.survey import Survey
+from eanbs.storage.changes import unchanged
 from eanbs.storage.files import naming_a_full_disk
-from eanbs.storage.fingerprints import unchanged
 from eanbs.storage.hashing import digest
 
 
@@ -48,17 +47,13 @@ class Snapshot:
                 id, cells, images = json.loads(line)
                 yield Row(id, cells, tuple(_restore_image(self._spool, *image) for image in images))
 
-    @contextmanager
-    def images_unchanged(self) -> Iterator[None]:
+    def images_unchanged(self) -> AbstractContextManager[object]:
         """Fail if an image file changes during the block, which a job that reads each image twice must not allow."""
-        before = self._image_versions()
-        yield
-        if self._image_versions() != before:
-            raise EanbsError(f"An image of {self.reader.path} changed while the job ran. Run this again.")
 
-    def _image_versions(self) -> int:
-        versions = (self.reader.images.file_version(image) for row in self for image in row.images)
-        return reduce(lambda so_far, version: hash((so_far, version)), versions, 0)
+        def version(_: str) -> int:
+            return sum(hash(self.reader.images.file_version(image)) for row in self for image in row.images)
+
+        return unchanged([f"An image of {self.reader.path}"], "the job ran", version)
 
 
 @contextmanager

@@ -18,19 +18,18 @@ from zipfile import BadZipFile, ZipFile
 import diskcache
 import numpy as np
 import safetensors.numpy
-import xxhash
 from cachetools import LRUCache
 
 from eanbs.errors import EanbsError
 from eanbs.runtime import Arrays
-from eanbs.storage.sqlite import connect
+from eanbs.storage.hashing import verified, with_checksum
+from eanbs.storage.sqlite import connect, is_damage
 
 log = logging.getLogger(__name__)
 
 _MEMORY_BYTES = 320 * 2**20
 _ENTRY_OVERHEAD = 1024
 _DEFAULT_GIGABYTES = 20
-_CHECKSUM_BYTES = 8
 _DAMAGED_ZIP = (BadZipFile, ValueError, EOFError, RuntimeError)
 
 T = TypeVar("T")
@@ -70,17 +69,14 @@ class DiskCache:
         self._opening = threading.Lock()
 
     def get(self, key: str) -> Arrays | None:
-        entry = self._use(lambda entries: entries.get(key, retry=True)) or b""
-        checksum, content = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
-        is_whole = checksum == xxhash.xxh3_64_digest(content)
-        return safetensors.numpy.load(content) if is_whole else None
+        content = verified(self._use(lambda entries: entries.get(key, retry=True)) or b"")
+        return safetensors.numpy.load(content) if content else None
 
     def set(self, key: str, arrays: Arrays, file: str | None = None) -> None:
         """Store an entry. One with a file's OCR text or pixels is tagged with the key `file`, so `forget` finds it."""
         # NumPy's own format is parsed as Python, which some releases of 3.11 cannot do in several threads at once.
         content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
-        entry = xxhash.xxh3_64_digest(content) + content
-        self._use(lambda entries: entries.set(key, entry, tag=file, retry=True))
+        self._use(lambda entries: entries.set(key, with_checksum(content), tag=file, retry=True))
 
     def forget(self, files: Collection[str]) -> None:
         def evict(entries: diskcache.Cache) -> None:
@@ -121,7 +117,7 @@ class DiskCache:
         try:
             return action(self._opened())
         except (sqlite3.Error, OSError) as error:
-            if not may_start_again or getattr(error, "sqlite_errorname", "") not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+            if not may_start_again or not is_damage(error):
                 remedy = "Make room on its disk, delete it, or set EANBS_CACHE to another folder."
                 raise EanbsError(f"The cache {self._folder} failed: {error}. {remedy}") from error
         log.warning("The cache %s is damaged, and will be filled again.", self._folder)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import xxhash
 
+_CHECKSUM_BYTES = 8
+
 
 def digest(content: bytes) -> str:
     """Return a truncated SHA-256 in hex. Post keys and image keys are made with it, so it must never change."""
@@ -22,3 +24,13 @@ def post_key(text: str, image_key: str | None) -> str:
     """Return a post's content hash. Keys determine the split and are stored in releases, so this must never change."""
     words = " ".join(unicodedata.normalize("NFC", text).split())
     return digest(f"{image_key or ''} {words}".encode())
+
+
+def with_checksum(content: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(content) + content
+
+
+def verified(stored: bytes) -> bytes | None:
+    """Undo `with_checksum`, or return None if the content is damaged."""
+    content = stored[_CHECKSUM_BYTES:]
+    return content if stored[:_CHECKSUM_BYTES] == xxhash.xxh3_64_digest(content) else None

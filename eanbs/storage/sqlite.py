@@ -13,3 +13,7 @@ def connect(path: Path | None, mode: Mode = "rwc", timeout: float = 10) -> sqlit
     query = "mode=ro&immutable=1" if mode == "immutable" else f"mode={mode}"
     address = f"{path.absolute().as_uri()}?{query}" if path else ""
     return sqlite3.connect(address, timeout=timeout, uri=True, check_same_thread=False)
+
+
+def is_damage(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))

@@ -14,10 +14,9 @@ from eanbs.model.network import Eanbs, Sizes
 from eanbs.model.ridge import Ridge
 from eanbs.post import Case, Modality
 from eanbs.training.dataset import Dataset
-from eanbs.training.device import training_device
 from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.initial_state import InitialState
-from eanbs.training.loop import Epoch, fit, predict
+from eanbs.training.loop import Epoch, fit, predict, training_device
 from eanbs.training.ridge import BlockWeights, fit_ridge
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from eanbs.config import Params
 from eanbs.curation.posts import load_posts_and_feed, texts_with_words
 from eanbs.curation.shards import Shards
 from eanbs.encoders.pretrained import Pretrained, find_encoders
-from eanbs.encoders.table import EncoderRow
+from eanbs.encoders.table import TEXT_ENCODER, EncoderRow
 from eanbs.errors import EanbsError
 from eanbs.model.features import Feature
 from eanbs.preprocessing.text.cleaning import clean
@@ -22,7 +22,7 @@ from eanbs.runtime import Arrays
 from eanbs.storage.cache import DiskCache
 from eanbs.storage.files import scratch_folder
 from eanbs.training.description import WORD_WIDTH, FeatureDescription
-from eanbs.training.encoding import encoding_with
+from eanbs.training.encoding import encode_all, encoding_with
 from eanbs.workspace import Summary, Workspace
 from eanbs_export.encoders.storing import identity_of, store_encoders
 
@@ -42,10 +42,10 @@ def run(workspace: Workspace, params: Params) -> Summary:
         reads_words, rules = params.quality.read_words, params.quality.rules
         contents = store_encoders(exported, pretrained, params.text.cleaning, reads_words=reads_words, rules=rules)
         shutil.copyfile(exported / WORDS.tokenizer_file, folder / WORDS.tokenizer_file)
-        with encoding_with(exported, contents, pretrained) as encoding:
+        with encoding_with(exported, contents, pretrained) as (encoders, runners):
             for row in (each.row for each in pretrained):
                 wanted = [key if key in with_picture or not row.is_paired else _NOTHING for key in keys[row.modality]]
-                outputs = encoding.encode(row.name, wanted, shards.content)
+                outputs = encode_all(encoders[row.name], wanted, shards.content, runners)
                 features += _store(outputs, len(keys[row.modality]), row, folder)
 
     index = posts.select(
@@ -57,7 +57,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
     index.write_parquet(folder / "index.parquet")
     if params.model.embeddings == "encoder":
         np.save(folder / "word_table.npy", _word_table(pretrained[0]), allow_pickle=False)
-    device, precision = encoding.encoders.device, encoding.encoders.precision
+    device, precision = encoders[TEXT_ENCODER.name].device, encoders[TEXT_ENCODER.name].precision
     FeatureDescription(
         format=contents.inputs,
         encoders=contents.encoders,

@@ -1,10 +1,11 @@
-"""The training loop."""
+"""The training loop, and the device on which it runs."""
 
 import copy
 import logging
 import math
 import os
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -17,8 +18,8 @@ from eanbs.config import Train
 from eanbs.errors import EanbsError
 from eanbs.model.features import Inputs
 from eanbs.model.network import Classifier
+from eanbs.runtime import Device, NoCuda, chosen_device, start_on
 from eanbs.training.dataset import Dataset
-from eanbs.training.device import training_device
 
 log = logging.getLogger(__name__)
 
@@ -112,3 +113,17 @@ def _require_finite(loss: float, epoch: int) -> float:
     if not math.isfinite(loss):
         raise Diverged(f"The loss is {loss} in epoch {epoch}. Lower train.learning_rate.")
     return loss
+
+
+@cache
+def training_device() -> torch.device:
+    def try_out(device: Device) -> torch.device:
+        """Return the device after running a few kernels, since PyTorch reports even an unsupported GPU as available."""
+        if device == "cuda":
+            if not torch.cuda.is_available():
+                raise NoCuda("PyTorch finds no GPU that it can use")
+            ones = torch.ones(1, 2, 2, device=device)
+            (torch.nn.functional.conv1d(ones, ones) @ ones[:, :1]).sum().item()
+        return torch.device(device)
+
+    return start_on(chosen_device(), try_out)

@@ -9,7 +9,7 @@ import polars as pl
 from eanbs.config import Params
 from eanbs.curation.folds import fewest_groups, is_learnt
 from eanbs.encoders.table import MIDDLE_LAYERS, image_encoder_rows
-from eanbs.metrics.classification import measure
+from eanbs.metrics.classification import measure_posts
 from eanbs.metrics.records import EncoderWorth, Gain, Trial
 from eanbs.model.predictor import Blueprint, Predictor, Stacker
 from eanbs.post import CASES, MODALITIES, Case, Modality
@@ -18,9 +18,8 @@ from eanbs.training.baselines import LINEAR_SAMPLE
 from eanbs.training.cross_validation import cross_validate
 from eanbs.training.dataset import Dataset, has
 from eanbs.training.description import FeatureDescription
-from eanbs.training.device import training_device
 from eanbs.training.familiarity import find_cut, fit_familiarity
-from eanbs.training.loop import make_repeatable
+from eanbs.training.loop import make_repeatable, training_device
 from eanbs.training.new_event import estimate_new_event
 from eanbs.training.record import FIRST_FOLD, TrainingRecord
 from eanbs.training.ridge import fit_ridge, learn_block_weights
@@ -68,11 +67,12 @@ def run(workspace: Workspace, params: Params) -> Summary:
     record.save(workspace.model, table)
     history = [{"network": number, **asdict(epoch)} for number, fold in enumerate(folds, 1) for epoch in fold.epochs]
     pl.DataFrame(history).with_row_index("step", 1).write_csv(workspace.loss)
+    held_out_cases = table["case"].unique().sort()
     return {
         "posts": len(learnt.labelled()),
         "feed_posts": len(learnt) - len(learnt.labelled()),
         "networks": len(folds),
-        "held_out_auc": {case: _auc(table.filter(case=case, is_feed=False)) for case in table["case"].unique().sort()},
+        "held_out_auc": {case: measure_posts(table.filter(case=case, is_feed=False)).auc for case in held_out_cases},
         "encoders": {worth.name: worth.runs for worth in record.encoders},
         "new_event_auc": record.new_event and record.new_event.auc,
         "block_weights": {name: round(weight, 3) for name, weight in weights.get(cases[0], {}).items()},
@@ -122,7 +122,3 @@ def _describe_encoders(
             worth.runs = "picture_alone"
         worths.append(worth)
     return worths
-
-
-def _auc(rows: pl.DataFrame) -> float | None:
-    return measure(rows["label"].to_numpy(), rows["p_fake"].to_numpy()).auc

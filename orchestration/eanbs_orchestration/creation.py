@@ -10,8 +10,8 @@ from eanbs.sources.survey import Survey
 from eanbs.storage.files import write_text
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_file, dvc_setup
+from eanbs_orchestration.dvc.dvc_setup import claim_outputs, require_own_outputs
 from eanbs_orchestration.dvc.marks import desk_of
-from eanbs_orchestration.dvc.ownership import claim_outputs, require_own_outputs
 from eanbs_orchestration.stages import RELATIVE, stages_of
 
 _FILE_KEYS = ("split.file", "image.weights", "quality.placeholders")

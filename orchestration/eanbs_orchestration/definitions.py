@@ -15,7 +15,7 @@ from eanbs_orchestration.dagster.state_sensor import state_sensor
 from eanbs_orchestration.dagster.structure import Structure
 from eanbs_orchestration.stages import GENERATE, RELATIVE
 
-Dependency = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition
+Dependency = str | Sequence[str] | dg.AssetKey | dg.AssetSpec | dg.AssetsDefinition | dg.AssetDep
 
 
 def for_workspace(
@@ -33,7 +33,7 @@ def for_workspace(
     """
     parts = (prefix,) if isinstance(prefix, str) and prefix else tuple(prefix or ())
     upstream = dg.AssetSpec("ingest", deps=[deps] if isinstance(deps, str) else deps).deps
-    scope = Scope(Workspace(Path(path).resolve()), parts, tuple(each.asset_key for each in upstream))
+    scope = Scope(Workspace(Path(path).resolve()), parts, tuple(upstream))
     structure = Structure.of(scope.workspace)
     assets = stage_assets(scope, structure.stages)
     example = str(RELATIVE.demo_data / "new_posts.csv") if GENERATE in structure.stages else "new_posts.csv"

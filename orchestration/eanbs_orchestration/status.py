@@ -2,11 +2,12 @@
 
 import json
 
+from filelock import Timeout
+
 from eanbs.bundle import MANIFEST, model_id
 from eanbs.config import Params
 from eanbs.errors import EanbsError
 from eanbs.operations.arrivals import days_in
-from eanbs.operations.locks import locked
 from eanbs.operations.releases import Releases
 from eanbs.operations.status import Status, describe_bundle
 from eanbs.workspace import Workspace
@@ -36,10 +37,10 @@ def describe_workspace(workspace: Workspace) -> Status:
 def _stale(workspace: Workspace, params: Params) -> str:
     stages = stages_of(params)
     try:
-        with locked(workspace, "run", wait=False):
+        with workspace.lock("run", wait=False):
             dvc_setup.prepare_machine(workspace)
             stale = [stage.name for stage in stages[count_fresh(workspace, stages) :]]
-    except BlockingIOError:
+    except Timeout:
         return "unknown, since the pipeline is running"
     except EanbsError as error:
         return f"unknown. {error}"

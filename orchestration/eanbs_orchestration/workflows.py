@@ -5,7 +5,6 @@ from pathlib import Path
 
 from eanbs.config import Params
 from eanbs.errors import EanbsError
-from eanbs.operations.locks import locked
 from eanbs.operations.releases import Release
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import runner
@@ -20,7 +19,7 @@ def retrain_and_release(workspace: Workspace, on_line: runner.OnLine = None, new
 def release_model(workspace: Workspace) -> Release:
     from eanbs.operations import gate
 
-    with locked(workspace, "run"):
+    with workspace.lock("run"):
         return gate.release(workspace, Params.load(workspace.params))
 
 
@@ -39,5 +38,5 @@ def prepare_and_compare(
     chosen = plan.Plan.of(models, seeds or [params.seed], studies, base)
     if not runner.bring_up_to_date(workspace, "features", on_line):
         raise EanbsError("Nothing was compared: the pipeline failed.")
-    with locked(workspace, "run"):  # A retraining waits, since it would replace the features.
+    with workspace.lock("run"):  # A retraining waits, since it would replace the features.
         comparison.compare(workspace, Params.load(workspace.params), chosen)

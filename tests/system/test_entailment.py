@@ -5,7 +5,6 @@ import pytest
 from eanbs.fact_checks.entailment import Confirmer
 from eanbs.fact_checks.fact_check import FactCheck
 from eanbs.fact_checks.index import open_index
-from eanbs.storage.cache import MemoryCache
 
 BANKS = "The government will close all banks for ten days starting on Monday."
 CASES = [
@@ -29,9 +28,7 @@ CASES = [
 def test_a_post_is_confirmed_only_if_it_states_the_claim(index, precision):
     folder = open_index(index)
     folder.contents.variants["int8"].shipped = precision == "int8"
-    relations = Confirmer(folder, MemoryCache()).relations(
-        [(post, FactCheck("", claim), 0.9) for post, claim, _ in CASES]
-    )
+    relations = Confirmer(folder).relations([(post, FactCheck("", claim), 0.9) for post, claim, _ in CASES])
     assert relations == [relation for *_, relation in CASES]
 
 
@@ -39,4 +36,4 @@ def test_a_title_confirms_a_post_only_if_it_is_a_question(index):
     post, claim = "Sharks are swimming on the motorway!", "A photo shared in May shows a shark on a Houston freeway."
     titles = ["Are sharks swimming on the motorway?", "Sharks are swimming on the motorway, says a hoax"]
     matches = [(post, FactCheck("", claim, title=title), 0.9) for title in titles]
-    assert Confirmer(open_index(index), MemoryCache()).relations(matches) == ["same", "unstated"]
+    assert Confirmer(open_index(index)).relations(matches) == ["same", "unstated"]

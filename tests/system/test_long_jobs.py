@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eanbs.jobs.resuming import CHUNK
+from eanbs.jobs.running import CHUNK
 from tests.helpers import text_posts, write_table
 from tests.system.commands import BIN, background, eanbs, free_port, init, wait_for
 

@@ -35,7 +35,7 @@ def planted(tmp_path_factory, networks):
     }
     workspace = build(folder / "work", write_table(folder / "data/posts.csv", rows), settings, until="features")
     params = Params.load(workspace.params)
-    return Runner(workspace, params), params
+    return Runner(workspace, params, lambda: None), params
 
 
 @pytest.fixture(scope="module")

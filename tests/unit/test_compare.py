@@ -56,7 +56,7 @@ def test_finished_runs_are_kept_until_their_data_settings_or_code_change(scratch
 
     def trains(params):
         fitted.clear()
-        runs.Runner(scratch, params).run(Trial(Contender.load(str(mine)), 0))
+        runs.Runner(scratch, params, lambda: None).run(Trial(Contender.load(str(mine)), 0))
         return bool(fitted)
 
     assert [trains(quick), trains(quick), trains(quick.updated({"model.dropout": 0.1}))] == [True, False, True]
@@ -67,7 +67,7 @@ def test_finished_runs_are_kept_until_their_data_settings_or_code_change(scratch
 
 
 def test_a_run_does_not_depend_on_those_before_it(scratch, quick):
-    runner, eann = runs.Runner(scratch, quick), Trial(Contender.load("eann"), 3)
+    runner, eann = runs.Runner(scratch, quick, lambda: None), Trial(Contender.load("eann"), 3)
     alone = runner.run(eann).p_fake
     next(scratch.runs.iterdir()).unlink()
     runner.run(Trial(Contender.load("mvae"), 3))

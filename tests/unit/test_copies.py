@@ -4,6 +4,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from eanbs.copies import pictures, texts
 from eanbs.copies.clustering import cluster_stills
+from eanbs.copies.minhash import signatures, similar_pairs
 from eanbs.copies.store import StillStore
 from eanbs.media.stills import Still
 from eanbs.preprocessing.images.decoding import decode
@@ -51,7 +52,7 @@ CHINESE = "紧急通知：今晚十点起全市停水三天，请大家赶紧储
 
 
 def linked(one, other):
-    pairs, _ = texts.similar_pairs(texts.signatures([texts.wording(one), texts.wording(other)]))
+    pairs, _ = similar_pairs(signatures([texts.wording(one), texts.wording(other)]))
     return pairs.tolist() == [[0, 1]]
 
 

@@ -15,11 +15,13 @@ from eanbs.config import Nightly
 from eanbs.demo import write_posts
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.work.board import Board
-from eanbs.operations import checks, follow_up, inbox
+from eanbs.operations import checks
+from eanbs.operations import day as days
 from eanbs.operations.arrivals import Arrival
-from eanbs.operations.day import Day
+from eanbs.operations.day import Day, add_day_to_desk
 from eanbs.preprocessing.ocr.networks import Ocr
 from eanbs.scoring import engine
+from eanbs.scoring.batch import score_snapshot
 from eanbs.sources.reader import Reader
 from eanbs_export import index as indexing
 from eanbs_orchestration.definitions import for_workspace
@@ -46,8 +48,10 @@ def test_a_day_that_changes_while_it_is_scored_keeps_its_earlier_scores(scratch,
     write_table(table, text_posts(3))
     path = score_day(scratch, DAY, release).path
     write_table(table, text_posts(4))
-    score = inbox.score_snapshot
-    monkeypatch.setattr(inbox, "score_snapshot", lambda *job: (score(*job), write_table(table, text_posts(5)))[0])
+    score = score_snapshot
+    monkeypatch.setattr(
+        "eanbs.operations.day.score_snapshot", lambda *job: (score(*job), write_table(table, text_posts(5)))[0]
+    )
     with pytest.raises(EanbsError, match="changed while"):
         score_day(scratch, DAY, release)
     assert len(pl.read_parquet(path)) == 3
@@ -130,6 +134,6 @@ def test_a_column_that_only_the_desk_reads_keeps_no_day_unscored(scratch):
     write_table(scratch.root / "inbox" / DAY / "posts.csv", text_posts(3))
     release = publish(scratch)
     with Day(scratch, Nightly(settle_seconds=0, columns={"event": "story"}), DAY) as day:
-        assert inbox.score_day(day, release).statuses == {"no_image": 3}
+        assert days.score_day(day, release).statuses == {"no_image": 3}
         with pytest.raises(EanbsError, match="no 'story' column"):
-            follow_up.add_day_to_desk(day, release)
+            add_day_to_desk(day, release)

@@ -19,7 +19,7 @@ from eanbs.desk.storage.marks_table import MarksTable
 from eanbs.desk.work.app import create_app
 from eanbs.desk.work.board import Board
 from eanbs.fact_checks.claim_reviews import reviews_in
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from tests.desks import key_of, line_of, mark
 from tests.helpers import text_posts
 from tests.system.commands import wait_for
@@ -73,7 +73,7 @@ def test_no_mark_is_lost_with_a_file(add, trained, tmp_path, name, damage):
             write_table(Desk.make(folder))
         assert (folder / "marks.jsonl").read_bytes() == table
     for _ in range(2):
-        recover(folder, lambda: Tools.of(Scorer.of(trained.bundle), None))
+        recover(folder, lambda: Tools.of(Detector.load(trained.bundle, lazy=True), None))
         assert said(folder) == before
     assert sorted((folder / "marks.jsonl").read_bytes().splitlines()) == sorted(table.splitlines())
     board = add(*POSTS)
@@ -88,7 +88,7 @@ def test_marks_alone_find_their_posts_again(add, trained, tmp_path):
         (tmp_path / "desk" / name).unlink()
     with pytest.raises(EanbsError, match="eanbs recover"):
         add(*POSTS)
-    recover(tmp_path / "desk", lambda: Tools.of(Scorer.of(trained.bundle), None))
+    recover(tmp_path / "desk", lambda: Tools.of(Detector.load(trained.bundle, lazy=True), None))
     assert line_of(add(*POSTS), "link")["label"] == "fake"
 
 

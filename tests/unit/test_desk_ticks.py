@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from eanbs import Detector
-from eanbs.desk.saying import line_of as name_of_line
+from eanbs.desk.line_keys import line_of as name_of_line
 from eanbs.desk.work.looking import Looking, look
 from eanbs.desk.work.shown import show
 from tests import desks, screenshots

@@ -26,7 +26,7 @@ from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.weights import PINNED, find_weights
 from eanbs.runtime import Graph
 from eanbs.storage.cache import DiskCache
-from eanbs.training.device import training_device
+from eanbs.training.loop import training_device
 from tests import tiny
 from tests.helpers import picture
 
@@ -73,7 +73,7 @@ def counting(trained, monkeypatch, tmp_path):
     folder, run = EncoderFolder(trained.bundle, Manifest.load(trained.bundle)), Graph.run
 
     def encode(texts, precision="fp32", stop_at=None):
-        encoder, sizes = folder.load(["text"], "cpu", precision, DiskCache()).by_name["text"], []
+        encoder, sizes = folder.load(["text"], "cpu", precision, DiskCache())["text"], []
 
         def counted(self, arrays):
             if sum(sizes) == stop_at:

@@ -10,7 +10,7 @@ from eanbs.config import Source
 from eanbs.demo import write_posts
 from eanbs.evaluation.bundles import Question, _as_scores, evaluate_bundles
 from eanbs.evaluation.mislabelled import find_mislabelled
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.storage.spreadsheets import csv_lines
 from tests.helpers import run_stages, text_posts, write_table
 from tests.released.stored import unpack
@@ -24,8 +24,8 @@ def new_posts(tmp_path_factory):
 
 
 def evaluate(table, bundles, folder, question=None, **source):
-    scorers = [Scorer.of(each) for each in bundles]
-    evaluate_bundles(Source(path=str(table), **source), scorers, folder, question=question)
+    detectors = [Detector.load(each, lazy=True) for each in bundles]
+    evaluate_bundles(Source(path=str(table), **source), detectors, folder, question=question)
     return json.loads((folder / "metrics.json").read_text())
 
 
@@ -89,7 +89,7 @@ def test_a_comma_in_a_score_is_decimal_unless_it_may_mark_thousands():
 
 def test_the_pipelines_reports_name_the_model_and_each_other(trained):
     page, metrics = trained.report.read_text(), json.loads(trained.metrics.read_text())
-    assert Scorer.of(trained.bundle).model in page
+    assert Detector.load(trained.bundle, lazy=True).model in page
     assert ('href="data.html"' in page, 'href="report.html"' in trained.data_report.read_text()) == (True, True)
     assert metrics["baselines"]["tfidf"]["at_budget"]["posts"] == metrics["at_budget"]["posts"]
     assert len(json.loads(trained.summary("evaluate").read_text())) < 10

@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from eanbs import Detector
 from eanbs.bundle import Manifest
 from eanbs.config import Nightly, Params, Source
+from eanbs.copies.texts import claim_hashes
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.demo import invent_text, write_posts
@@ -19,10 +20,9 @@ from eanbs.evaluation.bundles import evaluate_bundles
 from eanbs.operations import gate
 from eanbs.operations.checks import check_drift
 from eanbs.operations.releases import Releases
+from eanbs.preprocessing.text.words import written_words
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.fit import FitCheck, claim_hashes
-from eanbs.scoring.scorer import Scorer
-from eanbs.scoring.why import words_of
+from eanbs.scoring.fit import FitCheck
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.sources.snapshot import take_snapshot
 from eanbs.training import baselines
@@ -73,7 +73,7 @@ def overconfident(trained, tmp_path):
 def test_a_table_is_withheld_whole_by_either_route_and_a_single_post_never(overconfident, tmp_path, caplog):
     rows = text_posts(600, seed=5)
     source, out = Source(path=str(write_table(tmp_path / "posts.csv", rows))), tmp_path / "scores.csv"
-    score_file(source, Scorer.of(overconfident, fake_share=0.02), str(out))
+    score_file(source, Detector.load(overconfident, fake_share=0.02, lazy=True), str(out))
     scores, about = pl.read_csv(out), json.loads((tmp_path / "scores.csv.about.json").read_text())
     assert (set(scores["verdict"]), about["verdicts_withheld"]) == ({"review"}, True)
     assert "poor_fit" in scores["reason"]
@@ -89,7 +89,7 @@ def test_a_table_is_withheld_whole_by_either_route_and_a_single_post_never(overc
 
 
 def test_a_job_says_when_no_post_can_be_fake_and_the_report_that_no_feed_was_tried(trained, posts, tmp_path, caplog):
-    score_file(Source(path=str(posts)), Scorer.of(trained.bundle), str(tmp_path / "scores.csv"))
+    score_file(Source(path=str(posts)), Detector.load(trained.bundle, lazy=True), str(tmp_path / "scores.csv"))
     scores = pl.read_csv(tmp_path / "scores.csv")
     assert "fake" not in scores["verdict"]
     assert {"no_threshold", "unfamiliar"} <= set(scores["reason"])
@@ -106,7 +106,7 @@ def test_a_detector_names_the_words_that_raise_a_score(detector):
     assert all(detector.predict(text.replace(word, "")).p_fake < detector.predict(text).p_fake for word in words)
     assert detector.explain(None, picture(0)) == []
     text = "😀 地震地震 sharks http://t.co/x share"
-    assert [text[slice(*span)] for span in words_of(text)][1:] == ["地震", "地震", "sharks", "share"]
+    assert [text[slice(*span)] for span in written_words(text)][1:] == ["地震", "地震", "sharks", "share"]
 
 
 def chatter(count, seed):
@@ -158,7 +158,7 @@ def test_a_sample_of_the_feed_stops_false_alarms_and_is_in_the_report(with_feed,
 def test_the_feed_that_a_model_learnt_from_is_no_drift(with_feed, trained, tmp_path):
     def problems(workspace, rows):
         source, out = Source(path=str(write_table(tmp_path / "day.csv", rows))), tmp_path / "scores.parquet"
-        score_file(source, Scorer.of(workspace.bundle), str(out))
+        score_file(source, Detector.load(workspace.bundle, lazy=True), str(out))
         with take_snapshot(Reader(source, tmp_path, FOR_SCORING)) as posts:
             return check_drift(pl.read_parquet(out), posts, Manifest.load(workspace.bundle), Nightly()).problems
 
@@ -214,7 +214,7 @@ def test_evaluate_leaves_out_what_a_workspace_or_a_release_learnt(scratch, posts
         Releases(scratch).publish(candidate, None, {})
     alone, test_posts = shutil.copytree(scratch.bundle, tmp_path / "alone"), len(pl.read_parquet(scratch.predictions))
     for bundle, measured in ((scratch.bundle, test_posts), (Releases(scratch).link, test_posts), (alone, 120)):
-        result = evaluate_bundles(Source(path=str(posts)), [Scorer.of(bundle)], tmp_path / "out")
+        result = evaluate_bundles(Source(path=str(posts)), [Detector.load(bundle, lazy=True)], tmp_path / "out")
         assert (result.posts, result.with_copies.posts) == (measured, 120)
         assert ("figures here are too high" in (tmp_path / "out/report.html").read_text()) == (bundle == alone)
     assert f"{120 - test_posts} posts are copies" in caplog.text

@@ -15,7 +15,7 @@ from eanbs.fetching import downloads
 from eanbs.fetching.guard import is_public
 from eanbs.fetching.job import fetch
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from tests.clips import clip, scenes
 from tests.helpers import encoded, picture, write_table
@@ -100,7 +100,7 @@ def test_each_row_gets_its_outcome_and_a_rerun_asks_only_for_what_may_have_mende
 
     score_file(
         Source(path=str(tmp_path / "out")),
-        Scorer.of(trained.bundle, precision="fp32"),
+        Detector.load(trained.bundle, precision="fp32", lazy=True),
         str(tmp_path / "s.csv"),
         keep=["author"],
     )

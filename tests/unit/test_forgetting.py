@@ -16,8 +16,8 @@ from eanbs.config import Nightly
 from eanbs.desk.adding import addition
 from eanbs.desk.storage.forgetting import expire_posts
 from eanbs.desk.storage.marks import Step
-from eanbs.operations import follow_up, inbox, traces
-from eanbs.operations.day import Day
+from eanbs.operations import traces
+from eanbs.operations.day import Day, add_day_to_desk, score_day
 from eanbs.operations.forgetting import forget
 from eanbs.operations.releases import Releases
 from eanbs.operations.status import describe, describe_disk
@@ -200,13 +200,13 @@ def test_a_days_scores_expire_and_hold_no_forgotten_post(scratch):
             scratch.root / "inbox" / name / "posts.csv", [{"id": id, "text": "Hi", "by": id * 9} for id in "ab"]
         )
         with Day(scratch, Nightly(settle_seconds=0, keep=["by"], **settings), name) as day:
-            return pl.read_parquet(inbox.score_day(day, release).path)
+            return pl.read_parquet(score_day(day, release).path)
 
     score("2020-01-01")
     forget([scratch.root], Named({"a"}))
     assert pl.read_parquet(scratch.scores / "2020-01-01.parquet")["id"].to_list() == ["b"]
     with Day(scratch, Nightly(), "2020-01-01") as day:
-        follow_up.add_day_to_desk(day, release)
+        add_day_to_desk(day, release)
     assert list(map(desks.ids_of, desks.all_cards(scratch.root / "desk"))) == [[["b"]]]
     assert score("2020-01-02")["by"].to_list() == ["", "b" * 9]
     shutil.rmtree(scratch.root / "inbox")
@@ -224,12 +224,12 @@ def test_a_post_that_shares_its_id_within_a_day_keeps_its_score_and_reaches_the_
     texts = ["Fire at the mill", "Flood in the town", "Storm on the coast"]
     write_table(scratch.root / "inbox" / name / "posts.csv", [{"id": "7", "text": a, "by": a} for a in texts])
     with Day(scratch, Nightly(settle_seconds=0, keep=["by"]), name) as day:
-        path = inbox.score_day(day, release).path
+        path = score_day(day, release).path
     for words, left in (("Flood", [texts[0], texts[2]]), ("Flood", [texts[0], texts[2]]), ("Fire", texts[2:])):
         forget([scratch.root], Named({"7"}, words))
         assert pl.read_parquet(path)["by"].to_list() == left
     with Day(scratch, Nightly(), name) as day:
-        assert follow_up.add_day_to_desk(day, release) == 1
+        assert add_day_to_desk(day, release) == 1
 
 
 def test_a_picture_is_no_longer_older_once_its_first_post_is_forgotten(add, tmp_path):

@@ -16,8 +16,8 @@ from eanbs import EanbsError
 from eanbs.cli.options import parse_columns
 from eanbs.config import Source
 from eanbs.scoring.batch import score_file
+from eanbs.scoring.detector import Detector
 from eanbs.scoring.frames import _as_frame, _records
-from eanbs.scoring.scorer import Scorer
 from eanbs.sources.files.cells import Table, read_count
 from eanbs.sources.reader import FOR_REVIEW, Reader
 from eanbs.sources.roles.columns import Columns
@@ -194,7 +194,10 @@ def test_a_kept_column_keeps_its_type_and_excel_shows_accents(tmp_path, trained,
     pq.write_table(table := pa.table({"text": ["Déjà vu", "b"], **kept}), tmp_path / "a.parquet")
     for out in ("s.parquet", "s.csv", "s.csv"):
         score_file(
-            Source(path=str(tmp_path / "a.parquet")), Scorer.of(trained.bundle), str(tmp_path / out), keep=[*kept]
+            Source(path=str(tmp_path / "a.parquet")),
+            Detector.load(trained.bundle, lazy=True),
+            str(tmp_path / out),
+            keep=[*kept],
         )
     assert pq.read_table(tmp_path / "s.parquet", columns=[*kept]).equals(
         pq.read_table(tmp_path / "a.parquet", columns=[*kept])

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from eanbs.config import Source
 from eanbs.model.features import Feature
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.training.dataset import Dataset
 from eanbs.training.familiarity import find_cut, fit_familiarity
 from eanbs.training.new_event import hold_out_events
@@ -28,7 +28,7 @@ def test_an_unfamiliar_post_goes_to_review_and_the_job_says_how_many_did(trained
     with caplog.at_level("INFO"):
         score_file(
             Source(path=str(table), images=str(posts.parent)),
-            Scorer.of(trained.bundle, fake_share=0.5),
+            Detector.load(trained.bundle, fake_share=0.5, lazy=True),
             str(tmp_path / "scores.csv"),
         )
     scores = pl.read_csv(tmp_path / "scores.csv")

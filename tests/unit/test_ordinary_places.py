@@ -14,7 +14,7 @@ from eanbs.config import Source
 from eanbs.desk.adding.recovery import recover
 from eanbs.desk.adding.tools import Tools
 from eanbs.desk.storage.marks_table import MarksTable
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.sources.reader import FOR_REVIEW, Reader
 from eanbs_orchestration import creation
 from tests import desks
@@ -91,6 +91,6 @@ def test_a_recovered_post_keeps_its_reach_and_its_day(add, trained):
     MarksTable(board.desk, board.db).update()
     board.db.close()
     (board.desk.folder / "posts.sqlite").unlink()
-    recover(board.desk.folder, lambda: Tools.of(Scorer.of(trained.bundle), None))
+    recover(board.desk.folder, lambda: Tools.of(Detector.load(trained.bundle, lazy=True), None))
     with board.desk.opened() as db:
         assert tuple(db.execute("SELECT reach, day FROM posts").fetchone()) == (2000, "2030-01-02")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -18,7 +19,6 @@ from eanbs.encoders.weights import Weights
 from eanbs.preprocessing.images.decoding import decode
 from eanbs.preprocessing.images.quality import QualityFilter
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.scorer import Scorer
 from eanbs.training.description import FeatureDescription
 from eanbs_export.bundle import variants
 from eanbs_export.bundle.variants import judge
@@ -127,13 +127,15 @@ def test_a_job_without_pictures_loads_only_the_text_encoder_and_scores_alike(tra
     monkeypatch.setattr(runtime.Graph, "__init__", lambda *job: (loaded.append(job[1].name), load(*job))[1])
     rows = text_posts(5)
     score_file(
-        Source(path=str(write_table(tmp_path / "a.csv", rows))), Scorer.of(trained.bundle), str(tmp_path / "b.csv")
+        Source(path=str(write_table(tmp_path / "a.csv", rows))),
+        Detector.load(trained.bundle, lazy=True),
+        str(tmp_path / "b.csv"),
     )
     assert sorted(loaded) == ["head.onnx", "text.int8.onnx"]
     expected = p_fake(Detector.load(trained.bundle), rows)
     np.testing.assert_allclose(pl.read_csv(tmp_path / "b.csv")["p_fake"], expected, atol=1e-6)
     with pytest.raises(EanbsError, match="loaded for texts alone"):
-        Detector.load(trained.bundle, with_pictures=False).predict("OMG", picture(0))
+        replace(Detector.load(trained.bundle), with_pictures=False).predict("OMG", picture(0))
 
 
 def test_a_deeper_encoder_of_another_family_gives_its_middle_layers_at_every_precision(tmp_path):
@@ -231,7 +233,7 @@ def test_a_gpu_gets_few_shapes_and_padding_changes_no_score(trained, detector, s
 
 
 def test_a_gpu_reads_words_in_few_shapes(trained, pretend_gpu):
-    examiner, claim = Detector.load(trained.bundle, "cuda").examiner, "The harbour bridge has collapsed"
+    examiner, claim = Detector.load(trained.bundle, "cuda").engine().examiner, "The harbour bridge has collapsed"
     pretend_gpu[1].clear()
     assert all(claim in examiner.look(encoded(look(claim))).words for look in screenshots.LOOKS)
     assert {side for shape in pretend_gpu[1] for side in shape[2:]} <= {48, 192, 256, 384, 512, 768, 1024, 1536}

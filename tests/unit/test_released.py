@@ -17,7 +17,6 @@ from eanbs.desk.work.board import Board
 from eanbs.fact_checks.job import match_file
 from eanbs.preprocessing.images.decoding import decode
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.scorer import Scorer
 from eanbs_export.index import build_index
 from tests import desks
 from tests.helpers import write_table
@@ -40,8 +39,8 @@ def folder(request, tmp_path):
 @pytest.mark.parametrize("bundle", BUNDLES)
 def test_a_released_bundle_gives_its_pinned_scores(stored, bundle, tmp_path):
     name, folder = stored
-    scorer = Scorer.of(folder / bundle, "cpu", "fp32")
-    score_file(Source(path=str(folder / "feed/posts.jsonl")), scorer, str(tmp_path / "scores.jsonl"))
+    detector = Detector.load(folder / bundle, "cpu", "fp32", lazy=True)
+    score_file(Source(path=str(folder / "feed/posts.jsonl")), detector, str(tmp_path / "scores.jsonl"))
     assert_pinned(tmp_path / "scores.jsonl", name, bundle)
 
 
@@ -77,7 +76,7 @@ def test_a_released_desk_has_its_cards_and_marks(folder):
 def test_a_released_desk_that_lost_a_database_is_recovered(folder, lost):
     stored = dict(pl.read_ndjson(folder / "queue/marks.jsonl")["id", "label"].rows())
     (folder / "queue" / lost).unlink()
-    recover(folder / "queue", lambda: Tools.of(Scorer.of(folder / BUNDLES[0]), None))
+    recover(folder / "queue", lambda: Tools.of(Detector.load(folder / BUNDLES[0], lazy=True), None))
     assert desks.labels(Board(Desk(folder / "queue"))) == stored
 
 

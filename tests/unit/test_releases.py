@@ -118,8 +118,10 @@ def test_a_refused_model_changes_nothing(scratch, monkeypatch):
     scratch.bundle.joinpath("manifest.json").write_text(current.bundle.joinpath("manifest.json").read_text() + " ")
     score = gate._score
 
-    def only_the_current_knows(scorer, posts, shards):
-        return score(scorer, posts, shards).with_columns(p_fake=posts["label"] * float(scorer.bundle == current.bundle))
+    def only_the_current_knows(detector, posts, shards):
+        return score(detector, posts, shards).with_columns(
+            p_fake=posts["label"] * float(detector.bundle == current.bundle)
+        )
 
     monkeypatch.setattr(gate, "_score", only_the_current_knows)
     with pytest.raises(gate.Refused, match="majority class"):

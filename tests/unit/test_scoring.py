@@ -18,7 +18,6 @@ from PIL import Image
 from eanbs import Detector, EanbsError, runtime
 from eanbs.config import Source
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.scorer import Scorer
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.sources.snapshot import take_snapshot
 from tests.helpers import build, encoded, picture, text_posts, write_table
@@ -92,7 +91,10 @@ IDS = ["007", "1234567890123456789", "=cmd|'x'!A0", "+1", "-1", "@a", "007", "åœ
 def test_the_output_has_each_row_in_order(trained, tmp_path, suffix):
     table = write_table(tmp_path / "new.csv", [{"id": id, "text": "a" * n} for n, id in enumerate(IDS)])
     out = tmp_path / "deep" / f"scores.{suffix}"
-    assert score_file(Source(path=str(table)), Scorer.of(trained.bundle), str(out)) == {"unscorable": 1, "no_image": 7}
+    assert score_file(Source(path=str(table)), Detector.load(trained.bundle, lazy=True), str(out)) == {
+        "unscorable": 1,
+        "no_image": 7,
+    }
     if suffix == "csv":
         rows = list(csv.DictReader(out.read_text(encoding="utf-8-sig").splitlines()))
         assert [row["id"] for row in rows] == [f"'{id}" if id[0] in "=+-@" else id for id in IDS]
@@ -112,7 +114,7 @@ def test_the_output_has_each_row_in_order(trained, tmp_path, suffix):
 def test_the_input_is_never_overwritten(trained, tmp_path):
     table = write_table(tmp_path / "new.csv", [{"text": "a"}])
     with pytest.raises(EanbsError, match="is the input"):
-        score_file(Source(path=str(table)), Scorer.of(trained.bundle), str(table))
+        score_file(Source(path=str(table)), Detector.load(trained.bundle, lazy=True), str(table))
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
@@ -123,7 +125,7 @@ def test_kept_columns_come_back_and_reach_no_model(trained, tmp_path, suffix):
     ]
     job = (
         Source(path=str(write_table(tmp_path / "a.csv", rows))),
-        Scorer.of(trained.bundle),
+        Detector.load(trained.bundle, lazy=True),
         str(tmp_path / f"out.{suffix}"),
     )
     for _ in range(2):
@@ -150,7 +152,7 @@ def test_a_picture_inside_the_table_scores_as_its_file_does(trained, detector, t
         tmp_path / "a.parquet"
     )
     source = Source(path=str(tmp_path / "a.parquet"))
-    score_file(source, Scorer.of(trained.bundle, precision="fp32"), str(tmp_path / "out.csv"))
+    score_file(source, Detector.load(trained.bundle, precision="fp32", lazy=True), str(tmp_path / "out.csv"))
     expected = [detector.predict("OMG", picture(n)).p_fake for n in range(3)]
     assert pl.read_csv(tmp_path / "out.csv")["p_fake"].to_list() == pytest.approx(expected, abs=1e-6)
     with take_snapshot(Reader(source, tmp_path, FOR_SCORING)) as posts:  # This is how a Dask worker gets them.

@@ -9,8 +9,7 @@ from eanbs.demo import write_posts
 from eanbs.desk.adding import addition
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.work.board import Board
-from eanbs.operations import follow_up
-from eanbs.operations.day import Day
+from eanbs.operations.day import Day, add_day_to_desk
 from eanbs_orchestration.dagster import sensors
 from eanbs_orchestration.definitions import for_workspace
 from eanbs_orchestration.dvc import runner
@@ -74,7 +73,7 @@ def test_a_day_feeds_the_desk_whose_marks_retrain_once_a_day_from_a_snapshot(scr
     write_posts(scratch.root / "inbox" / DAY / "posts.csv", 9, seed=7, labelled=False)
     scores = pl.read_parquet(score_day(scratch, DAY, release := publish(scratch)).path)
     with Day(scratch, AT_ONCE, DAY) as day:
-        follow_up.add_day_to_desk(day, release)
+        add_day_to_desk(day, release)
     board = Board(Desk(scratch.root / "desk"))
     ids = [id for card in desks.cards(board) for claim in desks.ids_of(card) for id in claim]
     assert set(ids) == set(scores.top_k(8, by="p_fake")["id"])

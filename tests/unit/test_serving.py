@@ -9,7 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from eanbs import EanbsError
-from eanbs.serving import admission, server
+from eanbs.serving import admission, app
 from eanbs.serving.app import create_app
 from eanbs.serving.batcher import MAX_BATCH, MAX_QUEUED, Batcher, QueueFull
 from eanbs.serving.model import LiveModel
@@ -149,7 +149,7 @@ def test_a_token_guards_all_but_the_probes(live):
 def test_another_address_than_loopback_needs_a_token(host, token, monkeypatch, tmp_path):
     monkeypatch.setenv("EANBS_TOKEN", token)
     with pytest.raises(EanbsError, match="EANBS_TOKEN"):
-        server.serve(tmp_path, lambda folder: pytest.fail("It went on to load the model."), host, 0)
+        app.serve(tmp_path, lambda folder: pytest.fail("It went on to load the model."), host, 0)
 
 
 def test_a_release_that_does_not_load_leaves_the_old_one_answering(trained, detector, tmp_path):

@@ -11,7 +11,6 @@ from eanbs import Detector
 from eanbs.config import Source
 from eanbs.runtime import Graph
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.scorer import Scorer
 from eanbs.training import decisions
 from tests import desks, screenshots
 from tests.helpers import build, change, encoded, picture, run_stages, text_posts, write_table
@@ -95,7 +94,7 @@ def test_scoring_skips_the_encoders_that_training_left_out_and_says_so(scratch, 
         tmp_path / "new.csv", [{"id": "whole", "text": text, "image": "a.png"}, {"id": "bare", "image": "b.png"}]
     )
     with caplog.at_level("INFO"):
-        score_file(Source(path=str(table)), Scorer.of(scratch.bundle), str(tmp_path / "scores.csv"))
+        score_file(Source(path=str(table)), Detector.load(scratch.bundle, lazy=True), str(tmp_path / "scores.csv"))
     assert "did not look at the pictures of 1 " in caplog.text
     assert json.loads((tmp_path / "scores.csv.about.json").read_text())["pictures_beside_texts"] is False
     board = desks.add(table, tmp_path / "desk", scratch.bundle)

@@ -13,7 +13,6 @@ from typing import Any
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
-from eanbs.bundle import Manifest
 from eanbs.config import Nightly, Source
 from eanbs.desk.adding import claims, old_marks
 from eanbs.desk.adding.fact_checks import match_items
@@ -35,9 +34,8 @@ from eanbs.desk.storage.folder import MARKS_TABLE, NO_DAY, Desk
 from eanbs.desk.storage.forgetting import expire_posts
 from eanbs.desk.storage.marks import Marks
 from eanbs.desk.storage.marks_table import MarksTable
-from eanbs.desk.storage.older_pictures import note_older_pictures
 from eanbs.desk.storage.schema import MARKS, POSTS
-from eanbs.desk.storage.signals import update_signals
+from eanbs.desk.storage.signals import note_older_pictures, update_signals
 from eanbs.encoders.table import MIDDLE_LAYERS
 from eanbs.errors import EanbsError
 from eanbs.post import batched
@@ -85,17 +83,17 @@ def review(
             raise EanbsError(f"At most {MAX_POSTS:,} posts can be added at once. Split the table.")
         posts.survey.require_right_image_root()
         posts.survey.warn(addition.tools.reads_pictures)
-        if scorer := addition.tools.scorer:
-            addition = replace(addition, tools=replace(addition.tools, scorer=scorer.only_for(posts)))
+        if detector := addition.tools.detector:
+            addition = replace(addition, tools=replace(addition.tools, detector=detector.only_for(posts)))
         desk, rows = Desk.make(folder), list(posts)
         with desk.lock("adding"):
             with desk.opened():  # A damaged desk is refused before any work.
                 pass
             scores: Scores = [{}] * len(rows)
             with posts.images_unchanged():
-                if scorer := addition.tools.scorer:
+                if detector := addition.tools.detector:
                     desk.scores.unlink(missing_ok=True)
-                    score_snapshot(posts, scorer, desk.scores, scheduler)
+                    score_snapshot(posts, detector, desk.scores, scheduler)
                     scores = pq.read_table(desk.scores, columns=list(SCORE_COLUMNS)).to_pylist()
             add_rows(desk, rows, scores, addition, Path(source.path) if has_marks else None)
     log.info("Open the desk with: eanbs desk %s", folder)
@@ -166,8 +164,8 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
     grown = update_items(db, items, addition.day)
 
     tools = addition.tools
-    if tools.scorer:
-        note_ignored_pictures(db, items, Manifest.load(tools.scorer.bundle))
+    if tools.detector:
+        note_ignored_pictures(db, items, tools.detector.manifest)
     (earlier_budget,) = db.execute("SELECT max(budget) FROM days WHERE day = ?", [addition.day]).fetchone()
     budget = addition.budget or earlier_budget or Nightly().budget
     db.execute(
@@ -208,9 +206,9 @@ def _gather_evidence(
     update_signals(db, [*(item.claim for item in items), *with_their_pictures])
     if matcher := addition.tools.matcher:
         match_items(desk, db, matcher, [item.id for item in items])
-    if scorer := addition.tools.scorer:
+    if detector := addition.tools.detector:
         firsts = [item for item in items if item.id == item.claim and item.score.get("verdict", "real") != "real"]
         firsts.sort(key=lambda item: -(item.score["p_fake"] or 0))
         for item in tqdm(firsts[:EXPLAINED], desc="Explaining cards", mininterval=2):
-            words = scorer.detector().explain(item.text)  # With the picture, it costs five times as much.
+            words = detector.explain(item.text)  # With the picture, it costs five times as much.
             db.execute("UPDATE claims SET why = ? WHERE id = ?", [json.dumps(words), item.id])

@@ -8,10 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from eanbs.copies.text_search import TextSearch, rows_by_value
-from eanbs.copies.texts import bare_words, have_own_passages, say_different_things, signatures, wording
+from eanbs.copies.minhash import TextSearch, bands_of, rows_by_value, signatures
+from eanbs.copies.texts import captions_differ, have_own_passages, say_different_things
 from eanbs.desk.adding.items import Item
-from eanbs.desk.storage.folder import bands_of
 from eanbs.desk.storage.marks import Marks
 from eanbs.post import batched
 
@@ -101,12 +100,8 @@ def _differs(item: Item, text: str, file: str | None, read: sqlite3.Row | None) 
     """
     if not item.words or not read or not read["words"]:
         return False
-    if wording(item.text) and wording(text):
-        captions_differ = say_different_things(item.text, text)
-    else:
-        captions_differ = bare_words(item.text) != bare_words(text)
-    if captions_differ or file == item.file_keys[0]:
-        return captions_differ
+    if (differ := captions_differ(item.text, text)) or file == item.file_keys[0]:
+        return differ
     is_partly_read = bool(item.files[0]["words_problem"] or read["words_problem"])
     return (
         is_partly_read

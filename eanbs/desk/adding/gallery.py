@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tqdm import tqdm
 
 from eanbs.copies.index import Copies
-from eanbs.copies.pictures_alike import is_only_resized
+from eanbs.copies.pictures import is_only_resized
 from eanbs.copies.store import StillStore
 from eanbs.copies.texts import have_own_passages
 from eanbs.cores import CORES

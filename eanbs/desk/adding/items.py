@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from eanbs.bundle import Manifest
 from eanbs.copies.texts import wordings
 from eanbs.desk.adding.gallery import Gallery
-from eanbs.desk.saying import line_of
+from eanbs.desk.line_keys import line_of
 from eanbs.desk.storage.search import add_to_search
-from eanbs.media.usable import usable_keys
+from eanbs.media.examiner import usable_keys
 from eanbs.post import ImageProblem
 from eanbs.preprocessing.ocr.picture_words import with_words
 from eanbs.preprocessing.text.cleaning import clean

@@ -10,12 +10,12 @@ from pathlib import Path
 from eanbs.desk.adding.addition import Addition, add_items, adding_to
 from eanbs.desk.adding.items import Unread, items_of
 from eanbs.desk.adding.tools import Tools
-from eanbs.desk.storage.folder import NO_DAY, Desk, is_damage
+from eanbs.desk.storage.folder import NO_DAY, Desk
 from eanbs.desk.storage.marks import Mark, Marks
 from eanbs.desk.storage.marks_table import MarksTable, Row, lacks_mark, lacks_post, stored_rows
 from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.sources import reader
-from eanbs.storage.sqlite import connect
+from eanbs.storage.sqlite import connect, is_damage
 
 log = logging.getLogger(__name__)
 

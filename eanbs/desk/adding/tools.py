@@ -3,28 +3,27 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from eanbs.bundle import Manifest
 from eanbs.encoders.encoder import Encoder
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.matching import Matcher
 from eanbs.media.examiner import Examiner
-from eanbs.scoring.scorer import Scorer
+from eanbs.scoring.detector import Detector
 from eanbs.storage.cache import DiskCache
 
 
 @dataclass(frozen=True)
 class Tools:
-    scorer: Scorer | None
+    detector: Detector | None
     matcher: Matcher | None
     encoders: EncoderFolder
 
     @classmethod
-    def of(cls, scorer: Scorer | None, index: Path | None) -> "Tools":
-        matcher = Matcher(index) if index else None
-        if scorer:
-            return cls(scorer.sharing("stills"), matcher, EncoderFolder(scorer.bundle, Manifest.load(scorer.bundle)))
+    def of(cls, detector: Detector | None, index: Path | None) -> "Tools":
+        matcher = Matcher.load(index) if index else None
+        if detector:
+            return cls(detector.sharing("stills"), matcher, detector.encoders)
         if not matcher:
             raise EanbsError("Give a bundle with --model, an index of fact-checks with --index, or both.")
         return cls(None, matcher, matcher.encoders)
@@ -40,18 +39,17 @@ class Tools:
 
     @property
     def reads_pictures(self) -> bool:
-        return not self.scorer or bool(self.matcher) or Manifest.load(self.scorer.bundle).reads_pictures
+        return not self.detector or bool(self.matcher) or self.detector.manifest.reads_pictures
 
     def text_encoder(self) -> Encoder:
         """Return the text encoder, preferably the scorer's own, which has just cached these posts' embeddings."""
-        loaded = self.scorer.detector().encoders.by_name if self.scorer else {}
-        return loaded.get(TEXT_ENCODER.name) or self.encoders.text_encoder()
+        loaded = self.detector.engine().encoders if self.detector else {}
+        return loaded.get(TEXT_ENCODER.name) or self.encoders.encoder(TEXT_ENCODER.name)
 
     def examiner(self) -> Examiner:
         """Return an examiner, preferably the scorer's own, whose results are already cached."""
-        detector = self.scorer.detector() if self.scorer else None
-        if detector and (detector.manifest.knows_familiarity or not self.matcher):
-            return detector.examiner
+        if self.detector and (self.detector.manifest.knows_familiarity or not self.matcher):
+            return self.detector.engine().examiner
         # A bundle that predates the OCR option borrows the index's OCR reader.
         assert self.matcher
         return Examiner.of(self.encoders, DiskCache(), takes_stills=True, reader=self.matcher.encoders.word_reader())

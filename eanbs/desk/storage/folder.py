@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock
 
-from eanbs.desk.saying import line_of
+from eanbs.copies.minhash import bands_of
+from eanbs.desk.line_keys import line_of
 from eanbs.desk.storage.marks import person_of
 from eanbs.desk.storage.schema import MARKS, MIGRATIONS, POSTS
 from eanbs.desk.storage.search import searchable
@@ -21,7 +21,7 @@ from eanbs.post import UnusableImage
 from eanbs.preprocessing.images.decoding import with_decoded
 from eanbs.preprocessing.images.image_bytes import read_file
 from eanbs.storage.files import claim_folder, replacing, write_text
-from eanbs.storage.sqlite import Mode, connect
+from eanbs.storage.sqlite import Mode, connect, is_damage
 
 log = logging.getLogger(__name__)
 
@@ -151,15 +151,6 @@ class Desk:
             return with_decoded(read_file(self.image(key)), small_copy)
         except UnusableImage:
             return b""
-
-
-def is_damage(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
-
-
-def bands_of(signatures: bytes) -> str:
-    """List the LSH bands of some MinHash signatures as JSON. Near-duplicate candidates share at least one."""
-    return json.dumps(np.frombuffer(signatures, "<i8").tolist())
 
 
 def _migrate(db: sqlite3.Connection, name: str) -> None:

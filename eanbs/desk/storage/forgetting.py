@@ -7,10 +7,9 @@ from datetime import UTC, date, datetime, timedelta
 
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks_table import MarksTable, require_every_mark
-from eanbs.desk.storage.older_pictures import note_older_pictures
 from eanbs.desk.storage.removal import remove_items, remove_unused_files
 from eanbs.desk.storage.schema import MARKS, POSTS
-from eanbs.desk.storage.signals import update_signals
+from eanbs.desk.storage.signals import note_older_pictures, update_signals
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.fact_check import finding_at
 from eanbs.jobs.output import remove_rows

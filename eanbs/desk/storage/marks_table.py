@@ -13,6 +13,7 @@ from typing import Any
 from eanbs.desk.storage.folder import MARKS_TABLE, Desk
 from eanbs.desk.storage.marks import Marks, read_marks
 from eanbs.sources.forgotten import Forgotten
+from eanbs.storage.changes import fingerprint
 from eanbs.storage.files import replacing, write_bytes
 from eanbs.storage.hashing import post_key
 
@@ -37,21 +38,22 @@ class MarksTable:
     def __init__(self, desk: Desk, db: sqlite3.Connection) -> None:
         self._desk, self._db, self._path = desk, db, desk.folder / MARKS_TABLE
         self._last_mark = 0
-        self._as_left: tuple[int, ...] | None = None
+        self._as_left: str | None = None
+        """The file's fingerprint after our last write."""
 
     def update(self) -> None:
-        if Marks(self._db).last_id == self._last_mark and self._is_as_left():
+        if Marks(self._db).last_id == self._last_mark and fingerprint(self._path) == self._as_left:
             return
         with self._desk.lock("table"), self._db:
             self._db.execute("BEGIN")  # Every query below must see the same marks.
-            if not self._is_as_left():
+            if fingerprint(self._path) != self._as_left:
                 require_every_mark(self._desk, self._db)
                 self.rewrite()
             elif self._db.execute(_CHANGED, {"last": self._last_mark}).fetchone():
                 self.rewrite()
             else:
                 self._append()
-            self._last_mark, self._as_left = Marks(self._db).last_id, self._state()
+            self._last_mark, self._as_left = Marks(self._db).last_id, fingerprint(self._path)
 
     def rewrite(self) -> None:
         for path, is_disputed in ((self._path.with_name(DISPUTED_TABLE), True), (self._path, False)):
@@ -64,15 +66,6 @@ class MarksTable:
             file.write(b"".join(_line(_with_marks(row)) for row in rows))
             file.flush()
             os.fsync(file.fileno())
-
-    def _is_as_left(self) -> bool:
-        return self._as_left is not None and self._as_left == self._state()
-
-    def _state(self) -> tuple[int, ...] | None:
-        with suppress(FileNotFoundError):
-            status = self._path.stat()
-            return status.st_ino, status.st_size, status.st_mtime_ns
-        return None
 
 
 def _labelled_post(row: sqlite3.Row) -> Row:

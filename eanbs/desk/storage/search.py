@@ -6,8 +6,8 @@ import unicodedata
 from itertools import pairwise
 
 from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS, UNSPACED
-from eanbs.preprocessing.text.folding import folded_words
 from eanbs.preprocessing.text.repair import repair
+from eanbs.preprocessing.text.words import folded_words
 
 _MAX_FOUND = 1000
 _PREFIXES = {"ARABIC": ["و", "ف", "ب", "ل", "ك", "وب", "ول"], "HEBREW": [*"והבלמשכ", "וה", "שה"]}
@@ -70,3 +70,7 @@ def find_items(db: sqlite3.Connection, query: str) -> list[int]:
         search = "SELECT rowid FROM search WHERE search MATCH ? ORDER BY rowid DESC LIMIT ?"
         found += db.execute(search, [phrases, _MAX_FOUND]).fetchall()
     return list(dict.fromkeys(item for (item,) in found))
+
+
+def stills_of(db: sqlite3.Connection, file: str) -> list[sqlite3.Row]:
+    return db.execute("SELECT key, embedding FROM stills WHERE file = ? ORDER BY number", [file]).fetchall()

@@ -26,7 +26,7 @@ from eanbs.desk.work.looking import KEY, Key, Looking, Name, look
 from eanbs.desk.work.shown import show
 from eanbs.errors import EanbsError
 from eanbs.media.stills import as_jpeg
-from eanbs.pages.listening import bears, listen, token_for
+from eanbs.pages.listening import NO_TELEMETRY, bears, listen, token_for
 from eanbs.post import UnusableImage
 from eanbs.preprocessing.images.decoding import with_decoded
 from eanbs.preprocessing.images.image_bytes import read_file
@@ -92,7 +92,7 @@ def create_app(board: Board, token: str | None) -> FastAPI:
     app = FastAPI(
         lifespan=working,
         openapi_url=None,
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        telemetry=NO_TELEMETRY,
         exception_handlers={sqlite3.Error: _failed, EanbsError: _failed, RequestValidationError: _invalid},
     )
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=2**24)

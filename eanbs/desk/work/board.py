@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,7 @@ from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.desk.work.progress import Progress
 from eanbs.desk.work.ranking import Ranking, Standing
 from eanbs.errors import EanbsError
+from eanbs.storage.changes import file_identity
 
 View = Literal["todo", "confirm", "disputed", "beyond"]
 
@@ -49,16 +50,13 @@ class Board:
 
     def require_in_place(self) -> None:
         """Raise if a database was moved, emptied or replaced, since SQLite would keep writing to the lost file."""
-        with suppress(OSError):
-            if self._identify_files() == self._files:
-                return
-        raise EanbsError(
-            "The desk's files were moved, emptied or replaced. Start `eanbs desk` again where they are now."
-        )
+        if self._identify_files() != self._files:
+            raise EanbsError(
+                "The desk's files were moved, emptied or replaced. Start `eanbs desk` again where they are now."
+            )
 
-    def _identify_files(self) -> list[tuple[int, bool]]:
-        statuses = ((self.desk.folder / name).stat() for name in (POSTS, MARKS))
-        return [(status.st_ino, status.st_size > 0) for status in statuses]
+    def _identify_files(self) -> list[int | None]:
+        return [file_identity(self.desk.folder / name) for name in (POSTS, MARKS)]
 
     def notice_new_posts(self) -> None:
         """Rebuild the ranking if the posts changed. The slow part runs outside the lock, so reviewers can go on."""
@@ -151,7 +149,8 @@ class Board:
     def deal(self, session: str, who: str, cards: Iterable[int]) -> int | None:
         """Lease the first free card, unless the page still holds one of `cards` from before a search."""
         taken = self.holders(session)
-        own, free = self._holds.get((session, False)), [card for card in cards if card not in taken]
-        card = own.card if own and own.card in free else next(iter(free), None)
+        own, free = self._holds.get((session, False)), (card for card in cards if card not in taken)
+        first = next(free, None)
+        card = own.card if own and (own.card == first or own.card in free) else first
         self.hold(session, who, card)
         return card

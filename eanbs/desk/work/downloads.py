@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from eanbs.copies.texts import wording
-from eanbs.desk.saying import as_shown
+from eanbs.desk.line_keys import as_shown
 from eanbs.desk.work.findings import Finding
 from eanbs.desk.work.shown import Json
 from eanbs.preprocessing.text.cleaning import clean

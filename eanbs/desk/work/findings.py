@@ -1,5 +1,6 @@
 """Findings: the posts of a claim that have the same label, with their notes, their reach and their days."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,9 +8,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, StringConstraints
 
-from eanbs.desk.storage.folder import NO_DAY
+from eanbs.desk.storage.folder import POST_DATE
 from eanbs.desk.storage.marks import Label, Mark, person_of
-from eanbs.desk.storage.search import all_words
+from eanbs.desk.storage.search import all_words, stills_of
 from eanbs.preprocessing.ocr.picture_words import with_words
 
 Short = Annotated[str, StringConstraints(max_length=100)]
@@ -30,9 +31,8 @@ _AGREEING = """
 SELECT label, who, at, settles, note, step FROM last_marks WHERE item = ? AND label = ? ORDER BY id
 """
 """Includes the agreeing marks that a settlement has superseded."""
-_STILL = "SELECT key FROM stills WHERE file = json_extract(?, '$[0]') ORDER BY number"
 _POSTS_BY_DAY = f"""
-SELECT substr(coalesce(nullif(created_at, ''), nullif(day, '{NO_DAY}'), date()), 1, 10),
+SELECT coalesce({POST_DATE}, date()),
     count(own.label), count(*) - count(own.label), total(iif(own.label IS NULL, 0, reach))
 FROM items LEFT JOIN labels AS own ON own.item = key LEFT JOIN labels AS earlier ON earlier.item = copy_of
 CROSS JOIN posts ON posts.item = items.id WHERE claim = ? AND coalesce(own.label, earlier.label) = ? GROUP BY 1
@@ -78,13 +78,12 @@ def describe(db: sqlite3.Connection, found: Iterable[tuple[int, Label]]) -> Iter
         text, *words = all_words(db, first["id"])
         days = db.execute(_POSTS_BY_DAY, [claim, label]).fetchall()
         post = db.execute("SELECT id, url FROM posts WHERE item = ? ORDER BY created_at", [first["id"]]).fetchone()
-        still = db.execute(_STILL, [first["files"]]).fetchone()
         yield Finding(
             post=first["key"],
             label=label,
             text=text,
             words=with_words("", *words).strip(),
-            picture=still and still[0],
+            picture=next((stills_of(db, file)[0]["key"] for file in json.loads(first["files"])), None),
             reviewers=list({person_of(mark.who): mark.who for mark in marks}.values()),
             marked_at=max(mark.at for mark in marks),
             notes=list({(person_of(mark.who), mark.note): mark for mark in marks if mark.note}.values()),

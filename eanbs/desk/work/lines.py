@@ -3,7 +3,7 @@
 import sqlite3
 from dataclasses import dataclass
 
-from eanbs.desk.saying import linked_sites
+from eanbs.desk.line_keys import linked_sites
 from eanbs.desk.storage.marks import may_settle
 from eanbs.desk.work.board import Board, View
 from eanbs.desk.work.progress import State

@@ -9,6 +9,7 @@ import numpy as np
 
 from eanbs.desk import learning
 from eanbs.desk.learning import SIGNALS, spread_bonus
+from eanbs.desk.storage.search import stills_of
 from eanbs.preprocessing.ocr.picture_words import with_words
 from eanbs.preprocessing.text.cleaning import clean
 
@@ -19,7 +20,6 @@ _DAY = f"SELECT id, posts, reach, {', '.join(SIGNALS)} FROM claims WHERE day = ?
 _CLAIM = """
 SELECT claims.*, substr(text, 1, 1000) AS text, words, files FROM claims JOIN items USING (id) WHERE id = ?
 """
-_PICTURE = "SELECT embedding FROM stills WHERE file = ? ORDER BY number"
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Ranking:
             if (row["text_encoder"], len(row["vector"]) // 2) == (self._text_encoder, len(text)):
                 text[:] = np.frombuffer(row["vector"], np.float16)
             if files := json.loads(row["files"]):
-                embedding = np.frombuffer(db.execute(_PICTURE, files[:1]).fetchone()[0], np.float16)
+                embedding = np.frombuffer(stills_of(db, files[0])[0]["embedding"], np.float16)
                 picture[:] = embedding[: len(picture)]  # The width is 1 if the desk had no picture at load.
         signals = np.array([[row[name] for name in SIGNALS] for row in rows], float).reshape(-1, len(SIGNALS))
         cleaned = [clean(with_words(row["text"], row["words"])) for row in rows]

@@ -7,9 +7,10 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
-from eanbs.desk.saying import Term, as_shown, terms_of
+from eanbs.desk.line_keys import as_shown
 from eanbs.desk.storage.search import searchable, spellings_of
 from eanbs.preprocessing.text.cleaning import blank_packaging
+from eanbs.preprocessing.text.words import Term, terms_of
 
 _WEB_LINK = re.compile(r"https?://[^\s]+", re.IGNORECASE)
 _LONG = 300

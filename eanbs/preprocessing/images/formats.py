@@ -6,12 +6,11 @@ from functools import cache
 from PIL import Image
 
 from eanbs.post import ImageProblem, UnusableImage
-from eanbs.preprocessing.images.video import container_of, first_informative_frame
+from eanbs.preprocessing.images.video import HEIC_BRANDS, container_of, first_informative_frame
 
 NEEDS_MEDIA_EXTRA = 'HEIC images and videos need the media extra. In the checkout, run: pip install ".[media]"'
 
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
-_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND", b"eXIf")
 _MAX_PNG_CHUNKS = 100_000
@@ -21,7 +20,7 @@ def open_image(content: bytes) -> Image.Image:
     """Open an image lazily, detecting its format from its content. A video gives its first informative frame."""
     if container_of(content):
         return first_informative_frame(content)
-    if content[4:8] == b"ftyp" and content[8:12] in _HEIC_BRANDS and b"avif" not in content[12:40]:
+    if content[4:8] == b"ftyp" and content[8:12] in HEIC_BRANDS and b"avif" not in content[12:40]:
         if not _can_read_heic():
             raise UnusableImage(ImageProblem.UNSUPPORTED)
         return Image.open(io.BytesIO(content), formats=["HEIF"])

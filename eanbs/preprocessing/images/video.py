@@ -32,7 +32,8 @@ _MIN_CHANGE = 4
 _CODECS = ("h264", "hevc", "vp8", "vp9", "av1", "libdav1d", "mpeg4", "mjpeg")
 # With no protocol allowed, a reference to another file or a URL inside the container cannot be opened.
 _OPTIONS = {"protocol_whitelist": "none", "codec_whitelist": ",".join(_CODECS), "max_pixels": str(_MAX_FRAME_PIXELS)}
-_IMAGE_BRANDS = (b"avif", b"avis", b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_IMAGE_BRANDS = (b"avif", b"avis", *HEIC_BRANDS)
 
 
 def container_of(content: bytes) -> str | None:

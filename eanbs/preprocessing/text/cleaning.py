@@ -1,11 +1,10 @@
 """Normalise a text for a model, so that neither markup nor obfuscation changes the model's input."""
 
-import html
 import re
 import unicodedata
 from typing import Literal
 
-from eanbs.preprocessing.text.repair import repair
+from eanbs.preprocessing.text.repair import repair, unescape
 
 Cleaning = Literal["light", "paper", "light-2", "paper-2", "light-1", "paper-1"]
 """The cleaning mode. Numbered ones belong to earlier bundle formats, and keep those bundles' scores unchanged."""
@@ -64,11 +63,6 @@ def blank_packaging(text: str) -> str:
     for pattern in (FULL_LINK, LINK_WITHOUT_SCHEME, _REPOST, _MENTION):
         text = pattern.sub(lambda match: " " * len(match[0]), text)
     return text
-
-
-def unescape(text: str) -> str:
-    # Only whole entities: html.unescape alone would also rewrite the "&not" in "this&nothing".
-    return re.sub(r"&#?\w{1,10};", lambda match: html.unescape(match[0]), text)
 
 
 def _is_latin(word: str) -> bool:

@@ -51,9 +51,7 @@ def repair(text: str) -> str:
     for _ in range(_ROUNDS):
         before = text
         text = _undo_disguises(_undo_encodings(text))
-        text = INLINE_TAG.sub("", BLOCK_TAG.sub(" ", text))
-        # Only whole entities count: html.unescape alone would also rewrite the "&not" in "this&nothing".
-        text = _ENTITY.sub(lambda match: html.unescape(match[0]), text)
+        text = unescape(INLINE_TAG.sub("", BLOCK_TAG.sub(" ", text)))
         if text == before:
             break
     return text
@@ -70,3 +68,8 @@ def _undo_disguises(text: str) -> str:
         return text
     text = STRIKE_OR_UNDERLINE.sub("", INVISIBLE.sub("", text))
     return unicodedata.normalize("NFKC", text.translate(_STYLED_LETTERS))
+
+
+def unescape(text: str) -> str:
+    # Only whole entities count: html.unescape alone would also rewrite the "&not" in "this&nothing".
+    return _ENTITY.sub(lambda match: html.unescape(match[0]), text)

@@ -1,19 +1,24 @@
 """Read a table's rows through its mapping, and note what that leaves unread."""
 
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
+
 from eanbs.errors import ColumnOption, EanbsError
+from eanbs.preprocessing.text.words import is_prose
 from eanbs.sources.files.cells import Cells, EmptyTable, Record, Table, as_text, image_name, read_count
 from eanbs.sources.image_cells import names_in_cell
 from eanbs.sources.roles.columns import PREFERRED, Columns
 from eanbs.sources.roles.layouts import Layout, follow, layout_of
-from eanbs.sources.roles.mapping import Choice, Mapping, Resolver
-from eanbs.sources.roles.prose import is_prose, prose_in
+from eanbs.sources.roles.mapping import Choice, Mapping, Resolver, prose_in
 
 _MAX_NOTES = 20
+log = logging.getLogger(__name__)
 
 
 class MappedTable:
@@ -126,3 +131,27 @@ def _as_cell(key: str, values: list[Any]) -> str:
     listed = [names_in_cell(value) if isinstance(value, str) else value for value in values]
     names = list(dict.fromkeys(filter(None, map(image_name, _flat(listed)))))
     return json.dumps(names) if len(names) > 1 else "".join(names)
+
+
+@dataclass
+class Findings:
+    """Collects the column mappings chosen for a source's tables, and the warnings about what was left unread."""
+
+    mappings: dict[str, list[str]] = field(default_factory=dict)
+    """Each mapping, with the tables that have it."""
+    notes: Counter[str] = field(default_factory=Counter)
+    types: dict[str, pa.DataType] | None = None
+    """The Arrow type of each kept column whose type is the same in every table."""
+
+    def noting(self, table: MappedTable) -> Iterator[Cells]:
+        for mapping in table.mappings.values():
+            self.mappings.setdefault(str(mapping), []).append(table.name)
+        self.types = table.types if self.types is None else dict(self.types.items() & table.types.items())
+        yield from table
+        self.notes += table.notes
+
+    def log(self, source: object) -> None:
+        for mapping, (first, *others) in self.mappings.items():
+            log.info("Reading %s: %s", f"{first} and {len(others):,} more" if others else first, mapping)
+        for note, rows in self.notes.items():
+            log.warning("In %s of %s, %s.", "1 row" if rows == 1 else f"{rows:,} rows", source, note)

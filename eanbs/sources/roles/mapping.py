@@ -1,22 +1,23 @@
 """Decide once for a table which columns or paths play each role."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from eanbs.config import Role
 from eanbs.errors import ColumnOption, EanbsError, Option
+from eanbs.preprocessing.text.words import is_prose
 from eanbs.sources.files.cells import Record, as_text, kept_key
 from eanbs.sources.image_cells import is_blank
 from eanbs.sources.roles.columns import PREFERRED, Columns, plain, several, usual_columns
 from eanbs.sources.roles.layouts import Layout
-from eanbs.sources.roles.prose import prose_in
 
 Choice = tuple[str, ...]
 """Columns or paths that are read together, as a title and a body are."""
 
 _FLAG = re.compile(r"true|false|wahr|falsch|vrai|faux|verdadero|verdadeiro|vero|falso|истина|ложь", re.IGNORECASE)
 _FLAG_OR_NUMBER = re.compile(rf"{_FLAG.pattern}|yes|no|[ynft]|[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+_MAX_DEPTH = 3
 
 
 class NoTextColumn(EanbsError):
@@ -124,3 +125,14 @@ class Resolver:
         example = ",".join(self._prose()[:3]) if key == "text" else ""
         kind = NoTextColumn if key == "text" else EanbsError
         return kind(problem, "Add it, or name the right one with ", ColumnOption(key, example or "NAME"), ".")
+
+
+def prose_in(record: Record, start: str = "", depth: int = 0) -> Iterator[str]:
+    """Yield the name or the path of each value that is prose."""
+    for name, value in record.items():
+        if isinstance(value, str) and is_prose(value):
+            yield f"{start}{name}"
+        elif isinstance(value, dict) and depth < _MAX_DEPTH:
+            yield from prose_in(value, f"{start}{name}.", depth + 1)
+        elif isinstance(value, list) and value and isinstance(value[0], dict) and depth < _MAX_DEPTH:
+            yield from prose_in(value[0], f"{start}{name}[].", depth + 1)

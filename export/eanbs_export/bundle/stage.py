@@ -29,10 +29,8 @@ from eanbs.training.description import FeatureDescription
 from eanbs.training.record import TrainingRecord
 from eanbs.verdicts import RULE
 from eanbs.workspace import Summary, Workspace
-from eanbs_export.bundle.examples import write_test_vectors
-from eanbs_export.bundle.fusing import write_fused
-from eanbs_export.bundle.head import write_head
-from eanbs_export.bundle.parity import check_parity, parity_posts
+from eanbs_export.bundle.graphs import write_fused, write_head
+from eanbs_export.bundle.parity import check_parity, parity_posts, write_test_vectors
 from eanbs_export.bundle.variants import judge_variants
 from eanbs_export.encoders.storing import store_encoders
 

@@ -22,7 +22,7 @@ from eanbs.runtime import Arrays, Precision, remove_graphs
 from eanbs.storage.cache import DiskCache
 from eanbs.training.dataset import Dataset, has, row_column
 from eanbs.training.description import FeatureDescription
-from eanbs.training.encoding import Encoding
+from eanbs.training.encoding import encode_all
 from eanbs.training.loop import predict
 from eanbs.training.record import FIRST_FOLD, out_of_fold_posts
 from eanbs.workspace import Workspace
@@ -97,13 +97,13 @@ class _Trial:
     def _encode(self, name: str, precision: Precision) -> Arrays | None:
         """Return an encoder's outputs with a row for each post, unless it fails its probes."""
         try:
-            encoders = self.bundle.load([name], "cpu", precision, DiskCache())
+            encoder = self.bundle.load([name], "cpu", precision, DiskCache())[name]
         except FailedProbes:  # The graph came from a cache that another kind of processor filled.
             return None
-        column = "cleaned" if encoders.by_name[name].modality == "text" else "image"
+        column = "cleaned" if encoder.modality == "text" else "image"
         keys = self.posts.posts[column].fill_null("").to_list()
         with runners_for("cpu") as runners:
-            rows = list(Encoding(encoders, runners).encode(name, keys, self.shards.content))
+            rows = list(encode_all(encoder, keys, self.shards.content, runners))
         return {output: np.stack([row[output] for row in rows]) for output in rows[0]}
 
 

@@ -12,8 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from eanbs.encoders import probes
 from eanbs.encoders.bert import MeanOfTokens
 from eanbs.encoders.contents import Exported
-from eanbs.encoders.loading import load_tokenizer
-from eanbs.encoders.narrow import round_to_half
+from eanbs.encoders.loading import load_tokenizer, round_to_half
 from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import COPY_ENCODER, EncoderRow
 from eanbs.errors import EanbsError

@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 _EXPORTING = (
     *(f"eanbs_export.encoders.{name}" for name in ("exporting", "graphs", "rewriting", "int8", "fp16", "samples")),
     "eanbs.encoders.loading",
-    "eanbs.encoders.narrow",
     probes.__name__,
 )
 """The modules whose code determines an encoder's exported files, together with its loader."""

@@ -10,9 +10,8 @@ from pydantic import Field
 from eanbs.errors import SOURCE
 from eanbs.workspace import CHECKS
 from eanbs_orchestration.dagster import results
-from eanbs_orchestration.dagster.failures import failing_clearly
 from eanbs_orchestration.dagster.mirror import record_finished
-from eanbs_orchestration.dagster.scope import NO_VALUE, Scope
+from eanbs_orchestration.dagster.scope import NO_VALUE, Scope, failing_clearly
 from eanbs_orchestration.dvc import dvc_setup, runner
 from eanbs_orchestration.dvc.dvc_file import locked_outputs
 from eanbs_orchestration.stages import RELATIVE, Stage

@@ -11,11 +11,9 @@ import dagster as dg
 from eanbs.bundle import model_id
 from eanbs.config import Params
 from eanbs.errors import NIGHTLY, EanbsError
-from eanbs.operations.locks import locked
 from eanbs.operations.releases import Release, Releases
 from eanbs.workspace import Workspace
-from eanbs_orchestration.dagster.failures import failing_clearly
-from eanbs_orchestration.dagster.scope import NO_VALUE, Scope
+from eanbs_orchestration.dagster.scope import NO_VALUE, Scope, failing_clearly
 from eanbs_orchestration.dagster.structure import Structure
 from eanbs_orchestration.dvc import dvc_setup
 
@@ -42,24 +40,24 @@ def daily_assets(scope: Scope, structure: Structure, days: dg.DailyPartitionsDef
         """The index of the fact-checks in `nightly.fact_checks`. Only new ones cost work."""
         from eanbs_export.index import build_index
 
-        with failing_clearly(NIGHTLY), locked(workspace, "scoring"):
+        with failing_clearly(NIGHTLY), workspace.lock("scoring"):
             files = [workspace.root / name for name in Params.load(workspace.params).nightly.fact_checks]
             count = build_index(files, workspace.index, keep_others=False)
         yield dg.MaterializeResult(metadata={"fact_checks": count})
 
     def daily_matches(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """Up to five fact-checks for each of a day's posts."""
-        from eanbs.operations.follow_up import match_day
+        from eanbs.operations.day import match_day
 
-        with failing_clearly(NIGHTLY), locked(workspace, "scoring"):
+        with failing_clearly(NIGHTLY), workspace.lock("scoring"):
             path, flagged = match_day(day_of(context), _current_release(workspace))
         yield dg.MaterializeResult(metadata={"path": dg.MetadataValue.path(path), "same_claim": flagged})
 
     def desk(context: dg.AssetExecutionContext) -> Iterator[Any]:
         """A day's posts, as cards on the desk. Serve it with `eanbs desk`."""
-        from eanbs.operations.follow_up import add_day_to_desk
+        from eanbs.operations.day import add_day_to_desk
 
-        with failing_clearly(NIGHTLY), locked(workspace, "scoring"):
+        with failing_clearly(NIGHTLY), workspace.lock("scoring"):
             if not (day := day_of(context)).settings.desk:
                 raise EanbsError("The desk needs `nightly.desk` in params.yaml.")
             cards = add_day_to_desk(day, _current_release(workspace))
@@ -100,11 +98,11 @@ def _current_release(workspace: Workspace) -> Release:
 
 
 def _score(workspace: Workspace, open_day: Callable[[], Any]) -> Iterator[Any]:
-    from eanbs.operations.inbox import BadInput, score_day
+    from eanbs.operations.day import BadInput, score_day
 
     try:
         # One day at a time: each uses every core, and two runs of one day would share its checkpoints.
-        with locked(workspace, "scoring"):
+        with workspace.lock("scoring"):
             current = _current_release(workspace)
             day = score_day(open_day(), current)
     except EanbsError as error:

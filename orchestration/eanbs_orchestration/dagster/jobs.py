@@ -6,9 +6,8 @@ from pydantic import Field
 from eanbs.config import Source
 from eanbs.errors import LAUNCHPAD, SOURCE
 from eanbs.sources.files.locations import locate
-from eanbs_orchestration.dagster.failures import failing_clearly
 from eanbs_orchestration.dagster.results import report_url
-from eanbs_orchestration.dagster.scope import Scope
+from eanbs_orchestration.dagster.scope import Scope, failing_clearly
 from eanbs_orchestration.stages import RELATIVE
 from eanbs_orchestration.workflows import prepare_and_compare
 
@@ -32,7 +31,7 @@ def scoring_job(scope: Scope, example: str) -> dg.JobDefinition:
     @dg.op(name=scope.name("score"), out=dg.Out(dg.Nothing))
     def score(context: dg.OpExecutionContext, config: ScoreConfig) -> None:
         from eanbs.scoring.batch import score_file
-        from eanbs.scoring.scorer import Scorer
+        from eanbs.scoring.detector import Detector
 
         root = scope.workspace.root
         with failing_clearly(LAUNCHPAD):
@@ -43,9 +42,9 @@ def scoring_job(scope: Scope, example: str) -> dg.JobDefinition:
                     **config.model_dump(include={"format", "columns", "encoding"}),
                 }
             )
-            scorer = Scorer.of(root / config.model, config.device, config.precision, config.fake_share)
+            detector = Detector.load(root / config.model, config.device, config.precision, config.fake_share, lazy=True)
             out = str(locate(config.out, root))
-            statuses = score_file(source, scorer, out, config.scheduler, config.keep)
+            statuses = score_file(source, detector, out, config.scheduler, config.keep)
         context.add_output_metadata({"out": dg.MetadataValue.path(out), **statuses})
 
     @dg.job(

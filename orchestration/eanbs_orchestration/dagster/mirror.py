@@ -38,7 +38,8 @@ def record_finished(instance: dg.DagsterInstance, scope: Scope, stages: Sequence
         has_same_upstream = all(_recorded_input(instance, asset, key) == each for key, each in upstream.items())
         recorded = _recorded_input(instance, asset, inputs)
         if not recorded or not has_same_upstream or _version(instance, asset) != version:
-            made_from = upstream | {key: _version(instance, key) for key in (inputs, *scope.deps_of(stage))}
+            keys = [inputs, *(dep.asset_key for dep in scope.deps_of(stage))]
+            made_from = upstream | {key: _version(instance, key) for key in keys}
             _materialise(instance, asset, version, made_from, results.stage_figures(workspace, stage))
             if RELATIVE.validation in stage.outputs:
                 _record_checks(instance, scope, stage)

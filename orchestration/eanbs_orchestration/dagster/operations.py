@@ -8,9 +8,8 @@ import dagster as dg
 from eanbs.errors import SOURCE
 from eanbs_orchestration.dagster.assets import ran_in_this_run
 from eanbs_orchestration.dagster.daily_assets import daily_assets
-from eanbs_orchestration.dagster.failures import failing_clearly
 from eanbs_orchestration.dagster.results import release_figures
-from eanbs_orchestration.dagster.scope import NO_VALUE, Scope
+from eanbs_orchestration.dagster.scope import NO_VALUE, Scope, failing_clearly
 from eanbs_orchestration.dagster.sensors import inbox_sensor, labels_sensor
 from eanbs_orchestration.dagster.structure import Structure
 from eanbs_orchestration.workflows import release_model, retrain_and_release

@@ -1,12 +1,14 @@
-"""The key prefix and upstream assets of a workspace's definitions in a code location."""
+"""What all of a workspace's definitions share: the key prefix, the upstream assets, and how a step fails."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
+from eanbs.errors import EanbsError, Place, options_as_settings
 from eanbs.workspace import Workspace
 from eanbs_orchestration.stages import Stage
 
@@ -18,7 +20,7 @@ NO_VALUE: Any = dg.Nothing
 class Scope:
     workspace: Workspace
     prefix: tuple[str, ...] = ()
-    deps: tuple[dg.AssetKey, ...] = ()
+    deps: tuple[dg.AssetDep, ...] = ()
     """The user's assets that produce the labelled table."""
 
     def key(self, *path: str) -> dg.AssetKey:
@@ -37,7 +39,7 @@ class Scope:
         """Return the key of the asset that represents a stage's parameters, data and code."""
         return self.key("inputs", f"{stage.name}_inputs")
 
-    def deps_of(self, stage: Stage) -> tuple[dg.AssetKey, ...]:
+    def deps_of(self, stage: Stage) -> tuple[dg.AssetDep, ...]:
         return self.deps if stage.name == "ingest" else ()
 
     def job(self, name: str, assets: Iterable[dg.AssetsDefinition], description: str) -> Any:
@@ -45,3 +47,13 @@ class Scope:
         return dg.define_asset_job(
             self.name(name), list(assets), description=description, executor_def=dg.in_process_executor
         )
+
+
+@contextmanager
+def failing_clearly(settings: Place) -> Iterator[None]:
+    """Turn user errors into a `dg.Failure` without a traceback. Messages name CLI options as in `settings`."""
+    try:
+        with options_as_settings(settings):
+            yield
+    except (EanbsError, OSError) as error:
+        raise dg.Failure(str(error)) from None

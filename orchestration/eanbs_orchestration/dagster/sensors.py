@@ -13,9 +13,8 @@ from eanbs.config import Params
 from eanbs.errors import SOURCE, EanbsError, options_as_settings
 from eanbs.operations.arrivals import Arrival, days_in, reading_settings, receipt
 from eanbs.operations.releases import Releases
-from eanbs.storage.fingerprints import fingerprint, list_files
+from eanbs.storage.changes import fingerprint
 from eanbs.storage.hashing import digest
-from eanbs.workspace import Workspace
 from eanbs_orchestration.dagster.scope import Scope
 from eanbs_orchestration.dvc.dvc_file import listed_data
 from eanbs_orchestration.dvc.dvc_setup import source_tables
@@ -73,7 +72,8 @@ def inbox_sensor(scope: Scope, job: Any, partitions: dg.DailyPartitionsDefinitio
         inbox, deadline = workspace.root / settings.inbox, time.monotonic() + _TICK_SECONDS
         requested: dict[str, str] = json.loads(context.cursor or "{}")
         runs, matched = [], set(map(str, days_in(workspace.matches)))
-        checks = digest(f"{settings.fact_checks} {_fingerprint_of(workspace, settings.fact_checks)}".encode())[:8]
+        files = fingerprint(*(workspace.root / name for name in settings.fact_checks))
+        checks = digest(f"{settings.fact_checks} {files}".encode())[:8]
         days = [day.isoformat() for day in days_in(inbox)]
         strays = (path.name for path in inbox.glob("[!.]*") if path.name not in days or not path.is_dir())
         waiting = [f"{name} is not a folder named like 2030-01-31" for name in islice(strays, 3)]
@@ -110,10 +110,6 @@ def inbox_sensor(scope: Scope, job: Any, partitions: dg.DailyPartitionsDefinitio
         return dg.SensorResult(runs, None if runs else reason, json.dumps(requested))
 
     return new_posts
-
-
-def _fingerprint_of(workspace: Workspace, names: list[str]) -> str:
-    return fingerprint(list_files(workspace.root / name for name in names))
 
 
 def _last_due() -> date:

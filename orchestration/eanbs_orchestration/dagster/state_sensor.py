@@ -5,11 +5,11 @@ import subprocess
 from collections.abc import Sequence
 
 import dagster as dg
+from filelock import Timeout
 
 from eanbs.config import Params
 from eanbs.errors import EanbsError
-from eanbs.operations.locks import locked
-from eanbs.storage.fingerprints import fingerprint, list_files
+from eanbs.storage.changes import fingerprint
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dagster import mirror
 from eanbs_orchestration.dagster.scope import Scope
@@ -36,11 +36,11 @@ def state_sensor(scope: Scope, structure: Structure) -> dg.SensorDefinition:
         try:
             if structure.first_day:
                 mirror.record_release(context.instance, scope)
-            with locked(workspace, "run", wait=False):
+            with workspace.lock("run", wait=False):
                 files, fresh = _count_fresh(workspace, structure.stages, context.cursor)
                 mirror.record_finished(context.instance, scope, structure.stages[:fresh])
                 mirror.record_stale(context.instance, scope, structure.stages[fresh:])
-        except (BlockingIOError, subprocess.TimeoutExpired):
+        except (Timeout, subprocess.TimeoutExpired):
             return dg.SensorResult(skip_reason="Waiting for DVC.")
         except EanbsError as error:
             mirror.record_stale(context.instance, scope, structure.stages)
@@ -66,7 +66,7 @@ def _count_fresh(workspace: Workspace, stages: Sequence[Stage], cursor: str | No
     entries = dvc_file.load_stages(workspace).values()
     names = {dvc_file.unescaped(name) for entry in entries for name in (*entry["deps"], *dvc_file.outputs_of(entry))}
     paths = {*tables, *(workspace.root / name for name in (*names, "params.yaml", "dvc.yaml", "dvc.lock"))}
-    files = fingerprint(list_files(paths))
+    files = fingerprint(*paths)
     if cursor and json.loads(cursor)[0] == files:
         return files, json.loads(cursor)[1]
     return files, count_fresh(workspace, stages, _STATUS_SECONDS)

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import NoReturn
 
 import yaml
+from filelock import Timeout
 
 from eanbs.errors import EanbsError
-from eanbs.operations.locks import locked
 from eanbs.storage.files import write_text
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dagster.results import REPORTS_URL
@@ -40,10 +40,10 @@ def start(workspace: Workspace, port: int) -> NoReturn:
     dvc_setup.refresh(workspace)
     try:
         socket.create_server(("127.0.0.1", port)).close()
-        with locked(workspace, "ui", wait=False) as lock:
-            os.set_inheritable(lock.fileno(), True)  # Dagster inherits the lock across exec, and holds it until exit.
+        with workspace.lock("ui", wait=False) as lock:
+            os.set_inheritable(lock, True)  # Dagster inherits the lock across exec, and holds it until exit.
             _become_dagster(workspace, port)
-    except BlockingIOError as error:
+    except Timeout as error:
         raise EanbsError(f"Dagster is already running for {workspace.root}. Use that one, or stop it.") from error
     except OSError as error:
         if error.errno != errno.EADDRINUSE:

@@ -3,24 +3,24 @@
 import io
 import subprocess
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from configobj import ConfigObj
 
 from eanbs.config import Params, Source
+from eanbs.errors import EanbsError
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.roles.labels import label_meanings, require_both_labels
 from eanbs.sources.survey import Survey
+from eanbs.storage.changes import LITTER
 from eanbs.storage.files import replacing, write_bytes, write_text
-from eanbs.storage.fingerprints import LITTER
 from eanbs.storage.source_code import PACKAGES, package_folder
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_file
 from eanbs_orchestration.dvc.marks import sources_with_snapshots
-from eanbs_orchestration.dvc.ownership import claim_outputs, require_own_outputs
-from eanbs_orchestration.stages import RELATIVE, stages_of
+from eanbs_orchestration.stages import RELATIVE, Stage, stages_of
 
 
 def own_sources(workspace: Workspace, params: Params) -> list[Source]:
@@ -124,3 +124,29 @@ def _is_tracked_by_git(workspace: Workspace) -> bool:
     except FileNotFoundError:
         return False
     return ignored.returncode == 1  # 0 is ignored, and 128 is outside a repository.
+
+
+def require_own_outputs(workspace: Workspace, stages: Iterable[Stage]) -> None:
+    """Refuse to run over files that eanbs did not write, since DVC deletes whatever is at an output path."""
+    own = _claimed(workspace) | dvc_file.locked_outputs(workspace).keys()
+    for output in (output for stage in stages for output in stage.all_outputs):
+        if str(output) not in own and (path := workspace.root / output).exists():
+            raise EanbsError(f"eanbs did not write {path}, and would replace it. Move it, or use another workspace.")
+
+
+def claim_outputs(workspace: Workspace, outputs: Iterable[Path]) -> None:
+    """Record outputs as ours before a stage writes them, so that partial files left by a kill are known to be ours."""
+    claimed = _claimed(workspace) | set(map(str, outputs))
+    write_text(_record(workspace), "".join(f"{name}\n" for name in sorted(claimed)))
+
+
+def _claimed(workspace: Workspace) -> set[str]:
+    if _record(workspace).exists():
+        return set(_record(workspace).read_text(encoding="utf-8").splitlines())
+    # A clone, or a workspace of an earlier version, has no record. Fall back on the outputs in its dvc.yaml.
+    stages = dvc_file.load_stages(workspace)
+    return {output for stage in stages.values() for output in dvc_file.outputs_of(stage)}
+
+
+def _record(workspace: Workspace) -> Path:
+    return workspace.machine / "outputs"

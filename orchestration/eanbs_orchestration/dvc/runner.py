@@ -9,14 +9,13 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 import psutil
 
 from eanbs.config import Params
 from eanbs.desk.storage.folder import MARKS_TABLE
 from eanbs.errors import SOURCE, VERBOSE, EanbsError, options_as_settings
-from eanbs.operations.locks import locked
+from eanbs.operations.held_files import dvc_cache
 from eanbs.operations.recent_days import sample_recent_days
 from eanbs.storage.files import DAY_SECONDS, remove, remove_drafts
 from eanbs.workspace import Workspace
@@ -41,7 +40,7 @@ def look_at_sources(workspace: Workspace, new_sample: bool = False) -> None:
     The inbox is resampled only on request or if `ingest` is stale anyway, so that two experiments see the same data.
     """
     params = Params.load(workspace.params)  # Load first, so that no lock file is created outside a workspace.
-    with locked(workspace, "run"):
+    with workspace.lock("run"):
         for folder in workspace.own_folders:
             remove_drafts(folder, older_than=7 * DAY_SECONDS)
         take_snapshots(workspace)
@@ -92,27 +91,27 @@ def reproduce(workspace: Workspace, target: str | None, on_line: OnLine = None, 
         last = stages.index(find_stage(target, params))
         stages = stages[last if alone else 0 : last + 1]
     arguments = ["--single-item"] * alone + ([target] if target else [])
-    with locked(workspace, "run") as lock:
+    with workspace.lock("run") as lock:
         release_dead_claims(workspace)
         _remove_a_damaged_lock(workspace)
         while _run_dvc(workspace, arguments, lock, on_line):
             if not (overtaken := first_overtaken(workspace, stages)):
                 return True
             # The run cache may also map the new inputs to the stale result, and DVC has no command to clear it.
-            remove(workspace.root / ".dvc/cache/runs")
+            remove(dvc_cache(workspace) / "runs")
             if not _run_dvc(workspace, ["--force", "--single-item", overtaken.name], lock, on_line):
                 break
     return False
 
 
-def _run_dvc(workspace: Workspace, arguments: list[str], lock: IO[str], on_line: OnLine) -> bool:
+def _run_dvc(workspace: Workspace, arguments: list[str], lock: int, on_line: OnLine) -> bool:
     last_started(workspace).unlink(missing_ok=True)
     # DVC inherits the lock, so that the next run still waits if DVC outlives this process.
     process = subprocess.Popen(
         [*DVC, "repro", *arguments],
         cwd=workspace.root,
         env=os.environ | ({VERBOSE: "1"} if on_line else {}),
-        pass_fds=[lock.fileno()],
+        pass_fds=[lock],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT if on_line else None,
         encoding="utf-8",

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from eanbs.config import Params
 from eanbs.errors import EanbsError
+from eanbs.storage.changes import fingerprint, unchanged
 from eanbs.storage.files import write_text
-from eanbs.storage.fingerprints import fingerprint, list_files, unchanged
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_file
 from eanbs_orchestration.stages import Stage
@@ -49,7 +49,7 @@ def _note(workspace: Workspace, stage: Stage) -> Path:
 
 def _users_inputs(workspace: Workspace, stage: Stage, params: Params) -> str:
     files = (workspace.root / name for name in dvc_file.listed_data(workspace, stage))
-    return f"{fingerprint(list_files(files))} {_values(params, stage)}"
+    return f"{fingerprint(*files)} {_values(params, stage)}"
 
 
 def _values(params: Params, stage: Stage) -> list[object]:

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from eanbs.config import Params
 from eanbs.errors import SOURCE, options_as_settings
-from eanbs.operations.locks import locked
-from eanbs.operations.stored_files import keep_hashes
+from eanbs.operations.held_files import keep_hashes
 from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
@@ -20,8 +19,8 @@ from eanbs.storage.files import naming_a_full_disk, remove, write_text
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_setup
 from eanbs_orchestration.dvc.dvc_file import feed_readers
+from eanbs_orchestration.dvc.dvc_setup import claim_outputs
 from eanbs_orchestration.dvc.marks import sources_with_snapshots, take_snapshots
-from eanbs_orchestration.dvc.ownership import claim_outputs
 from eanbs_orchestration.dvc.stage_inputs import steady_inputs
 from eanbs_orchestration.stages import MARKS, RELATIVE, Stage, find_stage
 from eanbs_orchestration.summaries import sentence
@@ -41,14 +40,14 @@ def run_stage(workspace: Workspace, name: str) -> None:
     params = Params.load(workspace.params)
     keep_hashes(workspace)
     if name == MARKS:
-        with locked(workspace, "stage"):
+        with workspace.lock("stage"):
             take_snapshots(workspace)
         return
     stage, began = find_stage(name, params), time.monotonic()
     _list_new_files(workspace, None)
     # The lock is needed because a stage whose DVC was killed may still be writing.
     with (
-        locked(workspace, "stage"),
+        workspace.lock("stage"),
         options_as_settings(SOURCE),
         _fresh_outputs(workspace, stage),
         steady_inputs(workspace, stage, params),

@@ -1,4 +1,4 @@
-"""Join a bundle's graphs into `model.onnx`, and into its lower precisions."""
+"""Write the bundle's own graphs: the trained head, and `model.onnx`, which fuses it with the encoders."""
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -6,9 +6,42 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from torch import Tensor, nn
 
+from eanbs.model.features import Inputs, agreement, has_agreement
+from eanbs.model.predictor import Predictor
 from eanbs.runtime import Precision, graph_path
-from eanbs_export.encoders.graphs import OPSET
+from eanbs_export.encoders.graphs import OPSET, write_graph
+
+
+class _Head(nn.Module):
+    """Wraps the predictor in the encoders' calling convention: positional tensors in the order of their names."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__()
+        self.predictor = predictor
+        self.inputs = ["input_ids", "attention_mask", "text_mask", "image_mask"]
+        self.inputs += [feature.name for feature in predictor.features]
+        self.outputs = ["p_fake", *(["agreement"] if has_agreement(predictor.features) else []), "familiar"]
+        self.eval()
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        inputs = dict(zip(self.inputs, tensors, strict=True))
+        outputs = {"p_fake": self.predictor(inputs), "familiar": self.predictor.is_familiar(inputs)}
+        if "agreement" in self.outputs:
+            outputs["agreement"] = agreement(self.predictor.features, inputs)
+        return tuple(outputs[name] for name in self.outputs)
+
+
+def write_head(predictor: Predictor, example: Inputs, bundle: Path) -> None:
+    head = _Head(predictor)
+    write_graph(
+        head,
+        {name: example[name] for name in head.inputs},
+        head.outputs,
+        graph_path(bundle, "head"),
+        is_traced=True,
+    )
 
 
 def write_fused(bundle: Path, encoders: Collection[str], precision: Precision) -> None:

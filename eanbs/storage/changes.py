@@ -3,9 +3,10 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from eanbs.errors import EanbsError
 from eanbs.storage.hashing import digest
@@ -27,27 +28,41 @@ def list_files(paths: Iterable[Path]) -> Iterator[ListedFile]:
                 yield path, path.removeprefix(str(top.parent)), Path(path).stat()
 
 
-def fingerprint(files: Iterable[ListedFile]) -> str:
-    """Hash a list of files. Neither their order nor a move of their whole folder changes the result."""
+def fingerprint(*paths: Path) -> str:
+    """Hash the files at or below some paths. Their order and a move of their whole folder have no effect."""
+    return hash_listing(list_files(paths))
+
+
+def hash_listing(files: Iterable[ListedFile]) -> str:
     hashes = (digest(ascii((name, status.st_size, status.st_mtime_ns)).encode()) for _, name, status in files)
     return f"{sum(int(each, 16) for each in hashes) % 2**64:016x}"
 
 
-@contextmanager
-def unchanged(paths: Iterable[Path], job: str) -> Iterator[None]:
-    """Fail if a file at or below one of these local paths changes during the block.
+def file_identity(path: Path) -> int | None:
+    """Return a file's inode, which shows that an open database was replaced, or None if it is missing or empty."""
+    with suppress(OSError):
+        return status.st_ino if (status := path.stat()).st_size else None
+    return None
 
-    The change is reported in place of any error of the block's own, since it is then the likely cause.
+
+@contextmanager
+def unchanged(
+    inputs: Iterable[Any], job: str, version: Callable[[Any], object] = fingerprint
+) -> Iterator[Callable[[], None]]:
+    """Fail if the `version` of an input, by default a local path, changes during the block.
+
+    The change is reported in place of any error of the block's own, since it is then the likely cause. The block can
+    also check earlier, with the function that it gets.
     """
-    before = {path: fingerprint(list_files([path])) for path in paths}
+    before = {each: version(each) for each in inputs}
 
     def check() -> None:
-        for path, earlier in before.items():
-            if fingerprint(list_files([path])) != earlier:
-                raise EanbsError(f"{path} changed while {job}, so the result was discarded. Run this again.")
+        for each, earlier in before.items():
+            if version(each) != earlier:
+                raise EanbsError(f"{each} changed while {job}, so the result was discarded. Run this again.")
 
     try:
-        yield
+        yield check
     except Exception:
         check()
         raise

@@ -1,7 +1,8 @@
-"""Process a source in checkpointed chunks, locally or on a Dask cluster."""
+"""Run a batch job in checkpointed chunks, locally or on a Dask cluster."""
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
 from typing import Protocol
@@ -9,10 +10,13 @@ from typing import Protocol
 import pyarrow as pa
 from tqdm import tqdm
 
+from eanbs.errors import EanbsError, Option
 from eanbs.jobs.cluster import run_on_cluster
-from eanbs.jobs.parts import Parts
+from eanbs.jobs.output import Output
+from eanbs.jobs.parts import Parts, parts_of
 from eanbs.post import Post, SpooledImage
-from eanbs.sources.snapshot import Snapshot
+from eanbs.sources.reader import Reader
+from eanbs.sources.snapshot import Snapshot, take_snapshot
 from eanbs.storage.hashing import digest
 
 log = logging.getLogger(__name__)
@@ -20,12 +24,13 @@ log = logging.getLogger(__name__)
 CHUNK = 2048
 _CHUNK_CHARACTERS = 2**22
 """A chunk of long posts ends early, at this size. Images inside the table count with a sixteenth of their bytes."""
+Tables = Iterator[pa.Table]
 
 
 class ChunkJob(Protocol):
     """Turns a chunk into rows. Its `repr` is in the checkpoint key, so must cover every setting that affects them."""
 
-    def __call__(self, chunk: list[Post], on_post: Callable[[], object] = ...) -> pa.Table: ...
+    def __call__(self, chunk: list[Post], on_post: Callable[[], object] = ..., /) -> pa.Table: ...
 
 
 def _chunks(posts: Snapshot) -> Iterator[tuple[list[Post], list[object]]]:
@@ -75,3 +80,29 @@ def fill_parts(posts: Snapshot, job: ChunkJob, parts: Parts, scheduler: str | No
     if resumed:
         log.info("Resumed: %s posts were already done.", f"{resumed:,}")
     return names
+
+
+@contextmanager
+def posts_for(reader: Reader, output: Output, reads_images: bool = True) -> Iterator[Snapshot]:
+    """Yield a snapshot of a job's posts, after checking that the output is safe to write and the image root right."""
+    if reader.would_read(output.path):
+        raise EanbsError(f"{output.path} is the input, or lies among its tables. Choose another ", Option("out"), ".")
+    output.require_replaceable()
+    with take_snapshot(reader) as posts:
+        posts.survey.require_right_image_root()
+        posts.survey.warn(reads_images)
+        yield posts
+
+
+def run_job(
+    job: ChunkJob,
+    posts: Snapshot,
+    output: Output,
+    scheduler: str | None,
+    finish: Callable[[Callable[[], Tables]], Tables],
+) -> None:
+    """Run a job and write its rows. `finish` yields them, given a function that reads the finished chunks in order."""
+    with parts_of(output.path) as parts:
+        names = fill_parts(posts, job, parts, scheduler)
+        output.require_replaceable()  # The job may have taken hours.
+        output.write(finish(lambda: map(parts.read, names)), parts.draft())
