@@ -174,7 +174,8 @@ class Judge:
 
     def __init__(self, index):
         self.model = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
-        self.confirmer = entailment.Confirmer(index, DiskCache())
+        self.confirmer = entailment.Confirmer(index)
+        self.confirmer._encoder = index.load(["entailment"], "cpu", "auto", DiskCache())["entailment"]
 
     def confirmed(self, found):
         """Tell for each post whether a right match gets `same_claim`, and whether a wrong one does."""

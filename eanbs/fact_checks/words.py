@@ -14,7 +14,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from eanbs.preprocessing.text.cleaning import UNSPACED, clean
-from eanbs.preprocessing.text.words import folded_words
+from eanbs.preprocessing.text.words import fold, folded_words
 
 BITS = 22
 FIRST_WORD = 2 ** (BITS - 1)
@@ -25,6 +25,7 @@ _TAG = re.compile(r"[#@](\w+)")
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d)|_")
 _ORNAMENTS = re.compile("[\u0640\u064b-\u065f]")
 _THOUSANDS = re.compile(r"(?<=\d)[,.](?=\d{3}\b)")
+_NUMBER = re.compile(r"\d+(?:[,. ]\d{3}\b)*")
 _GAP_WITHOUT_SPACES = re.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 _PAIR_OF_SIGNS = re.compile("(?=([\u3040-\u30ff\u3400-\u9fff]{2}))")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -58,6 +59,11 @@ class Grams:
             np.concatenate([np.array(of_words, np.uint32), of_runs]),
             np.concatenate([np.array(starts, np.int64), np.arange(len(of_runs))]),
         )
+
+
+def numbers_in(text: str) -> set[str]:
+    """Return a text's numbers in ASCII digits, without thousands separators."""
+    return {re.sub(r"\D", "", number) for number in _NUMBER.findall(fold(text))}
 
 
 def stems(words: list[str]) -> list[str]:
