@@ -24,10 +24,10 @@ stages:
     - eanbs/curation/shards.py
     - eanbs/errors.py
     - eanbs/post.py
-    - eanbs/preprocessing/images/budget.py
     - eanbs/preprocessing/images/decoding.py
     - eanbs/preprocessing/images/formats.py
     - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/semaphore.py
     - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/ocr/wordiness.py
     - eanbs/preprocessing/text/cleaning.py
@@ -98,15 +98,15 @@ stages:
     - eanbs/media/open_file.py
     - eanbs/media/stills.py
     - eanbs/post.py
-    - eanbs/preprocessing/images/budget.py
     - eanbs/preprocessing/images/decoding.py
     - eanbs/preprocessing/images/formats.py
     - eanbs/preprocessing/images/image_bytes.py
     - eanbs/preprocessing/images/pixels.py
     - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/semaphore.py
     - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/homoglyphs.py
     - eanbs/preprocessing/ocr/networks.py
     - eanbs/preprocessing/ocr/picture_words.py
     - eanbs/preprocessing/ocr/reading_order.py
@@ -151,13 +151,13 @@ stages:
     - reports/stages/quality.json
     - eanbs/config.py
     - eanbs/copies/clustering.py
-    - eanbs/copies/clusters.py
     - eanbs/copies/index.py
     - eanbs/copies/labelled.py
     - eanbs/copies/minhash.py
     - eanbs/copies/pictures.py
     - eanbs/copies/store.py
     - eanbs/copies/texts.py
+    - eanbs/copies/union_find.py
     - eanbs/cores.py
     - eanbs/curation/dedupe.py
     - eanbs/curation/feed.py
@@ -169,12 +169,12 @@ stages:
     - eanbs/errors.py
     - eanbs/media/stills.py
     - eanbs/post.py
-    - eanbs/preprocessing/images/budget.py
     - eanbs/preprocessing/images/decoding.py
     - eanbs/preprocessing/images/formats.py
     - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/semaphore.py
     - eanbs/preprocessing/images/video.py
-    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/homoglyphs.py
     - eanbs/preprocessing/ocr/networks.py
     - eanbs/preprocessing/ocr/picture_words.py
     - eanbs/preprocessing/ocr/reading_order.py
@@ -245,10 +245,10 @@ stages:
     - eanbs/errors.py
     - eanbs/pages/render.py
     - eanbs/post.py
-    - eanbs/preprocessing/images/budget.py
     - eanbs/preprocessing/images/decoding.py
     - eanbs/preprocessing/images/formats.py
     - eanbs/preprocessing/images/image_bytes.py
+    - eanbs/preprocessing/images/semaphore.py
     - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/ocr/wordiness.py
     - eanbs/sources/roles/columns.py
@@ -295,15 +295,15 @@ stages:
     - eanbs/jobs/cluster.py
     - eanbs/model/features.py
     - eanbs/post.py
-    - eanbs/preprocessing/images/budget.py
     - eanbs/preprocessing/images/decoding.py
     - eanbs/preprocessing/images/formats.py
     - eanbs/preprocessing/images/image_bytes.py
     - eanbs/preprocessing/images/pixels.py
     - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/semaphore.py
     - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/homoglyphs.py
     - eanbs/preprocessing/ocr/networks.py
     - eanbs/preprocessing/ocr/picture_words.py
     - eanbs/preprocessing/ocr/reading_order.py
@@ -368,15 +368,15 @@ stages:
     - eanbs/model/predictor.py
     - eanbs/model/ridge.py
     - eanbs/post.py
-    - eanbs/preprocessing/images/budget.py
     - eanbs/preprocessing/images/decoding.py
     - eanbs/preprocessing/images/formats.py
     - eanbs/preprocessing/images/image_bytes.py
     - eanbs/preprocessing/images/pixels.py
     - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/semaphore.py
     - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/homoglyphs.py
     - eanbs/preprocessing/ocr/networks.py
     - eanbs/preprocessing/ocr/picture_words.py
     - eanbs/preprocessing/ocr/reading_order.py
@@ -468,15 +468,15 @@ stages:
     - eanbs/model/ridge.py
     - eanbs/pages/render.py
     - eanbs/post.py
-    - eanbs/preprocessing/images/budget.py
     - eanbs/preprocessing/images/decoding.py
     - eanbs/preprocessing/images/formats.py
     - eanbs/preprocessing/images/image_bytes.py
     - eanbs/preprocessing/images/pixels.py
     - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/semaphore.py
     - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/homoglyphs.py
     - eanbs/preprocessing/ocr/networks.py
     - eanbs/preprocessing/ocr/picture_words.py
     - eanbs/preprocessing/ocr/reading_order.py
@@ -493,10 +493,10 @@ stages:
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py
-    - eanbs/scoring/fit.py
+    - eanbs/scoring/explanation.py
+    - eanbs/scoring/fit_check.py
     - eanbs/scoring/frames.py
     - eanbs/scoring/profile.py
-    - eanbs/scoring/why.py
     - eanbs/sources/files/cells.py
     - eanbs/sources/files/delimited.py
     - eanbs/sources/files/headers.py
@@ -606,15 +606,15 @@ stages:
     - eanbs/metrics/records.py
     - eanbs/pages/render.py
     - eanbs/post.py
-    - eanbs/preprocessing/images/budget.py
     - eanbs/preprocessing/images/decoding.py
     - eanbs/preprocessing/images/formats.py
     - eanbs/preprocessing/images/image_bytes.py
     - eanbs/preprocessing/images/pixels.py
     - eanbs/preprocessing/images/quality.py
+    - eanbs/preprocessing/images/semaphore.py
     - eanbs/preprocessing/images/video.py
     - eanbs/preprocessing/inputs.py
-    - eanbs/preprocessing/ocr/look_alikes.py
+    - eanbs/preprocessing/ocr/homoglyphs.py
     - eanbs/preprocessing/ocr/networks.py
     - eanbs/preprocessing/ocr/picture_words.py
     - eanbs/preprocessing/ocr/reading_order.py
@@ -630,9 +630,9 @@ stages:
     - eanbs/scoring/columns.py
     - eanbs/scoring/detector.py
     - eanbs/scoring/engine.py
-    - eanbs/scoring/fit.py
+    - eanbs/scoring/explanation.py
+    - eanbs/scoring/fit_check.py
     - eanbs/scoring/frames.py
-    - eanbs/scoring/why.py
     - eanbs/sources/files/cells.py
     - eanbs/sources/files/delimited.py
     - eanbs/sources/files/headers.py

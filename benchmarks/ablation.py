@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.accuracy import Bench
 from eanbs.config import Params
-from eanbs.curation.folds import assign_folds, post_weights
+from eanbs.curation.folds import assign_folds, sample_weights
 from eanbs.training import decisions, ridge, train
 from eanbs.training.new_event import hold_out_events
 
@@ -31,7 +31,7 @@ BLOCKS = {
 
 
 def auc(posts, scores):
-    return roc_auc_score(posts["label"], scores, sample_weight=post_weights(posts))
+    return roc_auc_score(posts["label"], scores, sample_weight=sample_weights(posts))
 
 
 def ridge_scores(training, held_out, weights):
@@ -55,7 +55,7 @@ def main(workspace):
     table = pl.read_parquet(workspace.model / "out_of_fold.parquet")
     case = "both" if 2 * dataset.posts["image"].count() > len(dataset) else "text"
     table, folds = table.filter(case=case), assign_folds(dataset.posts, params)
-    dataset = dataset.hiding_all_but(case)
+    dataset = dataset.masked_to(case)
     learnt = ridge.learn_block_weights(dataset, [case])[case]
     events = hold_out_events(dataset)[1] if workspace.root.name.startswith("pheme") else []
 

@@ -80,7 +80,7 @@ def leaving_out(posts, event):
 @torch.no_grad()
 def score_test_split(workspace):
     dataset, predictor = Dataset.open(workspace), Predictor.load(workspace.model)
-    test = dataset.side("test").where(~pl.col("seen") & pl.any_horizontal(map(has, predictor.blueprint.modalities)))
+    test = dataset.in_split("test").where(~pl.col("seen") & pl.any_horizontal(map(has, predictor.config.modalities)))
     outputs = [(predictor(inputs), predictor.is_familiar(inputs)) for inputs in test.batches(torch.device("cpu"))]
     p_fake, familiar = (torch.cat(each).numpy() for each in zip(*outputs, strict=True))
     return test.posts.with_columns(p_fake=p_fake, familiar=familiar)
@@ -93,7 +93,7 @@ def with_verdicts(workspace, share=None):
         pl.read_parquet(workspace.predictions),
         TrainingRecord.load(workspace.model).policy.thresholds(share),
     )
-    modalities = Predictor.load(workspace.model).blueprint.modalities
+    modalities = Predictor.load(workspace.model).config.modalities
     verdicts = [
         thresholds[case_of(text > 0, image > 0, modalities)].verdict(p_fake) if familiar else "review"
         for text, image, p_fake, familiar in posts["text_row", "image_row", "p_fake", "familiar"].rows()

@@ -124,7 +124,7 @@ def tracing(data, bundle, folder):
 
     def sources(image):
         try:
-            return {known.stills[rows[0]][0]["key"] for rows in known.with_picture(examiner.look(image).stills[0])}
+            return {known.stills[rows[0]][0]["key"] for rows in known.with_picture(examiner.examine(image).stills[0])}
         except UnusableImage:
             return set()
 

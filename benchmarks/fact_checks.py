@@ -23,11 +23,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from eanbs.fact_checks import entailment
 from eanbs.fact_checks.fact_check import FactCheck
 from eanbs.fact_checks.index import encoded_texts, open_index
+from eanbs.fact_checks.ngrams import readable
 from eanbs.fact_checks.ranking import COEFFICIENTS, COLUMNS, EVIDENCE, Coefficients, columns_of
 from eanbs.fact_checks.reading import read_fact_checks
 from eanbs.fact_checks.search import Candidates, Search
 from eanbs.fact_checks.store import Store
-from eanbs.fact_checks.words import readable
 from eanbs.post import batched
 from eanbs.storage.cache import DiskCache
 from eanbs_export.index import build_index

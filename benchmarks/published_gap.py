@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from eanbs.compare.plan import Contender, Trial
+from eanbs.compare.plan import ComparedModel, Trial
 from eanbs.compare.probes import probe_events
 from eanbs.compare.runs import Runner
 from eanbs.config import Params
@@ -22,7 +22,7 @@ def train(workspace, name, resplit, settings=None):
     params = Params.load(workspace.params).updated(settings or {})
     runner = Runner(workspace, params, lambda: None)
     runner.dataset = replace(runner.dataset, posts=resplit(runner.dataset.posts))
-    return runner._train(Trial(Contender.load(name), params.seed), params), runner.dataset.side("test")
+    return runner._train(Trial(ComparedModel.load(name), params.seed), params), runner.dataset.in_split("test")
 
 
 def validating_on(split, count):

@@ -15,7 +15,7 @@ MAX_FEED_POSTS = 4900
 """A sample of the feed has at most this many posts."""
 
 Format = Literal["table", "mediaeval", "weibo"]
-Rules = Literal[1, 2]
+RulesVersion = Literal[1, 2]
 Role = Literal["id", "text", "image", "label", "event", "created_at", "split", "url", "reach"]
 
 
@@ -58,7 +58,7 @@ class Quality(Section):
     """Files of pictures that stand in for a missing one, such as a host's "image removed"."""
     read_words: bool = True
     """Run OCR on images that are mostly text, and join the result to the post's text."""
-    rules: Rules = 2
+    rules: RulesVersion = 2
     """The version of the OCR and text near-duplicate rules. A workspace of 0.3.0 has 1, which keeps its split."""
 
     @field_validator("rules", mode="before")

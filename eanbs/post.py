@@ -108,7 +108,7 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield batch
 
 
-def one_ahead(items: Iterable[T]) -> Iterator[T]:
+def prefetch_one(items: Iterable[T]) -> Iterator[T]:
     """Prefetch one item: yield each only after producing the next, so that any work which that starts runs ahead."""
     waiting: list[T] = []
     for item in items:

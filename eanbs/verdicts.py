@@ -14,7 +14,7 @@ Verdict = Literal["fake", "real", "review"]
 Reason = Literal["unscorable", "unfamiliar", "picture_alone", "no_threshold", "uncertain", "poor_fit"]
 """Why a post has the verdict `review`."""
 
-DEFAULT_SHARE = 0.02
+DEFAULT_PREVALENCE = 0.02
 """The assumed prevalence of fakes in a feed, unless the user states another."""
 RULE = (
     "A post's case is both, text or image: what it has of `modalities`. With none, or if the output `familiar` is 0, "
@@ -29,10 +29,10 @@ _EDGES = 1 - np.arange(1, BINS + 1) / BINS
 Counts = NDArray[np.float64]
 
 
-def expected_share(stated: float | None) -> float:
+def expected_prevalence(stated: float | None) -> float:
     if stated is not None and not 0 < stated < 1:
         raise EanbsError(f"The share of fakes must lie between 0 and 1, as in 0.02, not {stated}.")
-    return stated or DEFAULT_SHARE
+    return stated or DEFAULT_PREVALENCE
 
 
 def wilson_upper_bound(successes: Any, trials: float, confidence: float) -> Any:
@@ -42,7 +42,7 @@ def wilson_upper_bound(successes: Any, trials: float, confidence: float) -> Any:
     return (successes + z**2 / 2 + spread) / (trials + z**2)
 
 
-class Tally(BaseModel):
+class ScoreHistograms(BaseModel):
     """Histograms of the out-of-fold `p_fake`, in `BINS` equal bins. A group of near-duplicates counts once."""
 
     real: list[float]
@@ -51,7 +51,9 @@ class Tally(BaseModel):
     """The histogram of an unlabelled sample of the feed."""
 
     @classmethod
-    def count(cls, labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any], is_feed: Any = False) -> "Tally":
+    def count(
+        cls, labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any], is_feed: Any = False
+    ) -> "ScoreHistograms":
         kinds = np.where(is_feed, 2, labels)
         sums = (np.histogram(p_fake, BINS, (0, 1), weights=weights * (kinds == kind))[0] for kind in range(3))
         real, fake, feed = (each.round(3).tolist() for each in sums)
@@ -79,14 +81,14 @@ class Policy(BaseModel):
     """The highest miss rate allowed: the share of familiar, held-out fakes under the threshold of `real`."""
     clearable: float = 1.0
     """The largest share of the feed's familiar posts that may lie under the threshold of `real`."""
-    held_out: dict[Case, Tally]
+    held_out: dict[Case, ScoreHistograms]
     """A case that the model was not trained for is absent, and always goes to review."""
-    familiar: dict[Case, Tally] = {}
+    familiar: dict[Case, ScoreHistograms] = {}
     """The same for familiar posts, which alone get verdicts. Formats 1 and 2 do not tell them apart."""
 
     def thresholds(self, fake_share: float | None = None) -> dict[Case, Thresholds]:
         """Return each case's thresholds at this prevalence of fakes. None means that no prevalence was stated."""
-        expected_share(fake_share)
+        expected_prevalence(fake_share)
         # Another story's picture often passes as familiar, so only an image-only model judges a picture alone.
         judged = self.held_out.keys() - {"image"} or {"image"} & self.held_out.keys()
         return {case: self._fit(case, fake_share) if case in judged else Thresholds() for case in CASES}
@@ -110,7 +112,7 @@ class Policy(BaseModel):
             )
         more = "more posts of the feed, or none if it holds fakes like the labelled" if has_feed else "more labels"
         return (
-            f"No post can get the verdict fake. Where {expected_share(fake_share):.1%} of the posts are fake, no "
+            f"No post can get the verdict fake. Where {expected_prevalence(fake_share):.1%} of the posts are fake, no "
             f"threshold has a false positive rate that is surely low enough for a precision of "
             f"{self.verdict_precision:.0%}. Sort by p_fake, or train with {more}."
         )
@@ -120,7 +122,7 @@ class Policy(BaseModel):
         fake, real, feed = (np.array(each or [0.0] * BINS) for each in (familiar.fake, familiar.real, familiar.feed))
         if not fake.any() or not real.any():
             return Thresholds()
-        share, all_fakes, all_reals = expected_share(stated_share), sum(everyone.fake), sum(everyone.real)
+        share, all_fakes, all_reals = expected_prevalence(stated_share), sum(everyone.fake), sum(everyone.real)
         # The rates below are conditional on a familiar post, so the prior odds of a fake must be too.
         odds = share / (1 - share) * (fake.sum() / all_fakes) / (real.sum() / all_reals)
         # Prior-shift correction: this factor converts the odds of `p_fake` to the expected prevalence.

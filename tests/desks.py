@@ -10,7 +10,7 @@ from eanbs.desk.storage.marks import Step
 from eanbs.desk.storage.marks_table import settled_posts
 from eanbs.desk.storage.search import find_items
 from eanbs.desk.work.board import Board
-from eanbs.desk.work.looking import Looking, look
+from eanbs.desk.work.polling import Poll, answer_poll
 from eanbs.scoring.detector import Detector
 from tests.helpers import write_table
 
@@ -30,7 +30,7 @@ def add_posts(posts, folder, bundle, **options):
 
 
 def card(board, **wanted):
-    return look(board, Looking(who="Ana", **wanted))["card"]
+    return answer_poll(board, Poll(who="Ana", **wanted))["card"]
 
 
 def cards(board, view="todo"):

@@ -44,14 +44,14 @@ def forget(
     """
     from eanbs.operations import forgetting
     from eanbs.sources.files.text_files import read_lines
-    from eanbs.sources.forgotten import Named
+    from eanbs.sources.forgotten import ForgetRequest
     from eanbs.workspace import Workspace
 
     if any(Workspace(folder).params.exists() for folder in folders):
         require_pipeline()
     if not (named := {id.strip() for id in (*(ids or ()), *(read_lines(file, None) if file else ()))} - {""}):
         raise EanbsError("Name the posts with --id ID or --ids FILE.")
-    forgetting.forget(folders, Named(named, text), every_match)
+    forgetting.forget(folders, ForgetRequest(named, text), every_match)
 
 
 def recover(

@@ -105,14 +105,14 @@ def evaluate(
 ) -> None:
     """Measure a bundle on labelled posts. Beside another model, say whether they differ beyond the noise."""
     require_pipeline()
-    from eanbs.evaluation.bundles import Question, evaluate_bundles
+    from eanbs.evaluation.bundles import Analyses, evaluate_bundles
     from eanbs.scoring.detector import Detector
 
     source = source_from(posts, format, images, columns, encoding).model_copy(
         update={"fake": fake or [], "real": real or [], "skip": skip or []}
     )
     detectors = [Detector.load(model, device, precision, lazy=True) for model in models]
-    evaluate_bundles(source, detectors, out, fake_share, keep or (), scheduler, Question(budget, against, by))
+    evaluate_bundles(source, detectors, out, fake_share, keep or (), scheduler, Analyses(budget, against, by))
 
 
 def review(

@@ -15,11 +15,11 @@ from eanbs.compare.tables import COLUMNS, ResultsTable
 from eanbs.config import Params
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
-from eanbs.evaluation.report import surest_mistakes
+from eanbs.evaluation.report import most_confident_errors
 from eanbs.metrics.records import HEADLINE
 from eanbs.pages.render import write_page
 from eanbs.storage.changes import unchanged
-from eanbs.storage.files import replacing
+from eanbs.storage.files import atomic_path
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import FeatureDescription
 from eanbs.training.initial_state import find_events
@@ -37,7 +37,7 @@ def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
         raise EanbsError(f"{workspace.comparison} holds no comparison, and would be replaced by one. Move it away.")
     # A plain `dvc repro` does not wait for a comparison. The previous report stays until the new one is complete.
     with (
-        replacing(workspace.comparison, workspace.comparison.with_suffix(".part")) as draft,
+        atomic_path(workspace.comparison, workspace.comparison.with_suffix(".part")) as draft,
         unchanged(
             [workspace.grouped, workspace.splits, workspace.features, workspace.images], "the comparison ran"
         ) as check,
@@ -55,7 +55,7 @@ def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
 def _write_report(
     draft: Path, runs: dict[Trial, Run], runner: Runner, workspace: Workspace, params: Params, plan: Plan
 ) -> None:
-    test = runner.dataset.side("test")
+    test = runner.dataset.in_split("test")
     table = ResultsTable.of(runs, test.posts)
     table.write(draft)
     values: dict[str, Any] = {"plots": {"comparison": figures.save(figures.comparison(table), draft / "comparison")}}
@@ -70,7 +70,7 @@ def _write_report(
         values[name], values["plots"][name] = results.to_dicts(), figures.save(figure, draft / name)
     posts = test.posts.with_columns(p_fake=runs[Trial(table.reference, plan.seeds[0])].p_fake)
     shards = Shards(workspace.images)
-    mistakes = surest_mistakes(posts, shards.image)
+    mistakes = most_confident_errors(posts, shards.image)
     figures.save(figures.failures(mistakes, shards), draft / "failures")
     values |= {"mistakes": mistakes, "error_rates": probes.error_rates(posts).to_dicts()}
     _write_page(
@@ -83,7 +83,7 @@ def _write_report(
 
 
 def _events(trials: list[Trial], runner: Runner, params: Params) -> tuple[pl.DataFrame, figures.Figure]:
-    test = runner.dataset.side("test").head(SHOWN_POSTS)
+    test = runner.dataset.in_split("test").head(SHOWN_POSTS)
     events, groups = find_events(test, params.split.seed), test.posts["group"].to_numpy()
     if runner.dataset.posts["event"].drop_nulls().n_unique() > 1 >= test.posts["event"].drop_nulls().n_unique():
         events = np.zeros_like(events)  # The adversary was not trained on clusters within one event.
@@ -122,7 +122,7 @@ def _tuning(name: str, trials: list[Trial], runner: Runner, params: Params) -> t
 
 
 def _write_page(path: Path, workspace: Workspace, params: Params, dataset: Dataset, values: dict[str, Any]) -> None:
-    test = dataset.side("test").posts
+    test = dataset.in_split("test").posts
     facts = {
         "params": params,
         "columns": COLUMNS,

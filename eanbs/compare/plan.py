@@ -19,7 +19,7 @@ LEARNING_RATES = (0.0001, 0.001, 0.01, 0.1)
 
 
 @dataclass(frozen=True)
-class Contender:
+class ComparedModel:
     name: str
     source: str
     title: str = field(compare=False)
@@ -29,7 +29,7 @@ class Contender:
     text_encoder: str | None = field(compare=False)
 
     @classmethod
-    def load(cls, name: str, base: Path = Path()) -> "Contender":
+    def load(cls, name: str, base: Path = Path()) -> "ComparedModel":
         """Load one of `MODELS`, or a Python file like theirs."""
         path = Path(__file__).with_name("models") / f"{name}.py" if name in MODELS else base / name
         if path.suffix != ".py" or not path.is_file():
@@ -46,7 +46,7 @@ class Contender:
 
 @dataclass(frozen=True)
 class Trial:
-    model: Contender
+    model: ComparedModel
     seed: int
     learning_rate: float | None = None
     """If set, overrides the workspace's learning rate."""
@@ -55,7 +55,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Plan:
-    models: list[Contender]
+    models: list[ComparedModel]
     seeds: list[int]
     studies: dict[str, list[Trial]]
 
@@ -65,11 +65,11 @@ class Plan:
             raise EanbsError(f"There is no study {min(unknown)!r}. Choose from: {', '.join(STUDIES)}.")
         if not all(0 <= seed < 2**32 for seed in seeds):
             raise EanbsError("A seed must lie between 0 and 2³² − 1.")
-        models = [Contender.load(name, base) for name in dict.fromkeys(names or MODELS)]
+        models = [ComparedModel.load(name, base) for name in dict.fromkeys(names or MODELS)]
         if min(len({model.name for model in models}), len({model.title for model in models})) < len(models):
             raise EanbsError("Two models have the same file name, or the same title in their docstrings. Change one.")
         seeds = list(dict.fromkeys(seeds))
-        eanbs, plain = Contender.load("eanbs"), Contender.load("no_adversary")
+        eanbs, plain = ComparedModel.load("eanbs"), ComparedModel.load("no_adversary")
         trials = {
             "events": [Trial(model, seed) for model in (eanbs, plain) for seed in seeds],
             "learning_rate": [Trial(eanbs, seeds[0], rate) for rate in LEARNING_RATES],

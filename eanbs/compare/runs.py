@@ -17,23 +17,23 @@ from scipy.special import expit
 
 from eanbs.compare.plan import Trial
 from eanbs.config import Params
-from eanbs.curation.folds import fewest_groups
+from eanbs.curation.folds import groups_per_label
 from eanbs.curation.shards import Shards
 from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.encoders.weights import Weights, find_weights
 from eanbs.errors import EanbsError
 from eanbs.metrics.classification import measure
-from eanbs.metrics.records import Measures
+from eanbs.metrics.records import ClassificationMetrics
 from eanbs.model.features import PAPER_FEATURES, Feature
 from eanbs.model.network import Eanbs
-from eanbs.storage.files import replacing, scratch_folder
+from eanbs.storage.files import atomic_path, scratch_folder
 from eanbs.storage.hashing import digest, hash_file
 from eanbs.storage.source_code import code_hash, with_imports
 from eanbs.training.dataset import Dataset
 from eanbs.training.encoding import encode_all, encoding_with
 from eanbs.training.initial_state import InitialState
-from eanbs.training.loop import Diverged, fit, make_repeatable, predict, training_device
+from eanbs.training.loop import Diverged, fit, predict, seed_training, training_device
 from eanbs.workspace import Workspace
 from eanbs_export.encoders.storing import store_encoders
 
@@ -49,21 +49,23 @@ _CODE = (__name__, "eanbs.compare.parts", "eanbs.training.baselines")
 class Run:
     p_fake: NDArray[np.float64]
     """The test posts' probabilities."""
-    validation: Measures
+    validation: ClassificationMetrics
     history: list[dict[str, float]]
     text_features: NDArray[np.float32]
     """The test posts' text features, which only EANBS and its ablations have."""
 
     def save(self, path: Path) -> None:
         notes = json.dumps({"validation": self.validation.model_dump(), "history": self.history})
-        with replacing(path) as draft, draft.open("wb") as file:
+        with atomic_path(path) as draft, draft.open("wb") as file:
             np.savez(file, allow_pickle=False, p_fake=self.p_fake, text_features=self.text_features, notes=notes)
 
     @classmethod
     def load(cls, path: Path) -> "Run":
         with np.load(path, allow_pickle=False) as file:
             notes = json.loads(file["notes"].item())
-            return cls(file["p_fake"], Measures(**notes["validation"]), notes["history"], file["text_features"])
+            return cls(
+                file["p_fake"], ClassificationMetrics(**notes["validation"]), notes["history"], file["text_features"]
+            )
 
 
 class Runner:
@@ -78,7 +80,7 @@ class Runner:
             blank = {Feature("regions", "image", 1): np.zeros((1, 49, 1), np.float16)}
             dataset = replace(dataset, features=dataset.features | blank)
         self.dataset, self.left_out = dataset.where(~is_copy), len(dataset.where(is_copy))
-        if not fewest_groups(self.dataset.side("test").posts):
+        if not groups_per_label(self.dataset.in_split("test").posts):
             raise EanbsError("Without the copies of training posts, the test split lacks a label. Use another split.")
         files = [workspace.grouped, workspace.splits, *sorted(workspace.features.iterdir())]
         self._basis = [code_hash(*with_imports(_CODE)), *map(hash_file, files)]
@@ -107,11 +109,11 @@ class Runner:
 
     def _train(self, trial: Trial, params: Params) -> Run:
         dataset = self._dataset(trial.model.text_encoder)
-        training, validation, test = map(dataset.side, ("train", "val", "test"))
+        training, validation, test = map(dataset.in_split, ("train", "val", "test"))
         history, features = [], np.empty(0, np.float32)
         if trial.model.network:
             state = self._initial_state(trial.model.text_encoder, trial.seed)
-            make_repeatable(trial.seed)
+            seed_training(trial.seed)
             network = trial.model.network(state.sizes, params)
             state.apply(network)
             history = fit(
@@ -132,7 +134,7 @@ class Runner:
         return Run(p_fake, measure(validation.labels, held_out), list(map(asdict, history)), features)
 
     def _learn_initial_state(self, encoder: str | None, seed: int) -> InitialState:
-        return InitialState.learn(self._dataset(encoder).side("train"), self._params.updated({"seed": seed}))
+        return InitialState.learn(self._dataset(encoder).in_split("train"), self._params.updated({"seed": seed}))
 
     def _encoder(self, name: str) -> Weights:
         try:

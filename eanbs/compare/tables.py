@@ -9,10 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 from tabulate import tabulate
 
-from eanbs.compare.plan import Contender, Trial
+from eanbs.compare.plan import ComparedModel, Trial
 from eanbs.compare.runs import Run
 from eanbs.evaluation.summary import each_image_once
-from eanbs.metrics.classification import PER_CLASS, interval, measure, resample
+from eanbs.metrics.classification import PER_CLASS, bootstrap, interval, measure
 
 COLUMNS = {
     "accuracy": "Accuracy",
@@ -22,7 +22,7 @@ COLUMNS = {
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableEntry:
     mean: float
     spread: float | None
     """The standard deviation over seeds."""
@@ -38,8 +38,8 @@ class Cell:
 class ResultsTable:
     results: pl.DataFrame
     """A row for each run."""
-    rows: dict[Contender, dict[str, Cell]]
-    reference: Contender
+    rows: dict[ComparedModel, dict[str, TableEntry]]
+    reference: ComparedModel
 
     @classmethod
     def of(cls, runs: Mapping[Trial, Run], test: pl.DataFrame) -> "ResultsTable":
@@ -47,14 +47,15 @@ class ResultsTable:
         models = list(dict.fromkeys(trial.model for trial in runs))
         rng = np.random.default_rng(0)
         draws = {
-            model: _draws([run for trial, run in runs.items() if trial.model == model], test, rng) for model in models
+            model: _bootstrap([run for trial, run in runs.items() if trial.model == model], test, rng)
+            for model in models
         }
         reference = next((model for model in models if model.name == "eanbs"), models[0])
 
-        def cell(model: Contender, metric: str) -> Cell:
+        def cell(model: ComparedModel, metric: str) -> TableEntry:
             values = results.filter(model=model.name)[metric].to_numpy()
             lead = interval(draws[model][metric] - draws[reference][metric])
-            return Cell(
+            return TableEntry(
                 float(values.mean()),
                 float(values.std(ddof=1)) if len(values) > 1 else None,
                 **interval(draws[model][metric]).model_dump(),
@@ -96,8 +97,8 @@ def _result(trial: Trial, run: Run, test: pl.DataFrame) -> dict[str, object]:
     }
 
 
-def _draws(runs: Sequence[Run], test: pl.DataFrame, rng: np.random.Generator) -> dict[str, NDArray[np.float64]]:
+def _bootstrap(runs: Sequence[Run], test: pl.DataFrame, rng: np.random.Generator) -> dict[str, NDArray[np.float64]]:
     """Bootstrap a model's metrics over seeds and test groups. All models share the resamples of the groups."""
-    each = [resample(test["label"].to_numpy(), run.p_fake, test["group"].to_numpy()) for run in runs]
+    each = [bootstrap(test["label"].to_numpy(), run.p_fake, test["group"].to_numpy()) for run in runs]
     seeds = rng.integers(len(runs), size=(len(runs), len(each[0]["auc"])))
     return {name: np.take_along_axis(np.stack([one[name] for one in each]), seeds, 0).mean(0) for name in COLUMNS}

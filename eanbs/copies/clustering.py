@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from tqdm import trange
 
 from eanbs.copies import pictures
-from eanbs.copies.clusters import Clusters
 from eanbs.copies.store import StillStore
-from eanbs.copies.texts import say_different_things
+from eanbs.copies.texts import differ_in_content
+from eanbs.copies.union_find import UnionFind
 from eanbs.cores import CORES
 from eanbs.media.stills import Still
 from eanbs.preprocessing.images.decoding import DECODING, with_decoded
@@ -36,11 +36,11 @@ def cluster_stills(stills: StillStore, read_file: Callable[[str], bytes]) -> dic
     """Map each still's key to the first key of its cluster. The stills must be distinct, and in the keys' order."""
     named, embeddings = stills.keys_and_words(), stills.embeddings()
     keys, words = [key for key, _ in named], [each for _, each in named]
-    clusters, confirm = Clusters(len(keys)), _Confirmation(stills, keys, read_file)
+    clusters, confirm = UnionFind(len(keys)), _Confirmation(stills, keys, read_file)
     compared: set[Link] = set()
 
     def may_join(one: int, other: int) -> bool:
-        return not clusters.are_joined(one, other) and not say_different_things(words[one], words[other])
+        return not clusters.are_joined(one, other) and not differ_in_content(words[one], words[other])
 
     rows = np.arange(len(keys))
     # A viral picture's neighbours may all be one edit of it, so the search repeats with one image of each cluster.
@@ -62,9 +62,9 @@ class _Confirmation:
     """Verifies that two stills are near-duplicates. Results are cached, so a rerun pays only for new pairs."""
 
     def __init__(self, stills: StillStore, keys: list[str], read_file: Callable[[str], bytes]) -> None:
-        def views(number: int) -> tuple[pictures.View, pictures.View]:
+        def views(number: int) -> tuple[pictures.Keypoints, pictures.Keypoints]:
             still = stills.numbered(number)
-            return with_decoded(still.jpeg if still.is_frame else read_file(still.key), pictures.both_views)
+            return with_decoded(still.jpeg if still.is_frame else read_file(still.key), pictures.keypoints_with_mirror)
 
         self._keys, self._views, self._cache = keys, lru_cache(maxsize=4096)(views), DiskCache()
         self._identity = f"copies {cv2.__version__} {code_hash(pictures.__name__, Still.__module__, *DECODING)}"

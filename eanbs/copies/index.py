@@ -8,7 +8,7 @@ from pathlib import Path
 
 from eanbs.copies import pictures
 from eanbs.copies.store import StillStore
-from eanbs.copies.texts import say_different_things
+from eanbs.copies.texts import differ_in_content
 from eanbs.media.stills import Still
 from eanbs.preprocessing.images.decoding import with_decoded
 from eanbs.storage.files import write_bytes
@@ -19,7 +19,7 @@ _MAX_NEIGHBOURS = 256
 _UNSAVED = 256
 
 
-class Copies:
+class PictureIndex:
     def __init__(self, stills: StillStore, search_file: Path | None = None) -> None:
         """Index `stills`. `search_file` caches the faiss index; it may be missing, or lack the latest stills."""
         self.stills, self._search_file = stills, search_file
@@ -44,7 +44,7 @@ class Copies:
                     continue
                 tried.add(number)
                 other = self.stills.numbered(number)
-                if other.jpeg and is_wanted(other) and not say_different_things(still.words, other.words):
+                if other.jpeg and is_wanted(other) and not differ_in_content(still.words, other.words):
                     if pictures.is_copy(own_views(), self._views(number)):
                         yield other
                     else:
@@ -79,5 +79,5 @@ class Copies:
         return pictures.Neighbours()
 
 
-def _views_of(still: Still) -> tuple[pictures.View, pictures.View]:
-    return with_decoded(still.jpeg, pictures.both_views)
+def _views_of(still: Still) -> tuple[pictures.Keypoints, pictures.Keypoints]:
+    return with_decoded(still.jpeg, pictures.keypoints_with_mirror)

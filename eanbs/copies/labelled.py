@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from eanbs.copies.index import Copies
+from eanbs.copies.index import PictureIndex
 from eanbs.copies.minhash import TextSearch, rows_by_value
 from eanbs.copies.store import StillStore
 from eanbs.copies.texts import short_text, wordings
@@ -54,7 +54,7 @@ class LabelledIndex:
         self._keys = set(self.posts["key"].to_pylist())
         self.stills = self._stills_of_each_post()
         self._with_still = rows_by_value([still["key"] for still in stills] for stills in self.stills)
-        self._pictures = Copies(self._open_stills(folder))
+        self._pictures = PictureIndex(self._open_stills(folder))
         texts = zip(self.posts["text"].to_pylist(), self.stills, strict=True)
         by_wording = rows_by_value(wordings(text, stills[0]["words"] if stills else "") for text, stills in texts)
         self._texts, self._with_wording = TextSearch(list(by_wording)), list(by_wording.values())

@@ -66,7 +66,7 @@ class Neighbours:
 
 
 @dataclass(frozen=True)
-class View:
+class Keypoints:
     """A greyscale picture at a standard size, with its ORB keypoints."""
 
     grey: NDArray[np.uint8]
@@ -76,16 +76,16 @@ class View:
     """A 32 × 32 colour thumbnail, for comparing pictures that have too few keypoints."""
 
 
-def both_views(image: Image.Image) -> tuple[View, View]:
+def keypoints_with_mirror(image: Image.Image) -> tuple[Keypoints, Keypoints]:
     """Extract the features of a picture and of its mirror image."""
     small = standard_size(image)
     return _describe(small), _describe(small.transpose(Image.Transpose.FLIP_LEFT_RIGHT))
 
 
-def _describe(image: Image.Image) -> View:
+def _describe(image: Image.Image) -> Keypoints:
     grey = np.asarray(image.convert("L"))
     points, descriptors = cv2.ORB.create(600, edgeThreshold=15, fastThreshold=7).detectAndCompute(grey, None)
-    return View(
+    return Keypoints(
         grey,
         np.array([point.pt for point in points], np.float32),
         np.asarray(descriptors if points else [], np.uint8),
@@ -93,11 +93,11 @@ def _describe(image: Image.Image) -> View:
     )
 
 
-def is_copy(one: tuple[View, View], other: tuple[View, View]) -> bool:
+def is_copy(one: tuple[Keypoints, Keypoints], other: tuple[Keypoints, Keypoints]) -> bool:
     return any(_same_frame(one[0], view) or _aligns(one[0], view) for view in other)
 
 
-def _same_frame(one: View, other: View) -> bool:
+def _same_frame(one: Keypoints, other: Keypoints) -> bool:
     """Compare two uncropped pictures by their thumbnails, which also works where there are too few keypoints."""
     return (
         float(np.abs(one.colours - other.colours).mean()) < 4
@@ -105,7 +105,7 @@ def _same_frame(one: View, other: View) -> bool:
     )
 
 
-def _aligns(one: View, other: View) -> bool:
+def _aligns(one: Keypoints, other: Keypoints) -> bool:
     if min(len(one.points), len(other.points)) < _MIN_INLIERS:
         return False
     # faiss compares binary descriptors several times faster than OpenCV's matcher.

@@ -18,21 +18,21 @@ _OWN_PASSAGE = 14
 """Consecutive unshared shingles that make a passage: about two words. One OCR error changes six shingles."""
 
 
-def bare_words(text: str, cleaning: Cleaning = "light") -> str:
+def normalised_text(text: str, cleaning: Cleaning = "light") -> str:
     """Normalise a text by removing what reposting changes: links, mentions, case, punctuation and repost markers."""
     text = replace_mentions(unicodedata.normalize("NFKC", clean(text, cleaning)).casefold(), " ", cleaning)
     return re.sub(r"\b(?:rt|mt|via)\b|转发微博|[\W_]+", "", text)
 
 
 def wording(text: str, cleaning: Cleaning = "light") -> str:
-    """Return a text's `bare_words`, or an empty string if they are too short to be evidence of copying."""
-    words = bare_words(text, cleaning)
+    """Return a text's `normalised_text`, or an empty string if they are too short to be evidence of copying."""
+    words = normalised_text(text, cleaning)
     return words if len(words.encode()) >= MIN_BYTES else ""
 
 
 def short_text(text: str, cleaning: Cleaning = "light") -> str | None:
     """Return the exact-match key of a text that is too short to have a `wording`, or else None."""
-    words = bare_words(text, cleaning)
+    words = normalised_text(text, cleaning)
     return (words or clean(text, cleaning)) if len(words.encode()) < MIN_BYTES else None
 
 
@@ -41,7 +41,7 @@ def wordings(text: str, picture_words: str) -> list[str]:
     return [each for each in dict.fromkeys((wording(text), picture_words and wording(picture_words))) if each]
 
 
-def say_different_things(one: str, other: str) -> bool:
+def differ_in_content(one: str, other: str) -> bool:
     """Tell whether two pictures' OCR texts differ, by shingle containment, since one may be truncated."""
     if not one or not other:
         return False
@@ -49,15 +49,21 @@ def say_different_things(one: str, other: str) -> bool:
     return len(shorter & longer) < _MIN_SHARED_RUNS * len(shorter)
 
 
-def have_own_passages(one: str, other: str) -> bool:
+def have_distinct_passages(one: str, other: str) -> bool:
     """Tell whether each of two OCR texts has a passage that the other lacks, as two chats in one app do."""
-    letters = [re.sub(r"\d", "", bare_words(words)).encode() for words in (one, other)]  # A clock or a count may move.
+    letters = [
+        re.sub(r"\d", "", normalised_text(words)).encode() for words in (one, other)
+    ]  # A clock or a count may move.
     return _has_own_passage(*letters) and _has_own_passage(*reversed(letters))
 
 
 def captions_differ(one: str, other: str) -> bool:
     """Tell whether two captions of one screenshot differ. Short ones must be equal."""
-    return say_different_things(one, other) if wording(one) and wording(other) else bare_words(one) != bare_words(other)
+    return (
+        differ_in_content(one, other)
+        if wording(one) and wording(other)
+        else normalised_text(one) != normalised_text(other)
+    )
 
 
 def _has_own_passage(one: bytes, other: bytes) -> bool:
@@ -67,7 +73,7 @@ def _has_own_passage(one: bytes, other: bytes) -> bool:
 
 @lru_cache(maxsize=1024)
 def _runs(words: str) -> set[bytes]:
-    text = bare_words(words).encode()
+    text = normalised_text(words).encode()
     return {text[start : start + SHINGLE] for start in range(len(text) - SHINGLE + 1)}
 
 
@@ -80,7 +86,7 @@ def claim_hashes(texts: Sequence[str], pictures: Sequence[str | None]) -> list[b
     signed = iter(signatures(list(filter(None, wordings))))
     hashes = []
     for text, words, picture in zip(texts, wordings, pictures, strict=True):
-        whole = picture or ("" if words else bare_words(text) or text)
+        whole = picture or ("" if words else normalised_text(text) or text)
         hashes.append(
             (next(signed).tobytes() if words else b"") + (2 * xxhash.xxh3_64_digest(whole.encode()) if whole else b"")
         )

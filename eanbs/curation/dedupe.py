@@ -69,7 +69,7 @@ def drop_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     """Add the column `key`, and keep one row of each key. Which row stays never depends on the rows' order."""
     keys = (post_key(text, image) for text, image in rows.select("text", "image").iter_rows())
     rows = rows.with_columns(key=pl.Series(keys, dtype=pl.String))
-    rows = _share_details(_settle_labels(_best_row_first(rows)))
+    rows = _share_details(_resolve_labels(_best_row_first(rows)))
     earlier_rows = pl.int_range(pl.len()).over("key", KEPT)
     rows = drop(rows, (earlier_rows > 0) & ~PROTECTED, "repeat")
     # Protected rows may still share a key, so those after the first get a number.
@@ -82,7 +82,7 @@ def _best_row_first(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.sort(~PROTECTED, "created_at", "event", "split", "label", "id", "text", nulls_last=True)
 
 
-def _settle_labels(rows: pl.DataFrame) -> pl.DataFrame:
+def _resolve_labels(rows: pl.DataFrame) -> pl.DataFrame:
     """Give each key the label of the last source that has it. If that source gives it both labels, drop its rows."""
     kept = rows.filter(KEPT).select("key", "source", "label")
     in_last_source = kept.filter(pl.col("source") == pl.col("source").max().over("key"))

@@ -15,7 +15,7 @@ from eanbs.errors import EanbsError
 NEVER_HELD_OUT = -1
 
 
-def is_learnt(params: Params) -> pl.Expr:
+def is_training_post(params: Params) -> pl.Expr:
     return _beyond_its_own_split("train", params)
 
 
@@ -42,7 +42,7 @@ def assign_folds(posts: pl.DataFrame, params: Params) -> pl.Series:
     return pl.Series(numbers)
 
 
-def is_new_to(training: pl.DataFrame) -> pl.Expr:
+def has_no_copy_in(training: pl.DataFrame) -> pl.Expr:
     """Select the posts whose image and text have no near-duplicate in `training`, and so are free of leakage.
 
     Near-duplicates can cross splits if events share an image, or a text cluster exceeds the group size limit.
@@ -51,11 +51,11 @@ def is_new_to(training: pl.DataFrame) -> pl.Expr:
     return ~pl.any_horizontal(each.fill_null(False) for each in copies)
 
 
-def fewest_groups(posts: pl.DataFrame) -> int:
+def groups_per_label(posts: pl.DataFrame) -> int:
     """Count the groups that have each label, and return the smaller count."""
     return min(posts.filter(label=label)["group"].n_unique() for label in (0, 1))
 
 
-def post_weights(posts: pl.DataFrame) -> NDArray[np.float64]:
+def sample_weights(posts: pl.DataFrame) -> NDArray[np.float64]:
     """Return sample weights of 1 / group size, so that each group of near-duplicates counts as one post."""
     return posts.select(1 / pl.len().over("group")).to_series().to_numpy()

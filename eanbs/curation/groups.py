@@ -8,12 +8,12 @@ from pathlib import Path
 
 import polars as pl
 
-from eanbs.config import Rules
+from eanbs.config import RulesVersion
 from eanbs.copies import labelled, texts
 from eanbs.copies.clustering import cluster_stills
-from eanbs.copies.clusters import Clusters
 from eanbs.copies.minhash import signatures, similar_pairs
 from eanbs.copies.store import StillStore
+from eanbs.copies.union_find import UnionFind
 from eanbs.curation.posts import copy_encoder_revision
 from eanbs.media.stills import Still
 from eanbs.preprocessing.text.cleaning import Cleaning
@@ -27,20 +27,20 @@ def group_limit(posts: int) -> int:
     return max(posts // 25, min(50, posts * 3 // 20))
 
 
-def group_posts(posts: pl.DataFrame, rules: Rules = 2) -> tuple[pl.DataFrame, int]:
+def group_posts(posts: pl.DataFrame, rules: RulesVersion = 2) -> tuple[pl.DataFrame, int]:
     """Return each post's `wording` (its cluster of texts) and `group`, and the number of links that were skipped.
 
     Posts that share an image always share a group, as do imageless posts with the same short text. Text links then
     merge groups, the most similar first. `posts` is sorted by key, and each cluster's id is its lowest key.
     """
     posts = posts.select("row", "key", "picture", "text", "words").with_row_index("position")
-    groups = Clusters(len(posts))
+    groups = UnionFind(len(posts))
     cleaning: Cleaning = "light-2" if rules == 1 else "light"
     first_with_picture = pl.col("position").min().over("picture")
     for post, first in posts.drop_nulls("picture").select("position", first=first_with_picture).iter_rows():
         groups.join(first, post)
 
-    wordings = Clusters(len(posts))
+    wordings = UnionFind(len(posts))
     for one, other in _short_text_links(posts, cleaning):
         wordings.join(one, other)
         groups.join(one, other)
@@ -107,7 +107,7 @@ def _distinct_stills(posts: pl.DataFrame, store: StillStore) -> Iterator[Still]:
 def join_pictures_of_a_post(picture_of: Mapping[str, str], posts: pl.DataFrame) -> dict[str, str]:
     """Merge the image clusters that share a post, so that any of a post's images links it to near-duplicates."""
     keys = list(picture_of)
-    rows, clusters = {key: row for row, key in enumerate(keys)}, Clusters(len(keys))
+    rows, clusters = {key: row for row, key in enumerate(keys)}, UnionFind(len(keys))
     for first, *others in posts.filter(pl.col("stills").list.len() > 1)["stills"].to_list():
         for still in others:
             clusters.join(rows[picture_of[first["key"]]], rows[picture_of[still["key"]]])

@@ -65,7 +65,7 @@ def run(workspace: Workspace, params: Params, sources: Sequence[Snapshot], feed:
     mappings = [
         f"{Path(tables[0]).name}: {mapping}"
         for each in (*sources, *feed)
-        for mapping, tables in each.reader.findings.mappings.items()
+        for mapping, tables in each.reader.report.mappings.items()
     ]
     return {**tally(rows), "images": len(shards), "mappings": mappings}
 

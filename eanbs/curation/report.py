@@ -37,7 +37,7 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
     rows = read_parquet(workspace.grouped, columns=columns).hstack(read_parquet(workspace.ledger, columns=["reason"]))
     splits = read_parquet(workspace.splits, columns=["key", "split"])
     posts = rows.filter(pl.col("reason").is_null()).join(splits, on="key", maintain_order="left")
-    gallery = _Gallery(Shards(workspace.images, workspace.frames))
+    examples_of = _Examples(Shards(workspace.images, workspace.frames))
     groups = posts.group_by("group").agg(pl.len(), labels=pl.col("label").n_unique())
     groups = groups.filter(pl.col("len") > 1).sort("len", "group", descending=True)
     reused = rows.drop_nulls("picture").group_by("picture").agg(pl.len(), pl.mean("label"), pl.min("id"))
@@ -49,18 +49,20 @@ def write_data_report(workspace: Workspace, protocol: str, checks: list[Check]) 
         "has_images": posts["image"].count() > 0,
         "checks": checks,
         "funnel": [("reading", len(rows)), *((stage, summary["kept"]) for stage, summary in summaries.items())],
-        "drops": gallery.kinds(rows, "reason"),
-        "faults": gallery.kinds(rows, "image_problem"),
+        "drops": examples_of.kinds(rows, "reason"),
+        "faults": examples_of.kinds(rows, "image_problem"),
         "shortcuts": shortcuts(posts.sort("key")),
         "by_split": sorted(_balance(posts, "split"), key=lambda row: list(SHARES).index(row["name"])),
         "by_event": _balance(posts, "event") if posts["event"].count() else [],
         "reused": [
-            {"picture": gallery.picture(picture), "rows": count, "fake": fake, "id": first}
+            {"picture": examples_of.picture(picture), "rows": count, "fake": fake, "id": first}
             for picture, count, fake, first in reused.iter_rows()
         ],
-        "feed": gallery.feed(read_parquet(workspace.feed)),
-        "largest": [gallery.group(posts.filter(group=name)) for name in groups["group"].head(10)],
-        "conflicting": [gallery.group(posts.filter(group=name)) for name in groups.filter(labels=2)["group"].head(5)],
+        "feed": examples_of.feed(read_parquet(workspace.feed)),
+        "largest": [examples_of.group(posts.filter(group=name)) for name in groups["group"].head(10)],
+        "conflicting": [
+            examples_of.group(posts.filter(group=name)) for name in groups.filter(labels=2)["group"].head(5)
+        ],
     }
     write_page(workspace.data_report, Path(__file__).with_name("data.html"), values)
 
@@ -96,7 +98,7 @@ def _balance(posts: pl.DataFrame, column: str) -> list[dict[str, Any]]:
     return table.sort("posts", "name", descending=True).head(30).to_dicts()
 
 
-class _Gallery:
+class _Examples:
     def __init__(self, shards: Shards) -> None:
         self._shards = shards
 

@@ -95,17 +95,17 @@ def draw_split(posts: pl.DataFrame, unit: str, seed: int, test_share: float, val
 
     # Test fills from one end of the order and validation from the other, so that growth in one never shifts the other.
     if test_share:
-        sides[_choose_units(counts, test_share * counts.sum(0), later_sides=2)] = "test"
+        sides[_choose_units(counts, test_share * counts.sum(0), later_splits=2)] = "test"
     free = np.flatnonzero(sides == "train")[::-1]
-    sides[free[_choose_units(counts[free], val_share * counts.sum(0), later_sides=1)]] = "val"
+    sides[free[_choose_units(counts[free], val_share * counts.sum(0), later_splits=1)]] = "val"
 
     placed = units.select(unit, split=pl.Series(sides, dtype=pl.String))
     return posts.drop("split").join(placed, on=unit, maintain_order="left").select(posts.columns)
 
 
-def _choose_units(counts: NDArray[np.int64], quota: NDArray[np.float64], later_sides: int) -> NDArray[np.bool_]:
+def _choose_units(counts: NDArray[np.int64], quota: NDArray[np.float64], later_splits: int) -> NDArray[np.bool_]:
     """Select one split's units. `counts` has each unit's real and fake counts, and `quota` the target counts."""
-    side = _Side(counts, quota, later_sides)
+    side = _SplitFiller(counts, quota, later_splits)
     for unit, (real, fake) in enumerate(counts.tolist()):
         if real <= side.wanted[0] + 0.5 and fake <= side.wanted[1] + 0.5:
             side.take(unit)
@@ -118,22 +118,22 @@ def _choose_units(counts: NDArray[np.int64], quota: NDArray[np.float64], later_s
     return side.taken
 
 
-class _Side:
+class _SplitFiller:
     """One split (test or validation) while it is being filled."""
 
-    def __init__(self, counts: NDArray[np.int64], quota: NDArray[np.float64], later_sides: int) -> None:
+    def __init__(self, counts: NDArray[np.int64], quota: NDArray[np.float64], later_splits: int) -> None:
         self.taken = np.zeros(len(counts), bool)
         self.wanted: list[float] = quota.tolist()
         """How many more real and fake posts it needs."""
         self._counts = counts
-        self._later_sides = later_sides
+        self._later_splits = later_splits
         self._units_left: list[int] = (counts > 0).sum(0).tolist()
 
     def take(self, unit: int) -> None:
         """Take a unit, unless a split that is filled later would then lack one of the labels."""
         posts = self._counts[unit].tolist()
         labels = [label for label in (0, 1) if posts[label]]
-        if all(self._units_left[label] > self._later_sides for label in labels):
+        if all(self._units_left[label] > self._later_splits for label in labels):
             self.taken[unit] = True
             for label in labels:
                 self.wanted[label] -= posts[label]

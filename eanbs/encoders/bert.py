@@ -7,7 +7,7 @@ from eanbs.encoders.loading import load_transformer
 from eanbs.encoders.weights import Weights
 
 
-class MeanOfTokens(nn.Module):
+class MeanPooling(nn.Module):
     """Mean-pools the last layer over a text's tokens, and likewise three middle layers, which it concatenates.
 
     A sentence encoder's last layer keeps a text's topic and drops its style, which the middle layers still have.

@@ -7,7 +7,7 @@ from eanbs.encoders.loading import load_transformer
 from eanbs.encoders.weights import Weights
 
 
-class MirrorBlindEmbedding(nn.Module):
+class FlipInvariantEmbedding(nn.Module):
     """Computes an embedding that is invariant to horizontal flips, since reposts are often mirrored."""
 
     def __init__(self, weights: Weights) -> None:

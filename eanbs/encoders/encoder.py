@@ -22,7 +22,7 @@ from eanbs.storage.hashing import digest
 _SMALL_BATCH = {"text": 8, "image": 1}
 _LARGE_BATCH = {"text": 128, "image": 64}
 
-Text = str | tuple[str, str]
+TextInput = str | tuple[str, str]
 """A cleaned text, or a premise and a hypothesis."""
 Encoded = Iterator[tuple[Any, Arrays]]
 """Pairs of a key and its outputs. Encoding starts eagerly, and iteration blocks until an item is ready."""
@@ -54,14 +54,14 @@ class Encoder:
         """Make the outputs that stand in for a missing text or picture."""
         return {name: np.zeros(shape, np.float32) for name, shape in self.graph.shapes.items()}
 
-    def known(self, key: Text) -> Arrays | None:
+    def known(self, key: TextInput) -> Arrays | None:
         return self.cache.get(self._entry(key))
 
     def pixels(self, image: Image.Image) -> Arrays:
         assert isinstance(self.format, PixelFormat)
         return self.format.inputs([image])
 
-    def encode_texts(self, cleaned: Iterable[Text], runners: Executor) -> Encoded:
+    def encode_texts(self, cleaned: Iterable[TextInput], runners: Executor) -> Encoded:
         assert isinstance(self.format, TokenFormat)
         known, new = {}, {}
         for text in dict.fromkeys(cleaned):
@@ -71,7 +71,7 @@ class Encoder:
                 new[text] = self.preprocessor.inputs_for(self.format, [text])
         return chain(known.items(), self.encode(new, runners))
 
-    def vectors(self, cleaned: Sequence[Text], output: str) -> NDArray[np.float32]:  # → (texts, d)
+    def vectors(self, cleaned: Sequence[TextInput], output: str) -> NDArray[np.float32]:  # → (texts, d)
         with runners_for(self.device) as runners:
             encoded = dict(self.encode_texts(cleaned, runners))
         return np.stack([encoded[text][output] for text in cleaned])
@@ -104,7 +104,7 @@ class Encoder:
         for _, same_length in groupby(longest_first, lengths.__getitem__):
             yield from batched(same_length, size)
 
-    def _entry(self, key: Text) -> str:
+    def _entry(self, key: TextInput) -> str:
         return digest(f"{self.identity} {key}".encode())
 
 

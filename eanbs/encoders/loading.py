@@ -40,7 +40,7 @@ def load_transformer(weights: Weights, architecture: str = "AutoModel") -> nn.Mo
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise ValueError(f"it lacks {len(missing)} tensors, such as {missing[0]}")
     if isinstance(words := model.get_input_embeddings(), nn.Embedding):
-        model.set_input_embeddings(NarrowTable(words.weight))
+        model.set_input_embeddings(Int8Embedding(words.weight))
     return model
 
 
@@ -65,7 +65,7 @@ def load_tokenizer(weights: Weights, format: TokenFormat, max_tokens: int) -> To
     return tokenizer
 
 
-class NarrowTable(nn.Module):
+class Int8Embedding(nn.Module):
     """An int8 embedding table with a scale per row. Embedding tables are over half of all the weights."""
 
     rows: Tensor

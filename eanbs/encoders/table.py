@@ -41,10 +41,10 @@ WHOLE_IMAGE = PixelFormat(resize=224, crop=224, mean=(0.5, 0.5, 0.5), std=(0.5, 
 COPY_PIXELS = PixelFormat(resize=112, crop=112, mean=IMAGENET_MEAN, std=IMAGENET_STD)
 
 MIDDLE_LAYERS = "middle_layers"
-TEXT_ENCODER = EncoderRow("text", WORDS, ("text_vector", MIDDLE_LAYERS), "eanbs.encoders.bert:MeanOfTokens")
+TEXT_ENCODER = EncoderRow("text", WORDS, ("text_vector", MIDDLE_LAYERS), "eanbs.encoders.bert:MeanPooling")
 """The main text encoder, whose weights the parameter `text.encoder` names."""
 
-COPY_ENCODER = EncoderRow("copies", COPY_PIXELS, ("embedding",), "eanbs.encoders.dinov2:MirrorBlindEmbedding")
+COPY_ENCODER = EncoderRow("copies", COPY_PIXELS, ("embedding",), "eanbs.encoders.dinov2:FlipInvariantEmbedding")
 """Finds near-duplicate pictures, and does not affect scores. The parameter `dedupe.encoder` names its weights."""
 
 ENTAILMENT = EncoderRow(

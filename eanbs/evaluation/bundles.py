@@ -9,15 +9,15 @@ from typing import Literal
 import polars as pl
 
 from eanbs.config import Source
-from eanbs.curation.folds import fewest_groups
+from eanbs.curation.folds import groups_per_label
 from eanbs.curation.parquet import read_parquet
 from eanbs.errors import EanbsError, Place, options_as_settings
 from eanbs.evaluation.labelled_table import LabelledTable
-from eanbs.evaluation.learnt import copies_of_learnt
-from eanbs.evaluation.measuring import measure_bundle, share_of_fakes
+from eanbs.evaluation.leakage import copies_of_training_posts
+from eanbs.evaluation.measuring import measure_bundle, observed_prevalence
 from eanbs.evaluation.report import Report
-from eanbs.evaluation.summary import FEWEST_GROUPS, measure_slices
-from eanbs.metrics.records import BaselineMeasures, Metrics
+from eanbs.evaluation.summary import MIN_GROUPS_PER_LABEL, measure_slices
+from eanbs.metrics.records import BaselineMetrics, Metrics
 from eanbs.scoring.batch import score_snapshot
 from eanbs.scoring.columns import SCHEMA
 from eanbs.scoring.detector import Detector
@@ -26,7 +26,7 @@ from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.roles.labels import label_meanings
 from eanbs.sources.snapshot import Snapshot, take_snapshot
 from eanbs.storage.files import claim_folder, remove, write_text
-from eanbs.verdicts import expected_share
+from eanbs.verdicts import expected_prevalence
 
 log = logging.getLogger(__name__)
 
@@ -46,11 +46,11 @@ class Evaluation(Metrics):
 
     model: str
     difference: Difference | None = None
-    other: "Evaluation | BaselineMeasures | None" = None
+    other: "Evaluation | BaselineMetrics | None" = None
 
 
 @dataclass(frozen=True)
-class Question:
+class Analyses:
     """Optional analyses beyond the standard metrics."""
 
     budget: int | None = None
@@ -93,20 +93,20 @@ def evaluate_bundles(
     fake_share: float | None = None,
     keep: Sequence[str] = (),
     scheduler: str | None = None,
-    question: Question | None = None,
+    analyses: Analyses | None = None,
 ) -> Evaluation:
     """Write report.html, metrics.json and each model's scores. `fake_share` defaults to the observed prevalence."""
-    expected_share(fake_share)  # Validate the share before any work.
-    question = question or Question()
-    if len(detectors) + bool(question.against) > 2:
+    expected_prevalence(fake_share)  # Validate the share before any work.
+    analyses = analyses or Analyses()
+    if len(detectors) + bool(analyses.against) > 2:
         raise EanbsError("A model is compared with one other at a time. Name that with a second --model, or --against.")
-    reader = Reader(source, Path(), FOR_TRAINING, [*keep, *filter(None, (question.against, question.by))])
+    reader = Reader(source, Path(), FOR_TRAINING, [*keep, *filter(None, (analyses.against, analyses.by))])
     with options_as_settings(_COLUMN_OPTIONS), take_snapshot(reader) as snapshot:
         snapshot.survey.require_right_image_root()
         if all(label is None for label in label_meanings(snapshot.survey.labels, source).values()):
             raise EanbsError(f"No post in {source.path} has a label. To score such posts, use `eanbs score`.")
         snapshot.survey.warn(any(detector.manifest.reads_pictures for detector in detectors))
-        columns = question.read_columns(snapshot)
+        columns = analyses.read_columns(snapshot)
         claim_folder(folder, "evaluation")
         for name in ("metrics.json", "report.html", "scores.parquet", "other_scores.parquet"):
             remove(folder / name)  # No report may outlive the scores that it describes.
@@ -115,16 +115,16 @@ def evaluate_bundles(
             table = LabelledTable.read(snapshot, detectors[0].bundle)
             revision = detectors[0].manifest.copy_encoder.revision
             copies = [
-                copies_of_learnt(detector.bundle, table.posts, table.stills, revision, table.still)
+                copies_of_training_posts(detector.bundle, table.posts, table.stills, revision, table.still)
                 for detector in detectors
             ]
             known = [each for each in copies if each is not None]
             table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known), **columns))
-            detectors = [replace(each, fake_share=fake_share or share_of_fakes(table.posts)) for each in detectors]
+            detectors = [replace(each, fake_share=fake_share or observed_prevalence(table.posts)) for each in detectors]
             scores = [
                 _score(snapshot, detector, file, scheduler) for detector, file in zip(detectors, files, strict=False)
             ]
-        return _write_report(table, scores, detectors, reader.path, folder, len(known) == len(detectors), question)
+        return _write_report(table, scores, detectors, reader.path, folder, len(known) == len(detectors), analyses)
 
 
 def _write_report(
@@ -134,7 +134,7 @@ def _write_report(
     source: Path,
     folder: Path,
     knows_learnt: bool,
-    question: Question,
+    analyses: Analyses,
 ) -> Evaluation:
     posts = table.posts.with_columns(other=scores[1]["p_fake"]) if len(detectors) == 2 else table.posts
     rivals = {"other": posts["other"]} if "other" in posts.columns else {}
@@ -143,24 +143,24 @@ def _write_report(
     posts = posts.with_columns(label=pl.when(is_measured).then("label"))
     if not posts["label"].count():
         raise EanbsError(f"No labelled post in {source} has anything that the model can score.")
-    first = measure_bundle(detectors[0], posts, scores[0], rivals, question.budget)
+    first = measure_bundle(detectors[0], posts, scores[0], rivals, analyses.budget)
     evaluation = _as_evaluation(first.metrics, detectors[0])
     about, new_posts = {"Model": _name(detectors[0])}, first.posts.filter(~pl.col("seen"))
-    other_name = f"The column {question.against}" if question.against else "The other model"
+    other_name = f"The column {analyses.against}" if analyses.against else "The other model"
     if rivals:
         evaluation.other, evaluation.difference = evaluation.baselines["other"], _compare(evaluation, new_posts)
         about |= {"Other model": other_name, "Difference": _SENTENCES[evaluation.difference]}
     if len(detectors) == 2:
-        second = measure_bundle(detectors[1], posts, scores[1], {}, question.budget)
+        second = measure_bundle(detectors[1], posts, scores[1], {}, analyses.budget)
         evaluation.other, about["Other model"] = _as_evaluation(second.metrics, detectors[1]), _name(detectors[1])
-    if question.by and evaluation.at_budget:
+    if analyses.by and evaluation.at_budget:
         evaluation.by = measure_slices(new_posts, "by", evaluation.at_budget.posts, MAX_SLICES)
     left_out = len(table.posts) - len(first.posts)
     about["Posts"] = source.name + (f", without {left_out:,} rows that have no label or no score" if left_out else "")
 
     manifest = detectors[0].manifest
     report = Report(detectors[0].model, new_posts, evaluation, about, manifest.encoders, manifest.policy, knows_learnt)
-    replace(report, other_name=other_name, by_column=question.by).write(folder / "report.html", table.image)
+    replace(report, other_name=other_name, by_column=analyses.by).write(folder / "report.html", table.image)
     write_text(folder / "metrics.json", evaluation.model_dump_json(indent=1))
     if copies := len(first.posts) - len(new_posts):
         log.warning("%s posts are copies of posts that a model learnt from, and are left out.", f"{copies:,}")
@@ -193,7 +193,7 @@ def _as_evaluation(metrics: Metrics, detector: Detector) -> Evaluation:
 
 
 def _compare(first: Evaluation, posts: pl.DataFrame) -> Difference:
-    if fewest_groups(posts) < FEWEST_GROUPS:
+    if groups_per_label(posts) < MIN_GROUPS_PER_LABEL:
         return "too_few"
     lead = first.baselines["other"].lead["auc"]
     return "better" if lead.low > 0 else "worse" if lead.high < 0 else "within_noise"

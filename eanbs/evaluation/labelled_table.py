@@ -42,10 +42,13 @@ class LabelledTable:
         store, files, stills_of = StillStore.create(), {}, {}
 
         def add_file(file: StoredImage) -> str:
-            look = examiner.look(file)
-            store.add(look.stills)
-            files[look.key], stills_of[look.key] = file, [{"key": a.key, "words": a.words} for a in look.stills]
-            return look.key
+            examined = examiner.examine(file)
+            store.add(examined.stills)
+            files[examined.key], stills_of[examined.key] = (
+                file,
+                [{"key": a.key, "words": a.words} for a in examined.stills],
+            )
+            return examined.key
 
         keys = usable_keys((row.images for row in source), add_file)
         rows = []

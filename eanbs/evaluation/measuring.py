@@ -14,14 +14,14 @@ from eanbs.curation.posts import raw_post
 from eanbs.curation.shards import Shards
 from eanbs.evaluation.summary import summarise
 from eanbs.metrics.classification import measure, proportion_interval
-from eanbs.metrics.records import FeedMeasures, Metrics, ShareMeasures
+from eanbs.metrics.records import FeedMetrics, Metrics, PrevalenceMetrics
 from eanbs.post import case_of
 from eanbs.runtime import chosen_device
 from eanbs.scoring.detector import Detector
-from eanbs.verdicts import DEFAULT_SHARE, expected_share
+from eanbs.verdicts import DEFAULT_PREVALENCE, expected_prevalence
 
 _CASE_OF_STATUS = {"ok": "both", "no_image": "text", "bad_image": "text", "no_text": "image"}
-SHARES = (0.005, DEFAULT_SHARE, 0.1, 0.3, 0.5)
+SHARES = (0.005, DEFAULT_PREVALENCE, 0.1, 0.3, 0.5)
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ def with_scores(posts: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     return posts.hstack(scores.select("p_fake", "verdict", "familiar", case=case))
 
 
-def share_of_fakes(posts: pl.DataFrame) -> float:
+def observed_prevalence(posts: pl.DataFrame) -> float:
     """Return the prevalence of fakes among the labelled posts that are not `seen`, clipped away from 0 and 1."""
     labels = posts.filter(~pl.col("seen"))["label"].drop_nulls().to_numpy()
-    return float(np.clip(labels.mean(), 0.001, 0.999)) if len(labels) else DEFAULT_SHARE
+    return float(np.clip(labels.mean(), 0.001, 0.999)) if len(labels) else DEFAULT_PREVALENCE
 
 
 def measure_bundle(
@@ -72,17 +72,17 @@ def measure_bundle(
     names = list(dict.fromkeys([*rivals, "majority"]))
     text_only = "image" not in manifest.modalities
     metrics = summarise(posts, names, manifest.policy.verdict_precision, text_only, budget)
-    metrics.verdicts.fake_share, new = expected_share(detector.fake_share), posts.filter(~pl.col("seen"))
-    metrics.by_share = measure_shares(new.filter(label=1), new.filter(label=0), manifest)
+    metrics.verdicts.fake_share, new = expected_prevalence(detector.fake_share), posts.filter(~pl.col("seen"))
+    metrics.by_share = measure_at_prevalences(new.filter(label=1), new.filter(label=0), manifest)
     return Measured(posts, metrics)
 
 
-def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest) -> FeedMeasures:
+def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest) -> FeedMetrics:
     """Measure the flag rate on held-out posts of the feed, and the AUC of the labelled fakes against them."""
     fakes = labelled.filter(label=1)["p_fake"].to_numpy()
     p_fake = np.concatenate([fakes, feed["p_fake"].to_numpy()])
     is_high = feed["p_fake"].to_numpy() >= 0.5
-    return FeedMeasures(
+    return FeedMetrics(
         posts=len(feed),
         flagged_share=np.mean(_verdicts(feed, manifest, None) == "fake"),
         above_half_share=is_high.mean(),
@@ -91,14 +91,14 @@ def measure_feed(feed: pl.DataFrame, labelled: pl.DataFrame, manifest: Manifest)
     )
 
 
-def measure_shares(fakes: pl.DataFrame, ordinary: pl.DataFrame, manifest: Manifest) -> list[ShareMeasures]:
+def measure_at_prevalences(fakes: pl.DataFrame, ordinary: pl.DataFrame, manifest: Manifest) -> list[PrevalenceMetrics]:
     """Estimate the verdicts' precision, recall and review rate at each prevalence in `SHARES`, by reweighting."""
     results = []
     for share in SHARES if len(fakes) and len(ordinary) else ():
         of_fakes, of_ordinary = _verdicts(fakes, manifest, share), _verdicts(ordinary, manifest, share)
         caught, false_alarms = share * np.mean(of_fakes == "fake"), (1 - share) * np.mean(of_ordinary == "fake")
         results.append(
-            ShareMeasures(
+            PrevalenceMetrics(
                 share=share,
                 precision=caught / (caught + false_alarms) if caught + false_alarms else None,
                 recall=caught / share,

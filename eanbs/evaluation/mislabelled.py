@@ -7,7 +7,7 @@ import polars as pl
 from eanbs.curation.ledger import KEPT
 from eanbs.storage.spreadsheets import BOM, csv_lines
 
-_DOUBT = 0.85
+_MIN_DISAGREEMENT = 0.85
 """A label is suspect if the out-of-fold probability of the other label is at least this."""
 
 
@@ -23,7 +23,7 @@ def find_mislabelled(rows: pl.DataFrame, held_out: pl.DataFrame) -> pl.DataFrame
     causes = pl.concat_list(
         pl.when(~KEPT).then(pl.lit("a repeat has the other label")),
         pl.when(KEPT & is_outvoted).then(pl.lit("half or more of its group have the other label")),
-        pl.when(doubt >= _DOUBT).then(pl.lit("the model disagrees")),
+        pl.when(doubt >= _MIN_DISAGREEMENT).then(pl.lit("the model disagrees")),
     ).list.drop_nulls()
     doubted = rows.with_columns(causes=causes, doubt=doubt).filter(pl.col("causes").list.len() > 0)
     doubted = doubted.sort(KEPT, -pl.col("causes").list.len().cast(int), -pl.col("doubt"), "key", "id", nulls_last=True)

@@ -13,14 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from eanbs.curation.folds import fewest_groups
+from eanbs.curation.folds import groups_per_label
 from eanbs.encoders.contents import Origin
-from eanbs.evaluation.summary import FEWEST_GROUPS, measure_slices
-from eanbs.metrics.classification import highest_first, reliability
-from eanbs.metrics.records import Measures, Metrics
+from eanbs.evaluation.summary import MIN_GROUPS_PER_LABEL, measure_slices
+from eanbs.metrics.classification import argsort_descending, reliability
+from eanbs.metrics.records import ClassificationMetrics, Metrics
 from eanbs.pages.render import data_url, thumbnail, write_page
 from eanbs.post import Case
-from eanbs.verdicts import DEFAULT_SHARE, Policy
+from eanbs.verdicts import DEFAULT_PREVALENCE, Policy
 
 _ALARMING_SHARE = 0.25
 """Warn if surely more of the feed scores 0.5 or more. Measured: 10% for a model trained with its feed, 69% without."""
@@ -44,7 +44,7 @@ class Report:
     protocol: str | None = None
     """The split protocol, if the posts are a workspace's test split."""
     parameters: dict[str, object] = field(default_factory=dict)
-    hidden: dict[Case, Measures] = field(default_factory=dict)
+    hidden: dict[Case, ClassificationMetrics] = field(default_factory=dict)
     """The modality ablation: metrics on the posts that have both modalities, with one of them hidden."""
     mislabelled: int = 0
     other_name: str = "The other model"
@@ -54,7 +54,7 @@ class Report:
     def write(self, path: Path, load_image: Callable[[str], Image.Image]) -> None:
         about = {"Model": self.model} | self.about | {"Measured": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
         top = [] if self.feed is None else _shown(self.feed.sort("p_fake", "key", descending=True), load_image)
-        self._write(path, about=about, mistakes=surest_mistakes(self.posts, load_image), top_of_feed=top)
+        self._write(path, about=about, mistakes=most_confident_errors(self.posts, load_image), top_of_feed=top)
 
     def write_card(self, path: Path) -> None:
         """Write the model card: the page without posts. As part of the bundle, it has no bundle id and no time."""
@@ -68,14 +68,14 @@ class Report:
         values = {
             **vars(self),
             "rivals": rivals,
-            "fewest": FEWEST_GROUPS,
+            "fewest": MIN_GROUPS_PER_LABEL,
             "slices": self.metrics.by or measure_slices(posts, "event", budget, most=30),
-            "plots": fewest_groups(posts) and (plot_fakes_found(posts, budget, rivals), plot_reliability(posts)),
+            "plots": groups_per_label(posts) and (plot_fakes_found(posts, budget, rivals), plot_reliability(posts)),
             "feed_alarms": bool(share and share.low > _ALARMING_SHARE),
             "feed_is_quiet": bool(share and share.high <= _ALARMING_SHARE),
             "fake_share": posts["label"].mean(),
             "groups": posts["group"].n_unique(),
-            "default_share": DEFAULT_SHARE,
+            "default_share": DEFAULT_PREVALENCE,
             "thresholds": self.policy.thresholds(self.metrics.verdicts.fake_share),
             "default_thresholds": self.policy.thresholds(),
             "no_fake": self.policy.why_no_fake(None) is not None,
@@ -83,7 +83,9 @@ class Report:
         write_page(path, Path(__file__).with_name("model.html"), values | more)
 
 
-def surest_mistakes(posts: pl.DataFrame, load_image: Callable[[str], Image.Image]) -> dict[str, list[dict[str, Any]]]:
+def most_confident_errors(
+    posts: pl.DataFrame, load_image: Callable[[str], Image.Image]
+) -> dict[str, list[dict[str, Any]]]:
     """Return the most confident false negatives and false positives, at most one of each from a group."""
     wrong = posts.with_columns(error=(pl.col("label") - pl.col("p_fake")).abs()).filter(pl.col("error") > 0.5)
     wrong = wrong.sort("error", "key", descending=True).unique(["group", "label"], keep="first", maintain_order=True)
@@ -105,7 +107,7 @@ def plot_fakes_found(posts: pl.DataFrame, budget: int, rivals: Mapping[str, str]
     read = np.arange(min(len(posts), 4 * budget) + 1)
     figure, axes = _axes("Fakes found, reading from the highest score", "Posts read", "Fakes found")
     for (column, name), colour in zip({"p_fake": "This model", **rivals}.items(), _COLOURS, strict=False):
-        found = np.append(0, labels[highest_first(posts[column].to_numpy())].cumsum())
+        found = np.append(0, labels[argsort_descending(posts[column].to_numpy())].cumsum())
         axes.plot(read, found[read], label=name, color=colour)
     axes.plot(read, read * labels.mean(), color="#b3401a", linestyle=":", label="Chance")
     axes.axvline(budget, color="#1c2430", linewidth=0.7, linestyle="--", label="The budget")

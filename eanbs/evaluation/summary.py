@@ -7,32 +7,32 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eanbs.curation.folds import fewest_groups
+from eanbs.curation.folds import groups_per_label
 from eanbs.metrics.classification import (
+    argsort_descending,
     at_budget,
+    bootstrap,
     calibration_error,
-    highest_first,
     interval,
-    leads,
     measure,
     measure_posts,
-    resample,
+    paired_differences,
 )
 from eanbs.metrics.records import (
     HEADLINE,
-    BaselineMeasures,
+    BaselineMetrics,
+    ClassificationMetrics,
     Conclusion,
     Interval,
-    Measures,
     Metrics,
-    SliceMeasures,
-    VerdictMeasures,
+    SliceMetrics,
+    VerdictMetrics,
     Verdicts,
 )
 from eanbs.post import CASES
 from eanbs.verdicts import Verdict
 
-FEWEST_GROUPS = 5
+MIN_GROUPS_PER_LABEL = 5
 """With fewer groups per label, a perfect ranking can be chance, and the bootstrap then has zero variance."""
 
 
@@ -61,7 +61,7 @@ def summarise(
         at_budget=at_budget(labels, p_fake, groups, budget),
         intervals=_intervals(posts),
         baselines=measured,
-        conclusion=conclude(measured["majority"].lead, over_tfidf, fewest_groups(posts), is_less_accurate),
+        conclusion=conclude(measured["majority"].lead, over_tfidf, groups_per_label(posts), is_less_accurate),
         verdicts=_measure_verdicts(posts, stated_precision),
         with_copies=measure_posts(all_posts),
         each_image_once=each_image_once(posts, p_fake),
@@ -72,19 +72,22 @@ def summarise(
 
 
 def _intervals(posts: pl.DataFrame) -> dict[str, Interval]:
-    if not fewest_groups(posts):
+    if not groups_per_label(posts):
         return {}
-    draws = resample(*(posts[column].to_numpy() for column in ("label", "p_fake", "group")))
+    draws = bootstrap(*(posts[column].to_numpy() for column in ("label", "p_fake", "group")))
     return {metric: interval(draws[metric]) for metric in HEADLINE}
 
 
-def _measure_baseline(posts: pl.DataFrame, name: str, budget: int) -> BaselineMeasures:
+def _measure_baseline(posts: pl.DataFrame, name: str, budget: int) -> BaselineMetrics:
     labels, ours, theirs, groups = (posts[column].to_numpy() for column in ("label", "p_fake", name, "group"))
-    measures, lead = measure(labels, theirs), leads(labels, ours, theirs, groups) if fewest_groups(posts) else {}
+    measures, lead = (
+        measure(labels, theirs),
+        paired_differences(labels, ours, theirs, groups) if groups_per_label(posts) else {},
+    )
     if ((theirs < 0) | (theirs > 1)).any():  # Such scores rank the posts, but 0.5 is not their threshold.
         measures = measures.model_copy(update=dict.fromkeys(("accuracy", "macro_f1", "fake", "real")))
         lead = {metric: each for metric, each in lead.items() if getattr(measures, metric) is not None}
-    return BaselineMeasures(
+    return BaselineMetrics(
         **dict(measures),
         at_budget=at_budget(labels, theirs, groups, budget) if name != "majority" else None,
         each_image_once=each_image_once(posts, theirs),
@@ -92,14 +95,14 @@ def _measure_baseline(posts: pl.DataFrame, name: str, budget: int) -> BaselineMe
     )
 
 
-def measure_slices(posts: pl.DataFrame, column: str, budget: int, most: int) -> dict[str, SliceMeasures]:
+def measure_slices(posts: pl.DataFrame, column: str, budget: int, most: int) -> dict[str, SliceMetrics]:
     """Measure the posts with each of a column's `most` commonest values, the commonest first."""
-    posts = posts.with_columns(is_read=np.argsort(highest_first(posts["p_fake"].to_numpy())) < budget)
+    posts = posts.with_columns(is_read=np.argsort(argsort_descending(posts["p_fake"].to_numpy())) < budget)
     parts = posts.drop_nulls(column).sort(column).partition_by(column, as_dict=True)
     return {
-        value: SliceMeasures(
+        value: SliceMetrics(
             **dict(measure_posts(part)),
-            intervals=_intervals(part) if fewest_groups(part) >= FEWEST_GROUPS else {},
+            intervals=_intervals(part) if groups_per_label(part) >= MIN_GROUPS_PER_LABEL else {},
             read=len(part.filter("is_read")),
             found=len(part.filter("is_read", label=1)),
         )
@@ -107,7 +110,7 @@ def measure_slices(posts: pl.DataFrame, column: str, budget: int, most: int) -> 
     }
 
 
-def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> Measures:
+def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> ClassificationMetrics:
     """Compute metrics on the posts with an image, weighted so that each distinct image file counts once."""
     shown = posts.with_columns(p_fake=p_fake).drop_nulls("image").with_columns(weight=1 / pl.len().over("image"))
     return measure(shown["label"].to_numpy(), shown["p_fake"].to_numpy(), shown["weight"].to_numpy())
@@ -116,11 +119,11 @@ def each_image_once(posts: pl.DataFrame, p_fake: NDArray[Any]) -> Measures:
 def conclude(
     over_majority: dict[str, Interval],
     over_tfidf: dict[str, Interval] | None,
-    fewest_groups: int,
+    groups_per_label: int,
     is_less_accurate: bool = False,
 ) -> Conclusion:
     """Grade a model by its paired differences from the baselines. To be useful, it must rank better than chance."""
-    if fewest_groups < FEWEST_GROUPS:
+    if groups_per_label < MIN_GROUPS_PER_LABEL:
         return "too_few"
     if over_majority["auc"].low <= 0:
         return "not_useful"
@@ -134,11 +137,11 @@ def conclude(
 
 
 def _measure_verdicts(posts: pl.DataFrame, stated_precision: float) -> Verdicts:
-    def measure_verdict(verdict: Verdict) -> VerdictMeasures:
+    def measure_verdict(verdict: Verdict) -> VerdictMetrics:
         labels = posts.filter(verdict=verdict)["label"].to_numpy()
         has_precision = verdict != "review" and len(labels)
         precision = (labels == (verdict == "fake")).mean() if has_precision else None
-        return VerdictMeasures(posts=len(labels), precision=precision, fakes=labels.sum())
+        return VerdictMetrics(posts=len(labels), precision=precision, fakes=labels.sum())
 
     review = measure_verdict("review")
     return Verdicts(

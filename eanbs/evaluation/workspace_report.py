@@ -7,23 +7,23 @@ import polars as pl
 
 from eanbs.bundle import Manifest
 from eanbs.config import Params
-from eanbs.curation.folds import is_learnt
+from eanbs.curation.folds import is_training_post
 from eanbs.curation.parquet import read_parquet
 from eanbs.curation.posts import load_posts_and_feed, texts_with_words
 from eanbs.curation.shards import Shards
 from eanbs.evaluation.measuring import (
+    measure_at_prevalences,
     measure_bundle,
     measure_feed,
-    measure_shares,
+    observed_prevalence,
     score_curated,
-    share_of_fakes,
     with_scores,
     workspace_detector,
 )
 from eanbs.evaluation.mislabelled import find_mislabelled
 from eanbs.evaluation.report import Report
 from eanbs.metrics.classification import measure_posts
-from eanbs.metrics.records import Estimate, Measures, Metrics
+from eanbs.metrics.records import ClassificationMetrics, Estimate, Metrics
 from eanbs.post import Case
 from eanbs.scoring.detector import Detector
 from eanbs.training import baselines
@@ -39,20 +39,20 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
     all_posts, shards = load_posts_and_feed(workspace), Shards(workspace.images)
     posts, record = all_posts.filter(~pl.col("is_feed")), TrainingRecord.load(workspace.model)
     held_out = out_of_fold_posts(workspace.model).filter(~pl.col("is_feed"))
-    test, learnt = posts.filter(split="test"), posts.filter(is_learnt(params))
-    detector = workspace_detector(bundle, share_of_fakes(test))
+    test, trained_on = posts.filter(split="test"), posts.filter(is_training_post(params))
+    detector = workspace_detector(bundle, observed_prevalence(test))
     scores, manifest = score_curated(detector, test, shards), detector.manifest
     # TF-IDF is trained on the feed too, as the model was.
     rivals = {
-        "tfidf": baselines.tfidf(all_posts.filter(is_learnt(params)), test),
-        "majority": baselines.majority(learnt, test),
+        "tfidf": baselines.tfidf(all_posts.filter(is_training_post(params)), test),
+        "majority": baselines.majority(trained_on, test),
     }
     measured = measure_bundle(detector, test, scores, rivals)
     metrics, new_posts = measured.metrics, measured.posts.filter(~pl.col("seen"))
     feed = all_posts.filter("is_feed", split="test")
     if len(feed := with_scores(feed, score_curated(detector, feed, shards)).drop_nulls("p_fake")):
         metrics.feed = measure_feed(feed, new_posts, manifest)
-        metrics.by_share = measure_shares(new_posts.filter(label=1), feed, manifest)
+        metrics.by_share = measure_at_prevalences(new_posts.filter(label=1), feed, manifest)
     metrics.text_only |= posts["image"].count() < TEXT_ONLY * len(posts)
     metrics.like_training = _estimate_like_training(metrics, held_out, params)
     metrics.new_event, metrics.encoders = record.new_event, record.encoders
@@ -60,7 +60,7 @@ def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> 
         model=detector.model,
         posts=new_posts,
         metrics=metrics,
-        about=_describe_model(manifest, workspace, params, all_posts.filter(is_learnt(params))),
+        about=_describe_model(manifest, workspace, params, all_posts.filter(is_training_post(params))),
         encoders=manifest.encoders,
         policy=manifest.policy,
         feed=feed,
@@ -81,16 +81,14 @@ def _estimate_like_training(test: Metrics, held_out: pl.DataFrame, params: Param
     return Estimate(method="held_out", posts=len(held_out), auc=measure_posts(held_out).auc, familiar_share=familiar)
 
 
-def _describe_model(
-    manifest: Manifest, workspace: Workspace, params: Params, all_learnt: pl.DataFrame
-) -> dict[str, str]:
+def _describe_model(manifest: Manifest, workspace: Workspace, params: Params, training: pl.DataFrame) -> dict[str, str]:
     """Name the model and its data. The bundle gets a copy of this, so files are named without their folders."""
-    learnt, of_the_feed = all_learnt.filter(~pl.col("is_feed")), all_learnt["is_feed"].sum()
-    first, last = learnt.select(first=pl.min("created_at"), last=pl.max("created_at")).row(0)
+    trained_on, of_the_feed = training.filter(~pl.col("is_feed")), training["is_feed"].sum()
+    first, last = trained_on.select(first=pl.min("created_at"), last=pl.max("created_at")).row(0)
     return {
         "Weights": f"{manifest.weights_revision}, by eanbs {version('eanbs')}",
         "Sources": ", ".join((workspace.root / source.path).resolve().name for source in params.sources),
-        "Learnt from": f"{len(learnt):,} posts" + (f", dated {first:%Y-%m-%d} to {last:%Y-%m-%d}" if first else ""),
+        "Learnt from": f"{len(trained_on):,} posts" + (f", dated {first:%Y-%m-%d} to {last:%Y-%m-%d}" if first else ""),
         **({"Feed": f"{of_the_feed:,} unlabelled posts"} if of_the_feed else {}),
     }
 
@@ -107,7 +105,9 @@ def _shown_parameters(params: Params) -> dict[str, object]:
     }
 
 
-def _measure_each_modality_alone(detector: Detector, whole: pl.DataFrame, shards: Shards) -> dict[Case, Measures]:
+def _measure_each_modality_alone(
+    detector: Detector, whole: pl.DataFrame, shards: Shards
+) -> dict[Case, ClassificationMetrics]:
     """Ablate each modality: rescore posts that have both without their picture, then without their own text."""
     if whole.is_empty():
         return {}
@@ -115,7 +115,7 @@ def _measure_each_modality_alone(detector: Detector, whole: pl.DataFrame, shards
         "text": whole.with_columns(text=pl.Series(texts_with_words(whole)), image=None),
         "image": whole.with_columns(text=pl.lit("")),
     }
-    measures: dict[Case, Measures] = {"both": measure_posts(whole)}
+    measures: dict[Case, ClassificationMetrics] = {"both": measure_posts(whole)}
     for case, posts in parts.items():
         scored = score_curated(detector, posts, shards).with_columns(whole["label"])
         measures[case] = measure_posts(scored.drop_nulls("p_fake"))

@@ -13,7 +13,7 @@ from typing import Any
 from eanbs.fact_checks.fact_check import WITHDRAWN, FactCheck, finding_at
 from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS
 from eanbs.sources.files.cells import Record, as_text
-from eanbs.sources.roles.layouts import follow
+from eanbs.sources.roles.layouts import query_path
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +34,19 @@ def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
     parts = [part for each in documents for part in (each if isinstance(each, list) else [each])]
     everywhere = _by_id(_objects_in(parts))
     for part in parts:
-        if isinstance(items := follow("dataFeedElement", part), list):  # Of two versions, the later must come last.
-            part = sorted(items, key=lambda item: str(follow("dateModified || dateCreated", item)))
+        if isinstance(items := query_path("dataFeedElement", part), list):  # Of two versions, the later must come last.
+            part = sorted(items, key=lambda item: str(query_path("dateModified || dateCreated", item)))
         objects = list(_objects_in(part))
         by_id = ChainMap(_by_id(objects), everywhere)
         for each in objects:
             if isinstance(markups := each.get("claimReviewMarkups"), list):
                 _fill_in_markups(markups, each)
-            elif each.get("@type") == "DeleteAction" and finding_at(url := plain_value(follow("object.url", each))):
+            elif each.get("@type") == "DeleteAction" and finding_at(url := plain_value(query_path("object.url", each))):
                 yield FactCheck("", WITHDRAWN, date=plain_value(each.get("endTime")), url=url)
             elif kind := next((name for name in ("claimReview", "reviews") if name in each), None):
                 # Here the object is the claim. Its own link and its author are those of the hoax.
                 claim = {"claimReviewed": each.get("claimReviewed") or each.get("text")}
-                reviews = follow(f"to_array({kind})[?type(@) == 'object']", each) or [{}]
+                reviews = query_path(f"to_array({kind})[?type(@) == 'object']", each) or [{}]
                 own = (review for review in reviews if claim["claimReviewed"] and "claimReviewed" not in review)
                 yield from (check for review in own for check in _checks(claim | review))
             elif "claimReviewed" in each or "ClaimReview" in str(each.get("@type")):
@@ -55,10 +55,10 @@ def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
 
 def _fill_in_markups(markups: list[Any], page: Record) -> None:
     """Turn the entries of a `pages.list` response into ClaimReviews, in place, by adding their page's fields."""
-    shared = follow("{url: pageUrl, datePublished: publishDate, author: claimReviewAuthor}", page)
+    shared = query_path("{url: pageUrl, datePublished: publishDate, author: claimReviewAuthor}", page)
     for markup in (each for each in markups if isinstance(each, dict)):
         markup.update(shared | markup, reviewRating=(rating := markup.get("rating")))
-        markup["rating"] = follow("textualRating", rating)
+        markup["rating"] = query_path("textualRating", rating)
 
 
 def _by_id(objects: Iterable[dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -87,19 +87,19 @@ def _resolved(name: str, value: Any, by_id: Record) -> Any:
 
 
 def _checks(review: Record) -> Iterator[FactCheck]:
-    values = {name: plain_value(follow(path, review)) for name, path in _PATHS.items()}
-    if json.dumps(values["url"]) in json.dumps(follow(_APPEARANCES, review)):  # That link is the hoax's own.
+    values = {name: plain_value(query_path(path, review)) for name, path in _PATHS.items()}
+    if json.dumps(values["url"]) in json.dumps(query_path(_APPEARANCES, review)):  # That link is the hoax's own.
         values["url"] = ""
     words, value, best = (
-        plain_value(follow(f"{_RATING} | {path}", review))
+        plain_value(query_path(f"{_RATING} | {path}", review))
         for path in ("not_null(alternateName || name || alternateName, name, @)", "ratingValue", "bestRating")
     )
-    rating = plain_value(follow("not_null(textualRating, rating)", review)) or rating_from(words, value, best)
-    claims = review.get("claimReviewed") or follow("to_array(itemReviewed)[?\"@type\" == 'Claim']", review) or ""
+    rating = plain_value(query_path("not_null(textualRating, rating)", review)) or rating_from(words, value, best)
+    claims = review.get("claimReviewed") or query_path("to_array(itemReviewed)[?\"@type\" == 'Claim']", review) or ""
     for claim in claims if isinstance(claims, list) else [claims]:
         yield FactCheck(
             "",
-            plain_value(follow("text || name", claim) or claim if isinstance(claim, dict) else claim),
+            plain_value(query_path("text || name", claim) or claim if isinstance(claim, dict) else claim),
             rating=rating,
             **values,
         )

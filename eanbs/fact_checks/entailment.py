@@ -13,8 +13,8 @@ from eanbs.encoders.encoder import Encoder
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.table import ENTAILMENT
 from eanbs.fact_checks.fact_check import FactCheck
+from eanbs.fact_checks.ngrams import Ngrams, numbers_in, readable
 from eanbs.fact_checks.search import WINDOW
-from eanbs.fact_checks.words import Grams, numbers_in, readable
 from eanbs.preprocessing.text.words import fold
 
 log = logging.getLogger(__name__)
@@ -53,13 +53,13 @@ class Confirmer:
         ]
         answers = self._probabilities(pair for pair in pairs if pair and pair[0] != pair[1])
         relations = [_relation(pair, answers) if pair else None for pair in pairs]
-        second_tries = {
-            at: _second_tries(pair, matches[at][1], answers[pair])
+        fallbacks = {
+            at: _fallback_pairs(pair, matches[at][1], answers[pair])
             for at, pair in enumerate(pairs)
             if pair and relations[at] in ("contradiction", "unstated")
         }
-        answers = self._probabilities(chain.from_iterable(second_tries.values()))
-        for at, tries in second_tries.items():
+        answers = self._probabilities(chain.from_iterable(fallbacks.values()))
+        for at, tries in fallbacks.items():
             if any(answers[pair].entailment >= 0.5 for pair in tries):
                 relations[at] = "same"
         for at, pair in enumerate(pairs):
@@ -90,7 +90,7 @@ def _relation(pair: Pair, answers: Mapping[Pair, Probabilities]) -> Relation:
     return "contradiction" if answer.contradiction >= 0.5 else "unstated"
 
 
-def _second_tries(pair: Pair, check: FactCheck, first: Probabilities) -> list[Pair]:
+def _fallback_pairs(pair: Pair, check: FactCheck, first: Probabilities) -> list[Pair]:
     """List other pairs whose entailment would confirm a match, since a claim often has details that posts leave out."""
     passage, claim = pair
     tries = []
@@ -126,7 +126,7 @@ def _premise_and_hypothesis(post: str, claim: str, similarity: float) -> Pair | 
 
 def best_passage(post: str, claim: str) -> tuple[str, float]:
     """Return the shortest run of sentences that covers the most of a claim's n-grams, and the share covered."""
-    wanted, sentences = set(Grams.of(claim).hashes.tolist()), _sentences(post)
+    wanted, sentences = set(Ngrams.of(claim).hashes.tolist()), _sentences(post)
     shared = [wanted & grams for _, grams in sentences]
     runs = []
     for start in range(len(sentences)):
@@ -141,4 +141,4 @@ def best_passage(post: str, claim: str) -> tuple[str, float]:
 
 @lru_cache(maxsize=1)
 def _sentences(post: str) -> list[tuple[str, set[int]]]:
-    return [(sentence, set(Grams.of(sentence).hashes.tolist())) for sentence in _SENTENCE.findall(post)]
+    return [(sentence, set(Ngrams.of(sentence).hashes.tolist())) for sentence in _SENTENCE.findall(post)]

@@ -18,9 +18,9 @@ from eanbs.encoders.probes import probes_path
 from eanbs.encoders.table import COPY_ENCODER, ENTAILMENT, TEXT_ENCODER
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.fact_check import FIELDS, FactCheck
-from eanbs.fact_checks.merging import Shelf, Sourced, name_source
-from eanbs.fact_checks.store import SEGMENT, Store, Vectors
-from eanbs.fact_checks.words import readable
+from eanbs.fact_checks.merging import Merger, Sourced, name_source
+from eanbs.fact_checks.ngrams import readable
+from eanbs.fact_checks.store import SEGMENT, Embeddings, Store
 from eanbs.post import batched
 from eanbs.preprocessing.images.quality import QualityFilter
 from eanbs.preprocessing.inputs import InputFormat
@@ -36,7 +36,7 @@ _FIRST_TABLE = "fact_checks.parquet"
 """Where an index of format 1 keeps its fact-checks. It stores no inverted index."""
 
 
-class Description(StoredContents):
+class IndexManifest(StoredContents):
     """The manifest of an index's encoders. The fact-checks are in its `Store`."""
 
     FILE = "index.json"
@@ -63,7 +63,7 @@ class Description(StoredContents):
 
 
 def open_index(folder: Path) -> EncoderFolder:
-    description = Description.load(folder)
+    description = IndexManifest.load(folder)
     description.verify(folder)
     return EncoderFolder(folder, description)
 
@@ -89,14 +89,14 @@ def version_of(store: Store, contents: Contents) -> str:
 
 def index_version(folder: Path) -> str:
     with closing(open_store(folder)) as store:
-        return version_of(store, Description.load(folder))
+        return version_of(store, IndexManifest.load(folder))
 
 
 def _with_first_table(store: Store, folder: Path) -> Store:
     try:
         table = pq.read_table(folder / _FIRST_TABLE, page_checksum_verification=True)
     except (OSError, pa.ArrowException) as error:
-        raise EanbsError(f"{folder / _FIRST_TABLE} is missing or damaged. {Description.HOW_TO_MEND}") from error
+        raise EanbsError(f"{folder / _FIRST_TABLE} is missing or damaged. {IndexManifest.HOW_TO_MEND}") from error
     vectors = np.frombuffer(b"".join(table["vectors"].to_pylist()), np.float16).reshape(len(table), 2, -1)
     store.change((at, "", FactCheck(**row), vectors[at]) for at, row in enumerate(table.select(FIELDS).to_pylist()))
     return store
@@ -104,7 +104,7 @@ def _with_first_table(store: Store, folder: Path) -> Store:
 
 def upgrade_files(folder: Path) -> None:
     """Migrate format 1: store the inverted index and probes that it computes at each load, and drop unused graphs."""
-    if (description := Description.load(folder)).format_version == 1:
+    if (description := IndexManifest.load(folder)).format_version == 1:
         encoders = open_index(folder)
         for name in (TEXT_ENCODER.name, COPY_ENCODER.name):
             np.savez(path := probes_path(folder, name), allow_pickle=False, **encoders.probes(name))
@@ -123,42 +123,42 @@ def add_fact_checks(folder: Path, files: Iterable[tuple[Path, Sequence[FactCheck
         stored = store.everything()
         numbers = {check.id: number for number, (_, check) in stored.items()}
         held = {check.id: Sourced(source, check) for source, check in stored.values()}
-        shelf = Shelf(held if keep_others else {})
+        merger = Merger(held if keep_others else {})
         for path, checks in files:
-            shelf.add(name_source(path, folder), checks)
-        shelf.withdraw()
-        changed = [each for id, each in shelf.by_id.items() if id not in held or held[id].check != each.check]
+            merger.add(name_source(path, folder), checks)
+        merger.withdraw()
+        changed = [each for id, each in merger.by_id.items() if id not in held or held[id].check != each.check]
         by_texts = {_key(check): number for number, (_, check) in stored.items()} if changed else {}
         encoded = _encode(folder, store, [each.check for each in changed], by_texts)
         new_ids = (each.check.id for each in changed if each.check.id not in numbers)
         numbers |= dict(zip(new_ids, count(max(stored, default=-1) + 1)))
         # One transaction for each batch, so that readers never wait for longer than that.
         for step in batched(tqdm(changed, desc="Storing fact-checks", mininterval=2, delay=2), SEGMENT):
-            store.change([(numbers[a.check.id], a.source, a.check, _waiting(store, a.check)) for a in step])
-        store.change([], gone=[number for id, number in numbers.items() if id not in shelf.by_id])
-        store.forget_waiting()
+            store.change([(numbers[a.check.id], a.source, a.check, _staged(store, a.check)) for a in step])
+        store.change([], gone=[number for id, number in numbers.items() if id not in merger.by_id])
+        store.clear_staged()
     if replaced := sum(each.check.id in held for each in changed):
         log.info("%s fact-checks were replaced by their newer versions.", f"{replaced:,}")
-    log.info("%s holds %s fact-checks, of which %s were encoded now.", folder, f"{len(shelf.by_id):,}", f"{encoded:,}")
-    return len(shelf.by_id)
+    log.info("%s holds %s fact-checks, of which %s were encoded now.", folder, f"{len(merger.by_id):,}", f"{encoded:,}")
+    return len(merger.by_id)
 
 
 def _encode(folder: Path, store: Store, checks: Sequence[FactCheck], numbers: dict[str, int]) -> int:
     """Stage the fact-checks' embeddings in the store, where they survive a kill. Return how many were encoded."""
-    missing = {key: check for check in checks if store.waiting(key := _key(check)) is None}
+    missing = {key: check for check in checks if store.staged(key := _key(check)) is None}
     for batch in batched([key for key in missing if key in numbers], 1024):
         features = store.features(numbers[key] for key in batch)
-        store.let_wait({key: features[numbers[key]].vectors for key in batch})
+        store.stage({key: features[numbers[key]].vectors for key in batch})
     if new := [key for key in missing if key not in numbers]:
         encoder = open_index(folder).encoder(TEXT_ENCODER.name)
         for batch in batched(tqdm(new, desc="Encoding fact-checks", mininterval=2), 1024):
             vectors = encoder.unit_vectors([readable(text) for key in batch for text in encoded_texts(missing[key])])
-            store.let_wait(dict(zip(batch, vectors.astype(np.float16).reshape(len(batch), 2, -1), strict=True)))
+            store.stage(dict(zip(batch, vectors.astype(np.float16).reshape(len(batch), 2, -1), strict=True)))
     return len(new)
 
 
-def _waiting(store: Store, check: FactCheck) -> Vectors:
-    vectors = store.waiting(_key(check))
+def _staged(store: Store, check: FactCheck) -> Embeddings:
+    vectors = store.staged(_key(check))
     assert vectors is not None
     return vectors
 

@@ -17,7 +17,7 @@ from eanbs.fact_checks.ranking import COEFFICIENTS
 from eanbs.jobs.output import Output
 from eanbs.jobs.running import Tables, posts_for, run_job
 from eanbs.post import Post
-from eanbs.scoring.columns import Carried
+from eanbs.scoring.columns import PassThrough
 from eanbs.scoring.detector import Detector
 from eanbs.sources.files.locations import locate
 from eanbs.sources.reader import FOR_FEED, Reader
@@ -44,8 +44,8 @@ def match_snapshot(
     posts: Snapshot, index: Path, out: Path, scheduler: str | None = None, detector: Detector | None = None
 ) -> int:
     """Match a snapshot's posts into `out`. Pass the `detector` that has scored them to reuse its cached OCR."""
-    keep, types = posts.reader.keep, posts.reader.findings.types if out.suffix.lower() == ".parquet" else None
-    carried, flagged = Carried.of((), keep, types, own=SCHEMA.names), 0
+    keep, types = posts.reader.keep, posts.reader.report.types if out.suffix.lower() == ".parquet" else None
+    carried, flagged = PassThrough.of((), keep, types, own=SCHEMA.names), 0
 
     def finish(read: Callable[[], Tables]) -> Tables:
         nonlocal flagged
@@ -64,7 +64,7 @@ def match_snapshot(
 
 def _output(path: Path, keep: Sequence[str] | None) -> Output:
     """Describe a file of matches with the columns to `keep`. None means that it may have any."""
-    allowed = None if keep is None else frozenset((*SCHEMA.names, *Carried.of((), keep, own=SCHEMA.names).cells))
+    allowed = None if keep is None else frozenset((*SCHEMA.names, *PassThrough.of((), keep, own=SCHEMA.names).cells))
     return Output(path, "matches", _FIRST_COLUMNS, allowed)
 
 

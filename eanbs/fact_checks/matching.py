@@ -19,15 +19,15 @@ from eanbs.errors import EanbsError
 from eanbs.fact_checks.entailment import Confirmer, Relation
 from eanbs.fact_checks.fact_check import FIELDS, FactCheck
 from eanbs.fact_checks.index import is_of_format_1, is_unfinished, open_index, open_store, version_of
+from eanbs.fact_checks.ngrams import readable
 from eanbs.fact_checks.ranking import COEFFICIENTS, Coefficients
 from eanbs.fact_checks.search import Candidates, Search
 from eanbs.fact_checks.store import FILE, Store
-from eanbs.fact_checks.words import readable
 from eanbs.jobs.cluster import once_per_process
-from eanbs.media.examiner import Examiner, Look
+from eanbs.media.examiner import Examination, Examiner
 from eanbs.post import Post, batched, first_usable
 from eanbs.preprocessing.ocr.picture_words import with_words
-from eanbs.scoring.columns import Carried
+from eanbs.scoring.columns import PassThrough
 from eanbs.scoring.detector import Images, as_post
 from eanbs.storage.cache import MemoryCache
 from eanbs.storage.changes import file_identity
@@ -159,11 +159,11 @@ class Matcher:
             columns: The column for each role, as in `{"text": "body"}`.
             keep: Columns to copy into the result.
         """
-        from eanbs.scoring.frames import Frame
+        from eanbs.scoring.frames import PostFrame
 
-        frame = Frame(table, images, columns, keep)
+        frame = PostFrame(table, images, columns, keep)
         matches = list(self.match_posts(frame.posts()))
-        rows, carried = as_rows(frame.ids, matches), Carried.of((), frame.keep, own=SCHEMA.names)
+        rows, carried = as_rows(frame.ids, matches), PassThrough.of((), frame.keep, own=SCHEMA.names)
         return frame.result(rows.drop_columns("post"), carried, rows["post"].to_pylist())
 
     def match_posts(self, posts: Iterable[Post], examiner: Examiner | None = None) -> Iterator[list[Match]]:
@@ -173,11 +173,11 @@ class Matcher:
             posts: The posts, which are read a batch at a time.
             examiner: One that has already cached the OCR of these posts' pictures. By default, the index's own.
         """
-        look = (examiner or self.examiner).look
+        examine = (examiner or self.examiner).examine
 
         def whole_text(post: Post) -> str:
-            looks = (first_usable([image], look) for image in post.images)
-            return with_words(post.text, *(each.words for each in looks if isinstance(each, Look)))
+            examined = (first_usable([image], examine) for image in post.images)
+            return with_words(post.text, *(each.words for each in examined if isinstance(each, Examination)))
 
         with ThreadPoolExecutor(CORES) as pool:
             for batch in batched(posts, 4 * _AT_ONCE):

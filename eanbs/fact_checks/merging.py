@@ -38,7 +38,7 @@ class Sourced:
         return self.source.split()[2:] in ([], source.split()[2:])
 
 
-class Shelf:
+class Merger:
     """Merges the fact-checks of several files, under ids that are unique across them."""
 
     def __init__(self, held: Mapping[str, Sourced]) -> None:
@@ -82,7 +82,7 @@ class Shelf:
                 return id
             if id in added or old.check.publisher not in (new.publisher, ""):
                 continue
-            if old.is_from(source) and _likeness(old.check, new) >= (0.7 if new.id else 1):
+            if old.is_from(source) and _similarity(old.check, new) >= (0.7 if new.id else 1):
                 return id
             if old.may_be_from(source) and old.check.claim == new.claim and new.id:
                 return id
@@ -102,7 +102,7 @@ class Shelf:
             )
             # With the same date, a similar claim in another file may be the next page of one API response.
             is_corrected = is_another_day or (is_its_successor and self.by_id[id].is_from(source))
-            if is_rewritten or (is_corrected and _likeness(old, new) >= 0.93):
+            if is_rewritten or (is_corrected and _similarity(old, new) >= 0.93):
                 return id
         return None
 
@@ -123,7 +123,7 @@ def _place(url: str) -> str:
     return f"{host.lower().removeprefix('www.')}/{path}" if (path := path.rstrip("/?&")) else ""
 
 
-def _likeness(one: FactCheck, other: FactCheck) -> float:
+def _similarity(one: FactCheck, other: FactCheck) -> float:
     return SequenceMatcher(None, one.claim[:500], other.claim[:500], autojunk=False).ratio()
 
 

@@ -17,7 +17,7 @@ from eanbs.sources.roles.columns import Columns, plain
 from eanbs.sources.roles.dates import parse_dates
 from eanbs.sources.roles.mapping import NoTextColumn
 from eanbs.sources.tables import is_table, read_table
-from eanbs.storage.changes import is_litter
+from eanbs.storage.changes import is_junk
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def read_files(path: Path, columns: Mapping[str, str]) -> Iterator[tuple[Path, l
     if not path.is_dir():
         yield path, read_fact_checks(path, columns)
         return
-    for file in sorted(each for each in path.iterdir() if not each.name.startswith(".") and not is_litter(each.name)):
+    for file in sorted(each for each in path.iterdir() if not each.name.startswith(".") and not is_junk(each.name)):
         if not is_table(file) and format_suffix(file) not in _JSON + _PAGES:
             log.warning("%s is not read, since it is not named as JSON, a page or a table is.", file)
             continue

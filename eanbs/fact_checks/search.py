@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from eanbs.fact_checks.store import IN_CLAIM, IN_TITLE, Features, Segment, Store
-from eanbs.fact_checks.words import BITS, FIRST_WORD, Grams
+from eanbs.fact_checks.ngrams import BITS, FIRST_WORD, Ngrams
+from eanbs.fact_checks.store import IN_CLAIM, IN_TITLE, CheckFeatures, Segment, Store
 
 _BY_GRAMS = ("cosine_of_claim", "window_of_claim", "cosine", "window", "share_of_claim", "share_of_title", "shared")
 MEASURES = (
@@ -19,7 +19,7 @@ WINDOW = 300
 """Sliding window in characters, since a claim may be anywhere in a long post."""
 _CANDIDATES = 30
 """Candidates from the inverted index, and as many again from the embeddings."""
-_MAX_LOOKS = 200_000
+_MAX_POSTINGS = 200_000
 """The most postings that are read for one post. Its rarest n-grams are looked up first."""
 _LEAST_SIZE = 1000
 """For IDF, a smaller index counts as a sample of one this large, so its repeated n-grams count as more common."""
@@ -84,7 +84,7 @@ class Search:
         return np.square(np.log((size + 1) / (counts + 0.5)).clip(0.05) / np.log((size + 1) / 1.5)).astype(np.float32)
 
     def _post(self, text: str) -> _Post:
-        own = Grams.of(text)
+        own = Ngrams.of(text)
         grams, columns, repeats = np.unique(own.hashes, return_inverse=True, return_counts=True)
         halves = own.places // (WINDOW // 2)
         windows = np.zeros((3 + halves.max(initial=0), len(grams)), np.float32)
@@ -96,7 +96,7 @@ class Search:
         """Score all fact-checks approximately, by the IDF of the n-grams that they share with a post."""
         counts = self._counts[post.grams]
         rarest = np.argsort(counts, kind="stable")
-        used = np.sort(rarest[(counts[rarest].cumsum() <= _MAX_LOOKS) & (counts[rarest] > 0)])
+        used = np.sort(rarest[(counts[rarest].cumsum() <= _MAX_POSTINGS) & (counts[rarest] > 0)])
         grams, weights, scores = post.grams[used].astype(np.uint32), post.weights[used], []
         for segment in segments:
             if not len(segment.grams):
@@ -109,7 +109,9 @@ class Search:
             scores.append(shared / np.sqrt(segment.sizes + 20))
         return np.concatenate(scores)
 
-    def _measure(self, post: _Post, vector: NDArray[np.float32], checks: Sequence[Features]) -> NDArray[np.float64]:
+    def _measure(
+        self, post: _Post, vector: NDArray[np.float32], checks: Sequence[CheckFeatures]
+    ) -> NDArray[np.float64]:
         if not checks:
             return np.empty((0, len(MEASURES)))
         stored = np.concatenate([check.grams for check in checks])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.fact_check import FIELDS, FactCheck
-from eanbs.fact_checks.words import BITS, Grams, readable
+from eanbs.fact_checks.ngrams import BITS, Ngrams, readable
 from eanbs.storage.hashing import digest
 from eanbs.storage.sqlite import Mode, connect
 
@@ -30,18 +30,18 @@ CREATE TABLE IF NOT EXISTS segments (number INTEGER PRIMARY KEY, version TEXT, a
 CREATE TABLE IF NOT EXISTS waiting (key TEXT PRIMARY KEY, vectors BLOB) WITHOUT ROWID;
 """
 
-Vectors = NDArray[np.float16]
+Embeddings = NDArray[np.float16]
 """A fact-check's two embeddings: of its claim, and of its title with its summary."""
 
 
 @dataclass(frozen=True)
-class Features:
+class CheckFeatures:
     grams: NDArray[np.uint32]
-    vectors: Vectors
+    vectors: Embeddings
 
     @classmethod
-    def of(cls, check: FactCheck, vectors: Vectors) -> "Features":
-        claim, title, summary = (Grams.of(readable(each)).hashes for each in (check.claim, check.title, check.summary))
+    def of(cls, check: FactCheck, vectors: Embeddings) -> "CheckFeatures":
+        claim, title, summary = (Ngrams.of(readable(each)).hashes for each in (check.claim, check.title, check.summary))
         grams = np.unique(np.concatenate([claim, title, summary]))
         grams |= (np.isin(grams, claim) * IN_CLAIM | np.isin(grams, title) * IN_TITLE).astype(np.uint32)
         return cls(grams, vectors)
@@ -63,7 +63,7 @@ class Segment:
     """Posting lists in CSR layout: the rows that have `grams[i]` are `rows[starts[i] : starts[i + 1]]`."""
 
     @classmethod
-    def of(cls, features: Mapping[int, Features]) -> "Segment":
+    def of(cls, features: Mapping[int, CheckFeatures]) -> "Segment":
         sizes = np.array([len(each.grams) for each in features.values()], np.int32)
         hashes = np.concatenate([each.grams for each in features.values()]) % 2**BITS
         pairs = np.sort(hashes.astype(np.uint64) << 16 | np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes))
@@ -91,7 +91,7 @@ class Segment:
 class Store:
     def __init__(self, path: Path | None, mode: Mode) -> None:
         self._path = path
-        with self._naming_damage():
+        with self._translating_errors():
             self._db = connect(path, mode, timeout=600)
 
     @classmethod
@@ -102,7 +102,7 @@ class Store:
     def create(cls, folder: Path | None = None) -> Self:
         """Open a folder's store, or make it. Without a folder, it is a temporary one."""
         store = cls(folder / FILE if folder else None, "rwc")
-        with store._naming_damage():
+        with store._translating_errors():
             store._db.executescript(_TABLES)
         return store
 
@@ -110,7 +110,7 @@ class Store:
         self._db.close()
 
     @contextmanager
-    def _naming_damage(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:
@@ -121,7 +121,7 @@ class Store:
             ) from error
 
     def _rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
-        with self._naming_damage():
+        with self._translating_errors():
             return self._db.execute(query, values).fetchall()
 
     def versions(self) -> dict[int, str]:
@@ -145,29 +145,29 @@ class Store:
         rows = self._rows(f"SELECT * FROM checks WHERE number IN ({','.join(map(str, numbers))})")
         return {number: FactCheck(*check) for number, _, *check in rows}
 
-    def features(self, numbers: Iterable[int]) -> dict[int, Features]:
+    def features(self, numbers: Iterable[int]) -> dict[int, CheckFeatures]:
         rows = self._rows(f"SELECT * FROM features WHERE number IN ({','.join(map(str, numbers))}) ORDER BY number")
-        return {number: Features(np.frombuffer(grams, np.uint32), _vectors(both)) for number, grams, both in rows}
+        return {number: CheckFeatures(np.frombuffer(grams, np.uint32), _vectors(both)) for number, grams, both in rows}
 
-    def waiting(self, key: str) -> Vectors | None:
+    def staged(self, key: str) -> Embeddings | None:
         """Return the embeddings that a run has staged under this key, if any."""
         return next(
             (_vectors(each) for (each,) in self._rows("SELECT vectors FROM waiting WHERE key = ?", [key])), None
         )
 
-    def let_wait(self, vectors: Mapping[str, Vectors]) -> None:
-        with self._naming_damage(), self._db:
+    def stage(self, vectors: Mapping[str, Embeddings]) -> None:
+        with self._translating_errors(), self._db:
             self._db.executemany("REPLACE INTO waiting VALUES (?, ?)", ((a, b.tobytes()) for a, b in vectors.items()))
 
-    def change(self, new: Iterable[tuple[int, str, FactCheck, Vectors]], gone: Collection[int] = ()) -> None:
+    def change(self, new: Iterable[tuple[int, str, FactCheck, Embeddings]], gone: Collection[int] = ()) -> None:
         """Upsert and delete fact-checks by their numbers, and rebuild their segments, in one transaction."""
         touched = {number // SEGMENT for number in gone}
-        with self._naming_damage(), self._db:
+        with self._translating_errors(), self._db:
             for number, source, check, vectors in new:
                 self._db.execute(
                     f"REPLACE INTO checks VALUES (?, ?{', ?' * len(FIELDS)})", [number, source, *astuple(check)]
                 )
-                grams = Features.of(check, vectors).grams
+                grams = CheckFeatures.of(check, vectors).grams
                 self._db.execute("REPLACE INTO features VALUES (?, ?, ?)", [number, grams.tobytes(), vectors.tobytes()])
                 touched.add(number // SEGMENT)
             for table in ("checks", "features"):
@@ -175,8 +175,8 @@ class Store:
             for number in touched:
                 self._write_segment(number)
 
-    def forget_waiting(self) -> None:
-        with self._naming_damage(), self._db:
+    def clear_staged(self) -> None:
+        with self._translating_errors(), self._db:
             self._db.execute("DELETE FROM waiting")
 
     def _write_segment(self, number: int) -> None:
@@ -188,5 +188,5 @@ class Store:
             self._db.execute("INSERT INTO segments VALUES (?, ?, ?)", [number, version, arrays.getvalue()])
 
 
-def _vectors(stored: bytes) -> Vectors:
+def _vectors(stored: bytes) -> Embeddings:
     return np.frombuffer(stored, np.float16).reshape(2, -1)

@@ -15,7 +15,7 @@ from eanbs.fetching.links import as_written, host_of, redirected
 from eanbs.fetching.progress import DownloadLog, name_of
 from eanbs.preprocessing.images.image_bytes import MAX_BYTES, MAX_VIDEO_BYTES
 from eanbs.preprocessing.images.video import container_of
-from eanbs.storage.files import naming_a_full_disk
+from eanbs.storage.files import reporting_a_full_disk
 
 FIRST_SECONDS = 15.0
 """A request's initial timeout. It grows by a second for every `_BYTES_A_SECOND` received."""
@@ -146,7 +146,7 @@ class _Downloader:
                     return _Redirect(redirected(url, response.headers["Location"]))
                 if status != 200:
                     return Result(f"http_{status}", is_final=status < 500 and status != 408)
-                with naming_a_full_disk(draft.parent):
+                with reporting_a_full_disk(draft.parent):
                     return await _save_body(response, draft, deadline)
         except TimeoutError:
             return _TIMEOUT

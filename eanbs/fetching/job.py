@@ -18,14 +18,14 @@ from eanbs.cores import CORES
 from eanbs.errors import EanbsError
 from eanbs.fetching.downloads import Result, download_all
 from eanbs.fetching.progress import DownloadLog, name_of
-from eanbs.fetching.storing import Stored, copy_own, examine, give_name
+from eanbs.fetching.storing import Stored, copy_own, examine, keep_if_valid
 from eanbs.post import ImageProblem
 from eanbs.sources.files.cells import kept_key
 from eanbs.sources.image_cells import is_url, names_in_cell
 from eanbs.sources.reader import FOR_TRAINING, Reader, Row
 from eanbs.sources.roles.columns import plain
 from eanbs.sources.snapshot import Snapshot, take_snapshot
-from eanbs.storage.files import claim_folder, replacing
+from eanbs.storage.files import atomic_path, claim_folder
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def fetch(
     if reader.would_read(folder / TABLE):
         raise EanbsError(f"{folder} holds the input. Choose another --out.")
     with take_snapshot(reader) as posts, ExitStack() as stack:
-        reader.findings.log(reader.path)
+        reader.report.log(reader.path)
         if no_column := posts.survey.missing_image_column():
             log.warning("%s.", no_column)
         claim_folder(folder, "download")
@@ -87,7 +87,7 @@ def _download(
 
         async def store(url: str, result: Result, draft: Path) -> None:
             if result.outcome == "ok":
-                outcome, file = await asyncio.wrap_future(checkers.submit(give_name, draft, name_of(url)))
+                outcome, file = await asyncio.wrap_future(checkers.submit(keep_if_valid, draft, name_of(url)))
                 # A maintenance page or a truncated file may be transient, so a later run retries it.
                 progress.record(url, outcome, file, is_final=file is not None)
             else:
@@ -100,7 +100,7 @@ def _download(
 
 def _write_table(posts: Snapshot, folder: Path, progress: DownloadLog) -> Counter[str]:
     outcomes: Counter[str] = Counter()
-    with replacing(folder / TABLE) as draft, draft.open("w", encoding="utf-8") as table:
+    with atomic_path(folder / TABLE) as draft, draft.open("w", encoding="utf-8") as table:
         for row in posts:
             results = [*_copy_own_images(row, folder), *(progress.result(url)[:2] for url in _urls(row))]
             files = [file for _, file in results if file]

@@ -15,7 +15,7 @@ Stored = tuple[str, str | None]
 """An outcome and, if it is `ok`, the file's path relative to the table."""
 
 
-def give_name(draft: Path, name: str) -> Stored:
+def keep_if_valid(draft: Path, name: str) -> Stored:
     """Validate a temporary file and rename it to its final name. A soft 404 page is rejected."""
     outcome, suffix = examine(draft)
     if not suffix:
@@ -53,7 +53,7 @@ def copy_own(image: StoredImage, folder: Path) -> Stored:
         else:
             with image.open("rb") as source, draft.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
-        return give_name(draft, hash_file(draft))
+        return keep_if_valid(draft, hash_file(draft))
     except (FileNotFoundError, PermissionError):
         return ImageProblem.UNREADABLE.value, None
     finally:

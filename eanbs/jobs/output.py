@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eanbs.errors import EanbsError, Option
-from eanbs.storage.files import replacing, write_bytes
+from eanbs.storage.files import atomic_path, write_bytes
 from eanbs.storage.hashing import hash_file
 from eanbs.storage.spreadsheets import BOM, csv_lines
 
@@ -48,7 +48,7 @@ class Output:
         """Write the tables atomically. The `ABOUT` record goes in Parquet's metadata, or else in a sidecar file."""
         first, beside = next(tables), self.path.with_name(f"{self.path.name}.about.json")
         about = (first.schema.metadata or {}).get(ABOUT) if self._suffix != ".parquet" else None
-        with replacing(self.path, draft), draft.open("wb") as file:
+        with atomic_path(self.path, draft), draft.open("wb") as file:
             _WRITERS[self._suffix](chain([first], tables), file)
             if about:
                 beside.unlink(missing_ok=True)  # A kill must not leave a stale sidecar beside the new rows.
@@ -79,7 +79,7 @@ def remove_rows_at(path: Path, mask: pa.ChunkedArray | pa.Array) -> int:
     if count := pc.sum(mask).as_py():
         kept = pq.ParquetFile(path).read().filter(pc.invert(mask))
         metadata = {**(kept.schema.metadata or {}), _FIRST_HASH: first_hash(path)}
-        with replacing(path) as draft:
+        with atomic_path(path) as draft:
             pq.write_table(kept.replace_schema_metadata(metadata), draft)
     return count or 0
 

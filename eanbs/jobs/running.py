@@ -11,9 +11,9 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from eanbs.errors import EanbsError, Option
+from eanbs.jobs.checkpoints import Checkpoints, checkpoints_of
 from eanbs.jobs.cluster import run_on_cluster
 from eanbs.jobs.output import Output
-from eanbs.jobs.parts import Parts, parts_of
 from eanbs.post import Post, SpooledImage
 from eanbs.sources.reader import Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
@@ -50,7 +50,7 @@ def _chunks(posts: Snapshot) -> Iterator[tuple[list[Post], list[object]]]:
         yield chunk, versions
 
 
-def fill_parts(posts: Snapshot, job: ChunkJob, parts: Parts, scheduler: str | None) -> list[str]:
+def fill_checkpoints(posts: Snapshot, job: ChunkJob, parts: Checkpoints, scheduler: str | None) -> list[str]:
     """Compute and checkpoint each chunk that an earlier run has not, and return the parts' names in order."""
     names = []
     resumed, release = 0, version("eanbs")
@@ -102,7 +102,7 @@ def run_job(
     finish: Callable[[Callable[[], Tables]], Tables],
 ) -> None:
     """Run a job and write its rows. `finish` yields them, given a function that reads the finished chunks in order."""
-    with parts_of(output.path) as parts:
-        names = fill_parts(posts, job, parts, scheduler)
+    with checkpoints_of(output.path) as parts:
+        names = fill_checkpoints(posts, job, parts, scheduler)
         output.require_replaceable()  # The job may have taken hours.
         output.write(finish(lambda: map(parts.read, names)), parts.draft())

@@ -29,11 +29,11 @@ from eanbs.storage.hashing import digest
 from eanbs.storage.source_code import code_hash
 
 _NOT_READ: Arrays = dict.fromkeys(("words", "problem"), np.empty(0, np.uint8))
-Images = tuple[ImageFile, ...]
+ImageFiles = tuple[ImageFile, ...]
 
 
 @dataclass(frozen=True)
-class Look:
+class Examination:
     key: str
     words: str
     words_problem: WordsProblem | None
@@ -68,23 +68,23 @@ class Examiner:
         filter, side = folder.contents.quality_filter, folder.contents.inputs.decoded_side
         return cls(cache, filter, reader or folder.word_reader(), copy_encoder, side)
 
-    def look(self, file: ImageContent) -> Look:
+    def examine(self, file: ImageContent) -> Examination:
         """Examine a file, or raise `UnusableImage`."""
         with self.open(file) as opened:
-            return self.look_at(opened)
+            return self.examine_opened(opened)
 
     def open(self, file: ImageContent) -> AbstractContextManager[OpenFile]:
         return open_file(file, self._side, with_frames=self._copy_encoder is not None)
 
-    def look_at(self, file: OpenFile) -> Look:
-        if problem := _text(self._remembered(self._check_identity, self._check, file)["problem"]):
+    def examine_opened(self, file: OpenFile) -> Examination:
+        if problem := _text(self._cached(self._check_identity, self._check, file)["problem"]):
             raise UnusableImage(ImageProblem(problem))
-        read = self._remembered(self._words_identity, self._read, file) if self.word_reader else _NOT_READ
+        read = self._cached(self._words_identity, self._read, file) if self.word_reader else _NOT_READ
         words, words_problem = _text(read["words"]), cast(WordsProblem, _text(read["problem"])) or None
-        stills = self._remembered(self._stills_identity, self._take_stills, file) if self._copy_encoder else {}
-        return Look(file.key, words, words_problem, _as_stills(stills, file.key, words))
+        stills = self._cached(self._stills_identity, self._take_stills, file) if self._copy_encoder else {}
+        return Examination(file.key, words, words_problem, _as_stills(stills, file.key, words))
 
-    def _remembered(self, identity: str, step: Callable[[OpenFile], Arrays], file: OpenFile) -> Arrays:
+    def _cached(self, identity: str, step: Callable[[OpenFile], Arrays], file: OpenFile) -> Arrays:
         key = digest(f"{identity} {file.key}".encode())
         if not (answer := self._cache.get(key)):
             self._cache.set(key, answer := step(file), file.key)
@@ -132,7 +132,7 @@ def _as_stills(taken: Arrays, file: str, words: str) -> list[Still]:
     ]
 
 
-def usable_keys(posts: Iterable[Images], open_file: Callable[[StoredImage], str]) -> dict[Images, list[str]]:
+def usable_keys(posts: Iterable[ImageFiles], open_file: Callable[[StoredImage], str]) -> dict[ImageFiles, list[str]]:
     """Map each post's images to the keys of the usable ones. The first of those is the one that is scored."""
     lists = list(dict.fromkeys(posts))
     files = list(dict.fromkeys(file for images in lists for file in images))

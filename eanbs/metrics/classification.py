@@ -6,46 +6,46 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support, roc_auc_score
 
-from eanbs.metrics.records import HEADLINE, AtBudget, Interval, LabelMeasures, Measures
+from eanbs.metrics.records import HEADLINE, ClassificationMetrics, ClassMetrics, Interval, TopKMetrics
 from eanbs.verdicts import wilson_upper_bound
 
 PER_CLASS = tuple(f"{label}_{metric}" for label in ("fake", "real") for metric in ("precision", "recall", "f1"))
 
 
-def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | None = None) -> Measures:
+def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | None = None) -> ClassificationMetrics:
     if not len(labels):
-        return Measures(posts=0)
+        return ClassificationMetrics(posts=0)
     guesses = (p_fake >= 0.5).astype(np.int8)
     precision, recall, f1, _ = precision_recall_fscore_support(
         labels, guesses, labels=[0, 1], sample_weight=weights, zero_division=0
     )
     has_both_labels = len(np.unique(labels)) == 2
-    return Measures(
+    return ClassificationMetrics(
         posts=len(labels),
         fakes=labels.sum(),
         accuracy=np.average(guesses == labels, weights=weights),
         macro_f1=f1.mean() if has_both_labels else None,
         auc=roc_auc_score(labels, p_fake, sample_weight=weights) if has_both_labels else None,
         average_precision=average_precision_score(labels, p_fake, sample_weight=weights) if has_both_labels else None,
-        fake=LabelMeasures(precision=precision[1], recall=recall[1], f1=f1[1]),
-        real=LabelMeasures(precision=precision[0], recall=recall[0], f1=f1[0]),
+        fake=ClassMetrics(precision=precision[1], recall=recall[1], f1=f1[1]),
+        real=ClassMetrics(precision=precision[0], recall=recall[0], f1=f1[0]),
     )
 
 
-def highest_first(scores: NDArray[Any]) -> NDArray[np.intp]:
+def argsort_descending(scores: NDArray[Any]) -> NDArray[np.intp]:
     """Return indices by descending score. Ties are broken at random, since a table may be sorted by label."""
     return np.lexsort((np.random.default_rng(0).random(len(scores)), -scores))
 
 
-def at_budget(labels: NDArray[Any], scores: NDArray[Any], groups: NDArray[Any], budget: int) -> AtBudget | None:
+def at_budget(labels: NDArray[Any], scores: NDArray[Any], groups: NDArray[Any], budget: int) -> TopKMetrics | None:
     """Measure precision and recall among the `budget` highest scores."""
-    if not len(read := highest_first(scores)[:budget]):
+    if not len(read := argsort_descending(scores)[:budget]):
         return None
     is_fake, is_read = labels == 1, np.isin(np.arange(len(labels)), read)
     intervals = {"precision": proportion_interval(is_fake[read], groups[read])}
     if is_fake.any():
         intervals["recall"] = proportion_interval(is_read[is_fake], groups[is_fake])
-    return AtBudget(
+    return TopKMetrics(
         posts=len(read),
         fakes=is_fake[read].sum(),
         precision=is_fake[read].mean(),
@@ -80,7 +80,7 @@ def calibration_error(labels: NDArray[Any], p_fake: NDArray[Any]) -> float | Non
     return sum(abs(said - observed) * count for said, observed, count in reliability(labels, p_fake)) / len(labels)
 
 
-def resample(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
+def bootstrap(labels: NDArray[Any], p_fake: NDArray[Any], groups: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
     """Bootstrap each metric over groups, with 1,000 resamples, since near-duplicates are not independent.
 
     The resamples depend on the posts alone, so two models' results are paired and can be subtracted.
@@ -110,12 +110,14 @@ def interval(draws: NDArray[np.float64]) -> Interval:
     return Interval(low=np.quantile(draws, 0.025), high=np.quantile(draws, 0.975))
 
 
-def leads(labels: NDArray[Any], ours: NDArray[Any], theirs: NDArray[Any], groups: NDArray[Any]) -> dict[str, Interval]:
+def paired_differences(
+    labels: NDArray[Any], ours: NDArray[Any], theirs: NDArray[Any], groups: NDArray[Any]
+) -> dict[str, Interval]:
     """Return the 95% interval of `ours` minus `theirs` for each headline metric, from a paired bootstrap."""
-    our_draws, their_draws = resample(labels, ours, groups), resample(labels, theirs, groups)
+    our_draws, their_draws = bootstrap(labels, ours, groups), bootstrap(labels, theirs, groups)
     return {metric: interval(our_draws[metric] - their_draws[metric]) for metric in HEADLINE}
 
 
-def measure_posts(posts: Any) -> Measures:
+def measure_posts(posts: Any) -> ClassificationMetrics:
     """Measure a table with the columns `label` and `p_fake`."""
     return measure(posts["label"].to_numpy(), posts["p_fake"].to_numpy())

@@ -20,13 +20,13 @@ class Interval(BaseModel):
     high: float
 
 
-class LabelMeasures(BaseModel):
+class ClassMetrics(BaseModel):
     precision: float
     recall: float
     f1: float
 
 
-class Measures(BaseModel):
+class ClassificationMetrics(BaseModel):
     """Classification metrics of `p_fake`, at a threshold of 0.5.
 
     A metric that is undefined, such as the AUC of posts that are all real, is None.
@@ -38,11 +38,11 @@ class Measures(BaseModel):
     macro_f1: float | None = None
     auc: float | None = None
     average_precision: float | None = None
-    fake: LabelMeasures | None = None
-    real: LabelMeasures | None = None
+    fake: ClassMetrics | None = None
+    real: ClassMetrics | None = None
 
 
-class AtBudget(BaseModel):
+class TopKMetrics(BaseModel):
     """Precision and recall at k, where k is the review budget, `posts`."""
 
     posts: int
@@ -54,7 +54,7 @@ class AtBudget(BaseModel):
     intervals: dict[str, Interval]
 
 
-class SliceMeasures(Measures):
+class SliceMetrics(ClassificationMetrics):
     """The metrics of the posts that share one value of a column."""
 
     intervals: dict[str, Interval]
@@ -64,14 +64,14 @@ class SliceMeasures(Measures):
     """The number of fakes among those."""
 
 
-class BaselineMeasures(Measures):
-    at_budget: AtBudget | None = None
-    each_image_once: Measures
+class BaselineMetrics(ClassificationMetrics):
+    at_budget: TopKMetrics | None = None
+    each_image_once: ClassificationMetrics
     lead: dict[str, Interval]
     """The interval of the model's metric minus this baseline's, for each headline metric."""
 
 
-class VerdictMeasures(BaseModel):
+class VerdictMetrics(BaseModel):
     posts: int
     precision: float | None
     fakes: int | None = None
@@ -83,9 +83,9 @@ class Verdicts(BaseModel):
     fake_share: float | None = None
     """The prevalence of fakes that the verdicts assumed."""
     review_share: float
-    fake: VerdictMeasures
-    real: VerdictMeasures
-    review: VerdictMeasures | None = None
+    fake: VerdictMetrics
+    real: VerdictMetrics
+    review: VerdictMetrics | None = None
 
 
 HoldOut = Literal["events", "period", "topics"]
@@ -103,7 +103,7 @@ class Estimate(BaseModel):
     familiar_share: float
 
 
-class FeedMeasures(BaseModel):
+class FeedMetrics(BaseModel):
     """The model's scores on held-out posts of the feed."""
 
     posts: int
@@ -115,7 +115,7 @@ class FeedMeasures(BaseModel):
     """The AUC of the labelled test fakes against these posts. It says nothing of the feed's own fakes."""
 
 
-class ShareMeasures(BaseModel):
+class PrevalenceMetrics(BaseModel):
     """Projected metrics of the verdicts at this prevalence, if the fakes are like the labelled ones."""
 
     share: float
@@ -124,11 +124,11 @@ class ShareMeasures(BaseModel):
     review_share: float
 
 
-Trial = Literal["posts", "stories", "feed"]
+AblationSet = Literal["posts", "stories", "feed"]
 """The image ablation's test sets: held-out posts, and held-out fakes against the feed. Format 3 adds `stories`."""
 
 
-class Gain(BaseModel):
+class AucGain(BaseModel):
     """The out-of-fold AUC of the posts that have both modalities, with their pictures and without."""
 
     auc: float
@@ -137,39 +137,39 @@ class Gain(BaseModel):
     """The 95% interval of the difference."""
 
 
-class EncoderWorth(BaseModel):
+class EncoderAblation(BaseModel):
     name: str
     modality: Modality
     operations: float
     """FLOPs for one post."""
-    gains: dict[Trial, Gain | None] = {}
+    gains: dict[AblationSet, AucGain | None] = {}
     """A trial with too few posts has None."""
     runs: Literal["always", "picture_alone", "never"] = "always"
 
 
-class Metrics(Measures):
+class Metrics(ClassificationMetrics):
     """All metrics on labelled posts. Near-duplicates of training posts count only in `with_copies`.
 
     A bundle of format 1 lacks the fields that have a default, and counts the near-duplicates in every metric.
     """
 
-    at_budget: AtBudget | None = None
+    at_budget: TopKMetrics | None = None
     calibration_error: float | None
     intervals: dict[str, Interval]
     """One for each headline metric, if the posts have both labels."""
-    baselines: dict[str, BaselineMeasures]
+    baselines: dict[str, BaselineMetrics]
     conclusion: Conclusion
     verdicts: Verdicts
-    with_copies: Measures | None = None
-    each_image_once: Measures
-    cases: dict[Case, Measures]
-    by: dict[str, SliceMeasures] = {}
+    with_copies: ClassificationMetrics | None = None
+    each_image_once: ClassificationMetrics
+    cases: dict[Case, ClassificationMetrics]
+    by: dict[str, SliceMetrics] = {}
     """The metrics for each value of the column that `eanbs evaluate --by` names."""
     text_only: bool
     familiar_share: float | None = None
-    feed: FeedMeasures | None = None
-    by_share: list[ShareMeasures] = []
-    encoders: list[EncoderWorth] = []
+    feed: FeedMetrics | None = None
+    by_share: list[PrevalenceMetrics] = []
+    encoders: list[EncoderAblation] = []
     like_training: Estimate | None = None
     new_event: Estimate | None = None
     """Estimated from the training posts alone. None if they are too few to hold out an event."""

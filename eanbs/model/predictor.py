@@ -25,7 +25,7 @@ class Stacker(BaseModel):
     bias: float = 0
 
 
-class Blueprint(BaseModel):
+class PredictorConfig(BaseModel):
     """A predictor's configuration: everything but its tensors."""
 
     model: Model
@@ -44,18 +44,18 @@ class Predictor(nn.Module):
     """Stacks the networks' mean logit with the ridge regression, if there is one."""
 
     def __init__(
-        self, blueprint: Blueprint, networks: Sequence[Eanbs], ridge: Ridge | None, familiarity: Familiarity
+        self, config: PredictorConfig, networks: Sequence[Eanbs], ridge: Ridge | None, familiarity: Familiarity
     ) -> None:
         super().__init__()
-        self.blueprint, self.networks, self.ridge = blueprint, nn.ModuleList(networks), ridge
+        self.config, self.networks, self.ridge = config, nn.ModuleList(networks), ridge
         self.familiarity = familiarity
         self.eval()
 
     @property
     def features(self) -> list[Feature]:
         """Return the encoder outputs that the predictor needs."""
-        learnt = self.blueprint.networks[0].features
-        return [each for each in learnt if each.case != "both" or self.blueprint.image_beside_text]
+        learnt = self.config.networks[0].features
+        return [each for each in learnt if each.case != "both" or self.config.image_beside_text]
 
     def forward(self, inputs: Inputs) -> Tensor:  # → p_fake (B,)
         inputs = self._shown(inputs)
@@ -63,40 +63,40 @@ class Predictor(nn.Module):
         ridge = self.ridge(inputs) if self.ridge else {}
         logits = {
             case: stacker.network * network + stacker.ridge * ridge[case] + stacker.bias
-            for case, stacker in self.blueprint.stackers.items()
+            for case, stacker in self.config.stackers.items()
             if case in ridge
         }
         return by_case(inputs, logits, network).sigmoid()
 
     def is_familiar(self, inputs: Inputs) -> Tensor:  # → (B,)
         """Tell which posts are in distribution: by their text, or by their image if the model reads no text of them."""
-        margins = {name: cosine - self.blueprint.cuts[name] for name, cosine in self.familiarity(inputs).items()}
+        margins = {name: cosine - self.config.cuts[name] for name, cosine in self.familiarity(inputs).items()}
         if len(margins) == 1:
             return next(iter(margins.values())) >= 0
         return torch.where(inputs["text_mask"] > 0, margins["text"], margins["image"]) >= 0
 
     def _shown(self, inputs: Inputs) -> Inputs:
         """Mask the modalities that the model does not use, and fill in zeros for a skipped encoder's features."""
-        unread = (name for name in MODALITIES if name not in self.blueprint.modalities)
+        unread = (name for name in MODALITIES if name not in self.config.modalities)
         inputs = inputs | {f"{name}_mask": inputs[f"{name}_mask"] * 0 for name in unread}
-        if self.blueprint.image_beside_text:
+        if self.config.image_beside_text:
             return inputs
         zeros = inputs["text_mask"].unsqueeze(1).float() * 0
-        skipped = (each for each in self.blueprint.networks[0].features if each.case == "both")
+        skipped = (each for each in self.config.networks[0].features if each.case == "both")
         return text_first(inputs) | {each.name: zeros.expand(-1, each.width) for each in skipped}
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         (folder / "weights.safetensors").write_bytes(save(self.state_dict()))
-        (folder / "blueprint.json").write_text(self.blueprint.model_dump_json(), encoding="utf-8")
+        (folder / "blueprint.json").write_text(self.config.model_dump_json(), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Predictor":
-        blueprint = Blueprint.model_validate_json((folder / "blueprint.json").read_bytes())
-        features = blueprint.networks[0].features
-        networks = [Eanbs(sizes, blueprint.model, adversary=0) for sizes in blueprint.networks]
-        ridge = Ridge(features, list(blueprint.stackers)) if blueprint.model.blend else None
-        predictor = cls(blueprint, networks, ridge, Familiarity(features, blueprint.modalities))
+        config = PredictorConfig.model_validate_json((folder / "blueprint.json").read_bytes())
+        features = config.networks[0].features
+        networks = [Eanbs(sizes, config.model, adversary=0) for sizes in config.networks]
+        ridge = Ridge(features, list(config.stackers)) if config.model.blend else None
+        predictor = cls(config, networks, ridge, Familiarity(features, config.modalities))
         predictor.load_state_dict(load_file(folder / "weights.safetensors"))
         return predictor
 

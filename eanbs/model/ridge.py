@@ -30,7 +30,7 @@ def token_ngrams(inputs: Inputs) -> tuple[Tensor, Tensor]:  # → (B, 2m) twice
     return buckets, present / occurrences.clamp(min=1)
 
 
-class Vectors(nn.Module):
+class DenseBlocks(nn.Module):
     """Gives the dense blocks: each encoder's vector, standardised, and the agreement of text and image."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
@@ -62,7 +62,7 @@ class Ridge(nn.Module):
 
     def __init__(self, features: Sequence[Feature], cases: Sequence[str]) -> None:
         super().__init__()
-        self.vectors = Vectors(features)
+        self.vectors = DenseBlocks(features)
         self.register_buffer("idf", torch.zeros(BUCKETS))
         self.coefficients: Any = nn.ModuleDict({case: self._zeros(case) for case in cases}).requires_grad_(False)
 

@@ -19,10 +19,10 @@ from eanbs.scoring.profile import SAMPLE, profile
 from eanbs.sources.snapshot import Snapshot
 from eanbs.sources.survey import Survey
 from eanbs.sources.tables import is_table
-from eanbs.verdicts import BINS, Tally, expected_share
+from eanbs.verdicts import BINS, ScoreHistograms, expected_prevalence
 
 _SCORE_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
-_BY_CHANCE = 0.001
+_SIGNIFICANCE = 0.001
 _HAS_IMAGE = pl.col("status").is_in(["ok", "no_text"])
 _DRIFTED = {
     "modalities": "posts have {}",
@@ -88,14 +88,14 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
     pairs: dict[str, tuple[Mapping[str, float], Mapping[str, float]]] = {
         name: (expected, today[name]) for name, expected in manifest.profile.items()
     }
-    pairs["p_fake"] = _score_counts(scores.drop_nulls("p_fake"), manifest, expected_share(settings.fake_share))
+    pairs["p_fake"] = _score_counts(scores.drop_nulls("p_fake"), manifest, expected_prevalence(settings.fake_share))
     problems = ["the verdicts are withheld, since more claims would be fake than nightly.fake_share allows"] * withheld
     # Feed posts that the model was trained on as negatives score lower than they did out of fold.
     has_feed = any(tally.feed for tally in manifest.policy.held_out.values())
     may_be_learnt = has_feed and _mean_bin(pairs["p_fake"][1]) < _mean_bin(pairs["p_fake"][0])
     details = {}
     for name, (expected, observed) in pairs.items():
-        index, significant = stability(expected, observed)
+        index, significant = stability_index(expected, observed)
         details[name] = {"index": round(index, 3), "expected": _shares(expected), "seen": _shares(observed)}
         if index > settings.max_drift and significant and not (name == "p_fake" and may_be_learnt):
             problems.append(f"{_largest_change(name, expected, observed)} (a stability index of {index:.2f})")
@@ -110,7 +110,7 @@ def _largest_change(name: str, expected: Mapping[str, float], observed: Mapping[
     return f"{now[value]:.0%} of the {posts}, where the model expects {before.get(value, 0):.0%}"
 
 
-def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> tuple[float, bool]:
+def stability_index(expected: Mapping[str, float], observed: Mapping[str, float]) -> tuple[float, bool]:
     """Return the population stability index (PSI) of two histograms, and whether it is significant (chi-squared)."""
     names = sorted({name for counts in (expected, observed) for name, count in counts.items() if count})
     one, other = (np.array([counts.get(name, 0) for name in names], float) for counts in (expected, observed))
@@ -120,7 +120,7 @@ def stability(expected: Mapping[str, float], observed: Mapping[str, float]) -> t
     pooled = (one + other) / (one + other).sum()
     p, q = ((counts + pooled) / (counts.sum() + 1) for counts in (one, other))
     index = float(((p - q) * np.log(p / q)).sum())
-    return index, bool(index > chi2.isf(_BY_CHANCE, len(names) - 1) * (1 / one.sum() + 1 / other.sum()))
+    return index, bool(index > chi2.isf(_SIGNIFICANCE, len(names) - 1) * (1 / one.sum() + 1 / other.sum()))
 
 
 def _score_counts(
@@ -143,7 +143,7 @@ def _mean_bin(counts: Mapping[str, float]) -> float:
     return sum(at * count for at, count in enumerate(counts.values())) / max(sum(counts.values()), 1)
 
 
-def _held_out_shares(tally: Tally, fake_share: float) -> np.ndarray:
+def _held_out_shares(tally: ScoreHistograms, fake_share: float) -> np.ndarray:
     edges = np.rint(_SCORE_EDGES[:-1] * BINS).astype(int)
     real, fake = (np.add.reduceat(each, edges) for each in (tally.real, tally.fake))
     if tally.feed:  # The feed sample already has the natural prevalence of fakes, so it needs no reweighting.

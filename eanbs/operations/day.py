@@ -34,7 +34,7 @@ from eanbs.scoring.detector import Detector
 from eanbs.sources.forgotten import FLAG, Forgotten
 from eanbs.sources.reader import FOR_REVIEW, FOR_SCORING, Reader, Roles
 from eanbs.sources.snapshot import Snapshot, take_snapshot
-from eanbs.storage.files import DAY_SECONDS, remove_drafts, replacing, write_text
+from eanbs.storage.files import DAY_SECONDS, atomic_path, remove_drafts, write_text
 from eanbs.workspace import Workspace
 
 
@@ -104,7 +104,7 @@ def score_day(day: Day, release: Release) -> ScoredDay:
     scores_output(day.scores, keep=None).require_replaceable()
     manifest = Manifest.load(release.bundle)
     # The temporary file has a fixed name, so that a retry resumes from the finished chunks beside it.
-    with options_as_settings(NIGHTLY), replacing(day.scores, workspace.scores / f".{day.name}.parquet") as draft:
+    with options_as_settings(NIGHTLY), atomic_path(day.scores, workspace.scores / f".{day.name}.parquet") as draft:
         try:
             posts = day.posts
         except EanbsError as error:

@@ -11,7 +11,7 @@ from eanbs.config import Params
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.forgetting import find_posts, forget_posts
 from eanbs.errors import EanbsError
-from eanbs.sources.forgotten import Forgotten, Found, Named, comparable
+from eanbs.sources.forgotten import ForgetRequest, Forgotten, FoundPost, comparable
 from eanbs.storage.cache import DiskCache
 from eanbs.workspace import Workspace
 
@@ -29,15 +29,15 @@ class _Holder:
     """A workspace or a desk, with the named posts that it has."""
 
     folder: Path
-    posts: set[Found]
+    posts: set[FoundPost]
     remove: Callable[[], str]
     untold: list[tuple[str, str]] = field(default_factory=list)
     """The (id, day) of each score row whose source post is gone, and so cannot be identified."""
 
 
-def forget(folders: Sequence[Path], named: Named, every_match: bool = False) -> None:
+def forget(folders: Sequence[Path], named: ForgetRequest, every_match: bool = False) -> None:
     with ExitStack() as locks:
-        holders = [_look_into(folder, named, locks) for folder in dict.fromkeys(_with_their_desks(folders))]
+        holders = [_find_in(folder, named, locks) for folder in dict.fromkeys(_with_their_desks(folders))]
         _require_one_post_each(holders, named, every_match)
         posts = [post for holder in holders for post in holder.posts]
         for holder in holders:
@@ -62,7 +62,7 @@ def _with_their_desks(folders: Sequence[Path]) -> Iterator[Path]:
         yield folder
 
 
-def _look_into(folder: Path, named: Named, locks: ExitStack) -> _Holder:
+def _find_in(folder: Path, named: ForgetRequest, locks: ExitStack) -> _Holder:
     if (desk := Desk(folder)).exists:
         return _Holder(folder, {post for post, _ in find_posts(desk, named)}, partial(forget_posts, desk, named))
     # These need the pipeline extra, which a desk does not.
@@ -85,7 +85,7 @@ def _look_into(folder: Path, named: Named, locks: ExitStack) -> _Holder:
     )
 
 
-def _require_one_post_each(holders: Sequence[_Holder], named: Named, every_match: bool) -> None:
+def _require_one_post_each(holders: Sequence[_Holder], named: ForgetRequest, every_match: bool) -> None:
     found: dict[str, list[str]] = {id: [] for id in sorted(named.ids)}
     for id, shown in _distinct(post for holder in holders for post in holder.posts):
         found[id].append(shown)
@@ -104,7 +104,7 @@ def _require_one_post_each(holders: Sequence[_Holder], named: Named, every_match
             )
 
 
-def _distinct(posts: Iterable[Found]) -> Iterator[tuple[str, str]]:
+def _distinct(posts: Iterable[FoundPost]) -> Iterator[tuple[str, str]]:
     """Yield the id and a description of each distinct post. Posts without text count as one if they share an image."""
     seen: dict[tuple[str, str], set[str]] = {}
     for id, text, files in sorted(posts, key=lambda post: -len(post.files)):

@@ -9,12 +9,12 @@ import polars as pl
 from eanbs.bundle import Manifest, model_id
 from eanbs.config import Params
 from eanbs.copies.store import StillStore
-from eanbs.curation.folds import is_learnt
+from eanbs.curation.folds import is_training_post
 from eanbs.curation.parquet import read_parquet
 from eanbs.curation.posts import copy_encoder_revision, load_posts_and_feed
 from eanbs.curation.shards import Shards
 from eanbs.errors import EanbsError
-from eanbs.evaluation.learnt import copies_of_learnt
+from eanbs.evaluation.leakage import copies_of_training_posts
 from eanbs.evaluation.measuring import measure_bundle, score_curated, workspace_detector
 from eanbs.metrics.records import Metrics
 from eanbs.operations.releases import Release, Releases
@@ -79,7 +79,7 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
         )
 
     detector = workspace_detector(candidate.bundle)
-    rivals = {"tfidf": baselines.tfidf(posts.filter(is_learnt(params)), fair)}
+    rivals = {"tfidf": baselines.tfidf(posts.filter(is_training_post(params)), fair)}
     scores = _score(detector, fair, shards)
     if len(fair) > len(labelled):  # Must also pass on labelled posts alone, not just separate them from the feed.
         alone = {"tfidf": rivals["tfidf"][: len(labelled)]}
@@ -139,7 +139,7 @@ def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Releas
     fair = posts.filter(~pl.col("seen") & ~known, split="test").head(MAX_POSTS)
     # The current release's training posts may have left the sources since, so search the release's own index.
     stills, shards = StillStore.read_only(workspace.stills), Shards(workspace.images, workspace.frames)
-    traced = copies_of_learnt(current.bundle, fair, stills, copy_encoder_revision(workspace), shards.content)
+    traced = copies_of_training_posts(current.bundle, fair, stills, copy_encoder_revision(workspace), shards.content)
     if traced is None:
         raise EanbsError(f"{current.folder} has lost the posts that it learnt from. Roll back to another release.")
     return fair.filter(~pl.col("group").is_in(fair["group"].filter(traced).implode()))

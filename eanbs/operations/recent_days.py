@@ -15,7 +15,7 @@ from eanbs.preprocessing.images.image_bytes import read_file
 from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_FEED, Reader, Row, sample_rows
 from eanbs.sources.snapshot import take_snapshot
-from eanbs.storage.files import replacing
+from eanbs.storage.files import atomic_path
 from eanbs.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def sample_recent_days(workspace: Workspace, settings: Nightly) -> None:
 def _write_sample(workspace: Workspace, source: Source, count: int, table: Path) -> None:
     with take_snapshot(Reader(source, workspace.root, FOR_FEED), forgotten=Forgotten(workspace.root)) as posts:
         table.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(table) as draft, pq.ParquetWriter(draft, _SCHEMA) as writer:
+        with atomic_path(table) as draft, pq.ParquetWriter(draft, _SCHEMA) as writer:
             for rows in batched(sample_rows(posts, count), 16):
                 writer.write_table(pa.Table.from_pylist(list(map(_with_its_image, rows)), _SCHEMA))
 

@@ -16,7 +16,7 @@ from filelock import FileLock
 from eanbs.bundle import Manifest, model_id
 from eanbs.errors import EanbsError
 from eanbs.storage.changes import list_files
-from eanbs.storage.files import flush_to_disk, naming_a_full_disk, replacing, write_text
+from eanbs.storage.files import atomic_path, flush_to_disk, reporting_a_full_disk, write_text
 from eanbs.storage.hashing import hash_file
 from eanbs.workspace import Workspace
 
@@ -92,7 +92,7 @@ class Releases:
         staged.folder.mkdir(parents=True)
         write_text(self.workspace.releases / ".gitignore", "*\n")
         try:
-            with naming_a_full_disk(staged.folder):
+            with reporting_a_full_disk(staged.folder):
                 stored = StoredFiles([self.workspace.releases, self.workspace.root / ".dvc/cache/files"])
                 shutil.copytree(self.workspace.bundle, staged.bundle, copy_function=stored.link_or_copy)
                 shutil.copytree(self.workspace.labelled, staged.labelled, copy_function=stored.link_or_copy)
@@ -151,7 +151,7 @@ class Releases:
         write_text(self.workspace.releases / "history", "".join(f"{name}\n" for name in names))
 
     def _point_at(self, release: Release) -> None:
-        with replacing(self.link) as draft:
+        with atomic_path(self.link) as draft:
             draft.symlink_to(release.bundle.relative_to(self.workspace.releases))
 
 

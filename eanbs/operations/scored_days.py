@@ -15,7 +15,7 @@ from eanbs.desk.storage.forgetting import find_posts
 from eanbs.errors import EanbsError
 from eanbs.jobs.output import remove_rows_at
 from eanbs.operations.arrivals import days_in
-from eanbs.sources.forgotten import Forgotten, Found, Named, file_keys
+from eanbs.sources.forgotten import ForgetRequest, Forgotten, FoundPost, file_keys
 from eanbs.sources.reader import FOR_FEED, Reader
 from eanbs.workspace import Workspace
 
@@ -25,7 +25,7 @@ class RequestedRows:
     """The requested ids in one day's scores."""
 
     day: str
-    posts: list[Found]
+    posts: list[FoundPost]
     """The requested posts. An id has none if the day's posts are gone, so that they cannot be identified."""
     orders: dict[str, list[list[bool]]]
     """For each id, which of the day's posts with it are requested: with those forgotten earlier, and without."""
@@ -53,10 +53,10 @@ class RequestedRows:
         return remove_rows_at(path, pa.array([is_requested(*row) for row in rows.iter_rows()], pa.bool_()))
 
 
-def find_scored(workspace: Workspace, named: Named) -> Iterator[RequestedRows]:
+def find_scored(workspace: Workspace, named: ForgetRequest) -> Iterator[RequestedRows]:
     settings, forgotten = Params.load(workspace.params).nightly, Forgotten(workspace.root)
     desk = Desk(workspace.root / settings.desk) if settings.desk else None
-    on_the_desk = list(find_posts(desk, Named(named.ids))) if desk and desk.exists else []
+    on_the_desk = list(find_posts(desk, ForgetRequest(named.ids))) if desk and desk.exists else []
     for day in map(str, days_in(workspace.scores)):
         if not (ids := set(read_parquet(workspace.scores / f"{day}.parquet", ["id"])["id"]).intersection(named.ids)):
             continue
@@ -72,8 +72,8 @@ def find_scored(workspace: Workspace, named: Named) -> Iterator[RequestedRows]:
         yield RequestedRows(day, posts, orders)
 
 
-def _read(source: Source, workspace: Workspace, ids: set[str]) -> list[Found]:
+def _read(source: Source, workspace: Workspace, ids: set[str]) -> list[FoundPost]:
     with suppress(EanbsError):  # The day may have left the inbox.
         rows = (row for row in Reader(source, workspace.root, FOR_FEED) if row.id in ids)
-        return [Found(row.id, row.text, frozenset(file_keys(row))) for row in rows]
+        return [FoundPost(row.id, row.text, frozenset(file_keys(row))) for row in rows]
     return []

@@ -8,20 +8,20 @@ from eanbs.bundle import Manifest, model_id
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.work.board import Board
 from eanbs.errors import EanbsError
-from eanbs.fact_checks.index import Description, is_unfinished, open_store
+from eanbs.fact_checks.index import IndexManifest, is_unfinished, open_store
 from eanbs.operations.releases import Release
 from eanbs.storage.changes import list_files
 
-Status = dict[str, str]
+StatusLines = dict[str, str]
 """Each line's title and text."""
 
 
-def describe(folder: Path) -> Status:
+def describe(folder: Path) -> StatusLines:
     if Desk(folder).exists:
         return _describe_desk(Desk(folder))
-    if is_unfinished(folder) or ((folder / ".eanbs-index").exists() and not (folder / Description.FILE).exists()):
+    if is_unfinished(folder) or ((folder / ".eanbs-index").exists() and not (folder / IndexManifest.FILE).exists()):
         return {"Index": "unfinished. Run the same `eanbs index` again, and it goes on"}
-    if (folder / Description.FILE).is_file():
+    if (folder / IndexManifest.FILE).is_file():
         with closing(open_store(folder)) as store:
             return {"Index": f"{store.count():,} fact-checks"}
     for bundle in (folder, Release(folder).bundle):
@@ -30,7 +30,7 @@ def describe(folder: Path) -> Status:
     raise EanbsError(f"{folder} is not a workspace, a bundle, a release, an index or a desk.")
 
 
-def describe_bundle(folder: Path) -> Status:
+def describe_bundle(folder: Path) -> StatusLines:
     manifest = Manifest.load(folder)
     precisions = [name for name in ("int8", "fp16", "fp32") if manifest.variant(name).shipped]
     lines = {
@@ -43,8 +43,8 @@ def describe_bundle(folder: Path) -> Status:
     return lines
 
 
-def _describe_desk(desk: Desk) -> Status:
-    with desk.naming_failures():
+def _describe_desk(desk: Desk) -> StatusLines:
+    with desk.translating_errors():
         board = Board(desk)
         posts, last = board.db.execute("SELECT count(*), max(day) FROM posts").fetchone()
         query = "SELECT label, count(*) FROM labels JOIN items ON key = labels.item JOIN posts ON posts.item = items.id"
@@ -57,7 +57,7 @@ def _describe_desk(desk: Desk) -> Status:
     }
 
 
-def describe_disk(folder: Path) -> Status:
+def describe_disk(folder: Path) -> StatusLines:
     """Report disk usage by top-level entry. A hard-linked file counts once, under the first entry that has it."""
     sizes, counted = Counter[str](), set[int]()
     for entry in sorted(folder.iterdir()):

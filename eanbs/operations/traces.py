@@ -19,9 +19,9 @@ import pyarrow.compute as pc
 from eanbs.copies.store import StillStore
 from eanbs.jobs.output import remove_rows
 from eanbs.operations.held_files import HeldFile, drop_from_lock, held_files, read_pictures
-from eanbs.sources.forgotten import FLAG, Found, Named
+from eanbs.sources.forgotten import FLAG, ForgetRequest, FoundPost
 from eanbs.storage.cache import DiskCache
-from eanbs.storage.files import remove, remove_drafts, replacing
+from eanbs.storage.files import atomic_path, remove, remove_drafts
 from eanbs.storage.hashing import digest
 from eanbs.workspace import Workspace
 
@@ -31,11 +31,11 @@ _NAMING_KEYS = ("key", "named_images", "candidates", "image", "stills")
 class Traces:
     """The files of a workspace that hold data of the named posts. The caller must hold the workspace's locks."""
 
-    def __init__(self, workspace: Workspace, named: Named) -> None:
+    def __init__(self, workspace: Workspace, named: ForgetRequest) -> None:
         self._workspace, self._named, self._ids = workspace, named, list(named.ids)
         self._files = list(held_files(workspace))
         is_theirs = pl.col("id").is_in(self._ids) & pl.col("text").fill_null("").str.contains(named.words, literal=True)
-        self.posts: set[Found] = set()
+        self.posts: set[FoundPost] = set()
         self._tables: list[HeldFile] = []
         self._their_keys, others_keys = set[str](), set[str]()
         for file in (each for each in self._files if each.holds_posts):
@@ -129,7 +129,7 @@ class Traces:
             for column in file.naming_columns:
                 remove_rows(path, self._values_of(column), column)
         else:
-            with replacing(path) as draft:
+            with atomic_path(path) as draft:
                 self._write_without_them(file, draft)
         path.chmod(mode)
 
@@ -150,11 +150,11 @@ class Traces:
 _id_and_text = itemgetter("id", "text")
 
 
-def _as_found(row: dict[str, Any]) -> Found:
+def _as_found(row: dict[str, Any]) -> FoundPost:
     if isinstance(image := row.get("image"), bytes):
-        return Found(row["id"], row["text"], frozenset([digest(image)]))
+        return FoundPost(row["id"], row["text"], frozenset([digest(image)]))
     keys = re.findall("[0-9a-f]{32}", str([row.get(name) for name in _NAMING_KEYS[1:]]))
-    return Found(row["id"], row["text"] or "", frozenset(keys))
+    return FoundPost(row["id"], row["text"] or "", frozenset(keys))
 
 
 def _keys_in(rows: pl.LazyFrame) -> set[str]:

@@ -20,7 +20,7 @@ HEADER_SECONDS = 10.0
 NO_TELEMETRY: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
 
 
-class _ImpatientProtocol(H11Protocol):
+class _HeaderTimeoutProtocol(H11Protocol):
     """Closes a connection whose request headers time out (Slowloris). After one byte, Uvicorn would wait for ever."""
 
     _deadline: asyncio.TimerHandle | None = None
@@ -60,10 +60,12 @@ def listen(app: FastAPI, host: str, port: int, token: str | None, log_level: str
     if not token:
         # Otherwise a web page could reach the server by DNS rebinding.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", "[::1]", host])
-    uvicorn.run(app, host=host, port=port, access_log=False, ws="none", http=_ImpatientProtocol, log_level=log_level)
+    uvicorn.run(
+        app, host=host, port=port, access_log=False, ws="none", http=_HeaderTimeoutProtocol, log_level=log_level
+    )
 
 
-def bears(headers: Headers, token: str) -> bool:
+def has_token(headers: Headers, token: str) -> bool:
     scheme, _, given = headers.get("authorization", "").partition(" ")
     sent = given.encode("latin-1").decode(errors="replace")  # Starlette has read the header's bytes as Latin-1.
     same = secrets.compare_digest(*(unicodedata.normalize("NFC", each).encode() for each in (sent, token)))

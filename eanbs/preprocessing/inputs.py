@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 from PIL import Image
 from tokenizers import Tokenizer
 
-from eanbs.config import Rules
+from eanbs.config import RulesVersion
 from eanbs.preprocessing.images.decoding import DRAFT_SIDE, decode
 from eanbs.preprocessing.images.pixels import PixelFormat
 from eanbs.preprocessing.ocr.picture_words import WordReader, stored_models, with_words
@@ -31,7 +31,7 @@ class InputFormat:
     """Each encoder's input format, by graph name."""
     reads_words: bool = False
     """Whether the OCR text of a post's image is appended to its text."""
-    rules: Rules = 2
+    rules: RulesVersion = 2
     """The version of the OCR rules."""
 
     @property

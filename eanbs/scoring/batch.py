@@ -15,13 +15,13 @@ from eanbs.jobs.output import ABOUT, Output
 from eanbs.jobs.running import Tables, posts_for, run_job
 from eanbs.post import ImageProblem
 from eanbs.preprocessing.images.formats import NEEDS_MEDIA_EXTRA
-from eanbs.scoring.columns import SCHEMA, Carried
+from eanbs.scoring.columns import SCHEMA, PassThrough
 from eanbs.scoring.detector import Detector
-from eanbs.scoring.fit import FitCheck
+from eanbs.scoring.fit_check import FitCheck
 from eanbs.sources.files.locations import locate
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.sources.snapshot import Snapshot
-from eanbs.verdicts import expected_share
+from eanbs.verdicts import expected_prevalence
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ _FIRST_COLUMNS = frozenset(SCHEMA.names[:7])
 
 def scores_output(path: Path, keep: Sequence[str] | None = ()) -> Output:
     """Describe a file of scores with the columns to `keep`. None means that it may have any."""
-    allowed = None if keep is None else frozenset((*SCHEMA.names, *Carried.of(("url", "reach"), keep).cells))
+    allowed = None if keep is None else frozenset((*SCHEMA.names, *PassThrough.of(("url", "reach"), keep).cells))
     return Output(path, "scores", _FIRST_COLUMNS, allowed)
 
 
@@ -54,8 +54,8 @@ def score_snapshot(
     """Score posts into a file. Only a caller that evaluates the verdicts against labels may turn `checks_fit` off."""
     if not scheduler:
         log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)
-    types = posts.reader.findings.types if out.suffix.lower() == ".parquet" else None
-    carried, audit = Carried.of(posts.survey.roles, posts.reader.keep, types), Audit(detector)
+    types = posts.reader.report.types if out.suffix.lower() == ".parquet" else None
+    carried, audit = PassThrough.of(posts.survey.roles, posts.reader.keep, types), Audit(detector)
 
     def finish(read: Callable[[], Tables]) -> Tables:
         for table in read():
@@ -76,7 +76,7 @@ class Audit:
 
     def __init__(self, detector: Detector) -> None:
         self._detector, self._manifest = detector, detector.manifest
-        self._policy, self._share = self._manifest.policy, expected_share(detector.fake_share)
+        self._policy, self._share = self._manifest.policy, expected_prevalence(detector.fake_share)
         self._fit = FitCheck(self._share, self._policy.verdict_precision)
         self._ran_on: set[str] = set()
         self.counts: dict[str, Counter[Any]] = defaultdict(Counter)

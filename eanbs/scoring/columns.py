@@ -31,7 +31,7 @@ _LAST = ("reason", "words_problem")
 
 
 @dataclass(frozen=True)
-class Carried:
+class PassThrough:
     cells: dict[str, str]
     """The input cell for each pass-through column."""
     types: Mapping[str, pa.DataType]
@@ -44,7 +44,7 @@ class Carried:
         keep: Sequence[str],
         types: Mapping[str, pa.DataType] | None = None,
         own: Collection[str] = tuple(SCHEMA.names),
-    ) -> "Carried":
+    ) -> "PassThrough":
         """Pass through `url` and `reach` if they are roles, then `keep`. A name in `own` gets the prefix `input_`."""
         cells = {role: role for role in ("url", "reach") if role in roles}
         for name in keep:

@@ -21,10 +21,10 @@ from eanbs.preprocessing.ocr.picture_words import WordsProblem
 from eanbs.runtime import Device, Precision, start_on
 from eanbs.scoring.columns import ROW_SCHEMA
 from eanbs.scoring.engine import WINDOW, Engine, Outcome, Sharing
-from eanbs.scoring.fit import FitCheck
-from eanbs.scoring.why import suspicious_words
+from eanbs.scoring.explanation import most_influential_words
+from eanbs.scoring.fit_check import FitCheck
 from eanbs.sources.snapshot import Snapshot
-from eanbs.verdicts import Reason, Thresholds, Verdict, expected_share
+from eanbs.verdicts import Reason, Thresholds, Verdict, expected_prevalence
 
 log = logging.getLogger(__name__)
 
@@ -183,11 +183,11 @@ class Detector:
             columns: The table's column for each role, as in `{"text": "body"}`.
             keep: Input columns to copy to the result.
         """
-        from eanbs.scoring.frames import Frame
+        from eanbs.scoring.frames import PostFrame
 
-        frame = Frame(table, images, columns, keep)
+        frame = PostFrame(table, images, columns, keep)
         scores = self.score_chunk(frame.posts())
-        fit = FitCheck(expected_share(self.fake_share), self.manifest.policy.verdict_precision)
+        fit = FitCheck(expected_prevalence(self.fake_share), self.manifest.policy.verdict_precision)
         fit.add(scores)
         if problem := fit.problem():
             log.warning("%s", problem)
@@ -205,7 +205,7 @@ class Detector:
         def p_fake(texts: list[str]) -> list[float | None]:
             return [score.p_fake for score in self.score_posts(replace(post, text=each) for each in texts)]
 
-        return suspicious_words(post.text, p_fake) if "text" in self.manifest.modalities else []
+        return most_influential_words(post.text, p_fake) if "text" in self.manifest.modalities else []
 
     def score_posts(self, posts: Iterable[Post]) -> Iterator[Score]:
         """Score each post independently, without the table-level `FitCheck`.

@@ -19,7 +19,7 @@ from eanbs.encoders.folder import EncoderFolder, require_same_as_on_cpu
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.errors import EanbsError
 from eanbs.media.examiner import Examiner
-from eanbs.post import ImageContent, ImageProblem, Modality, Post, batched, first_usable, one_ahead
+from eanbs.post import ImageContent, ImageProblem, Modality, Post, batched, first_usable, prefetch_one
 from eanbs.preprocessing.ocr.picture_words import WordsProblem, with_words
 from eanbs.runtime import Arrays, Device, graph_path
 from eanbs.storage.cache import DiskCache, MemoryCache
@@ -89,7 +89,7 @@ class Engine:
         self.device, self.precision = device, self.encoders[TEXT_ENCODER.name].precision
         reader = folder.word_reader(device, self.precision) if with_pictures else None
         if reader and device == "cuda":
-            reader.try_out()
+            reader.warm_up()
         self.examiner = Examiner.of(
             folder, memory if shares == "nothing" else DiskCache(), shares == "stills" and with_pictures, reader
         )
@@ -113,7 +113,7 @@ class Engine:
         """Score posts a window at a time. The next window's images are decoded while the encoders work on this one."""
         decoders = ThreadPoolExecutor(CORES)
         try:
-            for window in one_ahead(self._start(each, decoders) for each in batched(posts, WINDOW)):
+            for window in prefetch_one(self._start(each, decoders) for each in batched(posts, WINDOW)):
                 yield from self._finish(window)
         finally:
             decoders.shutdown(cancel_futures=True)
@@ -129,8 +129,8 @@ class Engine:
         if not self._with_pictures:
             raise EanbsError("A post has a picture, but the bundle was loaded for texts alone.")
         with self.examiner.open(content) as file:
-            look = self.examiner.look_at(file)
-            picture = _Picture(file.key, look.words, look.words_problem)
+            examined = self.examiner.examine_opened(file)
+            picture = _Picture(file.key, examined.words, examined.words_problem)
             if not self._manifest.image_beside_text and self._cleaned(post, picture):
                 return picture
             if under_way := self._pictures.get(file.key):

@@ -11,16 +11,16 @@ import pyarrow as pa
 from eanbs.config import Source
 from eanbs.errors import EanbsError
 from eanbs.post import Post
-from eanbs.scoring.columns import Carried
+from eanbs.scoring.columns import PassThrough
 from eanbs.sources.files.cells import Cells, Record, Table, kept_key
 from eanbs.sources.image_files import ImageRoot
 from eanbs.sources.roles.columns import Columns
-from eanbs.sources.roles.mapped_table import Findings, MappedTable
+from eanbs.sources.roles.mapped_table import MappedTable, MappingReport
 
 _ROWS_AT_ONCE = 256
 
 
-class Frame:
+class PostFrame:
     """A data frame of posts. Without `images`, its paths start at the current folder and may lead anywhere."""
 
     def __init__(
@@ -34,17 +34,17 @@ class Frame:
         """The cells of the posts that `posts` has yielded so far."""
 
     def posts(self) -> Iterator[Post]:
-        table, findings = Table.with_fixed_columns("the table", _records(self._frame)), Findings()
-        for cells in findings.noting(MappedTable(table, self._wanted)) if table.sample else ():
+        table, report = Table.with_fixed_columns("the table", _records(self._frame)), MappingReport()
+        for cells in report.noting(MappedTable(table, self._wanted)) if table.sample else ():
             yield Post(cells.get("text", ""), self._root.files_in_cell(cells.pop("image", "")))
             self.rows.append(cells)
-        findings.log(table.name)
+        report.log(table.name)
 
     @property
     def ids(self) -> list[str]:
         return [cells.get("id", str(number)) for number, cells in enumerate(self.rows, 1)]
 
-    def result(self, rows: pa.Table, carried: Carried, positions: Sequence[int]) -> Any:
+    def result(self, rows: pa.Table, carried: PassThrough, positions: Sequence[int]) -> Any:
         """Return `rows` as a frame of the input's kind. `positions` gives the input post of each row."""
         rows = carried.append_to(rows, [self.rows[position] for position in positions])
         # Take kept columns from the input frame, to preserve their types.
@@ -62,7 +62,7 @@ class Frame:
         """Make a frame of the same kind from a row of scores for each post."""
         scores = scores.set_column(0, "id", pa.array(self.ids, pa.string()))
         roles = {key for cells in self.rows for key in cells}
-        return self.result(scores, Carried.of(roles, self.keep), range(len(scores)))
+        return self.result(scores, PassThrough.of(roles, self.keep), range(len(scores)))
 
 
 def _take(column: nw.Series[Any], positions: Sequence[int]) -> nw.Series[Any]:

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from eanbs.pages.listening import bears
+from eanbs.pages.listening import has_token
 from eanbs.serving.metrics import ServerMetrics
 
 MAX_REQUESTS = 64
@@ -42,7 +42,7 @@ class Admission:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in _PROBES:
             await self.app(scope, receive, send)
-        elif self.token and not bears(Headers(scope=scope), self.token):
+        elif self.token and not has_token(Headers(scope=scope), self.token):
             refusal = {"detail": "Send the server's token as `Authorization: Bearer TOKEN`."}
             await JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
         elif scope["method"] == "POST":

@@ -14,7 +14,7 @@ from eanbs.serving.batcher import Batcher
 from eanbs.serving.metrics import ServerMetrics
 from eanbs.serving.model import LiveModel
 from eanbs.serving.schemas import MAX_ID, Batch, Explained, Identity, Matched, Message, Scored
-from eanbs.verdicts import expected_share
+from eanbs.verdicts import expected_prevalence
 
 MAX_BODY = 20 * 2**20
 _MAX_IMAGES = 8
@@ -93,7 +93,7 @@ def scoring_routes(live: LiveModel, metrics: ServerMetrics) -> Routes:
             model=detector.model,
             device=detector.device,
             precision=detector.precision,
-            fake_share=expected_share(detector.fake_share),
+            fake_share=expected_prevalence(detector.fake_share),
             thresholds=detector.thresholds,
             notice=detector.manifest.policy.why_no_fake(detector.fake_share),
             data_revision=detector.manifest.data_revision,

@@ -22,7 +22,7 @@ FLAG = "forgotten"
 
 
 @dataclass(frozen=True)
-class Named:
+class ForgetRequest:
     """A request to forget the posts that have one of `ids` and whose text contains `words`."""
 
     ids: Collection[str]
@@ -32,7 +32,7 @@ class Named:
         return id in self.ids and self.words in text
 
 
-class Found(NamedTuple):
+class FoundPost(NamedTuple):
     """A post that is to be forgotten."""
 
     id: str
@@ -58,7 +58,7 @@ class Forgotten:
         self._path = folder / FILE
         self._hashes = set(self._path.read_text().split()) if self._path.exists() else set()
 
-    def add(self, ids: Iterable[str], posts: Iterable[Found]) -> None:
+    def add(self, ids: Iterable[str], posts: Iterable[FoundPost]) -> None:
         self._hashes.update(_hash("asked", id) for id in ids)
         for id, text, files in posts:
             self._hashes.add(_hash("said", id, comparable(text)))

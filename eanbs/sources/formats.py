@@ -14,9 +14,9 @@ from eanbs.sources.files.text_files import read_lines
 from eanbs.sources.image_cells import is_data_uri, names_in_cell
 from eanbs.sources.image_files import IMAGE_SUFFIXES, VIDEO_SUFFIXES, ImageRoot
 from eanbs.sources.roles.columns import Columns
-from eanbs.sources.roles.mapped_table import Findings
+from eanbs.sources.roles.mapped_table import MappingReport
 from eanbs.sources.tables import PARQUET, has_table_name, is_table, read_table
-from eanbs.storage.changes import is_litter
+from eanbs.storage.changes import is_junk
 
 _WEIBO_FIELDS = 15
 _OTHER_DATA = (
@@ -39,10 +39,10 @@ class Files:
     images: ImageRoot
     columns: Columns
     encoding: str | None
-    findings: Findings
+    report: MappingReport
 
     def rows_of(self, path: Path, quoting: bool = True) -> Iterator[Cells]:
-        return self.findings.noting(read_table(path, self.columns, self.encoding, quoting))
+        return self.report.noting(read_table(path, self.columns, self.encoding, quoting))
 
 
 def _find_own_tables(path: Path) -> list[Path]:
@@ -76,7 +76,7 @@ def _is_parquet_part(path: Path, folder: Path) -> bool:
 
 def other_files(folder: Path) -> list[Path]:
     """List the files in a source folder that are not tables, media, or incidental files such as logs."""
-    named = (path for path in folder.iterdir() if not path.name.startswith((".", "_")) and not is_litter(path.name))
+    named = (path for path in folder.iterdir() if not path.name.startswith((".", "_")) and not is_junk(path.name))
     others = (
         path for path in named if not has_table_name(path) and path.suffix.lower() not in (*IMAGE_SUFFIXES, *_NO_POSTS)
     )

@@ -14,7 +14,7 @@ from eanbs.sources.files.locations import is_remote, locate
 from eanbs.sources.formats import FIND_TABLES, READ, Files, other_files
 from eanbs.sources.image_files import ImageRoot
 from eanbs.sources.roles.columns import Columns
-from eanbs.sources.roles.mapped_table import Findings
+from eanbs.sources.roles.mapped_table import MappingReport
 from eanbs.storage.hashing import digest
 
 Roles = tuple[Role, ...]
@@ -64,12 +64,12 @@ class Reader:
             keep_all=for_fetching,
             numbered_labels=any(value.strip().isdigit() for value in (*source.fake, *source.real, *source.skip)),
         )
-        self.findings = Findings()
-        """The findings of the latest pass over the rows."""
+        self.report = MappingReport()
+        """The mappings and warnings of the latest pass over the rows."""
 
     def __iter__(self) -> Iterator[Row]:
-        self.findings = Findings()
-        files = Files(self.path, self.tables, self.images, self._columns, self.source.encoding, self.findings)
+        self.report = MappingReport()
+        files = Files(self.path, self.tables, self.images, self._columns, self.source.encoding, self.report)
         for number, (cells, images) in enumerate(READ[self.source.format](files), 1):
             yield Row(cells.get("id", str(number)), cells, images)
 

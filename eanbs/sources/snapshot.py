@@ -17,7 +17,7 @@ from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import Reader, Row
 from eanbs.sources.survey import Survey
 from eanbs.storage.changes import unchanged
-from eanbs.storage.files import naming_a_full_disk
+from eanbs.storage.files import reporting_a_full_disk
 from eanbs.storage.hashing import digest
 
 
@@ -66,7 +66,7 @@ def take_snapshot(
     with TemporaryFile() as file, TemporaryFile(buffering=0) as spool:
         with (
             unchanged(local_tables, "it was read"),
-            naming_a_full_disk(Path(gettempdir())),
+            reporting_a_full_disk(Path(gettempdir())),
             # With a separate writer, closing `file` does not retry a flush that failed on a full disk.
             open(file.fileno(), "wb", closefd=False) as writer,
             gzip.open(writer, "wt", compresslevel=1, encoding="ascii") as lines,

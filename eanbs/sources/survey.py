@@ -94,7 +94,7 @@ class Survey:
     def warn(self, reads_images: bool = True) -> None:
         """Log the survey's warnings. Those about images are skipped for a text-only model."""
         path = self.reader.path
-        self.reader.findings.log(path)
+        self.reader.report.log(path)
         if self.rounded_ids:
             log.warning(
                 f"{self.rounded_ids:,} ids in {path} look like 1.23E+18, or end in zeros and repeat: "

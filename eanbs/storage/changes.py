@@ -14,15 +14,25 @@ from eanbs.storage.hashing import digest
 ListedFile = tuple[str, str, os.stat_result]
 """A file's path, its path relative to the parent of the listed root, and its `stat` result."""
 
-LITTER = (".DS_Store", "._*", ".localized", "Thumbs.db", "ehthumbs.db", "desktop.ini", ".directory", "~$*", ".~lock.*")
+JUNK_FILES = (
+    ".DS_Store",
+    "._*",
+    ".localized",
+    "Thumbs.db",
+    "ehthumbs.db",
+    "desktop.ini",
+    ".directory",
+    "~$*",
+    ".~lock.*",
+)
 """Junk files that file managers and office programs leave in any folder that they open."""
-is_litter = re.compile("|".join(map(fnmatch.translate, LITTER))).match
+is_junk = re.compile("|".join(map(fnmatch.translate, JUNK_FILES))).match
 
 
 def list_files(paths: Iterable[Path]) -> Iterator[ListedFile]:
-    """Yield the local files at or below some paths, except those that match `LITTER`."""
+    """Yield the local files at or below some paths, except those that match `JUNK_FILES`."""
     for top in paths:
-        below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names if not is_litter(name))
+        below = (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names if not is_junk(name))
         for path in below if top.is_dir() else [str(top)]:
             with suppress(OSError):  # It was renamed since it was listed, or is a broken link.
                 yield path, path.removeprefix(str(top.parent)), Path(path).stat()

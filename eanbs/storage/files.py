@@ -18,7 +18,7 @@ _NO_ROOM += ["database or disk is full", "disk I/O error"]  # These are SQLite's
 
 
 @contextmanager
-def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
+def atomic_path(path: Path, draft: Path | None = None) -> Iterator[Path]:
     """Yield a temporary path (the draft), which is renamed to `path` if the block ends without an error.
 
     The draft may become a file, a link or a folder. By default it is hidden beside `path`, under a name that no other
@@ -27,7 +27,7 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
     draft = draft or path.with_name(f".{path.name}.{uuid4().hex[:8]}.part")
     remove(draft)
     try:
-        with naming_a_full_disk(path):
+        with reporting_a_full_disk(path):
             yield draft
             if _is_folder(draft):
                 _replace_folder(draft, path)
@@ -61,7 +61,7 @@ def _replace_folder(draft: Path, path: Path) -> None:
 
 
 @contextmanager
-def naming_a_full_disk(path: Path) -> Iterator[None]:
+def reporting_a_full_disk(path: Path) -> Iterator[None]:
     """Re-raise a disk-full error with the path, which the operating system's message lacks."""
     try:
         yield
@@ -76,7 +76,7 @@ def naming_a_full_disk(path: Path) -> Iterator[None]:
 def write_bytes(path: Path, content: bytes) -> None:
     """Write a file atomically, creating its folder if needed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
+    with atomic_path(path) as draft:
         draft.write_bytes(content)
 
 

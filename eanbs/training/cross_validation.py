@@ -8,7 +8,7 @@ import polars as pl
 import torch
 
 from eanbs.config import Params
-from eanbs.curation.folds import assign_folds, is_new_to
+from eanbs.curation.folds import assign_folds, has_no_copy_in
 from eanbs.model.familiarity import Familiarity
 from eanbs.model.network import Eanbs, Sizes
 from eanbs.model.ridge import Ridge
@@ -49,7 +49,7 @@ def cross_validate(
         training, held_out = (dataset.where(pl.lit(rows)) for rows in (numbers != number, numbers == number))
         ridge = fit_ridge(training, weights) if weights else None
         fold = Fold(*train_network(training, held_out, params), ridge, fit_familiarity(training, modalities))
-        new = held_out.where(is_new_to(training.posts))
+        new = held_out.where(has_no_copy_in(training.posts))
         tables += [_predictions(fold, new.only(case), case).with_columns(fold=number) for case in cases]
         fold.network.cpu()
         folds.append(fold)

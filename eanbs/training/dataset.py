@@ -72,14 +72,14 @@ class Dataset:
     def labelled(self) -> "Dataset":
         return self.where(~pl.col("is_feed"))
 
-    def side(self, split: str) -> "Dataset":
+    def in_split(self, split: str) -> "Dataset":
         return self.where(pl.col("split") == split)
 
     def only(self, case: Case) -> "Dataset":
         """Select the posts that have what `case` names, with any other modality hidden."""
-        return self.where(has(case)).hiding_all_but(case)
+        return self.where(has(case)).masked_to(case)
 
-    def hiding_all_but(self, case: Case) -> "Dataset":
+    def masked_to(self, case: Case) -> "Dataset":
         if case == "text":
             return replace(self, posts=self.posts.with_columns(image_row=0))
         if case == "image":

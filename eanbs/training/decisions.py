@@ -9,12 +9,12 @@ from scipy import optimize, special
 from sklearn.metrics import roc_auc_score
 
 from eanbs.config import Train
-from eanbs.curation.folds import fewest_groups, post_weights
-from eanbs.metrics.classification import interval, resample
-from eanbs.metrics.records import Gain, Trial
+from eanbs.curation.folds import groups_per_label, sample_weights
+from eanbs.metrics.classification import bootstrap, interval
+from eanbs.metrics.records import AblationSet, AucGain
 from eanbs.model.predictor import Stacker
 from eanbs.post import Case, Modality
-from eanbs.verdicts import Policy, Tally
+from eanbs.verdicts import Policy, ScoreHistograms
 
 MAX_AUC_LOSS = 0.005
 """The image encoders are skipped for posts with a text only if the upper bound on the AUC loss is below this."""
@@ -23,7 +23,7 @@ CLEARABLE = 0.4
 """Caps the `real` threshold at this quantile of the feed, whose fakes train as real and so score far too low."""
 _MIN_GROUPS = 30
 """With fewer groups per label, a perfect ranking can be chance, and the bootstrap then has zero variance."""
-_PULL_TO_EQUAL = 3.0
+_EQUAL_WEIGHTS_PRIOR = 3.0
 """A prior for equal weights. Out of fold, the networks are undervalued: not ensembled, and tested on known events."""
 _DIFFERENCE = np.array([1, -1, 0])
 
@@ -33,16 +33,16 @@ def fit_stacker(rows: pl.DataFrame) -> Stacker:
 
     Weights are constrained to be positive: a base model that does worse than chance is noisy, not inversely predictive.
     """
-    if not fewest_groups(rows):
+    if not groups_per_label(rows):
         return Stacker()
-    labels, weights, outputs = rows["label"].to_numpy(), post_weights(rows), rows["network", "ridge"].to_numpy()
+    labels, weights, outputs = rows["label"].to_numpy(), sample_weights(rows), rows["network", "ridge"].to_numpy()
     scales = outputs.std(0).clip(1e-6)
     design = np.column_stack([outputs / scales, np.ones(len(rows))])
 
     def loss(values: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         logits = design @ values
         gap = _DIFFERENCE * (_DIFFERENCE @ values)
-        penalty = values + _PULL_TO_EQUAL * gap
+        penalty = values + _EQUAL_WEIGHTS_PRIOR * gap
         total = weights @ (np.logaddexp(0, logits) - labels * logits) + penalty @ values / 2
         return total, design.T @ (weights * (special.expit(logits) - labels)) + penalty
 
@@ -51,7 +51,9 @@ def fit_stacker(rows: pl.DataFrame) -> Stacker:
     return Stacker(network=network, ridge=ridge, bias=bias)
 
 
-def with_scores(table: pl.DataFrame, stackers: Mapping[Case, Stacker], cuts: Mapping[Modality, float]) -> pl.DataFrame:
+def with_stacked_scores(
+    table: pl.DataFrame, stackers: Mapping[Case, Stacker], cuts: Mapping[Modality, float]
+) -> pl.DataFrame:
     """Add the columns `p_fake` and `familiar`, as the predictor computes them."""
     parts = []
     for case, stacker in stackers.items():
@@ -62,27 +64,27 @@ def with_scores(table: pl.DataFrame, stackers: Mapping[Case, Stacker], cuts: Map
     return pl.concat(parts)
 
 
-def gains_of_pictures(table: pl.DataFrame) -> dict[Trial, Gain | None]:
+def ablate_pictures(table: pl.DataFrame) -> dict[AblationSet, AucGain | None]:
     """Ablate the image: compare the AUC of the posts that have both modalities with their text-only AUC.
 
     The feed is compared separately, since its many easy negatives would hide a gain among the labelled posts.
     """
     posts = table.filter(case="both").join(table.filter(case="text").select("key", alone="p_fake"), on="key")
-    gains: dict[Trial, Gain | None] = {"posts": _gain(posts.filter(is_feed=False))}
+    gains: dict[AblationSet, AucGain | None] = {"posts": _gain(posts.filter(is_feed=False))}
     if against_feed := _gain(posts.filter(pl.col("is_feed") | (pl.col("label") == 1))):
         gains["feed"] = against_feed
     return gains
 
 
-def _gain(posts: pl.DataFrame) -> Gain | None:
-    if fewest_groups(posts) < _MIN_GROUPS:
+def _gain(posts: pl.DataFrame) -> AucGain | None:
+    if groups_per_label(posts) < _MIN_GROUPS:
         return None
     labels, groups, both, alone = (posts[column].to_numpy() for column in ("label", "group", "p_fake", "alone"))
-    gains = resample(labels, both, groups)["auc"] - resample(labels, alone, groups)["auc"]
-    return Gain(auc=roc_auc_score(labels, both), auc_without=roc_auc_score(labels, alone), range=interval(gains))
+    gains = bootstrap(labels, both, groups)["auc"] - bootstrap(labels, alone, groups)["auc"]
+    return AucGain(auc=roc_auc_score(labels, both), auc_without=roc_auc_score(labels, alone), range=interval(gains))
 
 
-def are_negligible(gains: Mapping[Trial, Gain | None]) -> bool:
+def are_negligible(gains: Mapping[AblationSet, AucGain | None]) -> bool:
     return all(gain and gain.range.high < MAX_AUC_LOSS for gain in gains.values())
 
 
@@ -96,11 +98,11 @@ def verdict_policy(table: pl.DataFrame, image_beside_text: bool, settings: Train
         confidence=settings.confidence,
         max_missed=MAX_MISSED,
         clearable=CLEARABLE,
-        held_out={case: _tally(rows) for case, rows in tables.items()},
-        familiar={case: _tally(rows.filter("familiar")) for case, rows in tables.items()},
+        held_out={case: _histograms(rows) for case, rows in tables.items()},
+        familiar={case: _histograms(rows.filter("familiar")) for case, rows in tables.items()},
     )
 
 
-def _tally(rows: pl.DataFrame) -> Tally:
+def _histograms(rows: pl.DataFrame) -> ScoreHistograms:
     labels, p_fake, is_feed = (rows[column].to_numpy() for column in ("label", "p_fake", "is_feed"))
-    return Tally.count(labels, p_fake, post_weights(rows), is_feed)
+    return ScoreHistograms.count(labels, p_fake, sample_weights(rows), is_feed)

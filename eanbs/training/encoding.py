@@ -16,11 +16,11 @@ from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.pretrained import Pretrained
 from eanbs.encoders.table import TEXT_ENCODER
 from eanbs.jobs.cluster import SCHEDULER, connect, tasks_at_once
-from eanbs.post import batched, one_ahead
+from eanbs.post import batched, prefetch_one
 from eanbs.preprocessing.images.decoding import with_decoded
 from eanbs.runtime import Arrays, chosen_device, start_on
 from eanbs.storage.cache import DiskCache
-from eanbs_export.encoders.on_cluster import Cluster
+from eanbs_export.encoders.on_cluster import DaskCluster
 
 _WINDOW = {"text": 4096, "image": 512}
 
@@ -41,7 +41,7 @@ def encode_all(
     bar = tqdm(total=len(keys), desc=f"Encoding {encoder.modality}s", mininterval=2)
     with ThreadPoolExecutor(CORES) as decoders, bar:
         windows = ((window, start(list(filter(None, window)))) for window in batched(keys, _WINDOW[encoder.modality]))
-        for window, encoded in one_ahead(windows):
+        for window, encoded in prefetch_one(windows):
             outputs = {"": encoder.zeros()}
             for key, arrays in encoded:
                 outputs[key] = arrays
@@ -59,7 +59,7 @@ def encoding_with(
     """
     with ExitStack() as stack:
         client = stack.enter_context(connect(address)) if (address := os.environ.get(SCHEDULER)) else None
-        cluster = client and Cluster(client, pretrained)
+        cluster = client and DaskCluster(client, pretrained)
         stored = EncoderFolder(folder, contents, cluster.load_graph if cluster else None)
         encoders = start_on(
             chosen_device(),

@@ -16,7 +16,7 @@ from eanbs.training.dataset import Dataset, has, row_column
 
 KEPT_SHARE = 0.8
 """The share of held-out posts that count as familiar. A lower cut would let more of a new event through."""
-MIN_GROUPS = 10
+MIN_GROUPS_PER_CENTRE = 10
 """The minimum number of groups per centroid, so that a bundle reveals no single post."""
 _GROUPS_PER_CENTRE = 32
 _MAX_GROUPS = 16_384
@@ -27,16 +27,16 @@ def fit_familiarity(training: Dataset, modalities: Sequence[Modality]) -> Famili
     familiarity = Familiarity(list(training.features), modalities)
     for modality, feature in familiarity.features.items():
         vectors = _one_vector_for_each_group(training.labelled(), feature)
-        if len(vectors) >= MIN_GROUPS:
+        if len(vectors) >= MIN_GROUPS_PER_CENTRE:
             count = np.clip(len(vectors) // _GROUPS_PER_CENTRE, 1, MAX_CENTRES)
             clusters = KMeans(count, n_init=1, random_state=0).fit_predict(vectors)
-            large = np.flatnonzero(np.bincount(clusters) >= MIN_GROUPS)
+            large = np.flatnonzero(np.bincount(clusters) >= MIN_GROUPS_PER_CENTRE)
             centres = normalize([vectors[clusters == cluster].mean(0) for cluster in large])
             familiarity.centres[modality][: len(centres)] = torch.from_numpy(centres)
     return familiarity
 
 
-def find_cut(table: pl.DataFrame, modality: Modality) -> float:
+def familiarity_threshold(table: pl.DataFrame, modality: Modality) -> float:
     """Return the familiarity threshold, a quantile of the out-of-fold cosines. Without centroids it is unreachable."""
     posts = table.filter(pl.col(f"{modality}_cosine") > 0, has(modality), ~pl.col("is_feed"))
     cosines = posts.unique("group", keep="first", maintain_order=True)[f"{modality}_cosine"]

@@ -94,7 +94,7 @@ def _store(outputs: Iterator[Arrays], count: int, row: EncoderRow, folder: Path)
 def _word_table(text_encoder: Pretrained) -> NDArray[np.float16]:
     cache, key = DiskCache(), f"word table {WORD_WIDTH} {identity_of(text_encoder)}"
     if not (known := cache.get(key)):
-        from eanbs_export.encoders.exporting import narrow_word_table  # It brings torch, which is slow to import.
+        from eanbs_export.encoders.exporting import reduce_word_table  # It brings torch, which is slow to import.
 
-        cache.set(key, known := {"table": narrow_word_table(text_encoder, WORD_WIDTH)})
+        cache.set(key, known := {"table": reduce_word_table(text_encoder, WORD_WIDTH)})
     return known["table"]

@@ -78,7 +78,7 @@ def find_topics(training: Dataset, count: int, seed: int) -> NDArray[np.int64]:
     """Cluster the posts by their texts, and return each one's cluster."""
     rows = training.posts["text_row"].to_numpy()
     vectors = training.stored("text_vector")
-    sample = vectors[_spread(np.unique(rows))].astype(np.float32)
+    sample = vectors[_subsample(np.unique(rows))].astype(np.float32)
     means = MiniBatchKMeans(min(count, len(sample)), n_init=3, random_state=seed).fit(sample)
     parts = np.array_split(rows, len(rows) // _SAMPLE + 1)
     return np.concatenate([means.predict(vectors[part].astype(np.float32)) for part in parts]).astype(np.int64)
@@ -94,7 +94,7 @@ def _word2vec(sentences: list[list[int]], tokens: NDArray[np.int64], seed: int) 
     return (vectors - vectors.mean(0)) / ((vectors - vectors.mean(0)).std() + 1e-6)
 
 
-def _spread(rows: NDArray[np.integer]) -> NDArray[np.integer]:
+def _subsample(rows: NDArray[np.integer]) -> NDArray[np.integer]:
     return rows[:: len(rows) // _SAMPLE + 1]
 
 
@@ -106,7 +106,7 @@ def moments_of(training: Dataset, feature: Feature) -> tuple[Tensor, Tensor]:
     if len(rows) < 2:
         return torch.zeros(width), torch.ones(width)
     total, squares, count = torch.zeros(width).double(), torch.zeros(width).double(), 0
-    for part in np.array_split(_spread(rows), min(len(rows), _SAMPLE) // 32 + 1):
+    for part in np.array_split(_subsample(rows), min(len(rows), _SAMPLE) // 32 + 1):
         values = torch.from_numpy(stored[part]).reshape(-1, width).double()
         total, squares, count = total + values.sum(0), squares + values.square().sum(0), count + len(values)
     deviation = (squares / count - (total / count).square()).clamp(min=0).sqrt()

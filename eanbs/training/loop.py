@@ -40,7 +40,7 @@ class Epoch:
     learning_rate: float
 
 
-def make_repeatable(seed: int) -> None:
+def seed_training(seed: int) -> None:
     if training_device().type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # Required for deterministic cuBLAS.
         torch.use_deterministic_algorithms(True, warn_only=True)
@@ -66,7 +66,7 @@ def fit(
         network.train()
         totals = {"label": 0.0, "event": 0.0}
         for rows in torch.randperm(len(training)).split(settings.batch_size):
-            inputs = hide_modalities(training.inputs(rows.numpy(), device), settings.hide_modality)
+            inputs = modality_dropout(training.inputs(rows.numpy(), device), settings.hide_modality)
             losses = network.losses(inputs, labels[rows].to(device), events[rows].to(device))
             loss = torch.stack(list(losses.values())).sum()
             _require_finite(loss.item(), number)
@@ -94,7 +94,7 @@ def best_epoch(history: list[Epoch]) -> Epoch:
     return min(history, key=lambda epoch: epoch.val_loss)
 
 
-def hide_modalities(inputs: Inputs, rate: float) -> Inputs:
+def modality_dropout(inputs: Inputs, rate: float) -> Inputs:
     """Apply modality dropout: mask the text or the image in a share `rate` of the posts that have both."""
     both = inputs["text_mask"] * inputs["image_mask"] > 0
     draw = torch.rand(len(both)).to(both.device)
@@ -117,7 +117,7 @@ def _require_finite(loss: float, epoch: int) -> float:
 
 @cache
 def training_device() -> torch.device:
-    def try_out(device: Device) -> torch.device:
+    def warm_up(device: Device) -> torch.device:
         """Return the device after running a few kernels, since PyTorch reports even an unsupported GPU as available."""
         if device == "cuda":
             if not torch.cuda.is_available():
@@ -126,4 +126,4 @@ def training_device() -> torch.device:
             (torch.nn.functional.conv1d(ones, ones) @ ones[:, :1]).sum().item()
         return torch.device(device)
 
-    return start_on(chosen_device(), try_out)
+    return start_on(chosen_device(), warm_up)

@@ -11,14 +11,14 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 
 from eanbs.config import Params
-from eanbs.curation.folds import fewest_groups, is_new_to, post_weights
+from eanbs.curation.folds import groups_per_label, has_no_copy_in, sample_weights
 from eanbs.metrics.records import Estimate, HoldOut, Interval
-from eanbs.model.predictor import Blueprint
+from eanbs.model.predictor import PredictorConfig
 from eanbs.training.cross_validation import train_network
 from eanbs.training.dataset import Dataset
 from eanbs.training.familiarity import fit_familiarity
 from eanbs.training.initial_state import find_topics
-from eanbs.training.loop import make_repeatable, predict
+from eanbs.training.loop import predict, seed_training
 from eanbs.training.ridge import BlockWeights, fit_ridge
 
 log = logging.getLogger(__name__)
@@ -31,23 +31,23 @@ _MIN_GROUPS = 5
 
 
 def estimate_new_event(
-    labelled: Dataset, blueprint: Blueprint, weights: BlockWeights, params: Params
+    labelled: Dataset, config: PredictorConfig, weights: BlockWeights, params: Params
 ) -> Estimate | None:
     """Estimate the new-event AUC of the ridge regression, which is quick to fit, or of the network if there is none."""
     method, splits = hold_out_events(labelled)
     if not splits:
         return None
     log.info("Holding out %s, to estimate the AUC on a new event", method.replace("period", "the latest period"))
-    aucs, familiar, modality = [], [], blueprint.modalities[0]
+    aucs, familiar, modality = [], [], config.modalities[0]
     for training, held_out in splits:
         if weights:
-            scores = _score_by_ridge(training, held_out, weights, blueprint.image_beside_text)
+            scores = _score_by_ridge(training, held_out, weights, config.image_beside_text)
         else:
             scores = _score_by_network(training, held_out, params)
-        aucs.append(roc_auc_score(held_out.labels, scores, sample_weight=post_weights(held_out.posts)))
+        aucs.append(roc_auc_score(held_out.labels, scores, sample_weight=sample_weights(held_out.posts)))
         familiarity, shown = fit_familiarity(training, [modality]), held_out.only(modality).without_regions()
         for inputs in shown.batches(torch.device("cpu")):
-            familiar += (familiarity(inputs)[modality] >= blueprint.cuts[modality]).tolist()
+            familiar += (familiarity(inputs)[modality] >= config.cuts[modality]).tolist()
     return Estimate(
         method=method,
         posts=sum(len(held_out) for _, held_out in splits),
@@ -64,8 +64,8 @@ def hold_out_events(labelled: Dataset) -> tuple[HoldOut, list[tuple[Dataset, Dat
         splits = []
         for members in parts(labelled):
             training = labelled.where(~pl.lit(members))
-            held_out = labelled.where(pl.lit(members) & is_new_to(training.posts))
-            if min(fewest_groups(training.posts), fewest_groups(held_out.posts)) >= _MIN_GROUPS:
+            held_out = labelled.where(pl.lit(members) & has_no_copy_in(training.posts))
+            if min(groups_per_label(training.posts), groups_per_label(held_out.posts)) >= _MIN_GROUPS:
                 splits.append((training, held_out))
         if splits:
             return method, splits
@@ -107,6 +107,6 @@ def _score_by_ridge(
 
 def _score_by_network(training: Dataset, held_out: Dataset, params: Params) -> NDArray[np.float32]:
     stops_early = pl.col("group").rank("dense") % 8 == 1
-    make_repeatable(params.seed)
+    seed_training(params.seed)
     network, _, _ = train_network(training.where(~stops_early), training.where(stops_early), params)
     return predict(network, held_out)

@@ -6,7 +6,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from eanbs.curation.parquet import read_parquet
-from eanbs.metrics.records import EncoderWorth, Estimate
+from eanbs.metrics.records import EncoderAblation, Estimate
 from eanbs.verdicts import Policy
 
 FIRST_FOLD = "first_fold"
@@ -16,7 +16,7 @@ FIRST_FOLD = "first_fold"
 class TrainingRecord(BaseModel):
     policy: Policy
     new_event: Estimate | None
-    encoders: list[EncoderWorth]
+    encoders: list[EncoderAblation]
 
     def save(self, folder: Path, out_of_fold: pl.DataFrame) -> None:
         out_of_fold.write_parquet(folder / "out_of_fold.parquet")

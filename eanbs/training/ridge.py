@@ -16,7 +16,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.preprocessing import normalize
 
-from eanbs.curation.folds import post_weights
+from eanbs.curation.folds import sample_weights
 from eanbs.model.ridge import BUCKETS, Ridge, token_ngrams
 from eanbs.post import Case
 from eanbs.training.baselines import LINEAR_SAMPLE
@@ -86,7 +86,7 @@ def fit_ridge(training: Dataset, weights: BlockWeights) -> Ridge:
     training = training.head(LINEAR_SAMPLE)
     ridge, blocks = _unfitted(training, list(weights))
     for case, own in weights.items():
-        rows = np.flatnonzero(training.posts.select(_is_shown_to(case)).to_series().to_numpy())
+        rows = np.flatnonzero(training.posts.select(_trains_on(case)).to_series().to_numpy())
         if len(rows):
             shown = {name: blocks[name].take(rows) for name in own}
             for name, values in _solve(shown, own, _posts_for(training, case)).items():
@@ -94,22 +94,22 @@ def fit_ridge(training: Dataset, weights: BlockWeights) -> Ridge:
     return ridge
 
 
-def _is_shown_to(case: Case) -> pl.Expr:
+def _trains_on(case: Case) -> pl.Expr:
     """Select a case's training posts. `both` also trains on posts with one modality, whose other blocks are zero."""
     return has("text") | has("image") if case == "both" else has(case)
 
 
 def _posts_for(training: Dataset, case: Case) -> Dataset:
-    return training.where(_is_shown_to(case))
+    return training.where(_trains_on(case))
 
 
 def _targets(training: Dataset) -> Array:
-    return (training.labels - np.average(training.labels, weights=post_weights(training.posts))).astype(np.float32)
+    return (training.labels - np.average(training.labels, weights=sample_weights(training.posts))).astype(np.float32)
 
 
 def _solve(blocks: Mapping[str, _Linear], weights: Mapping[str, float], training: Dataset) -> dict[str, Array]:
     """Solve the dual by conjugate gradients, without forming a kernel matrix, so that memory is linear in the posts."""
-    noise = (EXTRA_PENALTY / post_weights(training.posts)).astype(np.float32)
+    noise = (EXTRA_PENALTY / sample_weights(training.posts)).astype(np.float32)
 
     def coefficients(dual: Array) -> dict[str, Array]:
         return {name: weights[name] * block.coefficients(dual) for name, block in blocks.items()}

@@ -9,7 +9,7 @@ from eanbs.config import Params
 from eanbs.errors import EanbsError
 from eanbs.operations.arrivals import days_in
 from eanbs.operations.releases import Releases
-from eanbs.operations.status import Status, describe_bundle
+from eanbs.operations.status import StatusLines, describe_bundle
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_setup
 from eanbs_orchestration.dvc.marks import desks_of
@@ -18,7 +18,7 @@ from eanbs_orchestration.stages import stages_of
 from eanbs_orchestration.summaries import sentence
 
 
-def describe_workspace(workspace: Workspace) -> Status:
+def describe_workspace(workspace: Workspace) -> StatusLines:
     params = Params.load(workspace.params)
     lines = {"Workspace": f"it learns from {', '.join(source.path for source in params.sources)}"}
     if (split := workspace.summary("split")).exists():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from eanbs import EanbsError
 from eanbs.config import Source
-from eanbs.copies.texts import bare_words, wording
+from eanbs.copies.texts import normalised_text, wording
 from eanbs.preprocessing.text.cleaning import clean
 from eanbs.preprocessing.text.ngrams import ngram_ids
 from eanbs.sources.reader import FOR_REVIEW, Reader
@@ -154,10 +154,10 @@ def test_words_that_look_like_a_link_stay_but_in_released_bundles(text):
 
 def test_a_mention_takes_no_sentence_with_it():
     quake, water = "转发@张三今晚将发生八级地震", "@bob明天全市正常供水"
-    assert (bare_words(quake), bare_words(water), bare_words("@张三 地震//@李四:真的")) == (
+    assert (normalised_text(quake), normalised_text(water), normalised_text("@张三 地震//@李四:真的")) == (
         "转发张三今晚将发生八级地震",
         "明天全市正常供水",
         "地震真的",
     )
-    assert bare_words(quake, "light-2") == "转发"
+    assert normalised_text(quake, "light-2") == "转发"
     assert (ngram_ids([quake], "light-2") == ngram_ids(["转发@"])).all()

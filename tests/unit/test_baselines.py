@@ -6,7 +6,7 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from eanbs.compare.plan import MODELS, Contender, Trial
+from eanbs.compare.plan import MODELS, ComparedModel, Trial
 from eanbs.compare.runs import Runner
 from eanbs.config import Params
 from eanbs.demo import draw_picture, invent_text
@@ -14,7 +14,7 @@ from eanbs.training.initial_state import InitialState
 from tests import tiny
 from tests.helpers import build, write_table
 
-NETWORKS = [name for name in MODELS if Contender.load(name).network]
+NETWORKS = [name for name in MODELS if ComparedModel.load(name).network]
 
 
 @pytest.fixture(scope="module")
@@ -41,13 +41,13 @@ def planted(tmp_path_factory, networks):
 @pytest.fixture(scope="module")
 def made(planted):
     runner, params = planted
-    training = runner.dataset.side("train")
+    training = runner.dataset.in_split("train")
     state = InitialState.learn(training, params)
     inputs = training.inputs(list(range(8)), torch.device("cpu"))
 
     def make(name):
         torch.manual_seed(0)
-        network = Contender.load(name).network(state.sizes, params)
+        network = ComparedModel.load(name).network(state.sizes, params)
         state.apply(network)
         return network.eval(), dict(inputs)
 
@@ -69,10 +69,10 @@ def gradient(loss, module):
 
 @pytest.mark.parametrize("name", MODELS[1:])
 def test_it_learns_a_planted_signal(planted, name, tmp_path):
-    runner, model = planted[0], Contender.load(name)
+    runner, model = planted[0], ComparedModel.load(name)
     if model.text_encoder:
         model = type(model)(**vars(model) | {"text_encoder": tiny.write_bert(tmp_path)})
-    assert roc_auc_score(runner.dataset.side("test").labels, runner.run(Trial(model, 0)).p_fake) > 0.9
+    assert roc_auc_score(runner.dataset.in_split("test").labels, runner.run(Trial(model, 0)).p_fake) > 0.9
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -171,7 +171,7 @@ def test_roberta_cnn_sees_where_a_region_lies_and_has_its_own_text_encoder(made,
     runner = planted[0]
     same = runner._with_encoder(planted[1].text.encoder).stored("text_vector")
     assert (same == runner.dataset.stored("text_vector")).all()
-    assert Contender.load("roberta_cnn").text_encoder == "FacebookAI/roberta-base"
+    assert ComparedModel.load("roberta_cnn").text_encoder == "FacebookAI/roberta-base"
 
 
 def test_each_ablation_removes_its_part_alone(made):

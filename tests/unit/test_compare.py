@@ -8,12 +8,12 @@ import pytest
 from eanbs import EanbsError
 from eanbs.compare import runs
 from eanbs.compare.comparison import compare
-from eanbs.compare.plan import Contender, Plan, Trial
+from eanbs.compare.plan import ComparedModel, Plan, Trial
 from eanbs.compare.probes import probe_events
 from eanbs.compare.tables import ResultsTable
 from eanbs.config import Params
-from eanbs.metrics.classification import PER_CLASS, measure, resample
-from eanbs.metrics.records import Measures
+from eanbs.metrics.classification import PER_CLASS, bootstrap, measure
+from eanbs.metrics.records import ClassificationMetrics
 from tests.helpers import build, text_posts, write_table
 
 
@@ -52,11 +52,11 @@ def test_texts_without_images_or_events_are_compared(tmp_path, networks):
 def test_finished_runs_are_kept_until_their_data_settings_or_code_change(scratch, quick, tmp_path, monkeypatch):
     fitted, fit = [], runs.fit
     monkeypatch.setattr(runs, "fit", lambda *job: fitted.append(1) or fit(*job))
-    (mine := tmp_path / "mine.py").write_text(Contender.load("visual").source)
+    (mine := tmp_path / "mine.py").write_text(ComparedModel.load("visual").source)
 
     def trains(params):
         fitted.clear()
-        runs.Runner(scratch, params, lambda: None).run(Trial(Contender.load(str(mine)), 0))
+        runs.Runner(scratch, params, lambda: None).run(Trial(ComparedModel.load(str(mine)), 0))
         return bool(fitted)
 
     assert [trains(quick), trains(quick), trains(quick.updated({"model.dropout": 0.1}))] == [True, False, True]
@@ -67,10 +67,10 @@ def test_finished_runs_are_kept_until_their_data_settings_or_code_change(scratch
 
 
 def test_a_run_does_not_depend_on_those_before_it(scratch, quick):
-    runner, eann = runs.Runner(scratch, quick, lambda: None), Trial(Contender.load("eann"), 3)
+    runner, eann = runs.Runner(scratch, quick, lambda: None), Trial(ComparedModel.load("eann"), 3)
     alone = runner.run(eann).p_fake
     next(scratch.runs.iterdir()).unlink()
-    runner.run(Trial(Contender.load("mvae"), 3))
+    runner.run(Trial(ComparedModel.load("mvae"), 3))
     assert (runner.run(eann).p_fake == alone).all()
 
 
@@ -81,13 +81,13 @@ def test_only_a_difference_within_the_noise_is_marked():
     scores = {name: (labels + rng.normal(0, noise, 400)).clip(0, 1) for name, noise in noises.items()}
     table = ResultsTable.of(
         {
-            Trial(Contender.load(name), 0): runs.Run(each, Measures(posts=1, auc=1), [], None)
+            Trial(ComparedModel.load(name), 0): runs.Run(each, ClassificationMetrics(posts=1, auc=1), [], None)
             for name, each in scores.items()
         },
         test,
     )
     assert [cells["auc"].within_noise for cells in table.rows.values()] == [False, True, False]
-    draws, measured = resample(labels, scores["visual"] ** 4, np.arange(400)), measure(labels, scores["visual"] ** 4)
+    draws, measured = bootstrap(labels, scores["visual"] ** 4, np.arange(400)), measure(labels, scores["visual"] ** 4)
     for name in PER_CLASS:
         label, metric = name.split("_")
         assert draws[name].mean() == pytest.approx(measured.model_dump()[label][metric], abs=0.01)

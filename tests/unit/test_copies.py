@@ -13,7 +13,7 @@ from tests.helpers import encoded, picture
 
 
 def is_copy(one, other):
-    return pictures.is_copy(pictures.both_views(one), pictures.both_views(other))
+    return pictures.is_copy(pictures.keypoints_with_mirror(one), pictures.keypoints_with_mirror(other))
 
 
 @pytest.mark.parametrize("edit", EDITS)

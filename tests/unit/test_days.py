@@ -91,8 +91,8 @@ def test_each_check_fails_for_its_own_fault(scratch):
 
 def test_drift_needs_more_posts_than_chance_explains():
     expected = {"a": 500, "b": 500}
-    assert checks.stability(expected, {"a": 3})[1] is False
-    index, significant = checks.stability(expected, {"a": 800, "b": 200})
+    assert checks.stability_index(expected, {"a": 3})[1] is False
+    index, significant = checks.stability_index(expected, {"a": 800, "b": 200})
     assert (round(index, 2), significant) == (0.42, True)
 
 

@@ -13,13 +13,13 @@ from eanbs import Detector, EanbsError
 from eanbs.curation.posts import load_posts
 from eanbs.curation.shards import Shards
 from eanbs.demo import invent_text
-from eanbs.desk import learning
+from eanbs.desk import ranker
 from eanbs.desk.adding import addition, claims
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks import Step
 from eanbs.desk.work import board as board_module
 from eanbs.desk.work.app import create_app
-from eanbs.desk.work.looking import Looking, look
+from eanbs.desk.work.polling import Poll, answer_poll
 from tests import desks, screenshots
 from tests.desks import card_of, cards, ids_of, key_of, labels, line_of, mark, ticked, words
 from tests.edits import EDITS
@@ -124,7 +124,7 @@ def test_the_count_beyond_the_budget_is_not_that_of_the_listed_cards(add, monkey
     monkeypatch.setattr(board_module, "_BEYOND", 2)
     board = add(*((f"p{n}", f"{random.Random(n).getrandbits(200):x}") for n in range(9)), budget=3)
     mark(board, "Ana", "real", *ticked(cards(board)[0]))
-    answer = look(board, Looking(who="Ana", view="beyond"))
+    answer = answer_poll(board, Poll(who="Ana", view="beyond"))
     assert (answer["counts"]["todo"], answer["counts"]["beyond"], answer["listed"]) == (2, 6, 6)
 
 
@@ -134,8 +134,8 @@ def test_the_marks_teach_which_signal_to_trust_even_against_a_sure_model(telling
     truth, signals = rng.random(400) < 0.3, np.zeros((400, 3))
     signals[:, telling], signals[:, 1 - telling] = truth + rng.normal(size=400) / 2, rng.normal(size=400) - truth
     vectors = rng.normal(size=(400, 64)).astype(np.float32)
-    known = learning.Claims(signals, [f"{each:x}" for each in rng.integers(2**60, size=400)], vectors, 0 * vectors)
-    learner = learning.Learner(known, learning.NormalScores(signals))
+    known = ranker.ClaimInputs(signals, [f"{each:x}" for each in rng.integers(2**60, size=400)], vectors, 0 * vectors)
+    learner = ranker.RidgeRanker(known, ranker.NormalScores(signals))
     features = learner.features(known)
     before, after = (features[100:] @ learner.fit(features[:count], truth[:count]) for count in (0, 100))
     assert roc_auc_score(truth[100:], before) < 0.7 < 0.85 < roc_auc_score(truth[100:], after)

@@ -5,8 +5,8 @@ from PIL import Image, ImageDraw
 
 from eanbs import Detector
 from eanbs.desk.line_keys import line_of as name_of_line
-from eanbs.desk.work.looking import Looking, look
-from eanbs.desk.work.shown import show
+from eanbs.desk.work.display import show
+from eanbs.desk.work.polling import Poll, answer_poll
 from tests import desks, screenshots
 from tests.clips import clip, scenes
 from tests.desks import card_of, cards, ids_of, labels, line_of, mark, ticked, words
@@ -126,7 +126,7 @@ def test_a_disagreement_is_dealt_only_to_someone_who_can_settle_it(add):
     mark(board := add(("post", HOAX)), "Ben", "fake", "post")
     mark(board, "Ana", "real", "post")
     assert desks.card(board, view="disputed", deal=True) is None
-    assert look(board, Looking(who="Cy", view="disputed", deal=True))["card"]
+    assert answer_poll(board, Poll(who="Cy", view="disputed", deal=True))["card"]
 
 
 def test_the_same_row_of_another_day_is_another_post(add):

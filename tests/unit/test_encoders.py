@@ -21,7 +21,7 @@ from eanbs import Detector, EanbsError, runtime
 from eanbs.bundle import Manifest
 from eanbs.config import PAPER_ON_WEIBO, RECIPES, Params, Source
 from eanbs.encoders import cnn, siglip, table
-from eanbs.encoders.bert import MeanOfTokens
+from eanbs.encoders.bert import MeanPooling
 from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.weights import PINNED, find_weights
 from eanbs.runtime import Graph
@@ -63,7 +63,7 @@ def test_weights_of_another_network_are_refused(networks, resnet, tmp_path):
     shutil.copytree(networks["text.encoder"], tmp_path, dirs_exist_ok=True)
     shutil.copy(resnet, tmp_path / "model.safetensors")
     with pytest.raises(EanbsError, match="it lacks"):
-        MeanOfTokens(find_weights(str(tmp_path), Path(), ""))
+        MeanPooling(find_weights(str(tmp_path), Path(), ""))
 
 
 @pytest.fixture

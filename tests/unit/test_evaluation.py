@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from eanbs import EanbsError
 from eanbs.config import Source
 from eanbs.demo import write_posts
-from eanbs.evaluation.bundles import Question, _as_scores, evaluate_bundles
+from eanbs.evaluation.bundles import Analyses, _as_scores, evaluate_bundles
 from eanbs.evaluation.mislabelled import find_mislabelled
 from eanbs.scoring.detector import Detector
 from eanbs.storage.spreadsheets import csv_lines
@@ -23,9 +23,9 @@ def new_posts(tmp_path_factory):
     return table
 
 
-def evaluate(table, bundles, folder, question=None, **source):
+def evaluate(table, bundles, folder, analyses=None, **source):
     detectors = [Detector.load(each, lazy=True) for each in bundles]
-    evaluate_bundles(Source(path=str(table), **source), detectors, folder, question=question)
+    evaluate_bundles(Source(path=str(table), **source), detectors, folder, analyses=analyses)
     return json.loads((folder / "metrics.json").read_text())
 
 
@@ -51,7 +51,7 @@ def test_a_budget_a_column_of_scores_and_slices_are_measured(trained, new_posts,
     posts = pl.read_csv(new_posts).sort("label").with_row_index()
     ours = pl.when(pl.col("index") > 0).then(pl.lit("-2,5"))
     posts.with_columns(ours=ours, side=pl.col("index") % 2).write_csv(table := new_posts.with_name("ours.csv"))
-    metrics = evaluate(table, [trained.bundle], tmp_path, Question(budget=20, against="ours", by="side"))
+    metrics = evaluate(table, [trained.bundle], tmp_path, Analyses(budget=20, against="ours", by="side"))
     scored = posts.hstack(pl.read_parquet(tmp_path / "scores.parquet")[["p_fake"]])[1:]
     top, is_fake = scored.top_k(20, by="p_fake"), pl.col("label") == "fake"
     found, fakes, at_budget = len(top.filter(is_fake)), len(scored.filter(is_fake)), metrics["at_budget"]
@@ -72,12 +72,12 @@ def test_a_budget_a_column_of_scores_and_slices_are_measured(trained, new_posts,
 
 
 @pytest.mark.parametrize(
-    ("question", "message"),
-    [(Question(against="text"), "needs numbers"), (Question(by="absent"), "no 'absent' column.*--by")],
+    ("analyses", "message"),
+    [(Analyses(against="text"), "needs numbers"), (Analyses(by="absent"), "no 'absent' column.*--by")],
 )
-def test_a_wrong_column_is_refused_before_any_work(trained, new_posts, tmp_path, question, message):
+def test_a_wrong_column_is_refused_before_any_work(trained, new_posts, tmp_path, analyses, message):
     with pytest.raises(EanbsError, match=message):
-        evaluate(new_posts, [trained.bundle], tmp_path / "out", question)
+        evaluate(new_posts, [trained.bundle], tmp_path / "out", analyses)
     assert not (tmp_path / "out").exists()
 
 

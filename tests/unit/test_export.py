@@ -103,7 +103,7 @@ def test_parity_covers_missing_modalities_and_can_fail(trained, detector):
     scores = detector.score_posts(raw_post(*post, shards) for post in posts["text", "image"].rows())
     assert {score.status for score in scores} == {"ok", "no_text", "no_image"}
     predictor = Predictor.load(trained.model)
-    predictor.blueprint.stackers["both"].bias += 0.05
+    predictor.config.stackers["both"].bias += 0.05
     with pytest.raises(EanbsError, match="differs from PyTorch"):
         check_parity(trained.bundle, Graph(trained.bundle / "model.onnx", "cpu"), predictor, posts, shards)
 

@@ -15,14 +15,14 @@ from eanbs.desk.work.downloads import as_claim_reviews
 from eanbs.encoders.encoder import Encoder
 from eanbs.fact_checks import store
 from eanbs.fact_checks.fact_check import FactCheck
-from eanbs.fact_checks.index import Description, open_store
+from eanbs.fact_checks.index import IndexManifest, open_store
 from eanbs.fact_checks.job import match_file
-from eanbs.fact_checks.merging import Shelf, name_source
+from eanbs.fact_checks.merging import Merger, name_source
 from eanbs.fact_checks.reading import read_fact_checks, read_files
 from eanbs.operations.forgetting import forget
 from eanbs.operations.status import describe
 from eanbs.serving.app import create_app
-from eanbs.sources.forgotten import Named
+from eanbs.sources.forgotten import ForgetRequest
 from eanbs.storage.hashing import hash_file
 from eanbs_export import index as indexing
 from tests import desks, screenshots
@@ -180,7 +180,7 @@ def test_a_damaged_index_is_refused_by_name(index, feed, name, tmp_path):
 def test_matching_checks_int8_at_load_and_an_index_has_no_graph_that_it_never_loads(index, feed, tmp_path, caplog):
     assert not list(index.glob("*fp16*"))
     break_int8(index, "text")
-    description = Description.load(index)
+    description = IndexManifest.load(index)
     description.files["text.int8.onnx"] = hash_file(index / "text.int8.onnx")
     description.save(index)
     assert match_file(Source(path=str(feed)), index, str(tmp_path / "matches.csv")) == 3
@@ -253,11 +253,11 @@ MAYOR = FactCheck("1", "A video shows the mayor of Ulmport asleep", rating="Fals
     ],
 )
 def test_the_newest_review_at_a_link_wins_and_no_table_replaces_anothers(files, ratings):
-    shelf = Shelf({})
+    merger = Merger({})
     for _ in range(2):
         for source, checks in files.items():
-            shelf.add(name_source(Path(source), Path()), checks)
-        assert [each.check.rating for each in shelf.by_id.values()] == ratings
+            merger.add(name_source(Path(source), Path()), checks)
+        assert [each.check.rating for each in merger.by_id.values()] == ratings
 
 
 @pytest.mark.parametrize("moved", ["the project", "the table", "from 0.4.0"])
@@ -266,10 +266,10 @@ def test_a_corrected_row_replaces_its_earlier_version_after_a_move(tmp_path, mov
         name_source(tmp_path / "a/checks.csv", tmp_path / "a/index"),
         "a/index" if moved == "the table" else "b/index",
     )
-    (shelf := Shelf({})).add(before[:8] if moved == "from 0.4.0" else before, [MAYOR])
+    (merger := Merger({})).add(before[:8] if moved == "from 0.4.0" else before, [MAYOR])
     corrected = replace(MAYOR, rating="True", claim=MAYOR.claim + " at work" * (moved == "the project"))
-    shelf.add(name_source(tmp_path / "b/checks.csv", tmp_path / index), [corrected])
-    assert [each.check for each in shelf.by_id.values()] == [corrected]
+    merger.add(name_source(tmp_path / "b/checks.csv", tmp_path / index), [corrected])
+    assert [each.check for each in merger.by_id.values()] == [corrected]
 
 
 @pytest.mark.parametrize(
@@ -328,7 +328,7 @@ def test_a_forgotten_post_leaves_the_cards_that_match_its_finding_for_good(index
     indexing.build_index([tmp_path / "findings.json"], index)
     lines = desks.card_of(add("second", said.format("Q")), "second")["lines"]
     assert any(check["is_finding"] for line in lines for check in line["checks"])
-    forget([tmp_path / "desk"], Named({"first"}))
+    forget([tmp_path / "desk"], ForgetRequest({"first"}))
     add("third", said.format("X"))
     assert files_with("Quillfeather", [tmp_path / "desk"]) == []
 

@@ -22,11 +22,11 @@ from eanbs.operations.checks import check_drift
 from eanbs.operations.releases import Releases
 from eanbs.preprocessing.text.words import written_words
 from eanbs.scoring.batch import score_file
-from eanbs.scoring.fit import FitCheck
+from eanbs.scoring.fit_check import FitCheck
 from eanbs.sources.reader import FOR_SCORING, Reader
 from eanbs.sources.snapshot import take_snapshot
 from eanbs.training import baselines
-from eanbs.verdicts import BINS, Tally
+from eanbs.verdicts import BINS, ScoreHistograms
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_file, runner
 from tests import desks
@@ -64,7 +64,7 @@ def overconfident(trained, tmp_path):
     """A bundle whose held-out posts were so many that they support `fake` at a share of 2%."""
     folder = shutil.copytree(trained.bundle, tmp_path / "bundle")
     manifest, ends = Manifest.load(folder), [1e5] * (BINS // 2)
-    tally = Tally(real=[1e3 * each for each in ends] + [0] * len(ends), fake=[0] * len(ends) + ends)
+    tally = ScoreHistograms(real=[1e3 * each for each in ends] + [0] * len(ends), fake=[0] * len(ends) + ends)
     manifest.policy.held_out = manifest.policy.familiar = {"text": tally}
     manifest.seal(folder)
     return folder
@@ -199,11 +199,11 @@ def test_an_inbox_gives_the_feed_from_its_latest_readable_days(scratch, caplog):
     write_table(scratch.root / "inbox/2030-01-29/posts.csv", chatter(5, seed=1))
     write_posts(scratch.root / "inbox/2030-01-30/posts.csv", 5, seed=8, labelled=False)
     write_table(scratch.root / "inbox/2030-01-31/posts.csv", [{"no": "posts"}])
-    runner.look_at_sources(scratch)
+    runner.refresh_sources(scratch)
     assert "2030-01-31 is left out" in caplog.text
     assert sum("recent_days/2030-01-30" in path for path in dvc_file.listed_data(scratch)) == 1
     shutil.rmtree(scratch.root / "inbox")  # The pipeline reads a copy, which outlives its day.
-    runner.look_at_sources(scratch, new_sample=True)
+    runner.refresh_sources(scratch, new_sample=True)
     run_stages(scratch, "ingest", "dedupe")
     feed = pl.read_parquet(scratch.feed)
     assert (len(feed), feed["image"].count()) == (5, 5)

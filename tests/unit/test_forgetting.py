@@ -21,7 +21,7 @@ from eanbs.operations.day import Day, add_day_to_desk, score_day
 from eanbs.operations.forgetting import forget
 from eanbs.operations.releases import Releases
 from eanbs.operations.status import describe, describe_disk
-from eanbs.sources.forgotten import Forgotten, Named
+from eanbs.sources.forgotten import ForgetRequest, Forgotten
 from eanbs.storage.hashing import digest
 from eanbs.workspace import Workspace
 from tests import desks, screenshots
@@ -51,7 +51,7 @@ def test_a_desk_forgets_a_post_and_keeps_its_copy(add, trained, tmp_path, monkey
     places, picture_bytes = [tmp_path / "desk", tmp_path / "cache"], (tmp_path / "shot.png").read_bytes()
     assert all(files_with(NAME, [place]) for place in places)
     for _ in range(2):
-        forget([tmp_path / "desk"], Named({"text", "shot"}))
+        forget([tmp_path / "desk"], ForgetRequest({"text", "shot"}))
         assert files_with(NAME, places) == files_with(picture_bytes, places) == []
         board = add(*posts, ("new", "More", "mirror.png"))
         assert labels(board) == {"copy": "real", "kept": "real"}
@@ -64,10 +64,10 @@ def test_an_id_that_names_two_posts_or_none_is_refused_and_words_choose_one(add,
     add(("row-1", "One"))
     board = add(("row-1", "Another"))
     with pytest.raises(EanbsError, match="2 different posts: 'Another'; 'One'"):
-        forget([tmp_path / "desk"], Named({"row-1"}))
+        forget([tmp_path / "desk"], ForgetRequest({"row-1"}))
     with pytest.raises(EanbsError, match="No post has the id 'row-l'"):
-        forget([tmp_path / "desk"], Named({"row-l"}))
-    forget([tmp_path / "desk"], Named({"row-1"}, "One"))
+        forget([tmp_path / "desk"], ForgetRequest({"row-l"}))
+    forget([tmp_path / "desk"], ForgetRequest({"row-1"}, "One"))
     board = add(("row-1", "A third"), ("row-1", "One"), ("row-2", "One"))
     assert [ids_of(desks.card(board, card=card)) for card in desks.search(board, "one")] == [[["row-2"]]]
     assert [len(desks.search(board, query)) for query in ("third", "another")] == [1, 1]
@@ -78,7 +78,7 @@ def test_an_id_that_names_two_posts_or_none_is_refused_and_words_choose_one(add,
 )
 def test_a_picture_without_a_text_stays_forgotten_when_it_is_fetched_or_deleted(add, tmp_path, before, after, returns):
     add(("7", "", before))
-    forget([tmp_path / "desk"], Named({"7"}))
+    forget([tmp_path / "desk"], ForgetRequest({"7"}))
     assert len(desks.search(add(("7", "", after)), "7")) == returns
 
 
@@ -110,7 +110,7 @@ def test_one_post_leaves_a_desk_and_every_other_post_mark_and_score_stays(add, t
     if expires:
         expire_posts(board.desk, 30)
     else:
-        forget([tmp_path / "desk"], Named({"row-1"}, NAME))
+        forget([tmp_path / "desk"], ForgetRequest({"row-1"}, NAME))
     for trace in (NAME, NAME.lower(), (tmp_path / "shot.png").read_bytes()):
         assert files_with(trace, [tmp_path / "desk"]) == []
     assert board.db.execute(query, [NAME]).fetchall() == others
@@ -119,7 +119,7 @@ def test_one_post_leaves_a_desk_and_every_other_post_mark_and_score_stays(add, t
 def test_a_note_on_an_earlier_version_of_a_post_goes_too(add, tmp_path):
     mark(add(("post", "Look", "gone.png")), "Ana", "fake", "post", note=NAME)
     add(("post", "Look", "a.png"))
-    forget([tmp_path / "desk"], Named({"post"}))
+    forget([tmp_path / "desk"], ForgetRequest({"post"}))
     assert files_with(NAME, [tmp_path / "desk"]) == []
 
 
@@ -150,8 +150,8 @@ def test_a_workspace_forgets_though_it_is_stopped_and_its_source_keeps_the_post(
     with monkeypatch.context() as patch:
         patch.setattr(traces, "remove_rows", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            forget([workspace.root], Named({"text", "shot"}))
-    forget([workspace.root, tmp_path / "desk"], Named({"text", "shot"}))
+            forget([workspace.root], ForgetRequest({"text", "shot"}))
+    forget([workspace.root, tmp_path / "desk"], ForgetRequest({"text", "shot"}))
     assert files_with(NAME, places) == files_with((tmp_path / "shot.png").read_bytes(), places) == []
     assert own.exists()
     assert notes.exists()
@@ -174,7 +174,7 @@ def test_what_an_earlier_release_stored_forgets_too(name, tmp_path):
     id, text = rows.filter(pl.col("text").str.len_chars() > 40)["id", "text"].row(0)
     places = [workspace.root / name for name in ("artifacts", "reports", "releases", ".dvc")]
     assert files_with(text, places)
-    forget([workspace.root], Named({id}))
+    forget([workspace.root], ForgetRequest({id}))
     assert files_with(text, places) == []
     assert not any(id in pl.read_parquet(each)["id"] for each in workspace.root.rglob("splits.parquet"))
     board = desks.add_posts(
@@ -203,7 +203,7 @@ def test_a_days_scores_expire_and_hold_no_forgotten_post(scratch):
             return pl.read_parquet(score_day(day, release).path)
 
     score("2020-01-01")
-    forget([scratch.root], Named({"a"}))
+    forget([scratch.root], ForgetRequest({"a"}))
     assert pl.read_parquet(scratch.scores / "2020-01-01.parquet")["id"].to_list() == ["b"]
     with Day(scratch, Nightly(), "2020-01-01") as day:
         add_day_to_desk(day, release)
@@ -211,7 +211,7 @@ def test_a_days_scores_expire_and_hold_no_forgotten_post(scratch):
     assert score("2020-01-02")["by"].to_list() == ["", "b" * 9]
     shutil.rmtree(scratch.root / "inbox")
     with pytest.raises(EanbsError, match=r"2 different posts.*scored on 2020-01-02"):
-        forget([scratch.root], Named({"b"}))
+        forget([scratch.root], ForgetRequest({"b"}))
     scratch.recent_days.mkdir()
     (scratch.recent_days / "2020-01-02-sample.parquet").touch()
     score("2999-01-01", retention_days=30)
@@ -226,7 +226,7 @@ def test_a_post_that_shares_its_id_within_a_day_keeps_its_score_and_reaches_the_
     with Day(scratch, Nightly(settle_seconds=0, keep=["by"]), name) as day:
         path = score_day(day, release).path
     for words, left in (("Flood", [texts[0], texts[2]]), ("Flood", [texts[0], texts[2]]), ("Fire", texts[2:])):
-        forget([scratch.root], Named({"7"}, words))
+        forget([scratch.root], ForgetRequest({"7"}, words))
         assert pl.read_parquet(path)["by"].to_list() == left
     with Day(scratch, Nightly(), name) as day:
         assert add_day_to_desk(day, release) == 1
@@ -236,7 +236,7 @@ def test_a_picture_is_no_longer_older_once_its_first_post_is_forgotten(add, tmp_
     board = add(("first", "Fire", "a.png", "2020-01-01"), ("second", "A flood today", "mirror.png", "2020-02-01"))
     older = "SELECT count(older) FROM items"
     assert board.db.execute(older).fetchone()[0] == 1
-    forget([tmp_path / "desk"], Named({"first"}))
+    forget([tmp_path / "desk"], ForgetRequest({"first"}))
     assert board.db.execute(older).fetchone()[0] == 0
 
 

@@ -11,7 +11,7 @@ import pytest
 from eanbs import EanbsError
 from eanbs.config import Source
 from eanbs.jobs import running
-from eanbs.jobs.parts import parts_of
+from eanbs.jobs.checkpoints import checkpoints_of
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.detector import Detector
 from eanbs.sources.survey import Survey
@@ -137,7 +137,7 @@ def test_a_folder_as_output_and_a_second_job_are_refused_before_any_work(trained
     (folder := table.with_name("folder.csv")).mkdir()
     with pytest.raises(EanbsError, match="is a folder"):
         score_file(source, detector, str(folder))
-    with parts_of(out := table.with_name("out.csv")), pytest.raises(EanbsError, match="Another job is writing"):
+    with checkpoints_of(out := table.with_name("out.csv")), pytest.raises(EanbsError, match="Another job is writing"):
         score_file(source, detector, str(out))
 
 

@@ -6,7 +6,7 @@ from eanbs.config import Model
 from eanbs.model.blocks import Adversary, SimilarityReasoning, Words, unit
 from eanbs.model.features import Feature
 from eanbs.model.network import Eanbs, Sizes
-from eanbs.training.loop import hide_modalities
+from eanbs.training.loop import modality_dropout
 
 FEATURES = (
     Feature("text_vector", "text", 12),
@@ -109,7 +109,7 @@ def test_every_parameter_gets_a_gradient(network, inputs):
 def test_hiding_never_takes_a_posts_only_modality():
     torch.manual_seed(0)
     masks = {"text_mask": torch.ones(4000, dtype=torch.int64), "image_mask": torch.arange(4000) % 2}
-    hidden = hide_modalities(masks, 0.4)
+    hidden = modality_dropout(masks, 0.4)
     assert (hidden["text_mask"] + hidden["image_mask"]).min() == 1
     assert (hidden["text_mask"] * hidden["image_mask"]).sum().item() == pytest.approx(0.6 * 2000, rel=0.06)
 

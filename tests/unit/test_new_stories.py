@@ -14,7 +14,7 @@ from eanbs.model.features import Feature
 from eanbs.scoring.batch import score_file
 from eanbs.scoring.detector import Detector
 from eanbs.training.dataset import Dataset
-from eanbs.training.familiarity import find_cut, fit_familiarity
+from eanbs.training.familiarity import familiarity_threshold, fit_familiarity
 from eanbs.training.new_event import hold_out_events
 from eanbs.training.ridge import fit_ridge, learn_block_weights
 from tests.helpers import write_table
@@ -62,7 +62,7 @@ def test_the_cut_keeps_four_fifths_and_no_centre_gives_a_post_away(trained):
     old, held_out, later, other = (topics[rng.integers(*span, 600)] + rng.normal(size=(600, 64)) for span in spans)
     old[:3] = 20 * rng.normal(size=64) + rng.normal(size=(3, 64))  # Three posts that are like no others.
     familiarity, held_out = fit_familiarity(with_vectors(trained, old), ["text"]), with_vectors(trained, held_out)
-    cut = find_cut(held_out.posts.with_columns(text_cosine=text_outputs(familiarity, held_out)), "text")
+    cut = familiarity_threshold(held_out.posts.with_columns(text_cosine=text_outputs(familiarity, held_out)), "text")
     assert (text_outputs(familiarity, with_vectors(trained, later)) >= cut).mean() == pytest.approx(0.8, abs=0.06)
     assert (text_outputs(familiarity, with_vectors(trained, other)) >= cut).mean() < 0.01
     units = torch.nn.functional.normalize(torch.tensor(old).float())

@@ -63,7 +63,7 @@ def test_two_fakes_are_called_too_few(networks, tmp_path):
 def test_an_export_gives_its_whole_post(tmp_path, document, text, pictures):
     (path := tmp_path / "a.json").write_text(json.dumps(document))
     (row,) = reader = Reader(Source(path=str(path)), Path(), FOR_REVIEW)
-    assert (row.text, re.findall(r'https[^"]+', row.cells["image"]), reader.findings.notes) == (text, pictures, {})
+    assert (row.text, re.findall(r'https[^"]+', row.cells["image"]), reader.report.notes) == (text, pictures, {})
 
 
 def test_metas_default_fields_get_their_cause(tmp_path):
@@ -75,7 +75,7 @@ def test_metas_default_fields_get_their_cause(tmp_path):
     }
     (path := tmp_path / "a.json").write_text(json.dumps({"data": [post]}))
     list(reader := Reader(Source(path=str(path)), Path(), FOR_REVIEW))
-    assert "Ask Meta for the fields text" in next(iter(reader.findings.notes))
+    assert "Ask Meta for the fields text" in next(iter(reader.report.notes))
 
 
 def test_no_query_needs_a_newer_sqlite_than_the_desk_asks_for(add, monkeypatch):

@@ -21,7 +21,7 @@ from eanbs.preprocessing.images.quality import QualityFilter
 from eanbs.scoring.batch import score_file
 from eanbs.training.description import FeatureDescription
 from eanbs_export.bundle import variants
-from eanbs_export.bundle.variants import judge
+from eanbs_export.bundle.variants import validate_variant
 from eanbs_export.encoders import exporting
 from eanbs_export.encoders.fp16 import fits_fp16
 from tests import screenshots, tiny
@@ -77,11 +77,11 @@ def test_repeats_and_missing_modalities_reach_no_encoder(trained, some_posts, mo
 def test_only_a_close_variant_ships():
     labels, expected = np.repeat([0, 0, 1, 1], 10), np.repeat([0.1, 0.5, 0.51, 0.9], 10)
     scatter = np.repeat([1, 0, 0, 1], 10) * np.tile([-1, 1], 20)
-    assert judge(labels, expected, expected + 0.01 + 0.04 * scatter).shipped
-    assert not judge(labels, expected, expected + 0.03).shipped
-    assert not judge(labels, expected, expected + 0.11 * scatter).shipped
-    assert not judge(labels, expected, np.repeat([0.1, 0.51, 0.5, 0.9], 10)).shipped
-    assert not judge(labels, expected, expected * np.nan).shipped
+    assert validate_variant(labels, expected, expected + 0.01 + 0.04 * scatter).shipped
+    assert not validate_variant(labels, expected, expected + 0.03).shipped
+    assert not validate_variant(labels, expected, expected + 0.11 * scatter).shipped
+    assert not validate_variant(labels, expected, np.repeat([0.1, 0.51, 0.5, 0.9], 10)).shipped
+    assert not validate_variant(labels, expected, expected * np.nan).shipped
 
 
 def test_full_precision_is_refused_too_if_the_model_is_not_right_at_it(scratch, monkeypatch):
@@ -94,13 +94,13 @@ def test_full_precision_is_refused_too_if_the_model_is_not_right_at_it(scratch, 
 
 
 def test_an_encoder_that_moves_the_scores_costs_only_its_own_variant(scratch, monkeypatch):
-    encode = variants._Trial._encode
+    encode = variants._PrecisionCheck._encode
 
     def with_a_bad_caption(trial, name, precision):
         outputs = encode(trial, name, precision)
         return {key: a * np.nan for key, a in outputs.items()} if (name, precision) == ("caption", "int8") else outputs
 
-    monkeypatch.setattr(variants._Trial, "_encode", with_a_bad_caption)
+    monkeypatch.setattr(variants._PrecisionCheck, "_encode", with_a_bad_caption)
     FeatureDescription.load(scratch.features).model_copy(update={"precision": "fp16"}).save(
         scratch.features
     )  # As on a GPU.
@@ -235,7 +235,7 @@ def test_a_gpu_gets_few_shapes_and_padding_changes_no_score(trained, detector, s
 def test_a_gpu_reads_words_in_few_shapes(trained, pretend_gpu):
     examiner, claim = Detector.load(trained.bundle, "cuda").engine().examiner, "The harbour bridge has collapsed"
     pretend_gpu[1].clear()
-    assert all(claim in examiner.look(encoded(look(claim))).words for look in screenshots.LOOKS)
+    assert all(claim in examiner.examine(encoded(look(claim))).words for look in screenshots.LOOKS)
     assert {side for shape in pretend_gpu[1] for side in shape[2:]} <= {48, 192, 256, 384, 512, 768, 1024, 1536}
 
 

@@ -146,7 +146,7 @@ def test_the_papers_cleaning_spares_other_scripts():
 
 def test_threads_together_hold_no_more_pixels_than_one_image_may_have(monkeypatch):
     monkeypatch.setattr(decoding, "MAX_PIXELS", 2 * PICTURE.width * PICTURE.height)
-    monkeypatch.setattr(decoding, "_PIXELS", decoding.Budget(decoding.MAX_PIXELS))
+    monkeypatch.setattr(decoding, "_PIXELS", decoding.WeightedSemaphore(decoding.MAX_PIXELS))
     held = []
 
     def hold(image):

@@ -87,7 +87,7 @@ def test_a_day_feeds_the_desk_whose_marks_retrain_once_a_day_from_a_snapshot(scr
     desks.mark(board, "Ana", "fake", ids[0])
     desks.mark(board, "Ana", "unsure", ids[1])
     assert retrains()
-    runner.look_at_sources(scratch)
+    runner.refresh_sources(scratch)
     desks.mark(board, "Ana", "real", ids[2])
     run_stages(scratch, "ingest", "ingest")
     added = pl.read_parquet(scratch.rows).filter(source=1)

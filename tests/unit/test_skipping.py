@@ -29,7 +29,7 @@ def out_of_fold(count, from_picture):
     ("count", "from_picture", "is_skipped"), [(3000, 0, True), (3000, 0.06, False), (60, 0, False)]
 )
 def test_pictures_are_skipped_only_if_that_surely_loses_under_the_limit(count, from_picture, is_skipped):
-    gains = decisions.gains_of_pictures(out_of_fold(count, from_picture))
+    gains = decisions.ablate_pictures(out_of_fold(count, from_picture))
     assert gains["posts"].auc - gains["posts"].auc_without < 0.015
     assert decisions.are_negligible(gains) == is_skipped
 
@@ -41,14 +41,14 @@ def test_an_easy_feed_hides_no_gain_and_pictures_stay_that_only_tell_fakes_from_
         table = pl.concat(
             [out_of_fold(3000, from_picture), feed.with_columns(label=0 * pl.col("label"), p_fake=p_fake)]
         )
-        return decisions.are_negligible(decisions.gains_of_pictures(table))
+        return decisions.are_negligible(decisions.ablate_pictures(table))
 
     assert (is_skipped(0, 0.0), is_skipped(0.06, 0.0), is_skipped(0, 0.5)) == (True, False, False)
 
 
 def test_pictures_stay_on_a_few_posts_and_if_the_model_was_never_tried_without_them():
     for table in (out_of_fold(6, 0).with_columns(p_fake="label"), out_of_fold(3000, 0).filter(case="both")):
-        assert not decisions.are_negligible(decisions.gains_of_pictures(table))
+        assert not decisions.are_negligible(decisions.ablate_pictures(table))
 
 
 @pytest.fixture

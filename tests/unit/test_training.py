@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from eanbs import EanbsError
 from eanbs.config import Params
-from eanbs.curation.folds import assign_folds, post_weights
+from eanbs.curation.folds import assign_folds, sample_weights
 from eanbs.metrics.classification import measure
 from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.model.ridge import BUCKETS, token_ngrams
@@ -61,7 +61,7 @@ def test_the_papers_training_keeps_the_best_validation_epoch(scratch):
     change(scratch, paper | {"train.learning_rate": 0.01, "train.epochs": 50, "train.patience": 2})
     run_stages(scratch, "train", "train")
     losses = pl.read_csv(scratch.loss)["val_loss"]
-    validation, predictor = Dataset.open(scratch).side("val"), Predictor.load(scratch.model)
+    validation, predictor = Dataset.open(scratch).in_split("val"), Predictor.load(scratch.model)
     assert len(losses) == losses.arg_min() + 3
     assert log_loss(validation.labels, predict(predictor, validation)) == pytest.approx(losses.min(), abs=1e-4)
     assert list(TrainingRecord.load(scratch.model).policy.held_out) == ["both"]
@@ -78,7 +78,7 @@ def test_each_post_is_held_out_once_with_its_group(trained):
     )
     tally = TrainingRecord.load(trained.model).policy.held_out["text"]
     assert sum(tally.real + tally.fake) == pytest.approx(
-        post_weights(posts.filter(pl.col("text_row") > 0)).sum(), abs=0.1
+        sample_weights(posts.filter(pl.col("text_row") > 0)).sum(), abs=0.1
     )
 
 
@@ -106,7 +106,7 @@ def test_the_stacker_calibrates_and_ignores_a_useless_model(other):
 
 @pytest.mark.parametrize("case", CASES)
 def test_the_ridge_regression_learns_by_itself(trained, case):
-    test, ridge = Dataset.open(trained).side("test").only(case), Predictor.load(trained.model).ridge
+    test, ridge = Dataset.open(trained).in_split("test").only(case), Predictor.load(trained.model).ridge
     assert roc_auc_score(test.labels, ridge(next(test.batches("cpu")))[case]) > 0.7
 
 

@@ -4,11 +4,11 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from eanbs import EanbsError
 from eanbs.evaluation.summary import conclude
-from eanbs.metrics.classification import calibration_error, interval, resample
+from eanbs.metrics.classification import bootstrap, calibration_error, interval
 from eanbs.metrics.records import Interval
 from eanbs.post import CASES
 from eanbs.preprocessing.text.ngrams import ngram_ids
-from eanbs.verdicts import Policy, Tally, Thresholds
+from eanbs.verdicts import Policy, ScoreHistograms, Thresholds
 
 
 def feed(count, share, seed, distance=3.0):
@@ -20,7 +20,9 @@ def feed(count, share, seed, distance=3.0):
 
 
 def policy(labels, p_fake, precision=0.95, **options):
-    return Policy(precision=precision, held_out={"both": Tally.count(labels, p_fake, np.ones(len(labels)))}, **options)
+    return Policy(
+        precision=precision, held_out={"both": ScoreHistograms.count(labels, p_fake, np.ones(len(labels)))}, **options
+    )
 
 
 def precision_of(thresholds, verdict, labels, p_fake):
@@ -80,7 +82,9 @@ def test_too_few_posts_a_useless_model_or_an_untrained_case_support_no_verdict()
 def with_feed(labelled, ordinary, **options):
     labels, p_fake = labelled
     is_feed = np.repeat([False, True], [len(labels), len(ordinary)])
-    tally = Tally.count(np.pad(labels, (0, len(ordinary))), np.append(p_fake, ordinary), np.ones(len(is_feed)), is_feed)
+    tally = ScoreHistograms.count(
+        np.pad(labels, (0, len(ordinary))), np.append(p_fake, ordinary), np.ones(len(is_feed)), is_feed
+    )
     return Policy(precision=0.85, held_out={"both": tally}, **options)
 
 
@@ -116,7 +120,7 @@ def test_an_easy_feed_does_not_excuse_false_positives_among_the_labelled_posts()
 
 def test_thresholds_fit_the_familiar_posts_and_a_picture_alone_gets_one_only_from_a_model_of_pictures():
     labels, p_fake = feed(5000, 0.5, 0)
-    good, bad = (Tally.count(each, p_fake, np.ones(5000)) for each in (labels, np.roll(labels, 1)))
+    good, bad = (ScoreHistograms.count(each, p_fake, np.ones(5000)) for each in (labels, np.roll(labels, 1)))
     fitted = Policy(precision=0.85, held_out=dict.fromkeys(CASES, good), familiar={"text": bad})
     assert [each == Thresholds() for each in fitted.thresholds(0.5).values()] == [False, True, True]
     assert fitted.reason("image", 0.01, Thresholds()) == "picture_alone"
@@ -136,8 +140,8 @@ def test_calibration_error_tells_calibrated_from_not():
 
 def test_copies_do_not_narrow_an_interval():
     labels, p_fake = feed(200, 0.4, 0, distance=1)
-    once = resample(labels, p_fake, np.arange(200))
-    copied = resample(labels.repeat(10), p_fake.repeat(10), np.arange(200).repeat(10))
+    once = bootstrap(labels, p_fake, np.arange(200))
+    copied = bootstrap(labels.repeat(10), p_fake.repeat(10), np.arange(200).repeat(10))
     assert dict(interval(copied["auc"])) == pytest.approx(dict(interval(once["auc"])))
     assert once["auc"].mean() == pytest.approx(roc_auc_score(labels, p_fake), abs=0.005)
     assert once["macro_f1"].mean() == pytest.approx(f1_score(labels, p_fake >= 0.5, average="macro"), abs=0.005)
@@ -153,14 +157,14 @@ def test_copies_do_not_narrow_an_interval():
     ],
 )
 def test_the_conclusion_needs_a_lead_beyond_the_noise(over_majority, over_tfidf, expected):
-    leads = (
+    paired_differences = (
         {metric: Interval(low=low, high=low + 0.05) for metric in ("auc", "macro_f1")}
         for low in (over_majority, over_tfidf)
     )
-    leads = list(leads)
-    assert conclude(*leads, fewest_groups=30) == expected
-    assert conclude(*leads, fewest_groups=2) in ("too_few", "not_useful")
-    assert conclude(*leads, fewest_groups=30, is_less_accurate=True) in ("only_ranks", "not_useful")
+    paired_differences = list(paired_differences)
+    assert conclude(*paired_differences, groups_per_label=30) == expected
+    assert conclude(*paired_differences, groups_per_label=2) in ("too_few", "not_useful")
+    assert conclude(*paired_differences, groups_per_label=30, is_less_accurate=True) in ("only_ranks", "not_useful")
 
 
 def test_ngram_buckets_are_pinned_and_ignore_the_batch():

@@ -27,9 +27,9 @@ from eanbs.desk.adding.items import (
     recognise,
     update_items,
 )
-from eanbs.desk.adding.returning import hand_on_marks, replace_earlier_versions
-from eanbs.desk.adding.sightings import Tracer, find_labelled
+from eanbs.desk.adding.sightings import SightingFinder, find_labelled
 from eanbs.desk.adding.tools import Tools
+from eanbs.desk.adding.versions import replace_earlier_versions, transfer_marks
 from eanbs.desk.storage.folder import MARKS_TABLE, NO_DAY, Desk
 from eanbs.desk.storage.forgetting import expire_posts
 from eanbs.desk.storage.marks import Marks
@@ -114,9 +114,9 @@ def add_rows(
         cards = add_items(desk, db, marks, gallery, items, addition)
         if marks_file:
             marked = ((item.key, row.cells) for item, row in shown.items())
-            log.info("Brought in %d marks from %s.", old_marks.bring_in(marks, marked, marks_file), marks_file)
+            log.info("Brought in %d marks from %s.", old_marks.import_marks(marks, marked, marks_file), marks_file)
     with desk.opened() as db:
-        hand_on_marks(marks := Marks(db), successors)  # Until now, a reviewer could still mark a replaced post.
+        transfer_marks(marks := Marks(db), successors)  # Until now, a reviewer could still mark a replaced post.
         if any(marks.label_of(item.key) for item in items) or not (desk.folder / MARKS_TABLE).exists():
             MarksTable(desk, db).update()
     log.info("Added %s posts to %s, with %s new cards.", f"{len(rows):,}", desk.folder, f"{cards:,}")
@@ -158,7 +158,7 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
     """Store the items in their claims and on their cards, and return the number of new cards."""
     claims.join_earlier_claims(db, marks, new)
     firsts = claims.form_new_claims([item for item in new if not item.claim])
-    cards = claims.lay_onto_cards(firsts, new)
+    cards = claims.assign_cards(firsts, new)
     insert_items(db, new)
     claims.insert_wordings(db, new)
     grown = update_items(db, items, addition.day)
@@ -197,9 +197,9 @@ def _gather_evidence(
     desk: Desk, db: sqlite3.Connection, items: Sequence[Item], gallery: Gallery, addition: Addition
 ) -> None:
     if addition.labelled:
-        tracer = Tracer(find_labelled(addition.labelled, addition.tools.copy_revision), gallery)
+        finder = SightingFinder(find_labelled(addition.labelled, addition.tools.copy_revision), gallery)
         seen = (
-            (json.dumps(found) if found else None, a.id) for a, found in zip(items, tracer.trace(items), strict=True)
+            (json.dumps(found) if found else None, a.id) for a, found in zip(items, finder.trace(items), strict=True)
         )
         db.executemany("UPDATE items SET seen = ? WHERE id = ?", list(seen))
     with_their_pictures = note_older_pictures(db, {each for item in items for each in item.pictures})

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from eanbs.copies.minhash import TextSearch, bands_of, rows_by_value, signatures
-from eanbs.copies.texts import captions_differ, have_own_passages, say_different_things
+from eanbs.copies.texts import captions_differ, differ_in_content, have_distinct_passages
 from eanbs.desk.adding.items import Item
 from eanbs.desk.storage.marks import Marks
 from eanbs.post import batched
@@ -105,8 +105,8 @@ def _differs(item: Item, text: str, file: str | None, read: sqlite3.Row | None) 
     is_partly_read = bool(item.files[0]["words_problem"] or read["words_problem"])
     return (
         is_partly_read
-        or say_different_things(item.words, read["words"])
-        or have_own_passages(item.words, read["words"])
+        or differ_in_content(item.words, read["words"])
+        or have_distinct_passages(item.words, read["words"])
     )
 
 
@@ -118,7 +118,7 @@ def note_marks_made_since(db: sqlite3.Connection, marks: Marks, new: Sequence[It
             db.execute("UPDATE items SET copy_of = ? WHERE id = ?", [first["key"], item.id])
 
 
-def lay_onto_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, int]:
+def assign_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, int]:
     """Map each new claim to its card, which is that of the first claim that has one of its pictures."""
     pictures: dict[int, list[str]] = {first.id: [] for first in firsts}
     for item in items:

@@ -16,7 +16,7 @@ from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.search import all_words
 from eanbs.desk.storage.signals import update_signals
 from eanbs.fact_checks.fact_check import finding_at
-from eanbs.fact_checks.index import Description, index_version, is_of_format_1
+from eanbs.fact_checks.index import IndexManifest, index_version, is_of_format_1
 from eanbs.fact_checks.matching import Match, Matcher
 from eanbs.post import batched
 from eanbs.preprocessing.ocr.picture_words import with_words
@@ -69,7 +69,7 @@ def catch_up(desk: Desk, db: sqlite3.Connection) -> None:
     """Match items again with each index that the desk has used, if it still exists and has changed."""
     for path, version in db.execute("SELECT path, version FROM indexes").fetchall():
         folder = (desk.folder / path).resolve()
-        if (folder / Description.FILE).is_file() and not is_of_format_1(folder) and index_version(folder) != version:
+        if (folder / IndexManifest.FILE).is_file() and not is_of_format_1(folder) and index_version(folder) != version:
             with suppress(Timeout), desk.lock("adding").acquire(blocking=False), db:
                 match_items(desk, db, Matcher(folder))
                 log.info("The cards now have the latest fact-checks of %s.", folder)

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tqdm import tqdm
 
-from eanbs.copies.index import Copies
+from eanbs.copies.index import PictureIndex
 from eanbs.copies.pictures import is_only_resized
 from eanbs.copies.store import StillStore
-from eanbs.copies.texts import have_own_passages
+from eanbs.copies.texts import have_distinct_passages
 from eanbs.cores import CORES
 from eanbs.desk.storage.folder import Desk
 from eanbs.media.examiner import Examiner
@@ -29,7 +29,7 @@ class Gallery:
         self.unusable: dict[StoredImage, tuple[str | None, ImageProblem]] = {}
         """For each file that was refused, the key of its content if that could be read, and its problem."""
         self.stills = StillStore(db)
-        self.copies = Copies(self.stills, desk.picture_search)
+        self.copies = PictureIndex(self.stills, desk.picture_search)
 
     def add_file(self, file: StoredImage) -> str:
         """Store a usable file with its frames, unless the desk has it, and return its key."""
@@ -38,13 +38,13 @@ class Gallery:
             with reading(file) as content:
                 key = digest(content)
                 if key not in self._new and not self.stills.of_file(key):
-                    look = self._examiner.look(content)
-                    for still in look.stills:
+                    examined = self._examiner.examine(content)
+                    for still in examined.stills:
                         if still.is_frame:
                             self.store(still.jpeg)
-                    later = later_words(content, look.stills, self._examiner.word_reader)
-                    problem = look.words_problem or (None if later is None else "frames")
-                    self._new[key] = with_words("", look.words, *later or ()).strip(), problem
+                    later = later_words(content, examined.stills, self._examiner.word_reader)
+                    problem = examined.words_problem or (None if later is None else "frames")
+                    self._new[key] = with_words("", examined.words, *later or ()).strip(), problem
                 return self.store(content)
         except UnusableImage as error:
             self.unusable[file] = (key, error.problem)
@@ -56,16 +56,16 @@ class Gallery:
         if not (files := sorted(self._new)):
             return
         # Read the stills from the cache again, rather than keep them all in memory.
-        self.copies.add(still for key in files for still in self._examiner.look(self._desk.image(key)).stills)
+        self.copies.add(still for key in files for still in self._examiner.examine(self._desk.image(key)).stills)
         with ThreadPoolExecutor(CORES) as pool:
             sources = list(tqdm(pool.map(self._earlier_copy, files), "Finding copies", len(files), mininterval=2))
         for key, source in zip(files, sources, strict=True):
             picture = self.file(source)["picture"] if source else key
             self._db.execute("INSERT INTO files VALUES (?, ?, ?, ?, ?)", (key, picture, *self._new[key], key))
-            if source and self._look_just_alike(key, name := self.file(source)["name"]):
+            if source and self._differ_only_in_size(key, name := self.file(source)["name"]):
                 self._db.execute("UPDATE files SET name = ? WHERE key = ?", [name, key])
 
-    def _look_just_alike(self, *files: str) -> bool:
+    def _differ_only_in_size(self, *files: str) -> bool:
         """Tell whether two pictures differ only in size. False for text or video, where an edit may not show."""
         if any(not row or row["is_video"] or row["words"] or row["words_problem"] for row in map(self.file, files)):
             return False
@@ -75,7 +75,7 @@ class Gallery:
     def _earlier_copy(self, file: str) -> str | None:
         def is_earlier(other: Still) -> bool:
             is_before = other.file not in self._new or other.file < file
-            return is_before and not have_own_passages(stills[0].words, other.words)
+            return is_before and not have_distinct_passages(stills[0].words, other.words)
 
         if self._new[file][1] == "cut_short":  # Two screenshots of one app may differ only in what was not read.
             return None

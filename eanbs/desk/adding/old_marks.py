@@ -19,9 +19,9 @@ def is_download_of_a_queue(path: Path) -> bool:
     return False
 
 
-def bring_in(marks: Marks, rows: Iterable[tuple[str, Cells]], file: Path) -> int:
+def import_marks(marks: Marks, rows: Iterable[tuple[str, Cells]], file: Path) -> int:
     """Store each row's mark under its item's key. The file counts as the reviewer, so that two files can disagree."""
     who = f"the file {file.name} ({hash_file(file)[:6]})"  # Colleagues' downloads have the same name.
     labels = {key: cells[kept_key("mark")] for key, cells in rows}
     known = {key: cast(Label, label) for key, label in labels.items() if label in get_args(Label)}
-    return marks.bring_in((key, Mark(label, who, "", step=f"{who} {key}")) for key, label in known.items())
+    return marks.import_marks((key, Mark(label, who, "", step=f"{who} {key}")) for key, label in known.items())

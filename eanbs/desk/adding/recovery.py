@@ -12,7 +12,7 @@ from eanbs.desk.adding.items import Unread, items_of
 from eanbs.desk.adding.tools import Tools
 from eanbs.desk.storage.folder import NO_DAY, Desk
 from eanbs.desk.storage.marks import Mark, Marks
-from eanbs.desk.storage.marks_table import MarksTable, Row, lacks_mark, lacks_post, stored_rows
+from eanbs.desk.storage.marks_table import MarkedPost, MarksTable, lacks_mark, lacks_post, stored_rows
 from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.sources import reader
 from eanbs.storage.sqlite import connect, is_damage
@@ -32,7 +32,7 @@ def recover(folder: Path, tools: Callable[[], Tools]) -> None:
             desk.create(name)
         with desk.opened() as db:
             lost = (row["desk"] for row in rows if lacks_mark(db, row))
-            marks = Marks(db).bring_in({(row["item"], Mark(**each)): 0 for row in lost for each in row["marks"]})
+            marks = Marks(db).import_marks({(row["item"], Mark(**each)): 0 for row in lost for each in row["marks"]})
             posts = [row for row in rows if lacks_post(db, row)]
             if posts:
                 _add_again(desk, posts, encoders or tools())
@@ -63,7 +63,7 @@ def _set_aside(desk: Desk, name: str) -> None:
         desk.picture_search.unlink(missing_ok=True)
 
 
-def _add_again(desk: Desk, rows: Sequence[Row], tools: Tools) -> None:
+def _add_again(desk: Desk, rows: Sequence[MarkedPost], tools: Tools) -> None:
     """Add lost posts again under their original item keys, which their marks refer to."""
     cells = ({role: row[role] for role in ("id", "text", "created_at", "event", "url")} for row in rows)
     images = (tuple(desk.image(Path(name).name) for name in row["image"]) for row in rows)

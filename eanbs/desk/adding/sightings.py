@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from eanbs.bundle import MANIFEST
 from eanbs.copies import labelled
-from eanbs.copies.texts import bare_words, have_own_passages
+from eanbs.copies.texts import have_distinct_passages, normalised_text
 from eanbs.cores import CORES
 from eanbs.desk.adding.gallery import Gallery
 from eanbs.desk.adding.items import Item
@@ -35,7 +35,7 @@ def find_labelled(folder: Path, encoder: str) -> Path:
     return index
 
 
-class Tracer:
+class SightingFinder:
     def __init__(self, folder: Path, gallery: Gallery) -> None:
         self._known, self._gallery = labelled.LabelledIndex(folder), gallery
         self._labels = self._known.posts["label"].to_numpy()
@@ -83,11 +83,13 @@ class Tracer:
 
     def _says_something_else(self, row: int, words: str) -> bool:
         stills = self._known.stills[row]
-        return bool(words and stills) and all(have_own_passages(words, still["words"]) for still in stills)
+        return bool(words and stills) and all(have_distinct_passages(words, still["words"]) for still in stills)
 
     def _has_caption(self, item: Item, rows: list[int], with_caption: set[int]) -> bool:
-        texts, own = self._known.posts["text"], bare_words(item.text)
-        return not with_caption.isdisjoint(rows) or any(bare_words(texts[row].as_py()) == own for row in rows[:100])
+        texts, own = self._known.posts["text"], normalised_text(item.text)
+        return not with_caption.isdisjoint(rows) or any(
+            normalised_text(texts[row].as_py()) == own for row in rows[:100]
+        )
 
     def _sum_up(self, found: list[int]) -> Sighting:
         rows = np.array(found)

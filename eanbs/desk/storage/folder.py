@@ -20,7 +20,7 @@ from eanbs.media.stills import small_copy
 from eanbs.post import UnusableImage
 from eanbs.preprocessing.images.decoding import with_decoded
 from eanbs.preprocessing.images.image_bytes import read_file
-from eanbs.storage.files import claim_folder, replacing, write_text
+from eanbs.storage.files import atomic_path, claim_folder, write_text
 from eanbs.storage.sqlite import Mode, connect, is_damage
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class Desk:
         return self.folder / "images" / key
 
     def create(self, name: str) -> None:
-        with replacing(self.folder / name) as draft, closing(self._connect(draft, "rwc")) as db:
+        with atomic_path(self.folder / name) as draft, closing(self._connect(draft, "rwc")) as db:
             _migrate(db, name)
             db.execute("PRAGMA journal_mode = WAL")
 
@@ -113,11 +113,11 @@ class Desk:
     @contextmanager
     def opened(self, name: str | None = None) -> Iterator[sqlite3.Connection]:
         """Open the database of this name, or else both."""
-        with self.naming_failures(), closing(self.database(name) if name else self.connect()) as db:
+        with self.translating_errors(), closing(self.database(name) if name else self.connect()) as db:
             yield db
 
     @contextmanager
-    def naming_failures(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.DatabaseError as error:

@@ -13,7 +13,7 @@ from eanbs.desk.storage.signals import note_older_pictures, update_signals
 from eanbs.errors import EanbsError
 from eanbs.fact_checks.fact_check import finding_at
 from eanbs.jobs.output import remove_rows
-from eanbs.sources.forgotten import Found, Named
+from eanbs.sources.forgotten import ForgetRequest, FoundPost
 from eanbs.storage.cache import DiskCache
 from eanbs.storage.files import remove_drafts
 
@@ -30,14 +30,14 @@ WITH RECURSIVE versions (key) AS (
 """
 
 
-def find_posts(desk: Desk, named: Named) -> Iterator[tuple[Found, str]]:
+def find_posts(desk: Desk, named: ForgetRequest) -> Iterator[tuple[FoundPost, str]]:
     """Yield the named posts, each with the day on which it was last added."""
     with desk.opened() as db:
         for post in db.execute(_NAMED, [json.dumps(list(named.ids)), named.words]).fetchall():
-            yield Found(post["id"], post["text"], frozenset(json.loads(post["files"]))), post["day"]
+            yield FoundPost(post["id"], post["text"], frozenset(json.loads(post["files"]))), post["day"]
 
 
-def forget_posts(desk: Desk, named: Named) -> str:
+def forget_posts(desk: Desk, named: ForgetRequest) -> str:
     """Remove the named posts, and return a summary of what was deleted."""
     with desk.lock("adding"), desk.opened() as db:
         posts = db.execute(_NAMED, [json.dumps(list(named.ids)), named.words]).fetchall()
@@ -91,7 +91,7 @@ def _remove(desk: Desk, db: sqlite3.Connection, posts: list[sqlite3.Row]) -> str
         MarksTable(desk, db).rewrite()
     desk.picture_search.unlink(missing_ok=True)
     remove_drafts(desk.folder)
-    _leave_no_deleted_bytes(desk)
+    _vacuum(desk)
     return f"{len(posts):,} posts, {marks:,} marks, {pictures:,} picture files"
 
 
@@ -112,7 +112,7 @@ def _remove_findings(db: sqlite3.Connection, keys: set[str]) -> None:
             update_signals(db, [claim])
 
 
-def _remove_sightings(db: sqlite3.Connection, named: Named) -> int:
+def _remove_sightings(db: sqlite3.Connection, named: ForgetRequest) -> int:
     """Remove the named posts from the items' sightings, and return the number of changed items."""
     removed = 0
     for item, stored, pictures in db.execute("SELECT id, seen, pictures FROM items WHERE seen IS NOT NULL").fetchall():
@@ -128,7 +128,7 @@ def _remove_sightings(db: sqlite3.Connection, named: Named) -> int:
     return removed
 
 
-def _leave_no_deleted_bytes(desk: Desk) -> None:
+def _vacuum(desk: Desk) -> None:
     for name in (MARKS, POSTS):
         with desk.opened(name) as db:
             db.execute("VACUUM")

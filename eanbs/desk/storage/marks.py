@@ -105,7 +105,7 @@ class Marks:
             """
             self._write(query, [(step.who, _now(), step.id, undone, person_of(step.who))])
 
-    def bring_in(self, marks: Iterable[tuple[str, Mark]]) -> int:
+    def import_marks(self, marks: Iterable[tuple[str, Mark]]) -> int:
         """Import marks, unless their reviewer has one as recent on that item. Return the number imported."""
         query = "SELECT 1 FROM marks WHERE item = ? AND person = ? AND at >= ?"
         new = [a for a in marks if not self._db.execute(query, [a[0], person_of(a[1].who), a[1].at]).fetchone()]
@@ -119,9 +119,9 @@ class Marks:
     def _write(self, query: str, rows: Iterable[tuple[object, ...]]) -> None:
         with self._db:
             self._db.executemany(query, rows)
-        self.write_through()
+        self.checkpoint_wal()
 
-    def write_through(self) -> None:
+    def checkpoint_wal(self) -> None:
         """Checkpoint the write-ahead log, so that a copy of the database file alone has the latest marks."""
         self._db.execute("PRAGMA main.wal_checkpoint(PASSIVE)").fetchall()
 

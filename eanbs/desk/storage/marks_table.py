@@ -14,7 +14,7 @@ from eanbs.desk.storage.folder import MARKS_TABLE, Desk
 from eanbs.desk.storage.marks import Marks, read_marks
 from eanbs.sources.forgotten import Forgotten
 from eanbs.storage.changes import fingerprint
-from eanbs.storage.files import replacing, write_bytes
+from eanbs.storage.files import atomic_path, write_bytes
 from eanbs.storage.hashing import post_key
 
 DISPUTED_TABLE = "disputed.jsonl"
@@ -29,7 +29,7 @@ _CHANGED = """
 SELECT 1 FROM marks AS new WHERE id > :last AND EXISTS (SELECT 1 FROM marks WHERE item = new.item AND id < new.id)
 """
 
-Row = dict[str, Any]
+MarkedPost = dict[str, Any]
 
 
 class MarksTable:
@@ -57,7 +57,7 @@ class MarksTable:
 
     def rewrite(self) -> None:
         for path, is_disputed in ((self._path.with_name(DISPUTED_TABLE), True), (self._path, False)):
-            with replacing(path) as draft, draft.open("wb") as file:
+            with atomic_path(path) as draft, draft.open("wb") as file:
                 file.writelines(_line(_with_marks(row)) for row in self._db.execute(_MARKED, [0, is_disputed]))
 
     def _append(self) -> None:
@@ -68,7 +68,7 @@ class MarksTable:
             os.fsync(file.fileno())
 
 
-def _labelled_post(row: sqlite3.Row) -> Row:
+def _labelled_post(row: sqlite3.Row) -> MarkedPost:
     return {
         **{name: row[name] for name in ("id", "text", "created_at", "event", "url")},
         "image": [f"images/{file}" for file in json.loads(row["files"])],
@@ -76,7 +76,7 @@ def _labelled_post(row: sqlite3.Row) -> Row:
     }
 
 
-def _with_marks(row: sqlite3.Row) -> Row:
+def _with_marks(row: sqlite3.Row) -> MarkedPost:
     marks = read_marks(row["marks"])
     agreeing = [mark for mark in marks if mark.label == row["label"]] or marks
     shown = next((mark for mark in reversed(agreeing) if mark.note), agreeing[-1])
@@ -85,11 +85,11 @@ def _with_marks(row: sqlite3.Row) -> Row:
     return _labelled_post(row) | {"reviewer": shown.who, "marked_at": shown.at, "note": shown.note, "desk": restoring}
 
 
-def _line(row: Row) -> bytes:
+def _line(row: MarkedPost) -> bytes:
     return f"{json.dumps(row, ensure_ascii=False)}\n".encode()
 
 
-def stored_rows(desk: Desk) -> Iterator[Row]:
+def stored_rows(desk: Desk) -> Iterator[MarkedPost]:
     """Yield the rows of both files that can be read. Those that 0.3.0 wrote get a mark by an unknown reviewer."""
     for path in filter(Path.is_file, (desk.folder / name for name in (MARKS_TABLE, DISPUTED_TABLE))):
         with path.open("rb") as lines:
@@ -99,17 +99,17 @@ def stored_rows(desk: Desk) -> Iterator[Row]:
                     yield row if "desk" in row else row | {"desk": _of_an_earlier_row(row)}
 
 
-def _of_an_earlier_row(row: Row) -> Row:
+def _of_an_earlier_row(row: MarkedPost) -> MarkedPost:
     key = post_key(row["text"], Path(row["image"][0]).name if row["image"] else None)
     return {"item": key, "unread": [], "marks": [{"label": row["label"] or "unsure", "who": "unknown", "at": ""}]}
 
 
-def lacks_mark(db: sqlite3.Connection, row: Row) -> bool:
+def lacks_mark(db: sqlite3.Connection, row: MarkedPost) -> bool:
     query = "SELECT 1 FROM marks WHERE item = ? AND at >= ?"
     return not all(db.execute(query, [row["desk"]["item"], a["at"]]).fetchone() for a in row["desk"]["marks"])
 
 
-def lacks_post(db: sqlite3.Connection, row: Row) -> bool:
+def lacks_post(db: sqlite3.Connection, row: MarkedPost) -> bool:
     query = "SELECT 1 FROM items WHERE key = :item UNION ALL SELECT 1 FROM removed WHERE key = :item"
     return not db.execute(query, row["desk"]).fetchone()
 
@@ -143,7 +143,7 @@ def take_marks_snapshot(desk: Desk, folder: Path, forgotten: Forgotten) -> None:
     (folder / "images").mkdir(parents=True, exist_ok=True)
     for name in images:
         if not (folder / name).exists() and (desk.folder / name).exists():  # The ledger reports a lost one.
-            with replacing(folder / name, folder / ".image.part") as draft:
+            with atomic_path(folder / name, folder / ".image.part") as draft:
                 shutil.copyfile(desk.folder / name, draft)
     write_bytes(table, content)
     for path in folder.glob("images/*"):

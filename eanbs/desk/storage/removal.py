@@ -30,11 +30,11 @@ def remove_items(db: sqlite3.Connection, ids: Iterable[int], were_marked: bool =
             db.execute(statement, dict(item))
         if were_marked:
             db.execute("INSERT OR IGNORE INTO removed (key) VALUES (?)", [item["key"]])
-        claims.append(_hand_on_claim(db, id) if item["claim"] == id else item["claim"])
+        claims.append(_rekey_claim(db, id) if item["claim"] == id else item["claim"])
     update_signals(db, filter(None, claims))
 
 
-def _hand_on_claim(db: sqlite3.Connection, claim: int) -> int | None:
+def _rekey_claim(db: sqlite3.Connection, claim: int) -> int | None:
     """Re-key a claim and its card after its first item is deleted. Return its new id, or None if it is empty."""
     (heir,) = db.execute("SELECT min(id) FROM items WHERE claim = ?", [claim]).fetchone()
     if heir:

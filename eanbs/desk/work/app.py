@@ -22,11 +22,11 @@ from eanbs.desk.storage.marks import Label, Step
 from eanbs.desk.work import downloads, findings
 from eanbs.desk.work.background import Background
 from eanbs.desk.work.board import Board
-from eanbs.desk.work.looking import KEY, Key, Looking, Name, look
-from eanbs.desk.work.shown import show
+from eanbs.desk.work.display import show
+from eanbs.desk.work.polling import KEY, Key, Name, Poll, answer_poll
 from eanbs.errors import EanbsError
 from eanbs.media.stills import as_jpeg
-from eanbs.pages.listening import NO_TELEMETRY, bears, listen, token_for
+from eanbs.pages.listening import NO_TELEMETRY, has_token, listen, token_for
 from eanbs.post import UnusableImage
 from eanbs.preprocessing.images.decoding import with_decoded
 from eanbs.preprocessing.images.image_bytes import read_file
@@ -72,7 +72,7 @@ class Download(findings.Filter):
 
 def serve_desk(folder: Path, host: str, port: int) -> None:
     token, desk = token_for(host), Desk.at(folder.absolute())
-    with desk.naming_failures():
+    with desk.translating_errors():
         board = Board(desk)
         if (problem := board.db.execute("PRAGMA main.quick_check").fetchone()[0]) != "ok":
             raise desk.damaged(problem)
@@ -121,10 +121,10 @@ def _add_routes_for_marking(app: FastAPI, board: Board, background: Background) 
         background.new_marks.set()
 
     @app.post("/api/look")
-    def look_at_the_desk(looking: Looking) -> JSONResponse:
+    def poll_the_desk(poll: Poll) -> JSONResponse:
         with board.lock:
             board.require_in_place()
-            return JSONResponse(look(board, looking))
+            return JSONResponse(answer_poll(board, poll))
 
     @app.post("/api/marks")
     def mark(marking: Marking) -> JSONResponse:
@@ -191,7 +191,7 @@ def _refusal(request: Request, token: str | None) -> Response | None:
     # CSRF protection: a cross-origin page needs CORS permission to send this header, and we never grant it.
     if "x-desk" not in request.headers:
         return JSONResponse({"detail": "Only the desk's own page may ask this."}, 403)
-    if token and not bears(request.headers, token):
+    if token and not has_token(request.headers, token):
         return JSONResponse({"detail": "This desk needs its token."}, 401)
     return None
 

@@ -49,7 +49,7 @@ class Background:
                 self._board.require_in_place()
                 began = time.monotonic()
                 self._table.update()
-                Marks(self._db).write_through()  # A long read may have blocked an earlier checkpoint.
+                Marks(self._db).checkpoint_wal()  # A long read may have blocked an earlier checkpoint.
                 self._stop.wait(5 * (time.monotonic() - began))  # Throttle, so that large rewrites starve no one.
 
     def _follow_posts(self) -> None:

@@ -7,24 +7,24 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Literal
 
-from eanbs.desk.learning import MAX_MARKS
+from eanbs.desk.ranker import MAX_MARKS
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks import Marks
 from eanbs.desk.storage.schema import MARKS, POSTS
 from eanbs.desk.work.progress import Progress
-from eanbs.desk.work.ranking import Ranking, Standing
+from eanbs.desk.work.ranking import RankBreakdown, Ranking
 from eanbs.errors import EanbsError
 from eanbs.storage.changes import file_identity
 
 View = Literal["todo", "confirm", "disputed", "beyond"]
 
-HOLD_SECONDS = 90
+LEASE_SECONDS = 90
 """A card's lease expires this long after its page's last poll. Browsers throttle a hidden tab to one a minute."""
 _BEYOND = 200
 
 
 @dataclass(frozen=True)
-class Hold:
+class Lease:
     card: int
     who: str
     until: float
@@ -39,7 +39,7 @@ class Board:
         self.marks, self.progress = Marks(self.db), Progress(self.db)
         self._files = self._identify_files()
         self._posts_version: int | None = None
-        self._holds: dict[tuple[str, bool], Hold] = {}
+        self._leases: dict[tuple[str, bool], Lease] = {}
         """Leases by (session, is_searching): a page may hold its assigned card and one that it searched for."""
         self._lists: dict[View, list[int]] | None = None
         self.notice_new_posts()
@@ -77,7 +77,7 @@ class Board:
             self.progress.follow_marks(last)
             self._lists = None
 
-    def standing(self, claim: int) -> Standing:
+    def standing(self, claim: int) -> RankBreakdown:
         self.lists()
         return self._ranking.standing(self.db, claim)
 
@@ -135,22 +135,22 @@ class Board:
 
     def holders(self, session: str) -> dict[int, str]:
         """Map the cards that other sessions have leased to their reviewers."""
-        self._holds = {name: hold for name, hold in self._holds.items() if hold.until > time.monotonic()}
-        return {hold.card: hold.who for name, hold in self._holds.items() if name[0] != session}
+        self._leases = {name: lease for name, lease in self._leases.items() if lease.until > time.monotonic()}
+        return {lease.card: lease.who for name, lease in self._leases.items() if name[0] != session}
 
-    def hold(self, session: str, who: str, card: int | None, is_searching: bool = False) -> None:
+    def lease(self, session: str, who: str, card: int | None, is_searching: bool = False) -> None:
         """Take or renew a page's lease on a card, unless a colleague holds it."""
-        dealt, _ = (self._holds.pop((session, each), None) for each in (False, True))
+        dealt, _ = (self._leases.pop((session, each), None) for each in (False, True))
         cards = {False: dealt.card if dealt else None, True: card} if is_searching else {False: card}
         for kind, each in cards.items():
             if each is not None and each not in self.holders(session):
-                self._holds[session, kind] = Hold(each, who, time.monotonic() + HOLD_SECONDS)
+                self._leases[session, kind] = Lease(each, who, time.monotonic() + LEASE_SECONDS)
 
     def deal(self, session: str, who: str, cards: Iterable[int]) -> int | None:
         """Lease the first free card, unless the page still holds one of `cards` from before a search."""
         taken = self.holders(session)
-        own, free = self._holds.get((session, False)), (card for card in cards if card not in taken)
+        own, free = self._leases.get((session, False)), (card for card in cards if card not in taken)
         first = next(free, None)
         card = own.card if own and (own.card == first or own.card in free) else first
-        self.hold(session, who, card)
+        self.lease(session, who, card)
         return card

@@ -10,8 +10,8 @@ from eanbs.desk.storage.marks import may_settle, own_mark, read_marks
 from eanbs.desk.storage.search import files_of, stills_of
 from eanbs.desk.work import reasons
 from eanbs.desk.work.board import Board
+from eanbs.desk.work.display import Json, show, web_link
 from eanbs.desk.work.lines import Arrangement, Line
-from eanbs.desk.work.shown import Json, show, web_link
 from eanbs.fact_checks.fact_check import finding_at
 
 _VARIANTS = 30

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 from eanbs.copies.texts import wording
 from eanbs.desk.line_keys import as_shown
+from eanbs.desk.work.display import Json
 from eanbs.desk.work.findings import Finding
-from eanbs.desk.work.shown import Json
 from eanbs.preprocessing.text.cleaning import clean
 from eanbs.storage.spreadsheets import BOM, csv_lines
 

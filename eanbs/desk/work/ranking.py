@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eanbs.desk import learning
-from eanbs.desk.learning import SIGNALS, spread_bonus
+from eanbs.desk import ranker
+from eanbs.desk.ranker import SIGNALS, spread_bonus
 from eanbs.desk.storage.search import stills_of
 from eanbs.preprocessing.ocr.picture_words import with_words
 from eanbs.preprocessing.text.cleaning import clean
@@ -23,7 +23,7 @@ SELECT claims.*, substr(text, 1, 1000) AS text, words, files FROM claims JOIN it
 
 
 @dataclass(frozen=True)
-class Standing:
+class RankBreakdown:
     """The breakdown of a claim's rank."""
 
     lifts: dict[str, float]
@@ -47,21 +47,21 @@ class Ranking:
         rows = [row for id in ids for row in db.execute(_CLAIM, [id]).fetchall()]  # One may have just been forgotten.
         claims = self._describe(db, rows)
         self._rows = [(row["id"], row["card"], row["day"]) for row in rows]
-        self._learner = learning.Learner(claims, normal_scores)
-        self._features = self._learner.features(claims)
+        self._ranker = ranker.RidgeRanker(claims, normal_scores)
+        self._features = self._ranker.features(claims)
         self._bonuses = np.array([spread_bonus(row["posts"], row["reach"]) for row in rows])
         self._day_ranks = np.unique([row["day"] for row in rows], return_inverse=True)[1]
-        self._marked: dict[int, learning.Vectors] = {}
+        self._marked: dict[int, ranker.Matrix] = {}
         self.learn(db, {})
 
-    def _candidates(self, db: sqlite3.Connection, closed: Collection[int]) -> tuple[list[int], learning.NormalScores]:
+    def _candidates(self, db: sqlite3.Connection, closed: Collection[int]) -> tuple[list[int], ranker.NormalScores]:
         """Select each day's candidates by their strongest signal, since the fit may come to favour any one signal."""
         days: list[tuple[np.ndarray, int]] = []
         for day, budget in self.budgets.items():
             if sum(min(len(table), count) for table, count in days) < _IN_ALL:
                 table = np.array(list(map(tuple, db.execute(_DAY, [day]))), float).reshape(-1, 3 + len(SIGNALS))
                 days.append((table, max(_OTHER_DAYS if days else _NEWEST_DAY, 2 * budget)))
-        normal_scores = learning.NormalScores(np.vstack([np.empty((0, len(SIGNALS))), *(a[:, 3:] for a, _ in days)]))
+        normal_scores = ranker.NormalScores(np.vstack([np.empty((0, len(SIGNALS))), *(a[:, 3:] for a, _ in days)]))
         ids = []
         for table, count in days:
             table = table[~np.isin(table[:, 0], list(closed))]
@@ -74,26 +74,26 @@ class Ranking:
         """Refit on the latest marked claims, and rerank."""
         self._marked = {id: self._marked[id] if id in self._marked else self._read(db, id)[1] for id in is_fake}
         marked = np.array(list(self._marked.values()), np.float32).reshape(len(is_fake), self._features.shape[1])
-        self._weights = self._learner.fit(marked, np.array(list(is_fake.values())))
+        self._weights = self._ranker.fit(marked, np.array(list(is_fake.values())))
         predictions = self._features @ self._weights
         self._deviation = max(float(predictions.std()) if len(predictions) else 0, 0.01)
         order = np.lexsort((-predictions / self._deviation - self._bonuses, -self._day_ranks))
         self.order: list[tuple[int, int, str]] = [self._rows[at] for at in order]
         """Each claim with its card and its day. The newest day comes first."""
 
-    def standing(self, db: sqlite3.Connection, claim: int) -> Standing:
+    def standing(self, db: sqlite3.Connection, claim: int) -> RankBreakdown:
         row, features = self._read(db, claim)
         parts = features * self._weights / self._deviation
         lifts = dict(zip(SIGNALS, parts.tolist(), strict=False))
         lifts |= {"marks": float(parts[len(SIGNALS) :].sum()), "spread": spread_bonus(row["posts"], row["reach"])}
-        quantiles = self._learner.normal_scores.quantiles(np.array([[row[name] for name in SIGNALS]], float))
-        return Standing(lifts, float(quantiles[0, 0]), bool(self._weights[0] >= 0))
+        quantiles = self._ranker.normal_scores.quantiles(np.array([[row[name] for name in SIGNALS]], float))
+        return RankBreakdown(lifts, float(quantiles[0, 0]), bool(self._weights[0] >= 0))
 
-    def _read(self, db: sqlite3.Connection, claim: int) -> tuple[sqlite3.Row, learning.Vectors]:
+    def _read(self, db: sqlite3.Connection, claim: int) -> tuple[sqlite3.Row, ranker.Matrix]:
         row = db.execute(_CLAIM, [claim]).fetchone()
-        return row, self._learner.features(self._describe(db, [row]))[0]
+        return row, self._ranker.features(self._describe(db, [row]))[0]
 
-    def _describe(self, db: sqlite3.Connection, rows: Sequence[sqlite3.Row]) -> learning.Claims:
+    def _describe(self, db: sqlite3.Connection, rows: Sequence[sqlite3.Row]) -> ranker.ClaimInputs:
         texts, pictures = (np.zeros((len(rows), width), np.float32) for width in self._widths)
         for text, picture, row in zip(texts, pictures, rows, strict=True):
             # Embeddings from another encoder or layer are not comparable, so they stay zero.
@@ -104,4 +104,4 @@ class Ranking:
                 picture[:] = embedding[: len(picture)]  # The width is 1 if the desk had no picture at load.
         signals = np.array([[row[name] for name in SIGNALS] for row in rows], float).reshape(-1, len(SIGNALS))
         cleaned = [clean(with_words(row["text"], row["words"])) for row in rows]
-        return learning.Claims(signals, cleaned, texts, pictures)
+        return ranker.ClaimInputs(signals, cleaned, texts, pictures)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from eanbs.desk.work.progress import State
-from eanbs.desk.work.ranking import Standing
+from eanbs.desk.work.ranking import RankBreakdown
 
 _NOTABLE = 0.4
 """A reason is named if it moves a claim by this many standard deviations."""
@@ -17,7 +17,7 @@ _UNRELATED_BELOW = 0.05
 _TONES = {"Likely fake": "fake", "Likely real": "real"}
 
 
-def introduce(claim: sqlite3.Row, item: sqlite3.Row, state: State, standing: Standing) -> dict[str, object]:
+def introduce(claim: sqlite3.Row, item: sqlite3.Row, state: State, standing: RankBreakdown) -> dict[str, object]:
     """Return a card's heading, the heading's tone, and the reasons for its rank."""
     if state == "confirm":
         reason = "The first post is marked. Check that each new one says the same; what differs is highlighted."
@@ -31,7 +31,7 @@ def introduce(claim: sqlite3.Row, item: sqlite3.Row, state: State, standing: Sta
     return {"heading": heading, "tone": "unsure", "reasons": [reason, *reasons]}
 
 
-def _heading(item: sqlite3.Row, standing: Standing) -> str:
+def _heading(item: sqlite3.Row, standing: RankBreakdown) -> str:
     """Name the largest contribution to a claim's rank. A low score that a negative weight lifts is not named."""
     matches = json.loads(item["matches"] or "[]")
     headings = {"marks": "Like posts that your team marked fake", "spread": "Spreading widely"}
@@ -46,7 +46,7 @@ def _heading(item: sqlite3.Row, standing: Standing) -> str:
     return {"fake": "Likely fake", "real": "Likely real"}.get(item["verdict"], "No strong sign of a fake")
 
 
-def _reasons(claim: sqlite3.Row, item: sqlite3.Row, standing: Standing) -> list[str]:
+def _reasons(claim: sqlite3.Row, item: sqlite3.Row, standing: RankBreakdown) -> list[str]:
     sentences = []
     if claim["score"] is not None:
         sentences.append(f"The model ranks it above {min(standing.score_quantile, 0.99):.0%} of the latest claims.")

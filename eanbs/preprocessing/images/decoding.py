@@ -12,9 +12,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageSequence
 
 from eanbs.post import ImageProblem, UnusableImage
-from eanbs.preprocessing.images.budget import Budget
 from eanbs.preprocessing.images.formats import open_image, without_png_metadata
 from eanbs.preprocessing.images.image_bytes import MAX_BYTES
+from eanbs.preprocessing.images.semaphore import WeightedSemaphore
 from eanbs.preprocessing.images.video import is_informative
 
 MAX_PIXELS = 80_000_000
@@ -27,7 +27,7 @@ DECODING = (__name__, "eanbs.preprocessing.images.formats", "eanbs.preprocessing
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 _BAND_PIXELS = 4_000_000
 _WHOLE_SIZE = "eanbs_whole_size"
-_PIXELS = Budget(MAX_PIXELS)
+_PIXELS = WeightedSemaphore(MAX_PIXELS)
 
 T = TypeVar("T")
 

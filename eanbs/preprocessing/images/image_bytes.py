@@ -7,14 +7,14 @@ from typing import Any
 
 from eanbs.errors import EanbsError
 from eanbs.post import ImageProblem, SpooledImage, StoredImage, UnusableImage
-from eanbs.preprocessing.images.budget import Budget
-from eanbs.preprocessing.images.video import container_of, slide_show
+from eanbs.preprocessing.images.semaphore import WeightedSemaphore
+from eanbs.preprocessing.images.video import container_of, key_frame_video
 
 MAX_BYTES = 64 * 2**20
 MAX_VIDEO_BYTES = 8 * 2**30
 """Ten minutes from a phone take about half of this, at 4K."""
 
-_BYTES = Budget(8 * MAX_BYTES)
+_BYTES = WeightedSemaphore(8 * MAX_BYTES)
 
 
 @contextmanager
@@ -23,13 +23,13 @@ def reading(file: StoredImage) -> Iterator[bytes]:
     if isinstance(file, bytes):
         yield file
         return
-    with _naming_failures(file):
+    with _translating_errors(file):
         size = _size_of(file)
     if size > MAX_BYTES:
         yield _small_copy_of_video(file, size)
         return
     with _BYTES.holding(size):
-        with _naming_failures(file):
+        with _translating_errors(file):
             content = file.read_bytes() if _is_local(file) else file.fs.cat_file(file.path)  # type: ignore[union-attr]
         yield content
 
@@ -41,10 +41,10 @@ def read_file(file: StoredImage) -> bytes:
 
 def _small_copy_of_video(file: Any, size: int) -> bytes:
     if size <= MAX_VIDEO_BYTES and not isinstance(file, SpooledImage):
-        with _naming_failures(file), file.open("rb") as opened:
+        with _translating_errors(file), file.open("rb") as opened:
             if container_of(opened.read(12)):
                 opened.seek(0)
-                return slide_show(opened)
+                return key_frame_video(opened)
     raise UnusableImage(ImageProblem.TOO_LARGE)
 
 
@@ -66,7 +66,7 @@ def _size_of(file: Any) -> int:
 
 
 @contextmanager
-def _naming_failures(file: StoredImage) -> Iterator[None]:
+def _translating_errors(file: StoredImage) -> Iterator[None]:
     try:
         yield
     except UnusableImage:

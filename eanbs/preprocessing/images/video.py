@@ -61,7 +61,7 @@ def key_frames(content: bytes) -> list[Image.Image]:
     return _distinct(_informative_frames(io.BytesIO(content)))
 
 
-def slide_show(file: BinaryIO) -> bytes:
+def key_frame_video(file: BinaryIO) -> bytes:
     """Encode a large video's key frames as a small stand-in video. The input is streamed, never loaded whole."""
     frames = _distinct(_informative_frames(file))
     import av

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from PIL import Image
 
-from eanbs.config import Rules
+from eanbs.config import RulesVersion
 from eanbs.preprocessing.images.decoding import DRAFT_SIDE, decode
-from eanbs.preprocessing.ocr.look_alikes import Reading, doubting_look_alikes
+from eanbs.preprocessing.ocr.homoglyphs import Reading, reject_homoglyphs
 from eanbs.preprocessing.ocr.word_pages import DECODED_SIDE, MAX_SIDE, USUAL_PIXELS, Finer, Page, pages_of
 from eanbs.preprocessing.ocr.wordiness import is_mostly_words
 from eanbs.preprocessing.text.cleaning import MAX_CHARACTERS
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _MODELS = {"Det": "PP-OCRv6_det_small.onnx", "Rec": "PP-OCRv6_rec_small.onnx"}
 GRAPHS = {"Det": "ocr.det", "Rec": "ocr.rec"}
 """The graph names of the text detector and the text recogniser in a folder."""
-_STEPS = ("picture_words", "look_alikes", "networks", "reading_order", "word_pages", "wordiness")
+_STEPS = ("picture_words", "homoglyphs", "networks", "reading_order", "word_pages", "wordiness")
 _MAX_LENGTH = 120
 """The OCR budget per image, as the sum of the lines' aspect ratios. That is about 350 characters."""
 _MIN_CONFIDENCE = 0.9
@@ -60,7 +60,7 @@ def stored_models(folder: Path) -> dict[str, Path]:
 
 class WordReader:
     def __init__(
-        self, models: dict[str, Path], rules: Rules = 2, device: Device = "cpu", load_graph: LoadGraph = Graph
+        self, models: dict[str, Path], rules: RulesVersion = 2, device: Device = "cpu", load_graph: LoadGraph = Graph
     ) -> None:
         self._models, self._rules, self._load_graph = models, rules, load_graph
         self._device: Device = device if rules > 1 else "cpu"  # A GPU's padding may change a letter.
@@ -81,7 +81,7 @@ class WordReader:
     def read(self, image: Image.Image, finer: Finer) -> PictureWords:
         """Run OCR on the regions of an image that are mostly text."""
         if self._rules == 1:
-            return self._read_by_the_first_rules(finer(DECODED_SIDE)) if is_mostly_words(image) else PictureWords()
+            return self._read_by_rules_1(finer(DECODED_SIDE)) if is_mostly_words(image) else PictureWords()
         readings: list[Reading] = []
         room, is_whole = float(_MAX_LENGTH), True
         for page in pages_of(image, finer):
@@ -92,13 +92,13 @@ class WordReader:
             taken = _first_lines(lines, room)
             read = list(map(self._load().read_line, taken))
             readings += read
-            is_whole &= not any(map(_is_passed_over, taken, read))
+            is_whole &= not any(map(_is_mostly_unread, taken, read))
             if room <= 0 or len(taken) < len(lines):
                 is_whole = False
                 break
             room -= sum(map(_length, taken))
             is_whole &= bool(lines)
-        return _trusted_words(doubting_look_alikes(readings), is_whole)
+        return _trusted_words(reject_homoglyphs(readings), is_whole)
 
     def _lines_of(self, page: Page) -> list["Pixels"]:
         ocr = self._load()
@@ -114,7 +114,7 @@ class WordReader:
                 return list(map(_flipped, reversed(lines)))
         return lines
 
-    def _read_by_the_first_rules(self, image: Image.Image) -> PictureWords:
+    def _read_by_rules_1(self, image: Image.Image) -> PictureWords:
         """Run OCR as format 2 bundles were trained: on the whole image, at one size, unrotated, top to bottom."""
         scale = min(1, (USUAL_PIXELS / (image.width * image.height)) ** 0.5, 1600 / max(image.size))
         width, height = (max(32, round(side * scale)) for side in image.size)
@@ -123,7 +123,7 @@ class WordReader:
         taken = _first_lines(lines, _MAX_LENGTH)
         return _trusted_words(list(map(ocr.read_line, taken)), is_whole=len(taken) == len(lines))
 
-    def try_out(self) -> None:
+    def warm_up(self) -> None:
         """Run both networks on a blank input, since a GPU failure shows only at inference time."""
         blank = np.zeros((64, 128, 3), np.uint8)
         self._load().find_lines(blank)
@@ -157,7 +157,7 @@ def _legibility(reading: Reading) -> float:
     return len(reading[0]) * reading[1] ** 4
 
 
-def _is_passed_over(line: "Pixels", reading: Reading) -> bool:
+def _is_mostly_unread(line: "Pixels", reading: Reading) -> bool:
     """Tell whether a long line gave only a few stray characters, as happens with an unsupported script."""
     return _length(line) >= 5 and sum(map(str.isalnum, reading[0])) < _length(line) / 2
 

@@ -54,7 +54,7 @@ def pages_of(image: Image.Image, finer: Finer) -> Iterator[Page | None]:
     """Yield the pages from top to bottom. None marks a region with much text, but too little to run OCR on."""
     for top, bottom in pairwise(_cuts(image)):
         part, has_many_words = partial(_part, image, finer, top, bottom), False
-        for lines, degrees in _looks(part):
+        for lines, degrees in _detection_passes(part):
             if lines.are_most_of_it:
                 yield Page(part, degrees)
                 break
@@ -81,15 +81,15 @@ def _cuts(image: Image.Image) -> list[float]:
     return [0, *((start + int(ink[start : start + 2 * reach].argmin())) / image.height for start in starts), 1]
 
 
-def _looks(part: Finer) -> Iterator[tuple[Lines, float]]:
+def _detection_passes(part: Finer) -> Iterator[tuple[Lines, float]]:
     """Yield the lines and rotation found by ever costlier detection passes. A photograph gets only the first."""
     edges = Edges.of(part(0))
-    yield from _level_and_turned(edges)
+    yield from _level_and_rotated(edges)
     if edges.grey.size > 0.9 * PIXELS and edges.lie_on_one_shade():  # It may be a screen with small print.
-        yield from _level_and_turned(Edges.of(part(1080), _MAX_PIXELS))
+        yield from _level_and_rotated(Edges.of(part(1080), _MAX_PIXELS))
 
 
-def _level_and_turned(edges: Edges) -> Iterator[tuple[Lines, float]]:
+def _level_and_rotated(edges: Edges) -> Iterator[tuple[Lines, float]]:
     yield edges.lines(), 0
     if edges.are_crisp() or edges.lie_on_one_shade():
         degrees = Edges(edges.grey, with_frames=False).tilt()

@@ -58,7 +58,7 @@ def links_in(text: str) -> list[str]:
     return FULL_LINK.findall(text) + LINK_WITHOUT_SCHEME.findall(FULL_LINK.sub(" ", text))
 
 
-def blank_packaging(text: str) -> str:
+def blank_repost_parts(text: str) -> str:
     """Replace links, mentions and repost markers with spaces, preserving character offsets."""
     for pattern in (FULL_LINK, LINK_WITHOUT_SCHEME, _REPOST, _MENTION):
         text = pattern.sub(lambda match: " " * len(match[0]), text)

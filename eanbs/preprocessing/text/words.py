@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from eanbs.preprocessing.text.cleaning import LINK, MAX_CHARACTERS, UNSPACED, blank_packaging, clean
+from eanbs.preprocessing.text.cleaning import LINK, MAX_CHARACTERS, UNSPACED, blank_repost_parts, clean
 
 _DROPPED = re.compile("[\u0300-\u036f\u0591-\u05c7\u0610-\u061a\u0640\u064b-\u065f\u0670\u06d6-\u06ed'’‘`ʼ]")
 """Accents, Hebrew and Arabic vowel marks, the Arabic tatweel, and apostrophes."""
@@ -53,7 +53,7 @@ class Term:
 
 def terms_of(shown: str) -> list[Term]:
     """Split a text into case-folded terms, without links, mentions, repost markers and most punctuation."""
-    matches = _TERM.finditer(blank_packaging(shown))
+    matches = _TERM.finditer(blank_repost_parts(shown))
     terms = (Term(_plain(match[0]), *match.span()) for match in matches)
     return [term for term in terms if term.plain]
 

@@ -12,7 +12,7 @@ from eanbs.sources.files.cells import MAX_COLUMNS, SAMPLE_ROWS, EmptyTable, Reco
 from eanbs.sources.files.pages import IsPost, posts_in
 from eanbs.sources.files.text_files import MAX_LINE, open_text, read_lines
 from eanbs.sources.roles.columns import Columns, several
-from eanbs.sources.roles.layouts import LAYOUTS, follow, layout_of
+from eanbs.sources.roles.layouts import LAYOUTS, layout_of, query_path
 
 MAX_DOCUMENT = 100_000_000
 """The maximum characters in a document, which is parsed whole and takes several times its size in memory."""
@@ -55,10 +55,10 @@ def _post_test(columns: Columns) -> IsPost:
 
     def is_post(record: Record) -> bool:
         nonlocal latest  # Most rows have the layout of the one before, so that is tried first.
-        if {"text", "image"} & roles_among(tuple(record)) or follow(latest.evidence, record):
+        if {"text", "image"} & roles_among(tuple(record)) or query_path(latest.evidence, record):
             return True
         latest = (layout := layout_of(record)) or latest
-        return bool(layout) or any(follow(path, record) is not None for path in paths)
+        return bool(layout) or any(query_path(path, record) is not None for path in paths)
 
     return is_post
 

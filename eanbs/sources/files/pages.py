@@ -6,7 +6,7 @@ from typing import Any
 
 from eanbs.sources.files.cells import Record
 from eanbs.sources.roles.columns import plain, usual_columns
-from eanbs.sources.roles.layouts import follow
+from eanbs.sources.roles.layouts import query_path
 
 _LISTS = (
     *("data", "statuses", "feed", "posts", "tweets", "messages", "items", "results", "records", "rows"),
@@ -43,12 +43,16 @@ def _contents(value: dict[str, Any], is_post: IsPost) -> list[Any] | None:
         return next((each for each in usual if each in of_posts and _has_id(each[0])), None) if may_be_page else None
     if has_single_post:
         return _with_includes([value["data"]], value)
-    if chats := follow("[chats.list, left_chats.list][] | [?messages]", value):  # Telegram exports a whole account so.
-        return [each | {"in_chat": chat.get("id")} for chat in chats for each in follow("messages[?id]", chat) or ()]
+    if chats := query_path(
+        "[chats.list, left_chats.list][] | [?messages]", value
+    ):  # Telegram exports a whole account so.
+        return [
+            each | {"in_chat": chat.get("id")} for chat in chats for each in query_path("messages[?id]", chat) or ()
+        ]
     of_objects = [each for _, each in lists if is_report and each and isinstance(each[0], dict)]
     if found := [each for each in usual if each in of_posts] or usual or sorted(of_posts or of_objects, key=len)[-1:]:
         return _with_includes(found[0], value)
-    is_empty = "result_count" in (follow("keys(meta)", value) or ()) or value.keys() - {"__twarc"} == {"errors"}
+    is_empty = "result_count" in (query_path("keys(meta)", value) or ()) or value.keys() - {"__twarc"} == {"errors"}
     return [] if is_empty or (is_report and "data" in value and not value["data"]) else None
 
 
@@ -69,12 +73,12 @@ def _with_includes(posts: list[Any], page: Record) -> list[Any]:
     if "includes" not in page:
         return posts
     media, polls, cited, authors = (
-        {str(each[key]): each for each in follow(f"includes | ({kind})[?{key}]", page) or ()}
+        {str(each[key]): each for each in query_path(f"includes | ({kind})[?{key}]", page) or ()}
         for kind, key in (("media", "media_key"), ("polls", "id"), ("posts || tweets", "id"), ("users", "id"))
     )
     for post in filter(lambda each: isinstance(each, dict), (*cited.values(), *posts)):
         for name, keys, known in (("media", "media_keys", media), ("polls", "poll_ids", polls)):
-            if own := follow(f"attachments.{keys}[?type(@) == 'string']", post):
+            if own := query_path(f"attachments.{keys}[?type(@) == 'string']", post):
                 post["attachments"][name] = [known[key] for key in own if key in known]
         if author := authors.get(str(post.get("author_id"))):
             post["author"] = author
@@ -82,6 +86,6 @@ def _with_includes(posts: list[Any], page: Record) -> list[Any]:
     # A repost may reference a post that quotes a third, so referenced posts are expanded first. No chain is longer.
     originals = {id: {k: v for k, v in each.items() if not k.startswith("referenced_")} for id, each in cited.items()}
     for citing, known in ((cited.values(), originals), (posts, cited)):
-        for reference in (each for post in citing for each in follow(references, post) or ()):
+        for reference in (each for post in citing for each in query_path(references, post) or ()):
             reference.update(known.get(str(reference["id"]), {}))
     return posts

@@ -250,7 +250,7 @@ LAYOUTS = (
 
 
 def layout_of(record: Record) -> Layout | None:
-    return next((layout for layout in LAYOUTS if follow(layout.evidence, record)), None)
+    return next((layout for layout in LAYOUTS if query_path(layout.evidence, record)), None)
 
 
 class _Functions(functions.Functions):
@@ -273,7 +273,7 @@ class _Functions(functions.Functions):
 _OPTIONS = jmespath.Options(custom_functions=_Functions())
 
 
-def follow(path: str, record: Record | None) -> Any:
+def query_path(path: str, record: Record | None) -> Any:
     """Evaluate a JMESPath expression on a record. Return None if it matches nothing or is invalid."""
     try:
         return (compiled := _compile(path)) and compiled.search(record, _OPTIONS)

@@ -14,8 +14,8 @@ from eanbs.preprocessing.text.words import is_prose
 from eanbs.sources.files.cells import Cells, EmptyTable, Record, Table, as_text, image_name, read_count
 from eanbs.sources.image_cells import names_in_cell
 from eanbs.sources.roles.columns import PREFERRED, Columns
-from eanbs.sources.roles.layouts import Layout, follow, layout_of
-from eanbs.sources.roles.mapping import Choice, Mapping, Resolver, prose_in
+from eanbs.sources.roles.layouts import Layout, layout_of, query_path
+from eanbs.sources.roles.mapping import Choice, ColumnMapping, Resolver, prose_in
 
 _MAX_NOTES = 20
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class MappedTable:
     def __iter__(self) -> Iterator[Cells]:
         for record in self._table.records:
             mapping = self.mappings.get(layout_of(record), self._first) if len(self.mappings) > 1 else self._first
-            if mapping.layout and mapping.layout.no_post and follow(mapping.layout.no_post, record):
+            if mapping.layout and mapping.layout.no_post and query_path(mapping.layout.no_post, record):
                 self.notes["there is no post but an event of the platform, which is left out"] += 1
                 continue
             cells = {key: self._cell(key, choices, record) for key, choices in mapping.choices.items()}
@@ -79,14 +79,14 @@ class MappedTable:
     def _value(self, name: str, record: Record) -> Any:
         if name in record:
             return record[name]
-        if (value := follow(name, record)) is not None:
+        if (value := query_path(name, record)) is not None:
             self._paths_not_seen.pop(name, None)
         return value
 
-    def _notes_on(self, record: Record, cells: Cells, mapping: Mapping) -> Iterator[str]:
+    def _notes_on(self, record: Record, cells: Cells, mapping: ColumnMapping) -> Iterator[str]:
         text, layout = cells.get("text"), mapping.layout
         if layout:
-            yield from (note for test, note in layout.notes if follow(test, record))
+            yield from (note for test, note in layout.notes if query_path(test, record))
         # With a known layout, search for unread prose only in rows where it finds neither text nor image.
         if text is not None and (not (text or cells.get("image")) if layout else not is_prose(text)):
             for name in (name[:60] for name in prose_in(record) if name not in self._read):
@@ -99,7 +99,7 @@ class MappedTable:
         return note in self.notes or len(self.notes) < _MAX_NOTES
 
 
-def _names_of_roles(mapping: Mapping) -> Iterator[str]:
+def _names_of_roles(mapping: ColumnMapping) -> Iterator[str]:
     return (name for role, choices in mapping.choices.items() if role in PREFERRED for each in choices for name in each)
 
 
@@ -134,7 +134,7 @@ def _as_cell(key: str, values: list[Any]) -> str:
 
 
 @dataclass
-class Findings:
+class MappingReport:
     """Collects the column mappings chosen for a source's tables, and the warnings about what was left unread."""
 
     mappings: dict[str, list[str]] = field(default_factory=dict)

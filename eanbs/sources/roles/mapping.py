@@ -25,7 +25,7 @@ class NoTextColumn(EanbsError):
 
 
 @dataclass(frozen=True)
-class Mapping:
+class ColumnMapping:
     layout: Layout | None
     choices: dict[str, list[Choice]]
     """The candidate columns for each role and each kept column. In each row, the first non-empty one is used."""
@@ -48,7 +48,7 @@ class Resolver:
         self._keys = {name: plain(name) for name in {name: None for record in sample for name in record}}
         self._is_nested = any(isinstance(value, dict | list) for record in sample for value in record.values())
 
-    def mapping(self) -> Mapping:
+    def mapping(self) -> ColumnMapping:
         columns = self._columns
         named = {role: self._named(role, name) for role, name in columns.named.items() if name and role in self._roles}
         taken = {plain(each) for name in columns.named.values() for each in (name, *several(name))}
@@ -68,7 +68,7 @@ class Resolver:
             if not (column or name in choices or self._is_nested):
                 raise self.no_column(kept_key(name), name)
             choices[kept_key(name)] = choices[name] if name in choices and not column else [(column or name,)]
-        return Mapping(self._layout, choices)
+        return ColumnMapping(self._layout, choices)
 
     @property
     def _roles(self) -> tuple[Role, ...]:

@@ -64,7 +64,7 @@ def _fuse(parts: Sequence[Path], path: Path) -> None:
     for graph, part in zip(graphs, parts, strict=True):
         dtype = np.float16 if ".fp16." in part.name else np.float32
         for node in graph.node:
-            nodes += _spelled_out(node, dtype) if node.op_type == "Attention" and opsets[""] < OPSET else [node]
+            nodes += _decomposed(node, dtype) if node.op_type == "Attention" and opsets[""] < OPSET else [node]
     produced = {output.name for graph in graphs for output in graph.output}
     inputs = {each.name: each for graph in graphs for each in graph.input if each.name not in produced}
     weights = [tensor for graph in graphs for tensor in graph.initializer]
@@ -74,7 +74,7 @@ def _fuse(parts: Sequence[Path], path: Path) -> None:
     path.write_bytes(model.SerializeToString())
 
 
-def _spelled_out(attention: onnx.NodeProto, dtype: type) -> Iterator[onnx.NodeProto]:
+def _decomposed(attention: onnx.NodeProto, dtype: type) -> Iterator[onnx.NodeProto]:
     """Decompose an Attention node into older operators. A graph has one opset, and pooling needs an older one."""
     query, keys, values, mask = [*attention.input, ""][:4]
     result = attention.output[0]

@@ -22,7 +22,7 @@ from eanbs.evaluation.workspace_report import report_on_test_split
 from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.runtime import Graph, graph_path, remove_graphs
 from eanbs.scoring.profile import SAMPLE, profile
-from eanbs.storage.files import replacing
+from eanbs.storage.files import atomic_path
 from eanbs.storage.hashing import hash_file
 from eanbs.training.dataset import Dataset
 from eanbs.training.description import FeatureDescription
@@ -31,7 +31,7 @@ from eanbs.verdicts import RULE
 from eanbs.workspace import Summary, Workspace
 from eanbs_export.bundle.graphs import write_fused, write_head
 from eanbs_export.bundle.parity import check_parity, parity_posts, write_test_vectors
-from eanbs_export.bundle.variants import judge_variants
+from eanbs_export.bundle.variants import validate_precisions
 from eanbs_export.encoders.storing import store_encoders
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ _SHARES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 
 def run(workspace: Workspace, params: Params) -> Summary:
     # The draft is renamed only after it passes every check, and lies where git and DVC do not look.
-    with replacing(workspace.bundle, workspace.root / "artifacts/.bundle.part") as draft:
+    with atomic_path(workspace.bundle, workspace.root / "artifacts/.bundle.part") as draft:
         draft.mkdir()
         return _write_bundle(draft, workspace, params)
 
@@ -59,8 +59,8 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         **dict(contents),
         data_revision=hash_file(workspace.splits),
         weights_revision=weights_revision(workspace.model),
-        modalities=predictor.blueprint.modalities,
-        image_beside_text=predictor.blueprint.image_beside_text,
+        modalities=predictor.config.modalities,
+        image_beside_text=predictor.config.image_beside_text,
         paired_encoders=tuple(row.name for row in image_encoder_rows(params.image.encoder) if row.is_paired),
         policy=policy,
         thresholds=policy.thresholds(),
@@ -69,14 +69,14 @@ def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary
         profile=_drift_reference(workspace, params),
     )
     manifest.seal(bundle)
-    posts = parity_posts(dataset, predictor.blueprint.modalities)
+    posts = parity_posts(dataset, predictor.config.modalities)
     fused = Graph(graph_path(bundle, "model"), "cpu")
     difference = check_parity(bundle, fused, predictor, posts, Shards(workspace.images))
     write_test_vectors(bundle, manifest, fused)
     del fused  # It holds every encoder in memory.
 
-    manifest.variants = judge_variants(EncoderFolder(bundle, contents), dataset, workspace)
-    _settle_variants(manifest, bundle)
+    manifest.variants = validate_precisions(EncoderFolder(bundle, contents), dataset, workspace)
+    _apply_variants(manifest, bundle)
     manifest.seal(bundle)
 
     # A bundle includes its own metrics, so evaluate the draft as the stage `evaluate` will evaluate the bundle.
@@ -113,7 +113,7 @@ def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: se
     return store_encoders(bundle, encoders, inputs.cleaning, filter, inputs.reads_words, inputs.rules)
 
 
-def _settle_variants(manifest: Manifest, bundle: Path) -> None:
+def _apply_variants(manifest: Manifest, bundle: Path) -> None:
     """Fuse the graphs of each precision that has passed, and remove those of the others."""
     for precision, variant in manifest.variants.items():
         if variant.shipped:

@@ -15,7 +15,7 @@ from eanbs.curation.shards import Shards
 from eanbs.encoders.contents import Variant
 from eanbs.encoders.encoder import runners_for
 from eanbs.encoders.folder import EncoderFolder, FailedProbes
-from eanbs.metrics.classification import leads, measure
+from eanbs.metrics.classification import measure, paired_differences
 from eanbs.model.predictor import Predictor
 from eanbs.post import MODALITIES
 from eanbs.runtime import Arrays, Precision, remove_graphs
@@ -32,29 +32,29 @@ log = logging.getLogger(__name__)
 MAX_MEAN_DIFFERENCE = 0.05
 MAX_MEAN_SHIFT = 0.02
 MAX_AUC_LOSS = 0.005
-JUDGED_POSTS: dict[Precision, int] = {"int8": 192, "fp32": 48}
+VALIDATION_POSTS: dict[Precision, int] = {"int8": 192, "fp32": 48}
 
 
-def judge_variants(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace) -> dict[Precision, Variant]:
+def validate_precisions(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace) -> dict[Precision, Variant]:
     """Validate each precision. An encoder that fails by itself falls back to fp32, and the others keep theirs."""
     predictor, shards = Predictor.load(workspace.model / FIRST_FOLD), Shards(workspace.images)
     keys = out_of_fold_posts(workspace.model).filter(fold=0)["key"]
     unseen = dataset.posts.filter(pl.col("key").is_in(keys.implode()))
     unseen = unseen.sort(has("both"), descending=True, maintain_order=True)
-    if not predictor.blueprint.image_beside_text:
+    if not predictor.config.image_beside_text:
         unseen = _half_without_text(unseen)
     learnt, variants = FeatureDescription.load(workspace.features).precision, {}
-    for precision, count in JUDGED_POSTS.items():
+    for precision, count in VALIDATION_POSTS.items():
         variant, posts = bundle.contents.variant(precision), replace(dataset, posts=unseen.head(count))
         if variant.shipped and precision != learnt and len(posts):
             log.debug("Checking %s on the CPU, on %d held-out posts", precision, len(posts))
-            judged = _Trial(bundle, predictor, posts, shards).judge_together(precision)
-            variant = judged.model_copy(update={"probe_errors": variant.probe_errors})
+            validated = _PrecisionCheck(bundle, predictor, posts, shards).validate(precision)
+            variant = validated.model_copy(update={"probe_errors": variant.probe_errors})
         variants[precision] = variant
     # A CPU runs an fp16 graph in fp32, so fp32's figures stand in for it. Overflow was ruled out at export.
     half = bundle.contents.variant("fp16")
-    is_judged = half.shipped and learnt != "fp16"
-    variants["fp16"] = variants["fp32"].model_copy(update={"probe_errors": half.probe_errors}) if is_judged else half
+    is_validated = half.shipped and learnt != "fp16"
+    variants["fp16"] = variants["fp32"].model_copy(update={"probe_errors": half.probe_errors}) if is_validated else half
     return variants
 
 
@@ -68,31 +68,33 @@ def _half_without_text(posts: pl.DataFrame) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _PrecisionCheck:
     bundle: EncoderFolder
     predictor: Predictor
     posts: Dataset
     shards: Shards
 
-    def judge_together(self, precision: Precision) -> Variant:
+    def validate(self, precision: Precision) -> Variant:
         outputs = {name: self._encode(name, precision) for name in self.bundle.contents.encoders}
-        if (whole := self._judge(outputs.values())).shipped or precision == "fp32":
+        if (whole := self._validate(outputs.values())).shipped or precision == "fp32":
             return whole
-        refused = [name for name, own in outputs.items() if not self._judge([own]).shipped]
+        refused = [name for name, own in outputs.items() if not self._validate([own]).shipped]
         if len(refused) in (0, len(outputs)):
             return whole
         for name in refused:
             log.warning("The %s encoder moves the scores too far at %s, and runs in full precision.", name, precision)
             outputs[name] = self._encode(name, "fp32")
             remove_graphs(self.bundle.path, precision, name)
-        return self._judge(outputs.values())
+        return self._validate(outputs.values())
 
-    def _judge(self, outputs: Collection[Arrays | None]) -> Variant:
+    def _validate(self, outputs: Collection[Arrays | None]) -> Variant:
         """Validate the scores with these encoders' outputs swapped in, and the other features as in training."""
         if None in outputs:
             return Variant(shipped=False, mean_difference=1)
         changed = _with_outputs(self.posts, {name: rows for each in outputs if each for name, rows in each.items()})
-        return judge(self.posts.labels, predict(self.predictor, self.posts), predict(self.predictor, changed))
+        return validate_variant(
+            self.posts.labels, predict(self.predictor, self.posts), predict(self.predictor, changed)
+        )
 
     def _encode(self, name: str, precision: Precision) -> Arrays | None:
         """Return an encoder's outputs with a row for each post, unless it fails its probes."""
@@ -107,16 +109,18 @@ class _Trial:
         return {output: np.stack([row[output] for row in rows]) for output in rows[0]}
 
 
-def judge(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray) -> Variant:
+def validate_variant(labels: np.ndarray, expected: np.ndarray, p_fake: np.ndarray) -> Variant:
     """Accept a precision unless its mean absolute error is large, or its bias or AUC loss is large and significant."""
     if not np.isfinite(p_fake).all():
         return Variant(shipped=False, mean_difference=1)
     changes = p_fake - expected
     difference, shift = float(np.abs(changes).mean()), float(changes.mean())
-    leans = abs(shift) - 2 * changes.std() / len(changes) ** 0.5 > MAX_MEAN_SHIFT
+    is_biased = abs(shift) - 2 * changes.std() / len(changes) ** 0.5 > MAX_MEAN_SHIFT
     loss = (measure(labels, expected).auc or 0) - (measure(labels, p_fake).auc or 0)
-    ranks_worse = loss > MAX_AUC_LOSS and leads(labels, expected, p_fake, np.arange(len(labels)))["auc"].low > 0
-    shipped = difference <= MAX_MEAN_DIFFERENCE and not leans and not ranks_worse
+    ranks_worse = (
+        loss > MAX_AUC_LOSS and paired_differences(labels, expected, p_fake, np.arange(len(labels)))["auc"].low > 0
+    )
+    shipped = difference <= MAX_MEAN_DIFFERENCE and not is_biased and not ranks_worse
     return Variant(shipped=shipped, mean_difference=difference, mean_shift=shift, auc_loss=loss)
 
 

@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from eanbs.encoders import probes
-from eanbs.encoders.bert import MeanOfTokens
+from eanbs.encoders.bert import MeanPooling
 from eanbs.encoders.contents import Exported
 from eanbs.encoders.loading import load_tokenizer, round_to_half
 from eanbs.encoders.pretrained import Pretrained
@@ -21,14 +21,14 @@ from eanbs.preprocessing.text.tokens import TokenFormat
 from eanbs.runtime import PARITY, Arrays, Graph, Precision, graph_path, remove_graphs
 from eanbs_export.encoders.fp16 import fits_fp16, write_fp16
 from eanbs_export.encoders.graphs import write_graph
-from eanbs_export.encoders.int8 import int8_writer, stretches
+from eanbs_export.encoders.int8 import int8_writer, segments
 from eanbs_export.encoders.samples import sample_inputs
 
 log = logging.getLogger(__name__)
 
 MAX_ERROR = 0.4
 """The largest relative error against fp32 on the probes at which a lower precision is kept."""
-_STRETCHES = 6
+_SEGMENTS = 6
 
 
 def export_encoder(encoder: Pretrained, folder: Path) -> Exported:
@@ -84,8 +84,8 @@ def _write_close_int8(source: Path, path: Path, samples: list[Arrays], own_probe
             return
         log.debug("Looking for the layers of %s that int8 harms most", source.name)
         exact: list[str] = []
-        for stretch in sorted(stretches(source, _STRETCHES), key=error_with)[: _STRETCHES // 2]:
-            exact += stretch
+        for segment in sorted(segments(source, _SEGMENTS), key=error_with)[: _SEGMENTS // 2]:
+            exact += segment
             if error_with(exact) <= MAX_ERROR:
                 return
 
@@ -105,9 +105,9 @@ def _keep_close_variants(folder: Path, name: str, own_probes: Arrays) -> dict[Pr
     return kept
 
 
-def narrow_word_table(encoder: Pretrained, width: int) -> np.ndarray:
+def reduce_word_table(encoder: Pretrained, width: int) -> np.ndarray:
     """Reduce the text encoder's embedding table to `width` dimensions by PCA. It depends on no post."""
-    table = MeanOfTokens(encoder.weights).word_table()
+    table = MeanPooling(encoder.weights).word_table()
     centred = table.sub_(table.mean(0)).numpy()  # NumPy multiplies several times faster here than PyTorch.
     narrow = centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, -width:]
     return (narrow / narrow.std()).astype(np.float16)

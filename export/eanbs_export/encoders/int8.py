@@ -40,7 +40,7 @@ def int8_writer(source: Path, path: Path, samples: Sequence[Arrays]) -> Iterator
         yield partial(_quantise_convolutions, whole, path, samples)
 
 
-def stretches(source: Path, count: int) -> list[list[str]]:
+def segments(source: Path, count: int) -> list[list[str]]:
     """Split a graph into `count` consecutive segments of about equal length, and return each one's node names."""
     rewrite = Rewrite(source)
     names = [node.name for node in rewrite.graph.node if node.output[0] not in rewrite.widened]

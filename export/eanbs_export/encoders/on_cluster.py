@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _loading = threading.Lock()
 
 
-class Cluster:
+class DaskCluster:
     def __init__(self, client: "Client", encoders: Sequence[Pretrained]) -> None:
         self._client, self._encoders = client, {each.row.name: each for each in encoders}
 

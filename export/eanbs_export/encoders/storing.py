@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from eanbs.config import Quality, Rules
+from eanbs.config import Quality, RulesVersion
 from eanbs.encoders import probes
 from eanbs.encoders.contents import Contents, Exported, Variant
 from eanbs.encoders.pretrained import Pretrained
@@ -44,7 +44,7 @@ def store_encoders(
     cleaning: Cleaning = "light",
     quality_filter: QualityFilter = _USUAL_FILTER,
     reads_words: bool = False,
-    rules: Rules = 2,
+    rules: RulesVersion = 2,
     precisions: Collection[Precision] = ("int8", "fp16"),
 ) -> Contents:
     """Write the encoders' graphs at fp32 and at `precisions`, with their tokenizers and probes, and describe them."""

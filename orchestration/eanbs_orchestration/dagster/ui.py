@@ -42,7 +42,7 @@ def start(workspace: Workspace, port: int) -> NoReturn:
         socket.create_server(("127.0.0.1", port)).close()
         with workspace.lock("ui", wait=False) as lock:
             os.set_inheritable(lock, True)  # Dagster inherits the lock across exec, and holds it until exit.
-            _become_dagster(workspace, port)
+            _exec_dagster(workspace, port)
     except Timeout as error:
         raise EanbsError(f"Dagster is already running for {workspace.root}. Use that one, or stop it.") from error
     except OSError as error:
@@ -51,7 +51,7 @@ def start(workspace: Workspace, port: int) -> NoReturn:
         raise EanbsError(f"The port {port} is in use. Stop what listens there, or choose another --port.") from error
 
 
-def _become_dagster(workspace: Workspace, port: int) -> NoReturn:
+def _exec_dagster(workspace: Workspace, port: int) -> NoReturn:
     own_home = workspace.machine / "dagster"
     settings = Path(os.environ.setdefault("DAGSTER_HOME", str(own_home))) / "dagster.yaml"
     if settings.parent == own_home or not settings.exists():

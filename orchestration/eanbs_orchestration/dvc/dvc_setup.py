@@ -14,8 +14,8 @@ from eanbs.errors import EanbsError
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.roles.labels import label_meanings, require_both_labels
 from eanbs.sources.survey import Survey
-from eanbs.storage.changes import LITTER
-from eanbs.storage.files import replacing, write_bytes, write_text
+from eanbs.storage.changes import JUNK_FILES
+from eanbs.storage.files import atomic_path, write_bytes, write_text
 from eanbs.storage.source_code import PACKAGES, package_folder
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_file
@@ -84,7 +84,7 @@ def prepare_machine(workspace: Workspace) -> None:
         for package in PACKAGES:
             _link(links / package, package_folder(package))
     _link_data(workspace)
-    _ignore_litter(workspace.root / ".dvcignore")
+    _ignore_junk(workspace.root / ".dvcignore")
     local = ConfigObj(str(workspace.root / ".dvc/config.local"), encoding="utf-8")
     no_scm = str(not _is_tracked_by_git(workspace)).lower()
     if local.setdefault("core", {}).get("no_scm") != no_scm:
@@ -105,15 +105,15 @@ def _link_data(workspace: Workspace) -> None:
             link.symlink_to(target)
 
 
-def _ignore_litter(path: Path) -> None:
+def _ignore_junk(path: Path) -> None:
     lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
-    if absent := [pattern for pattern in ("__pycache__", *LITTER) if pattern not in lines]:
+    if absent := [pattern for pattern in ("__pycache__", *JUNK_FILES) if pattern not in lines]:
         write_text(path, "".join(f"{line}\n" for line in (*lines, *absent)))
 
 
 def _link(link: Path, target: Path) -> None:
     if link.resolve() != target.resolve():
-        with replacing(link) as draft:
+        with atomic_path(link) as draft:
             draft.symlink_to(target)
 
 

@@ -22,7 +22,7 @@ from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_file, dvc_setup
 from eanbs_orchestration.dvc.dvc_file import load_lock, locked_outputs
 from eanbs_orchestration.dvc.marks import desks_of, take_snapshots
-from eanbs_orchestration.dvc.stage_inputs import first_overtaken
+from eanbs_orchestration.dvc.stage_inputs import first_with_changed_inputs
 from eanbs_orchestration.dvc.stage_process import EVIDENCE, last_started
 from eanbs_orchestration.stages import MARKS, STAGES, Stage, find_stage, stages_of
 
@@ -34,7 +34,7 @@ _SKIPPED = re.compile(r"Stage '(\w+)' (didn't change|is cached)")
 OnLine = Callable[[str], None] | None
 
 
-def look_at_sources(workspace: Workspace, new_sample: bool = False) -> None:
+def refresh_sources(workspace: Workspace, new_sample: bool = False) -> None:
     """Snapshot the latest marks, and regenerate dvc.yaml from the parameters and the sources.
 
     The inbox is resampled only on request or if `ingest` is stale anyway, so that two experiments see the same data.
@@ -57,7 +57,7 @@ def _is_ingest_stale(workspace: Workspace) -> bool:
 
 def count_fresh(workspace: Workspace, stages: Sequence[Stage], seconds: float | None = None) -> int:
     """Count the stages before the first stale one. The caller holds the lock `run`."""
-    release_dead_claims(workspace)
+    remove_stale_rwlock(workspace)
     command = [*DVC, "status", "--json"]
     result = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True, timeout=seconds)
     if result.returncode:
@@ -79,7 +79,7 @@ def bring_up_to_date(
 ) -> bool:
     """Run the stale stages, and tell whether all succeeded."""
     with options_as_settings(SOURCE):
-        look_at_sources(workspace, new_sample)
+        refresh_sources(workspace, new_sample)
     return reproduce(workspace, target, on_line)
 
 
@@ -92,14 +92,14 @@ def reproduce(workspace: Workspace, target: str | None, on_line: OnLine = None, 
         stages = stages[last if alone else 0 : last + 1]
     arguments = ["--single-item"] * alone + ([target] if target else [])
     with workspace.lock("run") as lock:
-        release_dead_claims(workspace)
+        remove_stale_rwlock(workspace)
         _remove_a_damaged_lock(workspace)
         while _run_dvc(workspace, arguments, lock, on_line):
-            if not (overtaken := first_overtaken(workspace, stages)):
+            if not (changed := first_with_changed_inputs(workspace, stages)):
                 return True
             # The run cache may also map the new inputs to the stale result, and DVC has no command to clear it.
             remove(dvc_cache(workspace) / "runs")
-            if not _run_dvc(workspace, ["--force", "--single-item", overtaken.name], lock, on_line):
+            if not _run_dvc(workspace, ["--force", "--single-item", changed.name], lock, on_line):
                 break
     return False
 
@@ -123,8 +123,8 @@ def _run_dvc(workspace: Workspace, arguments: list[str], lock: int, on_line: OnL
         process.wait()
     finally:
         if process.poll() is None:
-            end_tree(process)
-            release_dead_claims(workspace)
+            kill_process_tree(process)
+            remove_stale_rwlock(workspace)
         if process.returncode:
             _restore_outputs(workspace)
     return process.returncode == 0
@@ -137,7 +137,7 @@ def _report(line: str) -> None:
         log.info("%s: %s", skipped[1], "restored from DVC's cache" if skipped[2] == "is cached" else "up to date")
 
 
-def end_tree(process: subprocess.Popen[str]) -> None:
+def kill_process_tree(process: subprocess.Popen[str]) -> None:
     """Kill DVC and all that it started, since it does not pass a signal on to its stage."""
     for each in [parent := psutil.Process(process.pid), *parent.children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):
@@ -145,7 +145,7 @@ def end_tree(process: subprocess.Popen[str]) -> None:
     process.wait()
 
 
-def release_dead_claims(workspace: Workspace) -> None:
+def remove_stale_rwlock(workspace: Workspace) -> None:
     """Delete the stale rwlock of a killed DVC, for which DVC has no command.
 
     DVC honours the lock as long as its PID exists, and a container may never reap the process.

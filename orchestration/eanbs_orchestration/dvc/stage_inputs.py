@@ -19,7 +19,7 @@ from eanbs_orchestration.stages import Stage
 
 
 @contextmanager
-def steady_inputs(workspace: Workspace, stage: Stage, params: Params) -> Iterator[None]:
+def unchanged_inputs(workspace: Workspace, stage: Stage, params: Params) -> Iterator[None]:
     """Fail if a stage's files change during the block, or if its parameters are no longer `params` at the end."""
     files = [workspace.root / name for name in dvc_file.listed_dependencies(workspace, stage.name)]
     with unchanged(files, f"the stage {stage.name} ran"):
@@ -32,7 +32,7 @@ def steady_inputs(workspace: Workspace, stage: Stage, params: Params) -> Iterato
     write_text(_note(workspace, stage), as_read)
 
 
-def first_overtaken(workspace: Workspace, stages: Sequence[Stage]) -> Stage | None:
+def first_with_changed_inputs(workspace: Workspace, stages: Sequence[Stage]) -> Stage | None:
     """Return the first stage whose inputs changed after it read them, and delete the earlier stages' input records."""
     params = Params.load(workspace.params)
     for stage in stages:

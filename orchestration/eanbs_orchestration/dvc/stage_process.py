@@ -15,13 +15,13 @@ from eanbs.sources.forgotten import Forgotten
 from eanbs.sources.reader import FOR_TRAINING, Reader
 from eanbs.sources.snapshot import Snapshot, take_snapshot
 from eanbs.sources.survey import Survey
-from eanbs.storage.files import naming_a_full_disk, remove, write_text
+from eanbs.storage.files import remove, reporting_a_full_disk, write_text
 from eanbs.workspace import Workspace
 from eanbs_orchestration.dvc import dvc_setup
 from eanbs_orchestration.dvc.dvc_file import feed_readers
 from eanbs_orchestration.dvc.dvc_setup import claim_outputs
 from eanbs_orchestration.dvc.marks import sources_with_snapshots, take_snapshots
-from eanbs_orchestration.dvc.stage_inputs import steady_inputs
+from eanbs_orchestration.dvc.stage_inputs import unchanged_inputs
 from eanbs_orchestration.stages import MARKS, RELATIVE, Stage, find_stage
 from eanbs_orchestration.summaries import sentence
 
@@ -50,7 +50,7 @@ def run_stage(workspace: Workspace, name: str) -> None:
         workspace.lock("stage"),
         options_as_settings(SOURCE),
         _fresh_outputs(workspace, stage),
-        steady_inputs(workspace, stage, params),
+        unchanged_inputs(workspace, stage, params),
         ExitStack() as stack,
     ):
         sources = _read_sources(workspace, params, stack) if name == "ingest" else ()
@@ -92,7 +92,7 @@ def _fresh_outputs(workspace: Workspace, stage: Stage) -> Iterator[None]:
         remove(workspace.root / output)
         (workspace.root / output).parent.mkdir(parents=True, exist_ok=True)
     try:
-        with naming_a_full_disk(workspace.root / stage.outputs[0]):
+        with reporting_a_full_disk(workspace.root / stage.outputs[0]):
             yield
     except BaseException:
         for output in set(stage.all_outputs).difference(EVIDENCE):

@@ -18,7 +18,7 @@ def without(text: str, spans: Sequence[Span]) -> str:
     return text
 
 
-def suspicious_words(text: str, p_fake: Callable[[list[str]], list[float | None]]) -> list[str]:
+def most_influential_words(text: str, p_fake: Callable[[list[str]], list[float | None]]) -> list[str]:
     """Find the few words whose removal lowers `p_fake` most, and return them in the text's order."""
     spans = list(islice(written_words(text), _MAX_WORDS))
     scores = np.array(p_fake([text, *(without(text, [span]) for span in spans)]), float)

@@ -53,11 +53,11 @@ def replace_earlier_versions(
                 db.execute("DELETE FROM posts WHERE rowid = ?", [earlier["rowid"]])
                 successors[earlier["key"]] = item.key
                 emptied.add(earlier["item"])
-                hand_on_marks(marks, {earlier["key"]: item.key})
+                transfer_marks(marks, {earlier["key"]: item.key})
     remove_items(db, (id for id in emptied if not db.execute("SELECT 1 FROM posts WHERE item = ?", [id]).fetchone()))
     db.executemany("UPDATE removed SET successor = ? WHERE key = ?", ((new, old) for old, new in successors.items()))
     return wanted, successors
 
 
-def hand_on_marks(marks: Marks, successors: Successors) -> None:
-    marks.bring_in((new, mark) for old, new in successors.items() for mark in marks.standing(old))
+def transfer_marks(marks: Marks, successors: Successors) -> None:
+    marks.import_marks((new, mark) for old, new in successors.items() for mark in marks.standing(old))

@@ -9,7 +9,7 @@ from typing import Any
 
 from eanbs.desk.line_keys import as_shown
 from eanbs.desk.storage.search import searchable, spellings_of
-from eanbs.preprocessing.text.cleaning import blank_packaging
+from eanbs.preprocessing.text.cleaning import blank_repost_parts
 from eanbs.preprocessing.text.words import Term, terms_of
 
 _WEB_LINK = re.compile(r"https?://[^\s]+", re.IGNORECASE)
@@ -22,14 +22,14 @@ Json = dict[str, Any]
 def show(text: str, beside: str | None = None, query: str = "") -> Json:
     """Cut a text into `parts`, each with its kind. `lacks` has the words that only the text `beside` it has."""
     shown = as_shown(text)
-    blanked, terms = blank_packaging(shown), terms_of(shown)
+    blanked, terms = blank_repost_parts(shown), terms_of(shown)
     kinds = ["" if own == char else "packaging" for own, char in zip(blanked, shown, strict=True)]
     for gap in re.finditer(r"(?<=\S) (?=\S)", shown):  # "RT @name" must stay in one piece.
         if kinds[gap.start() - 1] and kinds[gap.end()]:
             kinds[gap.start()] = "packaging"
     passages, lacks = _differences(terms, as_shown(beside)) if beside is not None else ([], [])
-    for kind, stretches in (("differs", passages), ("hit", _hits(terms, query))):
-        for start, end in stretches:
+    for kind, spans in (("differs", passages), ("hit", _hits(terms, query))):
+        for start, end in spans:
             kinds[start:end] = [kind] * (end - start)
     runs = groupby(zip(shown, kinds, strict=True), lambda pair: pair[1])
     parts = [["".join(char for char, _ in run), kind] for kind, run in runs]

@@ -23,7 +23,7 @@ from eanbs.storage.cache import DiskCache
 from eanbs.workspace import Workspace
 
 
-def copies_of_learnt(
+def copies_of_training_posts(
     bundle: Path, posts: pl.DataFrame, stills: StillStore, embedded_by: str, read_still: Callable[[str], bytes]
 ) -> pl.Series | None:
     """Flag near-duplicates of a bundle's training or validation posts. Returns None if those are not stored with it.
@@ -53,7 +53,7 @@ def _embedder(bundle: EncoderFolder, read_still: Callable[[str], bytes]) -> Call
 
     def embedded(key: str) -> Still | None:
         try:
-            return examiner.look(read_still(key)).stills[0]
+            return examiner.examine(read_still(key)).stills[0]
         except UnusableImage:  # A video's later frames have not been checked, and this one is blank.
             return None
 

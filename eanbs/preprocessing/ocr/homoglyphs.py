@@ -11,7 +11,7 @@ _LOOK_ALIKE = re.compile(r"[ABCEHIKMNOPTXYZb\dΑ-Ω]+")
 _SURELY_ENGLISH = ("THE", "AN", "AT", "BY", "IN", "IT", "MY", "NO", "NOT", "ON", "BE", "CAN", "THAT", "THEY")
 
 
-def doubting_look_alikes(readings: list[Reading]) -> list[Reading]:
+def reject_homoglyphs(readings: list[Reading]) -> list[Reading]:
     """Zero the confidence of lines with homoglyph words, if the text seems to be Cyrillic or Greek."""
     words = re.findall(r"\w+", " ".join(line for line, _ in readings))
     runs = ("".join(run) for is_alike, run in groupby(words, _may_be_a_look_alike) if is_alike)

@@ -26,7 +26,7 @@ _PENALTY = 8.0
 _SIGNAL_SCALE = 0.2
 _PRIOR_WEIGHT = 0.2
 
-Vectors = NDArray[np.float32]
+Matrix = NDArray[np.float32]
 
 
 def spread_bonus(posts: Any, reach: Any) -> Any:
@@ -54,19 +54,19 @@ class NormalScores:
 
 
 @dataclass(frozen=True)
-class Claims:
+class ClaimInputs:
     """The inputs for some claims' first items. A missing embedding is all zeros."""
 
     signals: NDArray[np.float64]
     cleaned: Sequence[str]
-    text_vectors: Vectors
-    picture_vectors: Vectors
+    text_vectors: Matrix
+    picture_vectors: Matrix
 
 
-class Learner:
+class RidgeRanker:
     """Builds the features and fits the regression. It standardises on the desk's own claims, which share a topic."""
 
-    def __init__(self, sample: Claims, normal_scores: NormalScores) -> None:
+    def __init__(self, sample: ClaimInputs, normal_scores: NormalScores) -> None:
         self.normal_scores = normal_scores
         self._moments = [_moments(sample.text_vectors), _moments(sample.picture_vectors)]
         counts = np.zeros(BUCKETS)
@@ -77,7 +77,7 @@ class Learner:
         self._signed_idf = signs * (1 + np.log((1 + len(sample.cleaned[:2000])) / (1 + counts)))
         self._signed_idf[0] = 0
 
-    def features(self, claims: Claims) -> Vectors:
+    def features(self, claims: ClaimInputs) -> Matrix:
         """Return the feature matrix, with a row for each claim. The signals are its first columns."""
         text, picture = (
             _unit((vectors - mean) / deviation) * vectors.any(1, keepdims=True)
@@ -92,7 +92,7 @@ class Learner:
         signals = _SIGNAL_SCALE * self.normal_scores(claims.signals)
         return np.hstack([signals, text, _PICTURE_WEIGHT * picture, _unit(sketches)], dtype=np.float32)
 
-    def fit(self, features: Vectors, labels: NDArray[Any]) -> Vectors:
+    def fit(self, features: Matrix, labels: NDArray[Any]) -> Matrix:
         """Solve the ridge regression in its dual form, shrinking towards equal weights for the signals that vary."""
         prior, varies = np.zeros(features.shape[1], np.float32), self.normal_scores.varies
         prior[: len(SIGNALS)] = _PRIOR_WEIGHT * varies / max(varies.sum(), 1)
@@ -102,11 +102,11 @@ class Learner:
         return np.asarray(prior + dual @ features, np.float32)
 
 
-def _moments(vectors: Vectors) -> tuple[Vectors, Vectors]:
+def _moments(vectors: Matrix) -> tuple[Matrix, Matrix]:
     """Return each column's mean and standard deviation. A row of zeros keeps both usable on a desk of one claim."""
     present = np.vstack([vectors[vectors.any(1)], np.zeros_like(vectors, shape=(1, vectors.shape[1]))])
     return present.mean(0), present.std(0) + 1e-6
 
 
-def _unit(vectors: Vectors) -> Vectors:
+def _unit(vectors: Matrix) -> Matrix:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)

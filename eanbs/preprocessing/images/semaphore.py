@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Budget:
+class WeightedSemaphore:
     def __init__(self, total: int) -> None:
         self._total = self._free = total
         self._changed = threading.Condition()

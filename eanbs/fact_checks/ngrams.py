@@ -38,13 +38,13 @@ def readable(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Grams:
+class Ngrams:
     hashes: NDArray[np.uint32]
     places: NDArray[np.int64]
     """The character offset of each n-gram."""
 
     @classmethod
-    def of(cls, text: str) -> "Grams":
+    def of(cls, text: str) -> "Ngrams":
         """Hash the n-grams of a `readable` text. In Chinese and Japanese, character bigrams serve as words."""
         line = _GAP_WITHOUT_SPACES.sub("", " ".join(folded_words(_THOUSANDS.sub("", text))))
         words = line.split()

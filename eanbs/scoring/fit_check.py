@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from eanbs.errors import Option
 
-_BY_CHANCE = 0.01
+_SIGNIFICANCE = 0.01
 _MAX_HASHES = 500_000
 """Bounds memory. Past this many hashes the set is cleared, so a claim that goes on spreading counts once more."""
 
@@ -44,7 +44,7 @@ class FitCheck:
     def problem(self) -> str | None:
         """Return the reason to withhold the verdicts, or None if the flag rate is plausible."""
         limit = self._share / self._precision
-        if self.flagged <= limit * self.claims or _chance_of_at_least(self.flagged, self.claims, limit) > _BY_CHANCE:
+        if self.flagged <= limit * self.claims or _binomial_tail(self.flagged, self.claims, limit) > _SIGNIFICANCE:
             return None
         return (
             f"The model does not fit these posts, so its verdicts are withheld. It would call {self.flagged:,} of "
@@ -54,7 +54,7 @@ class FitCheck:
         )
 
 
-def _chance_of_at_least(count: int, trials: int, rate: float) -> float:
+def _binomial_tail(count: int, trials: int, rate: float) -> float:
     """Return an upper bound on a binomial tail above the mean, by a geometric series from its first two terms."""
     ways = math.lgamma(trials + 1) - math.lgamma(count + 1) - math.lgamma(trials - count + 1)
     first = math.exp(ways + count * math.log(rate) + (trials - count) * math.log1p(-rate))

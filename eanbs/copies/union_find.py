@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from scipy.cluster.hierarchy import DisjointSet
 
 
-class Clusters:
+class UnionFind:
     """Union-find over `range(count)`. Only linked items are stored, since most are singletons."""
 
     def __init__(self, count: int) -> None:

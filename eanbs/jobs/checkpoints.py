@@ -13,12 +13,12 @@ from filelock import FileLock, Timeout
 
 from eanbs.errors import EanbsError, Option
 from eanbs.sources.files.locations import is_remote
-from eanbs.storage.files import replacing
+from eanbs.storage.files import atomic_path
 from eanbs.storage.hashing import verified, with_checksum
 
 
 @dataclass(frozen=True)
-class Parts:
+class Checkpoints:
     folder: Path
 
     def is_whole(self, name: str) -> bool:
@@ -29,7 +29,7 @@ class Parts:
 
     def write(self, name: str, table: pa.Table) -> None:
         pq.write_table(table, buffer := io.BytesIO())
-        with replacing(self._path(name), self.draft()) as draft:
+        with atomic_path(self._path(name), self.draft()) as draft:
             draft.write_bytes(with_checksum(buffer.getvalue()))
 
     def draft(self) -> Path:
@@ -41,7 +41,7 @@ class Parts:
 
 
 @contextmanager
-def parts_of(out: Path) -> Iterator[Parts]:
+def checkpoints_of(out: Path) -> Iterator[Checkpoints]:
     """Yield an output's checkpoints, and delete them once the block has succeeded. A local folder is locked."""
     folder = out.with_name(f"{out.name}.parts")
     folder.mkdir(parents=True, exist_ok=True)
@@ -53,7 +53,7 @@ def parts_of(out: Path) -> Iterator[Parts]:
                 raise EanbsError(
                     f"Another job is writing {out}. Wait for it, or choose another ", Option("out"), "."
                 ) from error
-        yield Parts(folder)
+        yield Checkpoints(folder)
         for path in folder.glob("*.part"):
             path.unlink()
     with suppress(OSError):  # An object store has no folders, and a file that is not ours stays.
