@@ -110,13 +110,18 @@ def draw_picture(rng: random.Random, lurid: bool) -> Image.Image:
     picture = Image.composite(bottom, top, Image.linear_gradient("L").resize((width, height)))
     draw = ImageDraw.Draw(picture)
     for _ in range(rng.randint(2, 6)):
-        x, y, size = rng.randrange(width), rng.randrange(70), rng.randint(6, 26)
+        x = rng.randrange(width)
+        y = rng.randrange(70)
+        size = rng.randint(6, 26)
         draw.ellipse((x - 2 * size, y - size // 2, x + 2 * size, y + size // 2), near((215, 215, 215), 35))
     for level in (rng.randint(70, 110), rng.randint(120, 150)):
         ridge = [(x, level + rng.randint(-22, 22)) for x in range(0, width + 40, rng.randint(14, 40))]
         draw.polygon([(0, height), *ridge, (width, height)], near((80, 110, 75), 45))
     for _ in range(rng.randint(4, 10)):
-        x, y, wide, tall = rng.randrange(width), rng.randint(135, 190), rng.randint(12, 38), rng.randint(14, 60)
+        x = rng.randrange(width)
+        y = rng.randint(135, 190)
+        wide = rng.randint(12, 38)
+        tall = rng.randint(14, 60)
         draw.rectangle((x, y - tall, x + wide, y), near((150, 135, 125), 90))
         draw.polygon(
             [(x - 3, y - tall), (x + wide // 2, y - tall - 11), (x + wide + 3, y - tall)], near((110, 50, 45), 45)

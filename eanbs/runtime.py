@@ -151,7 +151,7 @@ class Graph:
             size = min(count, self._largest_batch or count)
             try:
                 starts = range(0, count, size)
-                parts = [self._run({name: a[at : at + size] for name, a in inputs.items()}) for at in starts]
+                parts = [self._run({name: rows[at : at + size] for name, rows in inputs.items()}) for at in starts]
                 return {name: np.concatenate([part[name] for part in parts]) for name in self.shapes}
             except Exception as error:  # onnxruntime's errors share no other base class.
                 if not _NO_MEMORY.search(str(error)):

@@ -122,7 +122,9 @@ class Policy(BaseModel):
         fake, real, feed = (np.array(each or [0.0] * BINS) for each in (familiar.fake, familiar.real, familiar.feed))
         if not fake.any() or not real.any():
             return Thresholds()
-        share, all_fakes, all_reals = expected_prevalence(stated_share), sum(everyone.fake), sum(everyone.real)
+        share = expected_prevalence(stated_share)
+        all_fakes = sum(everyone.fake)
+        all_reals = sum(everyone.real)
         # The rates below are conditional on a familiar post, so the prior odds of a fake must be too.
         odds = share / (1 - share) * (fake.sum() / all_fakes) / (real.sum() / all_reals)
         # Prior-shift correction: this factor converts the odds of `p_fake` to the expected prevalence.

@@ -26,7 +26,7 @@ class _Command(TyperCommand):
     def get_params(self, context: Any) -> list[Any]:
         """Hide each argument's Python type, which Typer would show as in `<list[Path]>`."""
         params = super().get_params(context)
-        for argument in (each for each in params if isinstance(each, TyperArgument)):
+        for argument in (param for param in params if isinstance(param, TyperArgument)):
             argument.display_type_rich = lambda ctx: None  # type: ignore[method-assign]
         return params
 

@@ -29,18 +29,16 @@ def status(
 
 def forget(
     folders: Annotated[list[Path], typer.Argument(metavar="FOLDER", help="Workspaces and desks.")],
-    ids: Annotated[
-        list[str] | None, typer.Option("--id", metavar="ID", help="A post's id. It may be repeated.")
-    ] = None,
+    ids: Annotated[list[str] | None, typer.Option("--id", metavar="ID", help="A post's id. Repeatable.")] = None,
     file: Annotated[Path | None, typer.Option("--ids", metavar="FILE", help="A file with an id on each line.")] = None,
-    text: Annotated[
-        str, typer.Option(metavar="WORDS", help="Of the posts with an id, only that with these words.")
-    ] = "",
-    every_match: Annotated[bool, typer.Option("--every-match", help="Go on if an id names several posts.")] = False,
+    text: Annotated[str, typer.Option(metavar="WORDS", help="Only forget posts whose text has these words.")] = "",
+    every_match: Annotated[
+        bool, typer.Option("--every-match", help="If an id names several posts, forget them all.")
+    ] = False,
 ) -> None:
     """Remove some posts' texts and pictures for good.
 
-    After a kill, the same command finishes the job.
+    If interrupted, rerun it to finish.
     """
     from eanbs.operations import forgetting
     from eanbs.sources.files.text_files import read_lines
@@ -58,7 +56,7 @@ def recover(
     folder: Annotated[Path, typer.Argument(metavar="DESK", help="The folder that `eanbs review` wrote.")],
     model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Needed only if posts.sqlite is lost.")] = None,
     index: Annotated[
-        Path | None, typer.Option("--index", metavar="INDEX", help="It serves in place of a bundle.")
+        Path | None, typer.Option("--index", metavar="INDEX", help="Use this index's encoders in place of a bundle's.")
     ] = None,
 ) -> None:
     """Bring a damaged desk back from the files that are left.

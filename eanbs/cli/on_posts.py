@@ -44,7 +44,7 @@ def score(
 ) -> None:
     """Score posts with a bundle.
 
-    It writes one row for each input row, in order. After a kill, the same command resumes.
+    It writes one row for each input row, in order. If interrupted, rerun it to resume.
     """
     from eanbs.scoring.batch import score_file
     from eanbs.scoring.detector import Detector
@@ -67,11 +67,11 @@ def fetch(
     encoding: Encoding = None,
     keep: Keep = None,
     allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="HOST", help="A host to ask though its address is private or loopback.")
+        list[str] | None, typer.Option(metavar="HOST", help="Allow this private or loopback host.")
     ] = None,
-    rate: Annotated[float, typer.Option(min=0.01, help="The most requests a second to one host.")] = 20,
+    rate: Annotated[float, typer.Option(min=0.01, help="Maximum requests per second per host.")] = 20,
 ) -> None:
-    """Download the images that posts link to. After a kill, the same command resumes."""
+    """Download the images that posts link to. If interrupted, rerun it to resume."""
     from eanbs.fetching import job
 
     job.fetch(source_from(posts, format, images, columns, encoding), out, allow_host or (), rate, keep or ())
@@ -79,7 +79,7 @@ def fetch(
 
 def evaluate(
     posts: Posts,
-    models: Annotated[list[Path], typer.Option("--model", metavar="BUNDLE", help="Give a second one to compare.")],
+    models: Annotated[list[Path], typer.Option("--model", metavar="BUNDLE", help="The bundle. Repeat to compare two.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A folder for report.html and metrics.json.")],
     format: Format = "table",
     images: Images = None,
@@ -91,19 +91,19 @@ def evaluate(
     device: Device = "auto",
     precision: Precision = "auto",
     fake_share: Annotated[
-        float | None, typer.Option(help="The share of fakes that the verdicts expect. [default: the posts' own]")
+        float | None, typer.Option(help="The prevalence of fakes for the verdicts. [default: as observed]")
     ] = None,
     scheduler: Scheduler = None,
     keep: Keep = None,
     budget: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Count the fakes among the N highest. [default: a tenth]")
+        int | None, typer.Option(min=1, metavar="N", help="Count the fakes among the N top scores. [default: 10%]")
     ] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Compare with your own scores, higher for fake.")
+        str | None, typer.Option(metavar="COLUMN", help="Compare with this column's scores, higher for fake.")
     ] = None,
-    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Give the figures for each of its values.")] = None,
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Break the metrics down by this column.")] = None,
 ) -> None:
-    """Measure a bundle on labelled posts. Beside another model, say whether they differ beyond the noise."""
+    """Evaluate a bundle on labelled posts. With two models, test whether they differ significantly."""
     require_pipeline()
     from eanbs.evaluation.bundles import Analyses, evaluate_bundles
     from eanbs.scoring.detector import Detector
@@ -117,7 +117,7 @@ def evaluate(
 
 def review(
     posts: Posts,
-    out: Annotated[Path, typer.Option(metavar="DESK", help="The desk's folder, which is made if need be.")],
+    out: Annotated[Path, typer.Option(metavar="DESK", help="The desk's folder, which is created if missing.")],
     model: Annotated[Path | None, typer.Option(metavar="BUNDLE", help="Rank the posts with this bundle.")] = None,
     index: Annotated[Path | None, typer.Option("--index", metavar="INDEX", help="Show matching fact-checks.")] = None,
     seen: Annotated[
@@ -126,7 +126,7 @@ def review(
     ] = None,
     budget: Annotated[
         int | None,
-        typer.Option(min=1, max=10_000, help="The number of today's cards to deal. [default: as it is, or 200]"),
+        typer.Option(min=1, max=10_000, help="Cards to review today. [default: the current setting, or 200]"),
     ] = None,
     format: Format = "table",
     images: Images = None,
@@ -138,7 +138,7 @@ def review(
     scheduler: Scheduler = None,
     keep: Keep = None,
     retention_days: Annotated[
-        int | None, typer.Option(min=1, metavar="DAYS", help="Delete the unmarked posts that were added before then.")
+        int | None, typer.Option(min=1, metavar="DAYS", help="Delete unmarked posts added over DAYS days ago.")
     ] = None,
 ) -> None:
     """Add posts to a desk, for fact-checkers to work through."""
@@ -164,9 +164,9 @@ def desk(
 
 def index(
     fact_checks: Annotated[
-        list[Path], typer.Argument(metavar="FACT_CHECKS", help="ClaimReview as JSON or in saved pages, or tables.")
+        list[Path], typer.Argument(metavar="FACT_CHECKS", help="ClaimReview JSON, saved HTML pages, or tables.")
     ],
-    out: Annotated[Path, typer.Option(metavar="INDEX", help="The index's folder, which is made if need be.")],
+    out: Annotated[Path, typer.Option(metavar="INDEX", help="The index's folder, which is created if missing.")],
     columns: Annotated[
         list[str] | None,
         typer.Option("--column", metavar="FIELD=NAME", help="A table's column, as in claim=Statement."),
@@ -190,7 +190,7 @@ def match(
     scheduler: Scheduler = None,
     keep: Keep = None,
 ) -> None:
-    """Find up to five fact-checks for each post. After a kill, the same command resumes."""
+    """Find up to five fact-checks for each post. If interrupted, rerun it to resume."""
     from eanbs.fact_checks.job import match_file
 
     match_file(source_from(posts, format, images, columns, encoding), index, out, scheduler, keep or ())
@@ -205,7 +205,7 @@ def serve(
     precision: Precision = "auto",
     fake_share: FakeShare = None,
 ) -> None:
-    """Score and match posts over HTTP. It follows a workspace's releases/current, and an index as it grows."""
+    """Score and match posts over HTTP. It reloads when releases/current or the index changes."""
     from eanbs.scoring.detector import Detector
     from eanbs.serving import app
 

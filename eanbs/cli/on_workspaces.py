@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-NewSample = Annotated[bool, typer.Option("--new-sample", help="Sample the inbox's latest days anew, as the feed.")]
+NewSample = Annotated[bool, typer.Option("--new-sample", help="Resample the feed from the inbox's latest days.")]
 
 
 def demo(folder: Folder = Path("demo")) -> None:
@@ -51,10 +51,8 @@ def demo(folder: Folder = Path("demo")) -> None:
     workspace = create_demo(folder)
     run(folder)
     log.info("The demo's posts are %.0f%% fakes, so it scores with --fake-share %s.", 100 * FAKE_SHARE, FAKE_SHARE)
-    posts, detector = (
-        Source(path=str(workspace.demo_data / "new_posts.csv")),
-        Detector.load(workspace.bundle, fake_share=FAKE_SHARE, lazy=True),
-    )
+    posts = Source(path=str(workspace.demo_data / "new_posts.csv"))
+    detector = Detector.load(workspace.bundle, fake_share=FAKE_SHARE, lazy=True)
     score_file(posts, detector, str(workspace.root / "scores.csv"))
     addition.review(posts, folder / "desk", addition.Addition(Tools.of(detector, None), workspace.root))
     log.info("Open the reports in %s, or see the pipeline with: eanbs ui %s", workspace.report.parent, folder)
@@ -63,7 +61,7 @@ def demo(folder: Folder = Path("demo")) -> None:
 def init(
     context: typer.Context,
     folder: Folder,
-    data: Annotated[list[str], typer.Option(metavar="PATH...", help="Labelled posts. Of two labels, the later wins.")],
+    data: Annotated[list[str], typer.Option(metavar="PATH...", help="Labelled posts. A later table's label wins.")],
     feed: Annotated[
         list[str] | None, typer.Option(metavar="POSTS", help="Unlabelled posts like those that you will score.")
     ] = None,
@@ -139,13 +137,14 @@ def release(folder: Folder = Path(), new_sample: NewSample = False) -> None:
 
 def rollback(
     folder: Folder = Path(),
-    to: Annotated[int | None, typer.Option(metavar="NUMBER", help="Any release, later ones too.")] = None,
+    to: Annotated[int | None, typer.Option(metavar="NUMBER", help="The release to make current.")] = None,
 ) -> None:
     """Go back to the release that the current one replaced."""
     from eanbs.operations.releases import Releases
     from eanbs.workspace import Workspace
 
-    log.info("The current release is %s.", Releases(Workspace(folder.resolve())).roll_back(to).name)
+    current = Releases(Workspace(folder.resolve())).roll_back(to)
+    log.info("The current release is %s.", current.name)
 
 
 def compare(

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from eanbs.config import Source
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The workspace.")]
-Posts = Annotated[str, typer.Argument(metavar="POSTS", help="A table, a folder of tables or a published set.")]
-Format = Annotated[Literal["table", "mediaeval", "weibo"], typer.Option(help="A table, or a set as published.")]
+Posts = Annotated[str, typer.Argument(metavar="POSTS", help="A table, a folder of tables or a public dataset.")]
+Format = Annotated[Literal["table", "mediaeval", "weibo"], typer.Option(help="A table, or a public dataset's layout.")]
 Images = Annotated[
     str | None, typer.Option(metavar="DIR", help="Where image paths start. [default: the table's folder]")
 ]
@@ -35,12 +35,10 @@ Bundle = Annotated[Path, typer.Option("--model", metavar="BUNDLE", help="The bun
 Device = Annotated[
     Literal["auto", "cpu", "cuda"], typer.Option(envvar="EANBS_DEVICE", help="auto takes CUDA where it works.")
 ]
-Precision = Annotated[
-    Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto takes the fastest that passed its checks.")
-]
+Precision = Annotated[Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto is the fastest validated one.")]
 FakeShare = Annotated[
     float | None,
-    typer.Option(help="The share of fakes that you expect. It sets the verdicts. Unstated, 0.02 is assumed."),
+    typer.Option(help="The expected prevalence of fakes, which sets the verdicts. [default: 0.02]"),
 ]
 
 

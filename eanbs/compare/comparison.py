@@ -33,6 +33,7 @@ _SIDES = {"eanbs": "With the adversary", "no_adversary": "Without the adversary"
 
 
 def compare(workspace: Workspace, params: Params, plan: Plan) -> None:
+    """Train each run of a plan that is not cached, and replace the report."""
     if workspace.comparison.exists() and not all((workspace.comparison / name).exists() for name in _ALWAYS_WRITTEN):
         raise EanbsError(f"{workspace.comparison} holds no comparison, and would be replaced by one. Move it away.")
     # A plain `dvc repro` does not wait for a comparison. The previous report stays until the new one is complete.

@@ -53,7 +53,9 @@ def comparison(table: ResultsTable) -> Figure:
         axes.set_xlabel(COLUMNS[metric])
     panels[0].set_yticks(range(len(table.rows)), [model.title for model in table.rows], parse_math=False)
     panels[0].invert_yaxis()
-    figure.suptitle(f"Means and 95% intervals. Grey is within the noise of {table.reference.title}.", parse_math=False)
+    figure.suptitle(
+        f"Means and 95% intervals. Grey does not differ significantly from {table.reference.title}.", parse_math=False
+    )
     return figure
 
 

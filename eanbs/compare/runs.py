@@ -153,7 +153,7 @@ class Runner:
         ):
             read_file = Shards(self._workspace.images).content
             outputs = encode_all(encoders[TEXT_ENCODER.name], ["", *rows["cleaned"]], read_file, runners)
-            encoded = np.stack([each["text_vector"].astype(np.float16) for each in outputs])
+            encoded = np.stack([output["text_vector"].astype(np.float16) for output in outputs])
         vectors = np.zeros((len(self.dataset.stored("text_vector")), encoded.shape[1]), np.float16)
         vectors[[0, *rows["text_row"]]] = encoded
         text_vector = Feature("text_vector", "text", vectors.shape[1])

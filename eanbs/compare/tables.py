@@ -31,7 +31,8 @@ class TableEntry:
     within_noise: bool
 
     def __str__(self) -> str:
-        return f"{self.mean:.3f}{'' if self.spread is None else f' ± {self.spread:.3f}'}{'†' * self.within_noise}"
+        spread = "" if self.spread is None else f" ± {self.spread:.3f}"
+        return f"{self.mean:.3f}{spread}{'†' if self.within_noise else ''}"
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,10 @@ Link = tuple[int, int]
 def cluster_stills(stills: StillStore, read_file: Callable[[str], bytes]) -> dict[str, str]:
     """Map each still's key to the first key of its cluster. The stills must be distinct, and in the keys' order."""
     named, embeddings = stills.keys_and_words(), stills.embeddings()
-    keys, words = [key for key, _ in named], [each for _, each in named]
-    clusters, confirm = UnionFind(len(keys)), _Confirmation(stills, keys, read_file)
+    keys = [key for key, _ in named]
+    words = [each for _, each in named]
+    clusters = UnionFind(len(keys))
+    confirm = _Confirmation(stills, keys, read_file)
     compared: set[Link] = set()
 
     def may_join(one: int, other: int) -> bool:

@@ -57,7 +57,8 @@ class LabelledIndex:
         self._pictures = PictureIndex(self._open_stills(folder))
         texts = zip(self.posts["text"].to_pylist(), self.stills, strict=True)
         by_wording = rows_by_value(wordings(text, stills[0]["words"] if stills else "") for text, stills in texts)
-        self._texts, self._with_wording = TextSearch(list(by_wording)), list(by_wording.values())
+        self._texts = TextSearch(list(by_wording))
+        self._with_wording = list(by_wording.values())
 
     def _stills_of_each_post(self) -> list[list[dict[str, str]]]:
         if "stills" in self.posts.column_names:

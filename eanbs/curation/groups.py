@@ -107,7 +107,8 @@ def _distinct_stills(posts: pl.DataFrame, store: StillStore) -> Iterator[Still]:
 def join_pictures_of_a_post(picture_of: Mapping[str, str], posts: pl.DataFrame) -> dict[str, str]:
     """Merge the image clusters that share a post, so that any of a post's images links it to near-duplicates."""
     keys = list(picture_of)
-    rows, clusters = {key: row for row, key in enumerate(keys)}, UnionFind(len(keys))
+    rows = {key: row for row, key in enumerate(keys)}
+    clusters = UnionFind(len(keys))
     for first, *others in posts.filter(pl.col("stills").list.len() > 1)["stills"].to_list():
         for still in others:
             clusters.join(rows[picture_of[first["key"]]], rows[picture_of[still["key"]]])

@@ -26,7 +26,8 @@ def load_posts(workspace: Workspace) -> pl.DataFrame:
 
 def load_posts_and_feed(workspace: Workspace) -> pl.DataFrame:
     """Return the labelled posts and the feed sample, whose posts have label 0 and `is_feed` set."""
-    labelled, feed = load_posts(workspace).select(COLUMNS), read_parquet(workspace.feed)
+    labelled = load_posts(workspace).select(COLUMNS)
+    feed = read_parquet(workspace.feed)
     return pl.concat([labelled.with_columns(is_feed=False), feed.with_columns(is_feed=True)]).sort("key")
 
 
@@ -40,5 +41,5 @@ def texts_with_words(posts: pl.DataFrame) -> list[str]:
 
 
 def raw_post(text: str, image_key: str | None, shards: Shards) -> Post:
-    """Convert a curated post to the raw `Post` that a scorer takes."""
+    """Convert a curated post to the raw `Post` that a detector takes."""
     return Post(text, (shards.content(image_key),) if image_key else ())

@@ -37,7 +37,8 @@ _SCHEMA = {"image": pl.String(), "image_problem": pl.String(), "words": pl.Strin
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    copy_encoder, filter = find_copy_encoder(params, workspace.root), quality_filter(params.quality, workspace.root)
+    copy_encoder = find_copy_encoder(params, workspace.root)
+    filter = quality_filter(params.quality, workspace.root)
     with scratch_folder(workspace.scratch) as folder:
         # OCR text affects the groups, and so the split. It runs in full precision, which is stable across upgrades.
         reads_words, rules = params.quality.read_words, params.quality.rules
@@ -73,7 +74,8 @@ def quality_filter(settings: Quality, base: Path) -> QualityFilter:
 
 def _examine_files(examiner: Examiner, workspace: Workspace) -> StillsByFile:
     """Decode and check each file in the shards, and store the stills of the usable ones."""
-    shards, stills = Shards(workspace.images), StillStore.create(workspace.stills)
+    shards = Shards(workspace.images)
+    stills = StillStore.create(workspace.stills)
 
     def examine(key: str) -> Examination | ImageProblem:
         try:

@@ -125,7 +125,7 @@ class _Examples:
         return {
             "held_back": len(posts.filter(split="test")),
             "imaged": posts["image"].count(),
-            "examples": [each | {"label": None, "picture": self.picture(each["image"])} for each in examples],
+            "examples": [example | {"label": None, "picture": self.picture(example["image"])} for example in examples],
         }
 
     def group(self, posts: pl.DataFrame) -> dict[str, Any]:

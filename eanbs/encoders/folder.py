@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 import onnxruntime
@@ -86,10 +86,10 @@ class EncoderFolder:
             raise EanbsError(
                 "int8 runs on the CPU. Use ", Option("device", "cpu"), ", or ", Option("precision", "fp16"), "."
             )
-        wanted = _FASTEST_FIRST[device] if precision == "auto" else [a for a in get_args(Precision) if a == precision]
+        wanted = _FASTEST_FIRST[device] if precision == "auto" else (cast(Precision, precision),)
         if shipped := [each for each in wanted if self.contents.variant(each).shipped]:
             return shipped
-        problem = f"{self.path} has no {' or '.join(wanted)}: it strayed too far at export"
+        problem = f"{self.path} has no {' or '.join(wanted)}: it failed its validation at export"
         if precision == "auto" and device == "cuda":
             raise NoCuda(problem)
         raise EanbsError(f"{problem}. Choose another ", Option("precision"), ".")
@@ -99,10 +99,12 @@ class EncoderFolder:
     ) -> dict[str, Encoder]:
         """Load the encoders at the first of these precisions at which all of them pass their probes."""
         precision, *others = precisions
-        own_probes, errors = {name: self.probes(name) for name in names}, self.contents.variant(precision).probe_errors
+        own_probes = {name: self.probes(name) for name in names}
+        errors = self.contents.variant(precision).probe_errors
 
         def load(name: str) -> Encoder | None:
-            graph, identity = self.graph(name, device, precision), self._identity(name, device, precision)
+            graph = self.graph(name, device, precision)
+            identity = self._identity(name, device, precision)
             encoder = Encoder(graph, device, precision, self._format(name), self.preprocessor, cache, identity)
             return encoder if probes.passes(graph, own_probes[name], errors) else None
 
@@ -138,7 +140,8 @@ class EncoderFolder:
         return COPY_PIXELS if name == COPY_ENCODER.name else self.contents.inputs.encoders[name]
 
     def _identity(self, name: str, device: Device, precision: Precision) -> str:
-        format, path = self._format(name), self._graph_path(name, precision)
+        format = self._format(name)
+        path = self._graph_path(name, precision)
         files = [path.name, path.with_suffix(".weights").name, f"{name}.weights"]
         if isinstance(format, TokenFormat):
             files.append(format.tokenizer_file)

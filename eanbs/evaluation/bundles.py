@@ -34,9 +34,9 @@ MAX_SLICES = 200
 _COLUMN_OPTIONS = Place("--against, --by and --keep", ("keep",))
 Difference = Literal["better", "worse", "within_noise", "too_few"]
 _SENTENCES: dict[Difference, str] = {
-    "better": "The first model ranks these posts better than the other, by more than the noise.",
-    "worse": "The first model ranks these posts worse than the other, by more than the noise.",
-    "within_noise": "The difference between the two models is within the noise.",
+    "better": "The first model ranks these posts significantly better than the other.",
+    "worse": "The first model ranks these posts significantly worse than the other.",
+    "within_noise": "The difference between the two models is not significant.",
     "too_few": "These posts are too few to tell the two models apart.",
 }
 
@@ -118,7 +118,7 @@ def evaluate_bundles(
                 copies_of_training_posts(detector.bundle, table.posts, table.stills, revision, table.still)
                 for detector in detectors
             ]
-            known = [each for each in copies if each is not None]
+            known = [copy for copy in copies if copy is not None]
             table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known), **columns))
             detectors = [replace(each, fake_share=fake_share or observed_prevalence(table.posts)) for each in detectors]
             scores = [
@@ -145,14 +145,16 @@ def _write_report(
         raise EanbsError(f"No labelled post in {source} has anything that the model can score.")
     first = measure_bundle(detectors[0], posts, scores[0], rivals, analyses.budget)
     evaluation = _as_evaluation(first.metrics, detectors[0])
-    about, new_posts = {"Model": _name(detectors[0])}, first.posts.filter(~pl.col("seen"))
+    about = {"Model": _name(detectors[0])}
+    new_posts = first.posts.filter(~pl.col("seen"))
     other_name = f"The column {analyses.against}" if analyses.against else "The other model"
     if rivals:
         evaluation.other, evaluation.difference = evaluation.baselines["other"], _compare(evaluation, new_posts)
         about |= {"Other model": other_name, "Difference": _SENTENCES[evaluation.difference]}
     if len(detectors) == 2:
         second = measure_bundle(detectors[1], posts, scores[1], {}, analyses.budget)
-        evaluation.other, about["Other model"] = _as_evaluation(second.metrics, detectors[1]), _name(detectors[1])
+        evaluation.other = _as_evaluation(second.metrics, detectors[1])
+        about["Other model"] = _name(detectors[1])
     if analyses.by and evaluation.at_budget:
         evaluation.by = measure_slices(new_posts, "by", evaluation.at_budget.posts, MAX_SLICES)
     left_out = len(table.posts) - len(first.posts)
@@ -163,9 +165,9 @@ def _write_report(
     replace(report, other_name=other_name, by_column=analyses.by).write(folder / "report.html", table.image)
     write_text(folder / "metrics.json", evaluation.model_dump_json(indent=1))
     if copies := len(first.posts) - len(new_posts):
-        log.warning("%s posts are copies of posts that a model learnt from, and are left out.", f"{copies:,}")
+        log.warning("%s posts are copies of posts that a model was trained on, and are left out.", f"{copies:,}")
     if not knows_learnt:
-        log.warning("A bundle outside its workspace or release cannot tell if it learnt from these posts.")
+        log.warning("A bundle outside its workspace or release cannot tell if it was trained on these posts.")
     auc = "no AUC, since they lack a label" if evaluation.auc is None else f"an AUC of {evaluation.auc:.3f}"
     log.info("On %s posts the model has %s. %s", f"{evaluation.posts:,}", auc, about.get("Difference", ""))
     if top := evaluation.at_budget:
@@ -184,11 +186,9 @@ def _score(posts: Snapshot, detector: Detector, file: Path, scheduler: str | Non
 def _as_evaluation(metrics: Metrics, detector: Detector) -> Evaluation:
     # The report shows the estimates from training beside the results on these posts.
     if promised := detector.manifest.metrics:
-        metrics.like_training, metrics.new_event, metrics.feed = (
-            promised.like_training,
-            promised.new_event,
-            promised.feed,
-        )
+        metrics.like_training = promised.like_training
+        metrics.new_event = promised.new_event
+        metrics.feed = promised.feed
     return Evaluation(**dict(metrics), model=detector.model)
 
 

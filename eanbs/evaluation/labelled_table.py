@@ -44,10 +44,8 @@ class LabelledTable:
         def add_file(file: StoredImage) -> str:
             examined = examiner.examine(file)
             store.add(examined.stills)
-            files[examined.key], stills_of[examined.key] = (
-                file,
-                [{"key": a.key, "words": a.words} for a in examined.stills],
-            )
+            files[examined.key] = file
+            stills_of[examined.key] = [{"key": still.key, "words": still.words} for still in examined.stills]
             return examined.key
 
         keys = usable_keys((row.images for row in source), add_file)

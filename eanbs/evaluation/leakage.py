@@ -30,7 +30,8 @@ def copies_of_training_posts(
 
     The posts' `stills` are embedded again only if the bundle's copy encoder has another revision than `embedded_by`.
     """
-    manifest, workspace = Manifest.load(bundle), Workspace(bundle.parent)
+    manifest = Manifest.load(bundle)
+    workspace = Workspace(bundle.parent)
     places = {bundle.parent / "splits.parquet": bundle.parent / "labelled", workspace.splits: workspace.labelled}
     splits = next((path for path in places if path.exists() and first_hash(path) == manifest.data_revision), None)
     if not splits or not places[splits].exists():

@@ -72,7 +72,8 @@ def measure_bundle(
     names = list(dict.fromkeys([*rivals, "majority"]))
     text_only = "image" not in manifest.modalities
     metrics = summarise(posts, names, manifest.policy.verdict_precision, text_only, budget)
-    metrics.verdicts.fake_share, new = expected_prevalence(detector.fake_share), posts.filter(~pl.col("seen"))
+    metrics.verdicts.fake_share = expected_prevalence(detector.fake_share)
+    new = posts.filter(~pl.col("seen"))
     metrics.by_share = measure_at_prevalences(new.filter(label=1), new.filter(label=0), manifest)
     return Measured(posts, metrics)
 

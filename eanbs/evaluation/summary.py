@@ -80,10 +80,8 @@ def _intervals(posts: pl.DataFrame) -> dict[str, Interval]:
 
 def _measure_baseline(posts: pl.DataFrame, name: str, budget: int) -> BaselineMetrics:
     labels, ours, theirs, groups = (posts[column].to_numpy() for column in ("label", "p_fake", name, "group"))
-    measures, lead = (
-        measure(labels, theirs),
-        paired_differences(labels, ours, theirs, groups) if groups_per_label(posts) else {},
-    )
+    measures = measure(labels, theirs)
+    lead = paired_differences(labels, ours, theirs, groups) if groups_per_label(posts) else {}
     if ((theirs < 0) | (theirs > 1)).any():  # Such scores rank the posts, but 0.5 is not their threshold.
         measures = measures.model_copy(update=dict.fromkeys(("accuracy", "macro_f1", "fake", "real")))
         lead = {metric: each for metric, each in lead.items() if getattr(measures, metric) is not None}

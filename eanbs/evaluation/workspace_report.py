@@ -36,8 +36,10 @@ TEXT_ONLY = 0.05
 
 def report_on_test_split(bundle: Path, workspace: Workspace, params: Params) -> tuple[Report, pl.DataFrame]:
     """Return the report, and each test post with its score."""
-    all_posts, shards = load_posts_and_feed(workspace), Shards(workspace.images)
-    posts, record = all_posts.filter(~pl.col("is_feed")), TrainingRecord.load(workspace.model)
+    all_posts = load_posts_and_feed(workspace)
+    shards = Shards(workspace.images)
+    posts = all_posts.filter(~pl.col("is_feed"))
+    record = TrainingRecord.load(workspace.model)
     held_out = out_of_fold_posts(workspace.model).filter(~pl.col("is_feed"))
     test, trained_on = posts.filter(split="test"), posts.filter(is_training_post(params))
     detector = workspace_detector(bundle, observed_prevalence(test))
@@ -88,7 +90,7 @@ def _describe_model(manifest: Manifest, workspace: Workspace, params: Params, tr
     return {
         "Weights": f"{manifest.weights_revision}, by eanbs {version('eanbs')}",
         "Sources": ", ".join((workspace.root / source.path).resolve().name for source in params.sources),
-        "Learnt from": f"{len(trained_on):,} posts" + (f", dated {first:%Y-%m-%d} to {last:%Y-%m-%d}" if first else ""),
+        "Trained on": f"{len(trained_on):,} posts" + (f", dated {first:%Y-%m-%d} to {last:%Y-%m-%d}" if first else ""),
         **({"Feed": f"{of_the_feed:,} unlabelled posts"} if of_the_feed else {}),
     }
 

@@ -31,7 +31,7 @@ _PATHS = {
 
 def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
     """Yield the fact-checks in some documents. An `@id` resolves in its own first, since pages may reuse ids."""
-    parts = [part for each in documents for part in (each if isinstance(each, list) else [each])]
+    parts = [part for document in documents for part in (document if isinstance(document, list) else [document])]
     everywhere = _by_id(_objects_in(parts))
     for part in parts:
         if isinstance(items := query_path("dataFeedElement", part), list):  # Of two versions, the later must come last.
@@ -56,7 +56,7 @@ def reviews_in(documents: Sequence[Any]) -> Iterator[FactCheck]:
 def _fill_in_markups(markups: list[Any], page: Record) -> None:
     """Turn the entries of a `pages.list` response into ClaimReviews, in place, by adding their page's fields."""
     shared = query_path("{url: pageUrl, datePublished: publishDate, author: claimReviewAuthor}", page)
-    for markup in (each for each in markups if isinstance(each, dict)):
+    for markup in (markup for markup in markups if isinstance(markup, dict)):
         markup.update(shared | markup, reviewRating=(rating := markup.get("rating")))
         markup["rating"] = query_path("textualRating", rating)
 

@@ -115,7 +115,8 @@ def swaps_a_detail(post: str, passage: str, claim: str, title: str) -> bool:
 
 def _words_before_own_names(text: str, other: str) -> set[str]:
     """Return the lower-case words that precede a name that `other` lacks. Four letters must agree, as names inflect."""
-    folded, pairs = fold(other), pairwise(re.findall(r"\w+", text))
+    folded = fold(other)
+    pairs = pairwise(re.findall(r"\w+", text))
     return {fold(word) for word, name in pairs if word.islower() and name.istitle() and fold(name)[:4] not in folded}
 
 

@@ -83,7 +83,7 @@ def is_unfinished(folder: Path) -> bool:
 
 def version_of(store: Store, contents: Contents) -> str:
     """Return a hash that changes with the fact-checks, and when an earlier index gains its entailment model."""
-    confirms = "confirms" * (ENTAILMENT.name in contents.encoders)
+    confirms = "confirms" if ENTAILMENT.name in contents.encoders else ""
     return digest(f"{sorted(store.versions().items())!a}{confirms}".encode())
 
 
@@ -134,7 +134,7 @@ def add_fact_checks(folder: Path, files: Iterable[tuple[Path, Sequence[FactCheck
         numbers |= dict(zip(new_ids, count(max(stored, default=-1) + 1)))
         # One transaction for each batch, so that readers never wait for longer than that.
         for step in batched(tqdm(changed, desc="Storing fact-checks", mininterval=2, delay=2), SEGMENT):
-            store.change([(numbers[a.check.id], a.source, a.check, _staged(store, a.check)) for a in step])
+            store.change([(numbers[new.check.id], new.source, new.check, _staged(store, new.check)) for new in step])
         store.change([], gone=[number for id, number in numbers.items() if id not in merger.by_id])
         store.clear_staged()
     if replaced := sum(each.check.id in held for each in changed):

@@ -163,7 +163,8 @@ class Matcher:
 
         frame = PostFrame(table, images, columns, keep)
         matches = list(self.match_posts(frame.posts()))
-        rows, carried = as_rows(frame.ids, matches), PassThrough.of((), frame.keep, own=SCHEMA.names)
+        rows = as_rows(frame.ids, matches)
+        carried = PassThrough.of((), frame.keep, own=SCHEMA.names)
         return frame.result(rows.drop_columns("post"), carried, rows["post"].to_pylist())
 
     def match_posts(self, posts: Iterable[Post], examiner: Examiner | None = None) -> Iterator[list[Match]]:
@@ -204,9 +205,10 @@ class Matcher:
 
     def _best(self, candidates: Candidates, store: Store) -> list[tuple[FactCheck, float]]:
         best = self._coefficients.rank(candidates)
-        numbers, similarities = candidates.numbers[best].tolist(), self._coefficients.similarities(candidates)[best]
+        numbers = candidates.numbers[best].tolist()
+        similarities = dict(zip(numbers, self._coefficients.similarities(candidates)[best].tolist(), strict=True))
         checks = store.checks(numbers)  # One may have been removed a moment ago.
-        return [(checks[a], b) for a, b in zip(numbers, similarities.tolist(), strict=True) if a in checks]
+        return [(checks[number], similarities[number]) for number in numbers if number in checks]
 
 
 def _as_match(check: FactCheck, similarity: float, relation: Relation | None) -> Match:

@@ -20,7 +20,7 @@ _MAX_RIVALS = 50
 def name_source(file: Path, index: Path) -> str:
     """Identify a file by hashes of its absolute path, its path from the index and its name. Some survive a move."""
     spellings = (str(file.resolve()), os.path.relpath(file.resolve(), index.resolve()), f"named {file.name}")
-    return " ".join(digest(os.fsencode(each))[:8] for each in spellings)
+    return " ".join(digest(os.fsencode(spelling))[:8] for spelling in spellings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class Merger:
         """Add the fact-checks of one file."""
         at_link, added = Counter(_place(check.url) for check in checks), set[str]()
         self._withdrawals += [check for check in checks if check.claim == WITHDRAWN]
-        for check in (each for each in checks if each.claim != WITHDRAWN):
+        for check in (check for check in checks if check.claim != WITHDRAWN):
             is_alone_there = at_link[_place(check.url)] == 1
             id = self._same_row(source, check, added) or self._at_same_link(source, check, is_alone_there, added)
             if id and _is_older(check, self.by_id[id].check):
@@ -72,7 +72,9 @@ class Merger:
             for id in filter(self.by_id.__contains__, self._at_link[_place(withdrawal.url)]):
                 if not _is_older(withdrawal, self.by_id[id].check):
                     del self.by_id[id]
-        self.by_id = {id: a for id, a in self.by_id.items() if a.check.rating == "Fake" or not finding_at(a.check.url)}
+        self.by_id = {
+            id: held for id, held in self.by_id.items() if held.check.rating == "Fake" or not finding_at(held.check.url)
+        }
 
     def _same_row(self, source: str, new: FactCheck, added: set[str]) -> str | None:
         """Return the id of an identical fact-check, or of an earlier version of the same table row."""

@@ -50,8 +50,8 @@ class Ngrams:
         words = line.split()
         pairs = list(_PAIR_OF_SIGNS.finditer(line)) if not line.isascii() else []
         of_words = [
-            FIRST_WORD + xxhash.xxh32_intdigest(a.encode()) % FIRST_WORD
-            for a in (*stems(words), *(a[1] for a in pairs))
+            FIRST_WORD + xxhash.xxh32_intdigest(word.encode()) % FIRST_WORD
+            for word in (*stems(words), *(pair[1] for pair in pairs))
         ]
         starts = [*accumulate((len(word) + 1 for word in words), initial=0)][:-1] + [pair.start() for pair in pairs]
         of_runs = _hash_runs(f" {line} ")

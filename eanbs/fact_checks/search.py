@@ -117,7 +117,8 @@ class Search:
         stored = np.concatenate([check.grams for check in checks])
         owners = np.repeat(np.arange(len(checks)), [len(check.grams) for check in checks])
         grams = stored % 2**BITS
-        weights, columns = self._weights(grams), np.searchsorted(post.grams, grams)
+        weights = self._weights(grams)
+        columns = np.searchsorted(post.grams, grams)
         is_shared = np.append(post.grams, -1)[columns] == grams
         in_claim, in_title = stored & IN_CLAIM > 0, stored & IN_TITLE > 0
 

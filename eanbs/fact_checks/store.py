@@ -64,8 +64,8 @@ class Segment:
 
     @classmethod
     def of(cls, features: Mapping[int, CheckFeatures]) -> "Segment":
-        sizes = np.array([len(each.grams) for each in features.values()], np.int32)
-        hashes = np.concatenate([each.grams for each in features.values()]) % 2**BITS
+        sizes = np.array([len(feature.grams) for feature in features.values()], np.int32)
+        hashes = np.concatenate([feature.grams for feature in features.values()]) % 2**BITS
         pairs = np.sort(hashes.astype(np.uint64) << 16 | np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes))
         grams, starts = np.unique(pairs >> 16, return_index=True)
         vectors = np.stack([each.vectors for each in features.values()]).astype(np.float32).mean(1).astype(np.float16)
@@ -157,7 +157,9 @@ class Store:
 
     def stage(self, vectors: Mapping[str, Embeddings]) -> None:
         with self._translating_errors(), self._db:
-            self._db.executemany("REPLACE INTO waiting VALUES (?, ?)", ((a, b.tobytes()) for a, b in vectors.items()))
+            self._db.executemany(
+                "REPLACE INTO waiting VALUES (?, ?)", ((key, both.tobytes()) for key, both in vectors.items())
+            )
 
     def change(self, new: Iterable[tuple[int, str, FactCheck, Embeddings]], gone: Collection[int] = ()) -> None:
         """Upsert and delete fact-checks by their numbers, and rebuild their segments, in one transaction."""

@@ -51,7 +51,8 @@ async def download_all(
     on_result: Callable[[str, Result, Path], Awaitable[None]],
 ) -> None:
     """Download with per-host workers, so a slow host blocks no other. `on_result` gets the body's temporary file."""
-    resolver, hosts = GuardedResolver(allowed_hosts), iter(urls_by_host)
+    resolver = GuardedResolver(allowed_hosts)
+    hosts = iter(urls_by_host)
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(resolver=resolver, limit=_HOSTS_AT_ONCE * AT_ONCE),
         cookie_jar=aiohttp.DummyCookieJar(),

@@ -37,7 +37,7 @@ class GuardedResolver(ThreadedResolver):
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
     ) -> list[ResolveResult]:
         results = await super().resolve(host, port, family)
-        if not self._allowed & {host, f"{host}:{port}"} and not all(is_public(each["host"]) for each in results):
+        if not self._allowed & {host, f"{host}:{port}"} and not all(is_public(result["host"]) for result in results):
             raise RefusedAddress(host)
         return results
 

@@ -1,4 +1,4 @@
-"""Checkpoints of a job's finished chunks, so that it can resume after a kill."""
+"""Checkpoints of a job's finished chunks, so that it can resume if interrupted."""
 
 import io
 from collections.abc import Iterator

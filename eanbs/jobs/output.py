@@ -46,7 +46,8 @@ class Output:
 
     def write(self, tables: Iterator[pa.Table], draft: Path) -> None:
         """Write the tables atomically. The `ABOUT` record goes in Parquet's metadata, or else in a sidecar file."""
-        first, beside = next(tables), self.path.with_name(f"{self.path.name}.about.json")
+        first = next(tables)
+        beside = self.path.with_name(f"{self.path.name}.about.json")
         about = (first.schema.metadata or {}).get(ABOUT) if self._suffix != ".parquet" else None
         with atomic_path(self.path, draft), draft.open("wb") as file:
             _WRITERS[self._suffix](chain([first], tables), file)

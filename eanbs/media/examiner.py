@@ -80,7 +80,8 @@ class Examiner:
         if problem := _text(self._cached(self._check_identity, self._check, file)["problem"]):
             raise UnusableImage(ImageProblem(problem))
         read = self._cached(self._words_identity, self._read, file) if self.word_reader else _NOT_READ
-        words, words_problem = _text(read["words"]), cast(WordsProblem, _text(read["problem"])) or None
+        words = _text(read["words"])
+        words_problem = cast(WordsProblem, _text(read["problem"])) or None
         stills = self._cached(self._stills_identity, self._take_stills, file) if self._copy_encoder else {}
         return Examination(file.key, words, words_problem, _as_stills(stills, file.key, words))
 
@@ -108,9 +109,12 @@ class Examiner:
         encoder = self._copy_encoder
         assert encoder
         if jpegs := [as_jpeg(frame, quality=88) for frame in file.frames()]:
-            keys, inputs = list(map(digest, jpegs)), [with_decoded(jpeg, encoder.pixels) for jpeg in jpegs]
+            keys = list(map(digest, jpegs))
+            inputs = [with_decoded(jpeg, encoder.pixels) for jpeg in jpegs]
         else:
-            jpegs, keys, inputs = [small_copy(file.image())], [file.key], [encoder.pixels(file.image())]
+            jpegs = [small_copy(file.image())]
+            keys = [file.key]
+            inputs = [encoder.pixels(file.image())]
         (output,) = encoder.graph.shapes  # A bundle of format 1 has another name for it.
         embeddings = np.concatenate([encoder.graph.run(each)[output] for each in inputs]).astype(np.float16)
         contents = {key: np.frombuffer(jpeg, np.uint8) for key, jpeg in zip(keys, jpegs, strict=True)}

@@ -13,6 +13,7 @@ PER_CLASS = tuple(f"{label}_{metric}" for label in ("fake", "real") for metric i
 
 
 def measure(labels: NDArray[Any], p_fake: NDArray[Any], weights: NDArray[Any] | None = None) -> ClassificationMetrics:
+    """Compute the classification metrics, at a threshold of 0.5."""
     if not len(labels):
         return ClassificationMetrics(posts=0)
     guesses = (p_fake >= 0.5).astype(np.int8)

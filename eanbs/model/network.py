@@ -111,7 +111,7 @@ class Eanbs(Classifier):
             return self._read_image(grid, words, mask)
         rows = has_image[:, 0].nonzero()[:, 0]
         results = self._read_image(grid[rows], words[rows], mask[rows])
-        return tuple(each.new_zeros(len(mask), each.shape[1]).index_copy(0, rows, each) for each in results)
+        return tuple(result.new_zeros(len(mask), result.shape[1]).index_copy(0, rows, result) for result in results)
 
     def _standardised(self, inputs: Inputs, name: str) -> Tensor:
         return self.scales[name](inputs[name])

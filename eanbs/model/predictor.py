@@ -54,12 +54,12 @@ class Predictor(nn.Module):
     @property
     def features(self) -> list[Feature]:
         """Return the encoder outputs that the predictor needs."""
-        learnt = self.config.networks[0].features
-        return [each for each in learnt if each.case != "both" or self.config.image_beside_text]
+        in_training = self.config.networks[0].features
+        return [each for each in in_training if each.case != "both" or self.config.image_beside_text]
 
     def forward(self, inputs: Inputs) -> Tensor:  # → p_fake (B,)
         inputs = self._shown(inputs)
-        network = torch.stack([each(inputs) for each in self.networks]).mean(0)
+        network = torch.stack([network(inputs) for network in self.networks]).mean(0)
         ridge = self.ridge(inputs) if self.ridge else {}
         logits = {
             case: stacker.network * network + stacker.ridge * ridge[case] + stacker.bias
@@ -82,7 +82,7 @@ class Predictor(nn.Module):
         if self.config.image_beside_text:
             return inputs
         zeros = inputs["text_mask"].unsqueeze(1).float() * 0
-        skipped = (each for each in self.config.networks[0].features if each.case == "both")
+        skipped = (feature for feature in self.config.networks[0].features if feature.case == "both")
         return text_first(inputs) | {each.name: zeros.expand(-1, each.width) for each in skipped}
 
     def save(self, folder: Path) -> None:

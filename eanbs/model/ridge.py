@@ -67,7 +67,7 @@ class Ridge(nn.Module):
         self.coefficients: Any = nn.ModuleDict({case: self._zeros(case) for case in cases}).requires_grad_(False)
 
     def _zeros(self, case: str) -> nn.ParameterDict:
-        unread = {each.name for each in self.vectors.features if case not in ("both", each.case)}
+        unread = {feature.name for feature in self.vectors.features if case not in ("both", feature.case)}
         unread |= {"agreement"} if case != "both" else set()
         shapes: dict[str, tuple[int, ...]] = {
             name: (width,) for name, width in self.vectors.widths.items() if name not in unread
@@ -77,7 +77,8 @@ class Ridge(nn.Module):
         return nn.ParameterDict({name: torch.zeros(shape) for name, shape in shapes.items()})
 
     def forward(self, inputs: Inputs) -> dict[str, Tensor]:  # → (B,) for each case
-        blocks, (buckets, shares) = self.vectors(inputs), token_ngrams(inputs)
+        blocks = self.vectors(inputs)
+        (buckets, shares) = token_ngrams(inputs)
         idf = look_up(self.idf, buckets)
         ngrams = idf * shares / (idf.square() * shares).sum(1, keepdim=True).clamp(min=1e-6).sqrt()
 

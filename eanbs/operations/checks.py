@@ -15,7 +15,7 @@ from eanbs.config import Nightly
 from eanbs.curation.expectations import ExpectationRunner, Rule
 from eanbs.curation.ledger import count_values
 from eanbs.post import case_of
-from eanbs.scoring.profile import SAMPLE, profile
+from eanbs.scoring.profile import PROFILE_POSTS, profile
 from eanbs.sources.snapshot import Snapshot
 from eanbs.sources.survey import Survey
 from eanbs.sources.tables import is_table
@@ -24,7 +24,7 @@ from eanbs.verdicts import BINS, ScoreHistograms, expected_prevalence
 _SCORE_EDGES = np.array([0, 0.1, 0.3, 0.5, 0.7, 0.9, 1])
 _SIGNIFICANCE = 0.001
 _HAS_IMAGE = pl.col("status").is_in(["ok", "no_text"])
-_DRIFTED = {
+_DRIFT_TEMPLATES = {
     "modalities": "posts have {}",
     "text_length": "texts have a length in the band {} characters",
     "script": "texts are in the script {}",
@@ -44,6 +44,7 @@ class CheckResult:
 
 
 def check_input(scores: pl.DataFrame, survey: Survey) -> CheckResult:
+    """Check that a day's ids are usable, that its posts have content, and that none of its tables was ignored."""
     ids = scores.select("id")
     rules: list[Rule] = [
         ("ids are blank", ids, expect.ExpectColumnValuesToMatchRegex(column="id", regex=r"\S")),
@@ -58,19 +59,18 @@ def check_input(scores: pl.DataFrame, survey: Survey) -> CheckResult:
     if survey.rounded_ids:
         problems.append("a spreadsheet rounded ids")
     tables = set(survey.reader.tables)
-    if unread_files := survey.unread_files():
-        problems.append(unread_files)
-    if unread := next(
-        (path for path in survey.reader.path.glob("*/**/*") if is_table(path) and path not in tables), None
-    ):
-        problems.append(f"{unread} was not scored: only tables directly in the day's folder are")
+    if message := survey.unread_files():
+        problems.append(message)
+    nested = [path for path in survey.reader.path.glob("*/**/*") if is_table(path) and path not in tables]
+    if nested:
+        problems.append(f"{nested[0]} was not scored: tables in subfolders are ignored")
     return CheckResult(problems, {"ids": examples})
 
 
 def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit: float) -> CheckResult:
     unusable = scores.drop_nulls("image_problem")
     share = len(unusable) / max(1, len(unusable) + len(scores.filter(_HAS_IMAGE)))
-    problems = [f"{share:.0%} of the named images are unusable, over {limit:.0%}"] if share > limit else []
+    problems = [f"{share:.0%} of the referenced images are unusable (limit: {limit:.0%})"] if share > limit else []
     if "image" in manifest.modalities and (no_column := survey.missing_image_column()):
         problems.append(no_column)
     if survey.linked_images and problems:
@@ -80,8 +80,11 @@ def check_images(scores: pl.DataFrame, survey: Survey, manifest: Manifest, limit
 
 
 def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, settings: Nightly) -> CheckResult:
-    withheld = "poor_fit" in scores["reason"]
-    step = len(scores) // SAMPLE + 1
+    """Compare a day's scores and inputs with those of the model's held-out posts."""
+    problems = []
+    if "poor_fit" in scores["reason"]:  # Set by `FitCheck`.
+        problems.append("the verdicts are withheld, since more claims would be fake than nightly.fake_share allows")
+    step = len(scores) // PROFILE_POSTS + 1
     scores = scores.gather_every(step).with_columns(has_image=_HAS_IMAGE)
     texts = (row.text for row in islice(posts, 0, None, step))
     today = profile(zip(texts, scores["has_image"], strict=True))
@@ -89,38 +92,39 @@ def check_drift(scores: pl.DataFrame, posts: Snapshot, manifest: Manifest, setti
         name: (expected, today[name]) for name, expected in manifest.profile.items()
     }
     pairs["p_fake"] = _score_counts(scores.drop_nulls("p_fake"), manifest, expected_prevalence(settings.fake_share))
-    problems = ["the verdicts are withheld, since more claims would be fake than nightly.fake_share allows"] * withheld
     # Feed posts that the model was trained on as negatives score lower than they did out of fold.
-    has_feed = any(tally.feed for tally in manifest.policy.held_out.values())
-    may_be_learnt = has_feed and _mean_bin(pairs["p_fake"][1]) < _mean_bin(pairs["p_fake"][0])
+    has_feed = any(histograms.feed for histograms in manifest.policy.held_out.values())
+    expected_scores, observed_scores = pairs["p_fake"]
+    is_explained_by_training = has_feed and _mean_bin(observed_scores) < _mean_bin(expected_scores)
     details = {}
     for name, (expected, observed) in pairs.items():
         index, significant = stability_index(expected, observed)
         details[name] = {"index": round(index, 3), "expected": _shares(expected), "seen": _shares(observed)}
-        if index > settings.max_drift and significant and not (name == "p_fake" and may_be_learnt):
+        if index > settings.max_drift and significant and not (name == "p_fake" and is_explained_by_training):
             problems.append(f"{_largest_change(name, expected, observed)} (a stability index of {index:.2f})")
-    return CheckResult(problems + [_REMEDY] * bool(problems), details)
+    return CheckResult([*problems, _REMEDY] if problems else [], details)
 
 
 def _largest_change(name: str, expected: Mapping[str, float], observed: Mapping[str, float]) -> str:
     """Describe the histogram bin whose share has grown most."""
     before, now = _shares(expected), _shares(observed)
     value = max(now, key=lambda each: now[each] - before.get(each, 0))
-    posts = _DRIFTED[name].format(_MODALITIES.get(value, value))
+    posts = _DRIFT_TEMPLATES[name].format(_MODALITIES.get(value, value))
     return f"{now[value]:.0%} of the {posts}, where the model expects {before.get(value, 0):.0%}"
 
 
 def stability_index(expected: Mapping[str, float], observed: Mapping[str, float]) -> tuple[float, bool]:
     """Return the population stability index (PSI) of two histograms, and whether it is significant (chi-squared)."""
     names = sorted({name for counts in (expected, observed) for name, count in counts.items() if count})
-    one, other = (np.array([counts.get(name, 0) for name in names], float) for counts in (expected, observed))
-    if not one.any() or not other.any() or len(names) < 2:
+    reference, today = (np.array([counts.get(name, 0) for name in names], float) for counts in (expected, observed))
+    if not reference.any() or not today.any() or len(names) < 2:
         return 0.0, False
     # Smooth towards the pooled shares, so that an empty bin stays finite and a small sample alone is not drift.
-    pooled = (one + other) / (one + other).sum()
-    p, q = ((counts + pooled) / (counts.sum() + 1) for counts in (one, other))
+    pooled = (reference + today) / (reference + today).sum()
+    p, q = ((counts + pooled) / (counts.sum() + 1) for counts in (reference, today))
     index = float(((p - q) * np.log(p / q)).sum())
-    return index, bool(index > chi2.isf(_SIGNIFICANCE, len(names) - 1) * (1 / one.sum() + 1 / other.sum()))
+    # Without drift, the PSI of samples of n and m posts is about χ² · (1 / n + 1 / m).
+    return index, bool(index > chi2.isf(_SIGNIFICANCE, len(names) - 1) * (1 / reference.sum() + 1 / today.sum()))
 
 
 def _score_counts(
@@ -130,24 +134,25 @@ def _score_counts(
     expected, observed, variance = np.zeros(len(_SCORE_EDGES) - 1), np.zeros(len(_SCORE_EDGES) - 1), 0.0
     for (status, has_image), posts in scores.group_by("status", "has_image"):
         case = case_of(status != "no_text", bool(has_image), manifest.modalities)
-        if case and (tally := manifest.policy.held_out.get(case)):
-            expected += len(posts) * _held_out_shares(tally, fake_share)
+        if case and (histograms := manifest.policy.held_out.get(case)):
+            expected += len(posts) * _held_out_shares(histograms, fake_share)
             observed += np.histogram(posts["p_fake"].to_numpy(), _SCORE_EDGES)[0]
-            variance += len(posts) ** 2 / sum(tally.feed or tally.real + tally.fake)
-    expected *= expected.sum() / (variance or 1)  # It then sums to the mixture's effective sample size.
+            reference_posts = sum(histograms.feed) or sum(histograms.real) + sum(histograms.fake)
+            variance += len(posts) ** 2 / reference_posts
+    expected *= expected.sum() / (variance or 1)  # It then sums to the effective sample size, (Σn)² / Σ(n² / m).
     names = [f"from {edge}" for edge in _SCORE_EDGES[:-1]]
     return dict(zip(names, expected.tolist(), strict=True)), dict(zip(names, observed.tolist(), strict=True))
 
 
 def _mean_bin(counts: Mapping[str, float]) -> float:
-    return sum(at * count for at, count in enumerate(counts.values())) / max(sum(counts.values()), 1)
+    return sum(position * count for position, count in enumerate(counts.values())) / max(sum(counts.values()), 1)
 
 
-def _held_out_shares(tally: ScoreHistograms, fake_share: float) -> np.ndarray:
+def _held_out_shares(histograms: ScoreHistograms, fake_share: float) -> np.ndarray:
     edges = np.rint(_SCORE_EDGES[:-1] * BINS).astype(int)
-    real, fake = (np.add.reduceat(each, edges) for each in (tally.real, tally.fake))
-    if tally.feed:  # The feed sample already has the natural prevalence of fakes, so it needs no reweighting.
-        return np.add.reduceat(tally.feed, edges) / sum(tally.feed)
+    real, fake = (np.add.reduceat(each, edges) for each in (histograms.real, histograms.fake))
+    if histograms.feed:  # The feed sample already has the natural prevalence of fakes, so it needs no reweighting.
+        return np.add.reduceat(histograms.feed, edges) / sum(histograms.feed)
     if real.any() and fake.any():
         real, fake = (1 - fake_share) * real / real.sum(), fake_share * fake / fake.sum()
     return (real + fake) / (real + fake).sum()

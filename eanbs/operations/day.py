@@ -70,7 +70,7 @@ class Day(ExitStack):
             raise EanbsError(f"The files of {self.name} are not those that were scored. Score the day again.")
 
     def _detector(self, release: Release) -> Detector:
-        """Return a scorer that also caches the image results (stills or OCR text) that later steps need."""
+        """Return a detector that also caches the image results (stills or OCR text) that later steps need."""
         detector = Detector.load(
             release.bundle, chosen_device(), fake_share=self.settings.fake_share, lazy=True
         ).only_for(self.posts)

@@ -54,7 +54,8 @@ def release(workspace: Workspace, params: Params) -> Release:
 
 
 def _judge(workspace: Workspace, params: Params, candidate: Release, current: Release | None) -> dict[str, Any]:
-    posts, shards = load_posts_and_feed(workspace), Shards(workspace.images)
+    posts = load_posts_and_feed(workspace)
+    shards = Shards(workspace.images)
     summary = workspace.summary("export")
     parity = json.loads(summary.read_bytes())["parity_difference"] if summary.exists() else None
     evidence: dict[str, Any] = {"parity_difference": parity}
@@ -121,7 +122,7 @@ def compare(metrics: Metrics, earlier_loss: float, evidence: dict[str, Any]) -> 
         if auc["candidate"] < auc["current"] and lead["current"].high < earlier_loss:
             raise Refused(
                 f"{measured}, against the current release's {auc['current']:.3f}. With the {earlier_loss:.3f} that "
-                "earlier releases gave up, that is a loss beyond the noise.",
+                "earlier releases gave up, that is a significant loss.",
                 evidence,
             )
     if lead["tfidf"].high < 0:
@@ -138,10 +139,11 @@ def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Releas
     known = pl.col("key").is_in(keys.implode()).any().over("group")
     fair = posts.filter(~pl.col("seen") & ~known, split="test").head(MAX_POSTS)
     # The current release's training posts may have left the sources since, so search the release's own index.
-    stills, shards = StillStore.read_only(workspace.stills), Shards(workspace.images, workspace.frames)
+    stills = StillStore.read_only(workspace.stills)
+    shards = Shards(workspace.images, workspace.frames)
     traced = copies_of_training_posts(current.bundle, fair, stills, copy_encoder_revision(workspace), shards.content)
     if traced is None:
-        raise EanbsError(f"{current.folder} has lost the posts that it learnt from. Roll back to another release.")
+        raise EanbsError(f"{current.folder} has lost its training posts. Roll back to another release.")
     return fair.filter(~pl.col("group").is_in(fair["group"].filter(traced).implode()))
 
 

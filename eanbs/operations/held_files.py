@@ -68,13 +68,13 @@ class HeldFile:
     @property
     def holds_posts(self) -> bool:
         """Whether this is a table of posts. In DVC's cache it must have our columns, as the user's may be there too."""
-        is_ours = self.kind == "marks" or any(self.has_columns(*each) for each in _OWN_COLUMNS)
+        is_ours = self.kind == "marks" or any(self.has_columns(*column) for column in _OWN_COLUMNS)
         return self.has_columns("id", "text") and (is_ours or not self.is_cached)
 
     @property
     def naming_columns(self) -> list[str]:
         """List the columns that identify posts, if this is one of our tables without a text column."""
-        is_ours = not self.has_columns("text") and any(self.has_columns(*each) for each in _WITHOUT_TEXTS)
+        is_ours = not self.has_columns("text") and any(self.has_columns(*text) for text in _WITHOUT_TEXTS)
         return [name for name in ("id", "key") if is_ours and self.has_columns(name)]
 
     @property
@@ -92,6 +92,7 @@ class HeldFile:
 
 
 def held_files(workspace: Workspace) -> Iterator[HeldFile]:
+    """Yield the artifacts, the releases' data and the files in DVC's cache. Half-written ones are deleted."""
     cache = dvc_cache(workspace)
     cached = [cache] if (is_own := cache.is_relative_to(workspace.root)) else _own_files_in(cache, workspace)
     for draft in list(cache.rglob("*.tmp")) if is_own else ():

@@ -53,22 +53,23 @@ class RequestedRows:
         return remove_rows_at(path, pa.array([is_requested(*row) for row in rows.iter_rows()], pa.bool_()))
 
 
-def find_scored(workspace: Workspace, named: ForgetRequest) -> Iterator[RequestedRows]:
-    settings, forgotten = Params.load(workspace.params).nightly, Forgotten(workspace.root)
+def find_scored(workspace: Workspace, request: ForgetRequest) -> Iterator[RequestedRows]:
+    settings = Params.load(workspace.params).nightly
+    forgotten = Forgotten(workspace.root)
     desk = Desk(workspace.root / settings.desk) if settings.desk else None
-    on_the_desk = list(find_posts(desk, ForgetRequest(named.ids))) if desk and desk.exists else []
+    on_the_desk = list(find_posts(desk, ForgetRequest(request.ids))) if desk and desk.exists else []
     for day in map(str, days_in(workspace.scores)):
-        if not (ids := set(read_parquet(workspace.scores / f"{day}.parquet", ["id"])["id"]).intersection(named.ids)):
+        if not (ids := set(read_parquet(workspace.scores / f"{day}.parquet", ["id"])["id"]).intersection(request.ids)):
             continue
         in_order = _read(settings.source(day), workspace, ids)
         samples = (Source(path=str(each)) for each in workspace.recent_days.glob(f"{day}-*"))
         known = in_order + [post for sample in samples for post in _read(sample, workspace, ids)]
         known += [post for post, own_day in on_the_desk if own_day == day]
-        posts, orders = [post for post in known if post.id in ids and named.has(post.id, post.text)], {}
-        for id in {post.id for post in posts} if named.words else ids:
+        posts, orders = [post for post in known if post.id in ids and request.has(post.id, post.text)], {}
+        for id in {post.id for post in posts} if request.words else ids:
             own = [post for post in in_order if post.id == id]
             unforgotten = [post for post in own if not forgotten.has(*post)]
-            orders[id] = [[named.has(id, post.text) for post in each] for each in (own, unforgotten)]
+            orders[id] = [[request.has(id, post.text) for post in each] for each in (own, unforgotten)]
         yield RequestedRows(day, posts, orders)
 
 

@@ -31,14 +31,16 @@ _NAMING_KEYS = ("key", "named_images", "candidates", "image", "stills")
 class Traces:
     """The files of a workspace that hold data of the named posts. The caller must hold the workspace's locks."""
 
-    def __init__(self, workspace: Workspace, named: ForgetRequest) -> None:
-        self._workspace, self._named, self._ids = workspace, named, list(named.ids)
+    def __init__(self, workspace: Workspace, request: ForgetRequest) -> None:
+        self._workspace, self._request, self._ids = workspace, request, list(request.ids)
         self._files = list(held_files(workspace))
-        is_theirs = pl.col("id").is_in(self._ids) & pl.col("text").fill_null("").str.contains(named.words, literal=True)
+        is_theirs = pl.col("id").is_in(self._ids) & pl.col("text").fill_null("").str.contains(
+            request.words, literal=True
+        )
         self.posts: set[FoundPost] = set()
         self._tables: list[HeldFile] = []
         self._their_keys, others_keys = set[str](), set[str]()
-        for file in (each for each in self._files if each.holds_posts):
+        for file in (file for file in self._files if file.holds_posts):
             if len(found := file.rows().filter(is_theirs).collect()):
                 self.posts.update(_as_found(row) for row in found.iter_rows(named=True) if row.get("reason") != FLAG)
                 self._their_keys |= _keys_in(found.lazy())
@@ -91,7 +93,7 @@ class Traces:
 
     def _values_of(self, column: str) -> list[str]:
         """Return the values to delete from a column. With `--text`, ids are ambiguous, so only keys are matched."""
-        return list(self._keys) if column == "key" else [] if self._named.words else self._ids
+        return list(self._keys) if column == "key" else [] if self._request.words else self._ids
 
     def _vectors_beside(self, indexes: Collection[Path]) -> list[HeldFile]:
         """Return these indexes' feature arrays, which hold the posts' vectors and are useless without their index."""
@@ -106,7 +108,10 @@ class Traces:
         """For each directory that DVC has cached, map its files' cache paths to their relative names."""
         listings = (file.path for file in self._files if file.kind == "listing")
         return [
-            {path.parents[1] / a["md5"][:2] / a["md5"][2:]: a["relpath"] for a in json.loads(path.read_bytes())}
+            {
+                path.parents[1] / entry["md5"][:2] / entry["md5"][2:]: entry["relpath"]
+                for entry in json.loads(path.read_bytes())
+            }
             for path in listings
         ]
 
@@ -124,7 +129,7 @@ class Traces:
             path.unlink()
             return
         if file in self._tables and file.kind == "parquet":
-            remove_rows(path, self._ids, words=self._named.words)
+            remove_rows(path, self._ids, words=self._request.words)
         elif file.kind == "parquet":
             for column in file.naming_columns:
                 remove_rows(path, self._values_of(column), column)
@@ -139,12 +144,16 @@ class Traces:
             with draft.open("wb") as sink, pa.ipc.new_file(sink, pictures.schema) as writer:
                 writer.write_table(pictures.filter(pc.invert(self._is_theirs(pictures))))
         elif file.kind == "stills":
-            old, new = StillStore.read_only(file.path), StillStore.create(draft)
+            old = StillStore.read_only(file.path)
+            new = StillStore.create(draft)
             with closing(old.db), closing(new.db), new.db:
-                new.add(a for a in map(old.numbered, range(len(old))) if self._keys.isdisjoint((a.key, a.file)))
+                stills = map(old.numbered, range(len(old)))
+                new.add(still for still in stills if self._keys.isdisjoint((still.key, still.file)))
         else:
             lines = file.path.read_bytes().splitlines(keepends=True)
-            draft.write_bytes(b"".join(line for line in lines if not self._named.has(*_id_and_text(json.loads(line)))))
+            draft.write_bytes(
+                b"".join(line for line in lines if not self._request.has(*_id_and_text(json.loads(line))))
+            )
 
 
 _id_and_text = itemgetter("id", "text")

@@ -55,7 +55,8 @@ def score_snapshot(
     if not scheduler:
         log.info("Scoring %s posts on %s at %s", f"{len(posts):,}", detector.device, detector.precision)
     types = posts.reader.report.types if out.suffix.lower() == ".parquet" else None
-    carried, audit = PassThrough.of(posts.survey.roles, posts.reader.keep, types), Audit(detector)
+    carried = PassThrough.of(posts.survey.roles, posts.reader.keep, types)
+    audit = Audit(detector)
 
     def finish(read: Callable[[], Tables]) -> Tables:
         for table in read():

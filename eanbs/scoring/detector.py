@@ -203,7 +203,7 @@ class Detector:
         post = as_post((text, image))
 
         def p_fake(texts: list[str]) -> list[float | None]:
-            return [score.p_fake for score in self.score_posts(replace(post, text=each) for each in texts)]
+            return [score.p_fake for score in self.score_posts(replace(post, text=text) for text in texts)]
 
         return most_influential_words(post.text, p_fake) if "text" in self.manifest.modalities else []
 
@@ -224,7 +224,7 @@ class Detector:
         """
         rows = []
         for outcomes in batched(self.engine().run(posts), WINDOW):
-            claims = claim_hashes([each.text for each in outcomes], [each.picture for each in outcomes])
+            claims = claim_hashes([outcome.text for outcome in outcomes], [outcome.picture for outcome in outcomes])
             for outcome, claim in zip(outcomes, claims, strict=True):
                 rows.append(asdict(self._score(outcome)) | {"id": outcome.id, "claim": claim})
                 on_post()

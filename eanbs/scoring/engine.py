@@ -29,7 +29,7 @@ WINDOW = 256
 _HEAD_BATCH = {"cpu": 32, "cuda": 128}
 
 Sharing = Literal["nothing", "words", "stills", "features"]
-"""What a scorer shares with other steps through the per-user cache.
+"""What a detector shares with other steps through the per-user cache.
 
 `stills` are for a step that looks for copies, and `features` are those of a workspace's posts. Both include `words`.
 """
@@ -102,7 +102,9 @@ class Engine:
         """The pictures of the windows in flight, so that a repeated one is encoded once."""
         self._lock = threading.Lock()
         if device == "cuda":
-            waves = {name: np.cos((a + 1).cumsum()).reshape(a.shape) / 20 for name, a in self._zeros.items()}
+            waves = {
+                name: np.cos((zeros + 1).cumsum()).reshape(zeros.shape) / 20 for name, zeros in self._zeros.items()
+            }
             inputs = self._head_inputs([_EncodedPost(text, waves, has_image=True) for text in probes.TEXTS])
             require_same_as_on_cpu(self._head, graph_path(folder.path, "head"), inputs)
 
@@ -184,8 +186,8 @@ class Engine:
         for picture in waiting:
             picture.features |= of_images[picture.key]
             picture.inputs = {}
-        seen = [picture.features if picture else {} for picture in pictures]
-        return [_EncodedPost(a, of_texts.get(a, {}) | b, bool(b)) for a, b in zip(cleaned, seen, strict=True)]
+        posts = zip(cleaned, (picture.features if picture else {} for picture in pictures), strict=True)
+        return [_EncodedPost(text, of_texts.get(text, {}) | of_image, bool(of_image)) for text, of_image in posts]
 
     def _run_head(self, posts: list[_EncodedPost], runners: Executor) -> dict[int, dict[str, float]]:
         """Return the head's outputs by position, for the posts that have a text or an image."""
@@ -200,7 +202,8 @@ class Engine:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def _head_inputs(self, posts: list[_EncodedPost]) -> Arrays:
-        cleaned, has_image = [post.cleaned for post in posts], [post.has_image for post in posts]
+        cleaned = [post.cleaned for post in posts]
+        has_image = [post.has_image for post in posts]
         inputs = self._preprocessor.head_inputs(cleaned, has_image, ngrams="ngram_ids" in self._head.inputs)
         for name, zeros in self._zeros.items():
             inputs[name] = np.stack([post.features.get(name, zeros) for post in posts])

@@ -26,7 +26,8 @@ class PostFrame:
     def __init__(
         self, table: Any, images: str | os.PathLike[str] | None, columns: Mapping[str, str] | None, keep: Sequence[str]
     ) -> None:
-        self._frame, named = _as_frame(table), Source.checked({"path": "", "columns": columns or {}}).columns
+        self._frame = _as_frame(table)
+        named = Source.checked({"path": "", "columns": columns or {}}).columns
         self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
         self._wanted = Columns(("text",), ("id", "image", "url", "reach"), named, self.keep)
         self._root = ImageRoot(Path(images)) if images else ImageRoot(Path(), confined=False)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from eanbs.post import case_of
 from eanbs.preprocessing.text.cleaning import clean
 
-SAMPLE = 20_000
+PROFILE_POSTS = 20_000
 """More posts would not change a profile."""
 _LENGTHS = (0, 20, 50, 100, 200, 400)
 

@@ -112,7 +112,8 @@ def serve(
 ) -> None:
     if not bundle and not index:
         raise EanbsError("Give a bundle with --model, an index of fact-checks with --index, or both.")
-    token, live = token_for(host), LiveModel(bundle, load) if bundle else None
+    token = token_for(host)
+    live = LiveModel(bundle, load) if bundle else None
     if live:
         log.info("Serving %s on %s at %s", live.detector.model, live.detector.device, live.detector.precision)
     listen(create_app(live, token, Matcher.load(index) if index else None), host, port, token)

@@ -109,8 +109,11 @@ def matching_routes(matcher: Matcher) -> Routes:
 
     async def matched(sent: Sequence[Sent]) -> list[Matched]:
         matches = await batcher.submit([post for _, post in sent])
-        pairs = zip(sent, matches, strict=True)
-        return [Matched(**asdict(a), id=id, rank=rank) for (id, _), own in pairs for rank, a in enumerate(own, 1)]
+        return [
+            Matched(**asdict(match), id=id, rank=rank)
+            for (id, _), of_post in zip(sent, matches, strict=True)
+            for rank, match in enumerate(of_post, 1)
+        ]
 
     @router.post("/match", responses=REFUSALS)
     async def match(sent: Sent) -> list[Matched]:

@@ -48,7 +48,7 @@ def comparable(text: str) -> str:
 
 def file_keys(row: Row) -> Iterator[str]:
     contents = (first_usable([image], read_file) for image in row.images)
-    return (digest(each) for each in contents if isinstance(each, bytes))
+    return (digest(content) for content in contents if isinstance(content, bytes))
 
 
 class Forgotten:

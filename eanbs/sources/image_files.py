@@ -57,6 +57,7 @@ class ImageRoot:
         return {path.stem.lower(): self.find(str(path)) for path in files}
 
     def find(self, name: str) -> ImageFile:
+        """Resolve one path, URL or data URI to an image, or to the reason why there is none."""
         if is_data_uri(name):
             return decode_data_uri(name)
         if name.startswith("file://"):

@@ -60,6 +60,7 @@ class Snapshot:
 def take_snapshot(
     reader: Reader, max_rows: int | None = None, forgotten: Forgotten | None = None
 ) -> Iterator[Snapshot]:
+    """Read a source into temporary files, surveying it on the way. Forgotten posts are blanked."""
     rows = forgotten.emptied(reader, reader.path) if forgotten else reader
     survey = Survey(reader)
     local_tables = [table for table in reader.tables if not is_remote(table)]  # Remote writes are atomic.

@@ -45,7 +45,7 @@ def fingerprint(*paths: Path) -> str:
 
 def hash_listing(files: Iterable[ListedFile]) -> str:
     hashes = (digest(ascii((name, status.st_size, status.st_mtime_ns)).encode()) for _, name, status in files)
-    return f"{sum(int(each, 16) for each in hashes) % 2**64:016x}"
+    return f"{sum(int(hashe, 16) for hashe in hashes) % 2**64:016x}"
 
 
 def file_identity(path: Path) -> int | None:

@@ -32,10 +32,8 @@ def with_imports(modules: Iterable[str]) -> list[str]:
 
 def imported_files(modules: Iterable[str]) -> list[str]:
     """List the files of `with_imports`, as in `eanbs/model/blocks.py`."""
-    is_package = _import_graph().find_children
-    return sorted(
-        f"{name.replace('.', '/')}{'/__init__' * bool(is_package(name))}.py" for name in with_imports(modules)
-    )
+    paths = (f"{name}.__init__" if _import_graph().find_children(name) else name for name in with_imports(modules))
+    return sorted(f"{name.replace('.', '/')}.py" for name in paths)
 
 
 @cache

@@ -31,7 +31,9 @@ _NOTHING = ""
 
 
 def run(workspace: Workspace, params: Params) -> Summary:
-    posts, shards, folder = load_posts_and_feed(workspace), Shards(workspace.images), workspace.features
+    posts = load_posts_and_feed(workspace)
+    shards = Shards(workspace.images)
+    folder = workspace.features
     pretrained = find_encoders(params, workspace.root, with_images=bool(posts["image"].count()))
     cleaned = [clean(text, params.text.cleaning) for text in texts_with_words(posts)]
     keys = {"text": sorted({_NOTHING, *cleaned}), "image": [_NOTHING, *posts["image"].drop_nulls().unique().sort()]}

@@ -76,7 +76,8 @@ def fit(
             schedule.step()
             for name in totals.keys() & losses.keys():
                 totals[name] += losses[name].item() * len(rows) / len(training)
-        logits, truth = torch.from_numpy(predict(network, validation)), torch.tensor(validation.labels).float()
+        logits = torch.from_numpy(predict(network, validation))
+        truth = torch.tensor(validation.labels).float()
         val_loss = _require_finite(functional.binary_cross_entropy_with_logits(logits, truth).item(), number)
         accuracy = ((logits >= 0) == truth).float().mean().item()
         rate = optimiser.param_groups[0]["lr"]

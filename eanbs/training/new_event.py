@@ -45,7 +45,8 @@ def estimate_new_event(
         else:
             scores = _score_by_network(training, held_out, params)
         aucs.append(roc_auc_score(held_out.labels, scores, sample_weight=sample_weights(held_out.posts)))
-        familiarity, shown = fit_familiarity(training, [modality]), held_out.only(modality).without_regions()
+        familiarity = fit_familiarity(training, [modality])
+        shown = held_out.only(modality).without_regions()
         for inputs in shown.batches(torch.device("cpu")):
             familiar += (familiarity(inputs)[modality] >= config.cuts[modality]).tolist()
     return Estimate(

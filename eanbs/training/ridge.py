@@ -69,7 +69,8 @@ def learn_block_weights(training: Dataset, cases: Sequence[Case]) -> BlockWeight
     for case in cases:
         sample = _posts_for(training, case).where(pl.col("group").is_first_distinct()).head(_WEIGHT_SAMPLE)
         ridge, blocks = _unfitted(sample, [case])
-        names, targets = list(ridge.coefficients[case]), _targets(sample)
+        names = list(ridge.coefficients[case])
+        targets = _targets(sample)
         kernels = np.stack([*(blocks[name].kernel() for name in names), np.eye(len(sample), dtype=np.float32)])
         variances = np.full(len(kernels), 0.25 / len(kernels), np.float32)
         for _ in range(_WEIGHT_STEPS):
@@ -143,7 +144,7 @@ def _unfitted(training: Dataset, cases: Sequence[Case]) -> tuple[Ridge, dict[str
     # The square root of the IDF keeps some weight on common tokens, such as punctuation.
     idf = (frequency >= 2) * np.sqrt(1 + np.log(len(training) / frequency.clip(1)))
     ridge.idf[:] = torch.from_numpy(idf)
-    blocks = {name: _Linear(torch.cat([each[name] for each in vectors]).numpy()) for name in ridge.vectors.widths}
+    blocks = {name: _Linear(torch.cat([vector[name] for vector in vectors]).numpy()) for name in ridge.vectors.widths}
     blocks["quadratic"] = _Quadratic(blocks["text_vector"].x)
     blocks["ngrams"] = _Linear(normalize(present @ sparse.diags(ridge.idf.numpy())))
     return ridge, blocks

@@ -33,7 +33,8 @@ MIN_GROUPS = 30
 
 def run(workspace: Workspace, params: Params) -> Summary:
     dataset, modalities = training_posts(workspace, params)
-    trained_on, cases = dataset.where(is_training_post(params)), _trained_cases(modalities, params)
+    trained_on = dataset.where(is_training_post(params))
+    cases = _trained_cases(modalities, params)
     weights = learn_block_weights(trained_on, cases) if params.model.blend else {}
     seed_training(params.seed)
     folds, table = cross_validate(dataset, modalities, cases, weights, params)
@@ -84,15 +85,15 @@ def training_posts(workspace: Workspace, params: Params) -> tuple[Dataset, list[
     """Return the posts outside the test split with the features that the model reads, and its modalities."""
     dataset = Dataset.open(workspace, with_feed=True).where(pl.col("split") != "test")
     labelled = dataset.labelled().posts.filter(is_training_post(params))
-    modalities = [each for each in MODALITIES if _is_common_enough(each, labelled)]
+    modalities = [modality for modality in MODALITIES if _is_common_enough(modality, labelled)]
     unread = set() if params.model.blend else {MIDDLE_LAYERS}
     if len(modalities) == 1:
         if labelled.filter(has("both")).height:
             log.info("Too few posts have both modalities to learn from. This model reads the %s alone.", modalities[0])
         dataset = dataset.where(~pl.col("is_feed") | has(modalities[0])).masked_to(modalities[0])
         if not params.model.all_encoders:
-            unread |= {each.name for each in dataset.features if each.case not in ("text", *modalities)}
-    return dataset.with_features({each.name for each in dataset.features} - unread), modalities
+            unread |= {feature.name for feature in dataset.features if feature.case not in ("text", *modalities)}
+    return dataset.with_features({feature.name for feature in dataset.features} - unread), modalities
 
 
 def _is_common_enough(modality: Modality, posts: pl.DataFrame) -> bool:

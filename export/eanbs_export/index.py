@@ -25,7 +25,7 @@ _PAIR_TOKENS = 160
 def build_index(
     sources: Sequence[Path], folder: Path, keep_others: bool = True, columns: Mapping[str, str] | None = None
 ) -> int:
-    """Add fact-checks to an index, which is made if need be, and return how many it then has."""
+    """Add fact-checks to an index, which is created if missing, and return how many it then has."""
     files = [file for source in sources for file in read_files(source, columns or {})]
     if not any(checks for _, checks in files):
         raise EanbsError(f"{', '.join(map(str, sources))} holds no fact-check with a claim.")
@@ -53,7 +53,8 @@ def _store_encoders(folder: Path) -> None:
 def _add_entailment(folder: Path) -> None:
     """Add the model that confirms matches, to a new index or to one of an earlier release."""
     model = Pretrained(ENTAILMENT, find_weights(ENTAILMENT_WEIGHTS, folder, "HF_HUB_CACHE"), _PAIR_TOKENS)
-    description, added = IndexManifest.load(folder), store_encoders(folder, [model], precisions=["int8"])
+    description = IndexManifest.load(folder)
+    added = store_encoders(folder, [model], precisions=["int8"])
     description.inputs.encoders.update(added.inputs.encoders)
     description.encoders |= added.encoders
     description.operations |= added.operations

@@ -29,7 +29,7 @@ def create(folder: Path, sources: list[Source], recipe: str, settings: Mapping[s
     tables = [source for source in sources if not desk_of(source, Path.cwd())]  # A run adds the desks' marks.
     surveys = [Survey.of(Reader(source, Path.cwd(), FOR_TRAINING)) for source in tables]
 
-    params = Params(sources=[_moved(each, workspace) for each in sources]).updated(RECIPES[recipe])
+    params = Params(sources=[_moved(source, workspace) for source in sources]).updated(RECIPES[recipe])
     if recipe == "paper" and any(source.format == "weibo" for source in sources):
         params = params.updated(PAPER_ON_WEIBO)
     # Weibo's files are named train and test, but the paper draws its own split.

@@ -52,4 +52,4 @@ def _release(workspace: Workspace) -> str:
     if not (current := releases.current()):
         return f"none yet. Make one with: eanbs release {workspace.root}"
     is_another = (workspace.bundle / MANIFEST).is_file() and model_id(workspace.bundle) not in current.name
-    return f"{current.name} is in use, of {len(releases.all())}" + ". It is not the bundle above" * is_another
+    return f"{current.name} is in use, of {len(releases.all())}{'. It is not the bundle above' if is_another else ''}"

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from eanbs.workspace import Summary, Workspace
 
 _CONCLUSIONS = {
-    "beats_tfidf": "It beats TF-IDF by more than the noise.",
-    "level_with_tfidf": "It beats the majority class, and is level with TF-IDF within the noise.",
+    "beats_tfidf": "It is significantly better than TF-IDF.",
+    "level_with_tfidf": "It beats the majority class, and does not differ significantly from TF-IDF.",
     "below_tfidf": "It beats the majority class, but TF-IDF is better.",
     "only_ranks": "It ranks better than chance, but is no more accurate than the majority class.",
     "too_few": "The test posts are too few to tell whether it is useful.",

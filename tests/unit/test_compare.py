@@ -49,6 +49,12 @@ def test_texts_without_images_or_events_are_compared(tmp_path, networks):
     assert "compares only how the models read text" in (workspace.comparison / "index.html").read_text()
 
 
+def test_a_model_that_gives_no_probability_for_a_validation_post_is_named(scratch, quick, tmp_path):
+    (mine := tmp_path / "mine.py").write_text("predict = lambda _, posts: [float('nan')] + [0.5] * (len(posts) - 1)")
+    with pytest.raises(EanbsError, match="mine did not give one probability"):
+        runs.Runner(scratch, quick, lambda: None).run(Trial(ComparedModel.load(str(mine)), 0))
+
+
 def test_finished_runs_are_kept_until_their_data_settings_or_code_change(scratch, quick, tmp_path, monkeypatch):
     fitted, fit = [], runs.fit
     monkeypatch.setattr(runs, "fit", lambda *job: fitted.append(1) or fit(*job))

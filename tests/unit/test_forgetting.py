@@ -232,6 +232,18 @@ def test_a_post_that_shares_its_id_within_a_day_keeps_its_score_and_reaches_the_
         assert add_day_to_desk(day, release) == 1
 
 
+def test_a_refused_request_leaves_a_killed_jobs_drafts_and_a_granted_one_takes_them(scratch):
+    drafts = [scratch.scores / "2020-01-01.parquet.parts/a.part", scratch.root / "artifacts/.bundle.part/card.html"]
+    for path in drafts:
+        path.parent.mkdir(parents=True)
+        path.write_text("<!doctype html><title>Model report</title>")
+    with pytest.raises(EanbsError, match="No post has the id"):
+        forget([scratch.root], ForgetRequest({"nobody"}))
+    assert all(path.exists() for path in drafts)
+    forget([scratch.root], ForgetRequest({pl.read_parquet(scratch.splits)["id"][0]}))
+    assert not any(path.exists() for path in drafts)
+
+
 def test_a_picture_is_no_longer_older_once_its_first_post_is_forgotten(add, tmp_path):
     board = add(("first", "Fire", "a.png", "2020-01-01"), ("second", "A flood today", "mirror.png", "2020-02-01"))
     older = "SELECT count(older) FROM items"

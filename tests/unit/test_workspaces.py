@@ -5,6 +5,7 @@ import sys
 import threading
 from pathlib import Path
 
+import dagster as dg
 import grimp
 import polars as pl
 import pytest
@@ -65,6 +66,12 @@ def test_dagster_has_the_same_stages_and_blocking_checks(trained):
         stage.name for stage in STAGES
     ]
     assert {key.name for key in graph.asset_check_keys if graph.get_check_spec(key).blocking} == set(CHECKS)
+
+
+def test_a_dependency_keeps_its_partition_mapping(trained):
+    table = dg.AssetDep("labelled_posts", partition_mapping=dg.LastPartitionMapping())
+    ingest = for_workspace(trained.root, deps=[table]).resolve_assets_def("ingest")
+    assert ingest.get_partition_mapping(table.asset_key) == dg.LastPartitionMapping()
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """att-RNN
 
-Each of an LSTM's outputs attends over the image's neurons (Jin et al., 2017). It has no social context, and its visual
-layers are not first tuned on other images.
+Each of an LSTM's outputs attends over the image features (Jin et al., 2017). Unlike the paper's, it has no social
+features, and its visual layers are not fine-tuned on other images first.
 """
 
 import torch
@@ -16,15 +16,17 @@ from eanbs.model.network import Sizes
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, 2 * HIDDEN)
-        self.tokens, self.lstm = Tokens(sizes), Recurrent(sizes.word_width)
+        super().__init__(sizes, params, width=2 * HIDDEN)
+        self.tokens = Tokens(sizes)
+        self.lstm = Recurrent(sizes.word_width)
         self.image = nn.Sequential(ImageVector(sizes), dense(sizes.image_width, HIDDEN))
         self.attend = nn.Sequential(dense(HIDDEN, HIDDEN), nn.Linear(HIDDEN, HIDDEN), nn.Softmax(-1))
 
     def fuse(self, inputs: Inputs) -> Tensor:
+        has_text = present(inputs, "text") > 0  # (B, 1)
         words, mask = self.tokens(inputs)
-        mask = mask & (present(inputs, "text") > 0)
-        states = self.lstm(words, mask)
-        # Scale to a mean of one, or the image features would be 32 times smaller than the text's.
-        attention = (HIDDEN * masked_mean(self.attend(states), mask)).where(present(inputs, "text") > 0, 1)
-        return torch.cat([masked_mean(states, mask), attention * self.image(inputs)], 1)
+        mask = mask & has_text
+        states = self.lstm(words, mask)  # (B, m, HIDDEN)
+        # The softmax's weights average 1 / HIDDEN, so they are scaled to a mean of one. Without a text, all are one.
+        attention = HIDDEN * masked_mean(self.attend(states), mask)
+        return torch.cat([masked_mean(states, mask), attention.where(has_text, 1) * self.image(inputs)], 1)

@@ -15,7 +15,7 @@ from eanbs.model.network import Sizes
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, 2 * HIDDEN, adversary=True)
+        super().__init__(sizes, params, width=2 * HIDDEN, adversary=True)
         self.text = nn.Sequential(TextVector(sizes), dense(sizes.text_width, HIDDEN))
         self.image = nn.Sequential(ImageVector(sizes), dense(sizes.image_width, HIDDEN))
 

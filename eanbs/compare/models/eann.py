@@ -15,7 +15,7 @@ from eanbs.model.network import Sizes
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, 2 * HIDDEN, adversary=True)
+        super().__init__(sizes, params, width=2 * HIDDEN, adversary=True)
         self.text = ConvolvedText(sizes, params)
         self.image = nn.Sequential(ImageVector(sizes), dense(sizes.image_width, HIDDEN))
 

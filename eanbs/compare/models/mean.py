@@ -16,9 +16,10 @@ from eanbs.model.network import Sizes
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, 2 * HIDDEN, adversary=True)
+        super().__init__(sizes, params, width=2 * HIDDEN, adversary=True)
         self.text = ConvolvedText(sizes, params)
-        self.image_vector, self.image = ImageVector(sizes), dense(sizes.image_width, HIDDEN)
+        self.image_vector = ImageVector(sizes)
+        self.image = dense(sizes.image_width, HIDDEN)
         self.decode_text, self.decode_image = nn.Linear(HIDDEN, sizes.word_width), nn.Linear(HIDDEN, sizes.image_width)
         self.modality_adversary = Adversary(HIDDEN, HIDDEN, 2, params.train.adversary)
 

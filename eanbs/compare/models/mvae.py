@@ -20,12 +20,15 @@ _LATENT = 2 * HIDDEN
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, HIDDEN)
-        self.tokens, self.lstm = Tokens(sizes), Recurrent(sizes.word_width, both_ways=True)
+        super().__init__(sizes, params, width=HIDDEN)
+        self.tokens = Tokens(sizes)
+        self.lstm = Recurrent(sizes.word_width, both_ways=True)
         self.text = dense(2 * HIDDEN, HIDDEN)
-        self.image_vector, self.image = ImageVector(sizes), dense(sizes.image_width, HIDDEN)
+        self.image_vector = ImageVector(sizes)
+        self.image = dense(sizes.image_width, HIDDEN)
         self.posterior = nn.Sequential(dense(2 * HIDDEN, _LATENT), nn.Linear(_LATENT, 2 * _LATENT))
-        self.write, self.spell = Recurrent(_LATENT), nn.Linear(HIDDEN, sizes.known_words + 1)
+        self.write = Recurrent(_LATENT)
+        self.spell = nn.Linear(HIDDEN, sizes.known_words + 1)
         self.paint = nn.Sequential(dense(_LATENT, HIDDEN), nn.Linear(HIDDEN, sizes.image_width))
         self.detect = dense(_LATENT, _LATENT, HIDDEN)
 

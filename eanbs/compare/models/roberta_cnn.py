@@ -18,7 +18,7 @@ TEXT_ENCODER = "FacebookAI/roberta-base"
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, 2 * HIDDEN)
+        super().__init__(sizes, params, width=2 * HIDDEN)
         self.text = nn.Sequential(TextVector(sizes), dense(sizes.text_width, HIDDEN))
         self.regions = Standardise(sizes.image_width)
         self.narrow = dense(sizes.image_width, HIDDEN)

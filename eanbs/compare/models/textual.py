@@ -13,7 +13,7 @@ from eanbs.model.network import Sizes
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, HIDDEN)
+        super().__init__(sizes, params, width=HIDDEN)
         self.text = ConvolvedText(sizes, params)
 
     def fuse(self, inputs: Inputs) -> Tensor:

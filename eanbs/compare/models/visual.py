@@ -14,7 +14,7 @@ from eanbs.model.network import Sizes
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, HIDDEN)
+        super().__init__(sizes, params, width=HIDDEN)
         self.image = nn.Sequential(ImageVector(sizes), dense(sizes.image_width, HIDDEN))
 
     def fuse(self, inputs: Inputs) -> Tensor:

@@ -15,8 +15,9 @@ from eanbs.model.network import Sizes
 
 class Network(Baseline):
     def __init__(self, sizes: Sizes, params: Params) -> None:
-        super().__init__(sizes, params, HIDDEN)
-        self.tokens, self.lstm = Tokens(sizes), Recurrent(sizes.word_width)
+        super().__init__(sizes, params, width=HIDDEN)
+        self.tokens = Tokens(sizes)
+        self.lstm = Recurrent(sizes.word_width)
         self.question = nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.Tanh())
         self.image = nn.Sequential(ImageVector(sizes), nn.Linear(sizes.image_width, HIDDEN), nn.Tanh())
         self.answer = nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.Tanh())

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from eanbs.config import Nightly, Source
-from eanbs.desk.adding import claims, old_marks
+from eanbs.desk.adding import claims, legacy_marks
 from eanbs.desk.adding.fact_checks import match_items
 from eanbs.desk.adding.gallery import Gallery
 from eanbs.desk.adding.items import (
@@ -72,12 +72,12 @@ class Addition:
 def review(
     source: Source, folder: Path, addition: Addition, keep: Sequence[str] = (), scheduler: str | None = None
 ) -> None:
-    """Score a source's posts, if there is a model, and add them to a desk, which is made if need be."""
+    """Score a source's posts, if there is a model, and add them to a desk, which is created if missing."""
     if addition.labelled:
         find_labelled(addition.labelled, addition.tools.copy_revision)  # Fail before any work.
-    has_marks = old_marks.is_download_of_a_queue(Path(source.path))
+    has_marks = legacy_marks.is_marks_export(Path(source.path))
     addition = replace(addition, day=NO_DAY) if has_marks else addition
-    reader = Reader(source, Path(), FOR_REVIEW, old_marks.COLUMNS if has_marks else keep)
+    reader = Reader(source, Path(), FOR_REVIEW, legacy_marks.COLUMNS if has_marks else keep)
     with take_snapshot(reader, MAX_POSTS + 1, Forgotten(folder)) as posts:
         if len(posts) > MAX_POSTS:
             raise EanbsError(f"At most {MAX_POSTS:,} posts can be added at once. Split the table.")
@@ -85,7 +85,8 @@ def review(
         posts.survey.warn(addition.tools.reads_pictures)
         if detector := addition.tools.detector:
             addition = replace(addition, tools=replace(addition.tools, detector=detector.only_for(posts)))
-        desk, rows = Desk.make(folder), list(posts)
+        desk = Desk.make(folder)
+        rows = list(posts)
         with desk.lock("adding"):
             with desk.opened():  # A damaged desk is refused before any work.
                 pass
@@ -114,7 +115,8 @@ def add_rows(
         cards = add_items(desk, db, marks, gallery, items, addition)
         if marks_file:
             marked = ((item.key, row.cells) for item, row in shown.items())
-            log.info("Brought in %d marks from %s.", old_marks.import_marks(marks, marked, marks_file), marks_file)
+            imported = legacy_marks.import_marks(marks, marked, marks_file)
+            log.info("Imported %d marks from %s.", imported, marks_file)
     with desk.opened() as db:
         transfer_marks(marks := Marks(db), successors)  # Until now, a reviewer could still mark a replaced post.
         if any(marks.label_of(item.key) for item in items) or not (desk.folder / MARKS_TABLE).exists():
@@ -130,7 +132,8 @@ def adding_to(desk: Desk, tools: Tools) -> Iterator[tuple[sqlite3.Connection, Ma
     """Open a transaction on the posts' database. The marks have their own connection, so new ones stay visible."""
     with desk.opened(POSTS) as db, desk.opened(MARKS) as history:
         _require_same_copy_encoder(db, desk, tools)
-        marks, gallery = Marks(history), Gallery(desk, db, tools.examiner())
+        marks = Marks(history)
+        gallery = Gallery(desk, db, tools.examiner())
         db.create_function("is_marked", 1, lambda key: bool(marks.label_of(key)))
         with db:
             yield db, marks, gallery
@@ -179,8 +182,8 @@ def _place(db: sqlite3.Connection, marks: Marks, items: Sequence[Item], new: Seq
         db.executemany(
             "INSERT INTO claims (id, card, day, text_encoder, vector) VALUES (?, ?, ?, ?, ?)",
             (
-                (a.id, cards[a.id], addition.day, tools.text_revision, b.tobytes())
-                for a, b in zip(batch, vectors, strict=True)
+                (item.id, cards[item.id], addition.day, tools.text_revision, vector.tobytes())
+                for item, vector in zip(batch, vectors, strict=True)
             ),
         )
     # An unmarked claim that gains posts moves to today's queue.
@@ -199,10 +202,11 @@ def _gather_evidence(
     if addition.labelled:
         finder = SightingFinder(find_labelled(addition.labelled, addition.tools.copy_revision), gallery)
         seen = (
-            (json.dumps(found) if found else None, a.id) for a, found in zip(items, finder.trace(items), strict=True)
+            (json.dumps(found) if found else None, item.id)
+            for item, found in zip(items, finder.trace(items), strict=True)
         )
         db.executemany("UPDATE items SET seen = ? WHERE id = ?", list(seen))
-    with_their_pictures = note_older_pictures(db, {each for item in items for each in item.pictures})
+    with_their_pictures = note_older_pictures(db, {picture for item in items for picture in item.pictures})
     update_signals(db, [*(item.claim for item in items), *with_their_pictures])
     if matcher := addition.tools.matcher:
         match_items(desk, db, matcher, [item.id for item in items])

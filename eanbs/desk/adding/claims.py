@@ -33,7 +33,7 @@ def join_earlier_claims(db: sqlite3.Connection, marks: Marks, new: Sequence[Item
     """Put each item that copies a marked item, or the first item of a claim, into that claim."""
     for items in batched(new, 4096):
         # Fetch only the signatures that share an LSH band, so that the cost does not grow with the desk.
-        signed = signatures([each for item in items for each in item.wordings])
+        signed = signatures([wording for item in items for wording in item.wordings])
         _join_their_sources(db, marks, items, db.execute(_SHARING_A_BAND, [bands_of(signed.tobytes())]).fetchall())
 
 
@@ -59,7 +59,7 @@ def _join_their_sources(db: sqlite3.Connection, marks: Marks, new: Sequence[Item
     for item in new:
         if sources := list(sources_of(item)):
             marked = next(
-                (each for each in sources if marks.label_of(each["key"]) and _shows_no_other(item, each)), None
+                (source for source in sources if marks.label_of(source["key"]) and _shows_no_other(item, source)), None
             )
             item.claim, item.copy_of = (marked["claim"], marked["key"]) if marked else (sources[0]["claim"], None)
 
@@ -76,14 +76,15 @@ def _shows_no_other(item: Item, source: sqlite3.Row) -> bool:
 def form_new_claims(items: Sequence[Item]) -> list[Item]:
     """Cluster greedily: each free item, by descending `p_fake`, takes its direct copies. Return the first items."""
     ranked = sorted(items, key=lambda item: (item.score.get("p_fake") or 0, len(item.posts)), reverse=True)
-    with_wording, with_line = rows_by_value(item.wordings for item in ranked), rows_by_value([a.line] for a in ranked)
+    with_wording = rows_by_value(item.wordings for item in ranked)
+    with_line = rows_by_value([item.line] for item in ranked)
     distinct = list(with_wording)
     search, firsts = TextSearch(distinct), []
     for first in ranked:
         if first.claim:
             continue
         firsts.append(first)
-        similar = (distinct[row] for each in first.wordings for row in search.copies(each))
+        similar = (distinct[row] for wording in first.wordings for row in search.copies(wording))
         for row in (*with_line[first.line], *(row for each in similar for row in with_wording[each])):
             other = ranked[row]
             file = other.files[0] if other.files else None
@@ -137,7 +138,7 @@ def assign_cards(firsts: Sequence[Item], items: Sequence[Item]) -> dict[int, int
 
 def insert_wordings(db: sqlite3.Connection, new: Sequence[Item]) -> None:
     owners = [item.id for item in new for _ in item.wordings]
-    signed = signatures([each for item in new for each in item.wordings])
+    signed = signatures([wording for item in new for wording in item.wordings])
     db.executemany(
         "INSERT INTO wordings (item, signature) VALUES (?, ?)",
         zip(owners, map(np.ndarray.tobytes, signed), strict=True),

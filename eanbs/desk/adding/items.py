@@ -162,7 +162,9 @@ def note_ignored_pictures(db: sqlite3.Connection, items: Sequence[Item], manifes
 def update_items(db: sqlite3.Connection, items: Sequence[Item], day: str) -> list[Item]:
     """Store the items' latest scores and posts, and return those that have gained a post."""
     settings = ", ".join(f"{name} = :{name}" for name in SCORE_COLUMNS)
-    db.executemany(f"UPDATE items SET {settings} WHERE id = :id", ({**a.score, "id": a.id} for a in items if a.score))
+    db.executemany(
+        f"UPDATE items SET {settings} WHERE id = :id", ({**item.score, "id": item.id} for item in items if item.score)
+    )
     store = """
         INSERT INTO posts VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (item, id, created_at) DO
         UPDATE SET event = excluded.event, url = excluded.url, reach = excluded.reach, day = max(day, excluded.day)

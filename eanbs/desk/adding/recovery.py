@@ -58,7 +58,8 @@ def _is_sound(path: Path) -> bool:
 def _set_aside(desk: Desk, name: str) -> None:
     stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%S}"
     for path in list(desk.folder.glob(f"{name}*")):
-        log.info("%s is kept as %s.", path.name, path.rename(path.with_name(f"damaged-{stamp}-{path.name}")).name)
+        kept = path.rename(path.with_name(f"damaged-{stamp}-{path.name}"))
+        log.info("%s is kept as %s.", path.name, kept.name)
     if name == POSTS:
         desk.picture_search.unlink(missing_ok=True)
 

@@ -28,7 +28,7 @@ def find_labelled(folder: Path, encoder: str) -> Path:
     """Locate the labelled posts' index, given its own folder, a workspace, a release, or the bundle of either."""
     home = folder.resolve().parent if (folder / MANIFEST).is_file() else folder
     places = (Workspace(home).labelled, home / "labelled", folder)
-    if not (index := next((each for each in places if (each / labelled.POSTS).is_file()), None)):
+    if not (index := next((place for place in places if (place / labelled.POSTS).is_file()), None)):
         raise EanbsError(f"{folder} holds no labelled posts. Name a workspace after `eanbs run`, or a release.")
     if labelled.encoder_of(index) != encoder:
         raise EanbsError(f"{index} was made with another dedupe.encoder than the bundle's. Use the bundle's own.")

@@ -42,12 +42,12 @@ class Tools:
         return not self.detector or bool(self.matcher) or self.detector.manifest.reads_pictures
 
     def text_encoder(self) -> Encoder:
-        """Return the text encoder, preferably the scorer's own, which has just cached these posts' embeddings."""
+        """Return the text encoder, preferably the detector's, which has just cached these posts' embeddings."""
         loaded = self.detector.engine().encoders if self.detector else {}
         return loaded.get(TEXT_ENCODER.name) or self.encoders.encoder(TEXT_ENCODER.name)
 
     def examiner(self) -> Examiner:
-        """Return an examiner, preferably the scorer's own, whose results are already cached."""
+        """Return an examiner, preferably the detector's, whose results are already cached."""
         if self.detector and (self.detector.manifest.knows_familiarity or not self.matcher):
             return self.detector.engine().examiner
         # A bundle that predates the OCR option borrows the index's OCR reader.

@@ -30,24 +30,23 @@ WITH RECURSIVE versions (key) AS (
 """
 
 
-def find_posts(desk: Desk, named: ForgetRequest) -> Iterator[tuple[FoundPost, str]]:
+def find_posts(desk: Desk, request: ForgetRequest) -> Iterator[tuple[FoundPost, str]]:
     """Yield the named posts, each with the day on which it was last added."""
     with desk.opened() as db:
-        for post in db.execute(_NAMED, [json.dumps(list(named.ids)), named.words]).fetchall():
+        for post in db.execute(_NAMED, [json.dumps(list(request.ids)), request.words]).fetchall():
             yield FoundPost(post["id"], post["text"], frozenset(json.loads(post["files"]))), post["day"]
 
 
-def forget_posts(desk: Desk, named: ForgetRequest) -> str:
+def forget_posts(desk: Desk, request: ForgetRequest) -> str:
     """Remove the named posts, and return a summary of what was deleted."""
     with desk.lock("adding"), desk.opened() as db:
-        posts = db.execute(_NAMED, [json.dumps(list(named.ids)), named.words]).fetchall()
+        posts = db.execute(_NAMED, [json.dumps(list(request.ids)), request.words]).fetchall()
         with db:
-            sightings = _remove_sightings(db, named)
+            sightings = _remove_sightings(db, request)
         # The scores are those of the latest addition, and another post with one of these ids may have come in it.
         latest = "SELECT rowid FROM posts WHERE id = ? ORDER BY day DESC, rowid DESC"
-        remove_rows(
-            desk.scores, [a["id"] for a in posts if db.execute(latest, [a["id"]]).fetchall()[0][0] == a["rowid"]]
-        )
+        scored = [post["id"] for post in posts if db.execute(latest, [post["id"]]).fetchall()[0][0] == post["rowid"]]
+        remove_rows(desk.scores, scored)
         removed = _remove(desk, db, posts)
     return f"{removed} and {sightings:,} sightings on other cards"
 
@@ -82,7 +81,7 @@ def _remove(desk: Desk, db: sqlite3.Connection, posts: list[sqlite3.Row]) -> str
             _remove_findings(db, keys if marks else set())
             db.executemany("DELETE FROM posts WHERE rowid = ?", ([row] for row in going))
             # A claim that survives through a near-duplicate must not keep the deleted text's embedding.
-            db.executemany("UPDATE claims SET vector = zeroblob(length(vector)) WHERE id = ?", ([a] for a in items))
+            db.executemany("UPDATE claims SET vector = zeroblob(length(vector)) WHERE id = ?", ([id] for id in items))
             remove_items(db, items, were_marked=bool(marks))
             no_longer_older = note_older_pictures(db, {each for post in posts for each in json.loads(post["pictures"])})
             update_signals(db, [*(post["claim"] for post in posts), *no_longer_older])
@@ -112,13 +111,13 @@ def _remove_findings(db: sqlite3.Connection, keys: set[str]) -> None:
             update_signals(db, [claim])
 
 
-def _remove_sightings(db: sqlite3.Connection, named: ForgetRequest) -> int:
+def _remove_sightings(db: sqlite3.Connection, request: ForgetRequest) -> int:
     """Remove the named posts from the items' sightings, and return the number of changed items."""
     removed = 0
     for item, stored, pictures in db.execute("SELECT id, seen, pictures FROM items WHERE seen IS NOT NULL").fetchall():
         seen = json.loads(stored)
         kept = {
-            about: each | {"posts": [post for post in each["posts"] if not named.has(post["id"], post["text"])]}
+            about: each | {"posts": [post for post in each["posts"] if not request.has(post["id"], post["text"])]}
             for about, each in seen.items()
         }
         if kept != seen:

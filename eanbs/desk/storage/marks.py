@@ -108,12 +108,16 @@ class Marks:
     def import_marks(self, marks: Iterable[tuple[str, Mark]]) -> int:
         """Import marks, unless their reviewer has one as recent on that item. Return the number imported."""
         query = "SELECT 1 FROM marks WHERE item = ? AND person = ? AND at >= ?"
-        new = [a for a in marks if not self._db.execute(query, [a[0], person_of(a[1].who), a[1].at]).fetchone()]
+        ask = self._db.execute
+        new = [(item, mark) for item, mark in marks if not ask(query, [item, person_of(mark.who), mark.at]).fetchone()]
         self._insert(new)
         return len(new)
 
     def _insert(self, marks: Iterable[tuple[str, Mark]]) -> None:
-        rows = [(item, a.label, a.who, a.at, a.settles, a.note, a.step, person_of(a.who)) for item, a in marks]
+        rows = [
+            (item, mark.label, mark.who, mark.at, mark.settles, mark.note, mark.step, person_of(mark.who))
+            for item, mark in marks
+        ]
         self._write(_INSERT, rows)
 
     def _write(self, query: str, rows: Iterable[tuple[object, ...]]) -> None:

@@ -53,7 +53,8 @@ class MarksTable:
                 self.rewrite()
             else:
                 self._append()
-            self._last_mark, self._as_left = Marks(self._db).last_id, fingerprint(self._path)
+            self._last_mark = Marks(self._db).last_id
+            self._as_left = fingerprint(self._path)
 
     def rewrite(self) -> None:
         for path, is_disputed in ((self._path.with_name(DISPUTED_TABLE), True), (self._path, False)):
@@ -106,7 +107,7 @@ def _of_an_earlier_row(row: MarkedPost) -> MarkedPost:
 
 def lacks_mark(db: sqlite3.Connection, row: MarkedPost) -> bool:
     query = "SELECT 1 FROM marks WHERE item = ? AND at >= ?"
-    return not all(db.execute(query, [row["desk"]["item"], a["at"]]).fetchone() for a in row["desk"]["marks"])
+    return not all(db.execute(query, [row["desk"]["item"], mark["at"]]).fetchone() for mark in row["desk"]["marks"])
 
 
 def lacks_post(db: sqlite3.Connection, row: MarkedPost) -> bool:

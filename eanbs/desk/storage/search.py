@@ -33,7 +33,7 @@ def spellings_of(query: str) -> list[list[str]]:
         elif words:
             letters = " ".join(word for word in words if word[0].isalnum())
             prefixes = _PREFIXES.get(unicodedata.name(words[0][0], "").partition(" ")[0], [])
-            parts += [[letters, *(searchable(each + letters) for each in prefixes)]] if letters else []
+            parts += [[letters, *(searchable(prefixe + letters) for prefixe in prefixes)]] if letters else []
             parts += [[word] for word in words if not word[0].isalnum()]
     return parts
 

@@ -71,7 +71,8 @@ class Download(findings.Filter):
 
 
 def serve_desk(folder: Path, host: str, port: int) -> None:
-    token, desk = token_for(host), Desk.at(folder.absolute())
+    token = token_for(host)
+    desk = Desk.at(folder.absolute())
     with desk.translating_errors():
         board = Board(desk)
         if (problem := board.db.execute("PRAGMA main.quick_check").fetchone()[0]) != "ok":
@@ -129,7 +130,9 @@ def _add_routes_for_marking(app: FastAPI, board: Board, background: Background) 
     @app.post("/api/marks")
     def mark(marking: Marking) -> JSONResponse:
         with saving():
-            if not all(board.db.execute("SELECT 1 FROM items WHERE key = ?", [a]).fetchone() for a in marking.posts):
+            if not all(
+                board.db.execute("SELECT 1 FROM items WHERE key = ?", [key]).fetchone() for key in marking.posts
+            ):
                 raise HTTPException(404, "A post on this card has been replaced or removed.")
             step = Step(marking.who, marking.step)
             board.marks.store(step, dict.fromkeys(marking.posts), marking.label, marking.note, set(marking.settling))

@@ -36,7 +36,8 @@ class Board:
     def __init__(self, desk: Desk) -> None:
         self.desk, self.lock = desk, threading.RLock()
         self.db = desk.connect()
-        self.marks, self.progress = Marks(self.db), Progress(self.db)
+        self.marks = Marks(self.db)
+        self.progress = Progress(self.db)
         self._files = self._identify_files()
         self._posts_version: int | None = None
         self._leases: dict[tuple[str, bool], Lease] = {}
@@ -149,7 +150,8 @@ class Board:
     def deal(self, session: str, who: str, cards: Iterable[int]) -> int | None:
         """Lease the first free card, unless the page still holds one of `cards` from before a search."""
         taken = self.holders(session)
-        own, free = self._leases.get((session, False)), (card for card in cards if card not in taken)
+        own = self._leases.get((session, False))
+        free = (card for card in cards if card not in taken)
         first = next(free, None)
         card = own.card if own and (own.card == first or own.card in free) else first
         self.lease(session, who, card)

@@ -49,9 +49,9 @@ def describe_card(board: Board, card: int, arrangement: Arrangement, who: str, q
         compared = other if other["claim"] == item["claim"] and other["id"] != item["id"] else None
         lines.append(_describe_line(board, line, item, compared, who, query) | evidence.about(item))
     alike = [
-        a
-        for a in arrangement.hidden
-        if a["label"] and (a["claim"], a["label"]) == (claim["id"], arrangement.focus["label"])
+        item
+        for item in arrangement.hidden
+        if item["label"] and (item["claim"], item["label"]) == (claim["id"], arrangement.focus["label"])
     ]
     confirms = lines[0]["label"] if arrangement.focus["state"] == "confirm" else None
     return {
@@ -74,14 +74,16 @@ def _item(board: Board, id: int) -> sqlite3.Row:
 def _describe_line(
     board: Board, line: Line, item: sqlite3.Row, compared: sqlite3.Row | None, who: str, query: str
 ) -> Json:
-    files, marks = files_of(board.db, item["id"]), board.marks.standing(item["key"])
-    own, other_files = own_mark(marks, who), files_of(board.db, compared["id"]) if compared else []
+    files = files_of(board.db, item["id"])
+    marks = board.marks.standing(item["key"])
+    own = own_mark(marks, who)
+    other_files = files_of(board.db, compared["id"]) if compared else []
     return {
         "claim": item["claim"],
         "ticked": line.ticked,
         "state": line.first["state"],
         "label": line.first["label"],
-        "counts": {each["key"]: each["posts"] for each in line.items},
+        "counts": {item["key"]: item["posts"] for item in line.items},
         "text": show(item["text"], compared["text"] if compared else None, query),
         "words": show(words, _words(other_files) or None, query) if (words := _words(files)) else None,
         "words_problem": next((file["words_problem"] for file in files if file["words_problem"]), None),
@@ -121,8 +123,8 @@ def _other_media(
     own, theirs = _media_names(item, files), _media_names(compared, other_files)
     if own != theirs:
         return "Other media" if own and theirs else "It adds media" if own else "It has no media"
-    own_links, other_links = ((linked_media(a["text"], bool(own)), linked_sites(a["text"])) for a in (item, compared))
-    return "Another link" if own_links != other_links else None
+    links = [(linked_media(text, bool(own)), linked_sites(text)) for text in (item["text"], compared["text"])]
+    return "Another link" if links[0] != links[1] else None
 
 
 def _describe_variant(board: Board, item: sqlite3.Row) -> Json:
@@ -148,7 +150,7 @@ class Evidence:
             "sightings": self._sightings(item),
             "marked_pictures": self._marked_pictures(item),
         }
-        return {kind: [each for each in pieces if self._is_new(each)] for kind, pieces in found.items()}
+        return {kind: [piece for piece in pieces if self._is_new(piece)] for kind, pieces in found.items()}
 
     def _is_new(self, piece: Json) -> bool:
         is_new = (name := json.dumps(piece)) not in self._given

@@ -22,7 +22,8 @@ Json = dict[str, Any]
 def show(text: str, beside: str | None = None, query: str = "") -> Json:
     """Cut a text into `parts`, each with its kind. `lacks` has the words that only the text `beside` it has."""
     shown = as_shown(text)
-    blanked, terms = blank_repost_parts(shown), terms_of(shown)
+    blanked = blank_repost_parts(shown)
+    terms = terms_of(shown)
     kinds = ["" if own == char else "packaging" for own, char in zip(blanked, shown, strict=True)]
     for gap in re.finditer(r"(?<=\S) (?=\S)", shown):  # "RT @name" must stay in one piece.
         if kinds[gap.start() - 1] and kinds[gap.end()]:

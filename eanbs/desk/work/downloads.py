@@ -37,7 +37,7 @@ def as_claim_reviews(db: sqlite3.Connection, findings: Iterable[Finding], addres
 
     A post that is marked real may be a debunk, so its mark is no rating of the claim that it names.
     """
-    reviews = [_claim_review(each, address) for each in findings if each.label == "fake" and _claim(each)]
+    reviews = [_claim_review(finding, address) for finding in findings if finding.label == "fake" and _claim(finding)]
     withdrawals = [
         {
             "@context": "https://schema.org",

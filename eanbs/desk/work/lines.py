@@ -71,7 +71,9 @@ def lay_out(board: Board, card: int, who: str, view: View, wanted: int | None = 
 
     lines.sort(key=place)
     shown = sum(line.ticked for line in lines) + _UNTICKED_LINES
-    has_work = any(a["state"] != "disputed" or may_settle(board.marks.standing(a["key"]), who) for a in waiting)
+    has_work = any(
+        item["state"] != "disputed" or may_settle(board.marks.standing(item["key"]), who) for item in waiting
+    )
     return Arrangement(lines[:shown], focus, [item for line in lines[shown:] for item in line.items], has_work)
 
 

@@ -39,6 +39,7 @@ class Poll(BaseModel):
 
 
 def answer_poll(board: Board, poll: Poll) -> Json:
+    """Renew the page's lease, and return its lists. The card is included only if it has changed."""
     counts, found = board.counts(), board.cards_of(find_items(board.db, poll.query) if poll.query else ())
     listed = list(found) if poll.query else board.listed(poll.view)
     card, arrangement = _current_card(board, poll, listed, found)

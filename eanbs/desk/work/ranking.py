@@ -61,7 +61,9 @@ class Ranking:
             if sum(min(len(table), count) for table, count in days) < _IN_ALL:
                 table = np.array(list(map(tuple, db.execute(_DAY, [day]))), float).reshape(-1, 3 + len(SIGNALS))
                 days.append((table, max(_OTHER_DAYS if days else _NEWEST_DAY, 2 * budget)))
-        normal_scores = ranker.NormalScores(np.vstack([np.empty((0, len(SIGNALS))), *(a[:, 3:] for a, _ in days)]))
+        normal_scores = ranker.NormalScores(
+            np.vstack([np.empty((0, len(SIGNALS))), *(table[:, 3:] for table, _ in days)])
+        )
         ids = []
         for table, count in days:
             table = table[~np.isin(table[:, 0], list(closed))]

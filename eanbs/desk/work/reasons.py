@@ -72,6 +72,7 @@ def _reasons(claim: sqlite3.Row, item: sqlite3.Row, standing: RankBreakdown) -> 
 
 
 def track_record(worked: Iterable[sqlite3.Row]) -> list[str]:
+    """Describe in sentences how the model's verdicts and scores compare with the marks."""
     marked = [claim for claim in worked if claim["label"] in ("fake", "real") and claim["p_fake"] is not None]
     sentences = []
     for verdict in ("fake", "real"):

@@ -178,6 +178,6 @@ def _trusted_words(readings: list[Reading], is_whole: bool) -> PictureWords:
     if 2 * len(words) < len(seen) or len(words.encode()) < _MIN_LETTERS:
         return PictureWords("", "unread" if readings or not is_whole else None)
     lacks_lines = 4 * len(trusted) < 3 * len(readings) or any(
-        len(a) >= _MIN_LETTERS and a not in trusted for a, _ in readings
+        len(line) >= _MIN_LETTERS and line not in trusted for line, _ in readings
     )
     return PictureWords(words, None if is_whole and not lacks_lines else "cut_short")

@@ -67,7 +67,8 @@ class Edges:
     def lines(self) -> Lines:
         boxes = (self._strong[top : top + height, left : left + width] for left, top, width, height in self._shapes())
         lines = list(filter(_looks_like_letters, boxes))
-        in_lines, edges = sum(int(np.count_nonzero(line)) for line in lines), int(np.count_nonzero(self._strong))
+        in_lines = sum(int(np.count_nonzero(line)) for line in lines)
+        edges = int(np.count_nonzero(self._strong))
         return Lines(in_lines / max(edges, 500), sum(line.size for line in lines) / self.grey.size)
 
     def _shapes(self) -> list[list[int]]:
@@ -89,8 +90,8 @@ class Edges:
         """Return the anticlockwise deskew angle in degrees, which gives the sharpest row projection profile."""
         rows, columns = (each[:: len(each) // 1500 + 1] for each in np.nonzero(self._strong))
         heights = np.outer(np.cos(_TILTS), rows) - np.outer(np.sin(_TILTS), columns) + sum(self.grey.shape)
-        counts = (np.bincount((each / 2).astype(int), minlength=4) for each in heights)
-        return float(np.degrees(_TILTS[np.argmax([np.square(each[2:] - each[:-2]).sum() for each in counts])]))
+        counts = (np.bincount((height / 2).astype(int), minlength=4) for height in heights)
+        return float(np.degrees(_TILTS[np.argmax([np.square(count[2:] - count[:-2]).sum() for count in counts])]))
 
 
 def turned(image: Image.Image, degrees: float) -> Image.Image:

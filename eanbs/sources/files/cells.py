@@ -61,6 +61,7 @@ def kept_key(column: str) -> str:
 
 
 def as_text(value: object) -> str:
+    """Convert a value of any table format to the string that a CSV would hold."""
     match value:
         case str():
             return _SURROGATE.sub("\ufffd", value)

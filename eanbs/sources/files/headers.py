@@ -16,7 +16,8 @@ Rows = Sequence[Sequence[str]]
 
 def find_header(rows: Rows, columns: Columns) -> int:
     """Return the index of the first row with known column names and only a title above, or else the first full row."""
-    filled, roles = [sum(bool(cell.strip()) for cell in row) for row in rows], list(map(columns.roles_among, rows))
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    roles = list(map(columns.roles_among, rows))
     naming = [at for at, own in enumerate(roles) if len(own) > 1 or own.intersection({*columns.required, "image"})]
     if not naming:
         return next((at for at, count in enumerate(filled) if count), 0)

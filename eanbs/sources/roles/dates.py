@@ -23,7 +23,8 @@ class _Ambiguous(ValueError):
 def parse_dates(values: Sequence[str]) -> tuple[list[datetime | None], str | None]:
     """Return the times in UTC, and the first parse error if any. A time without a zone is taken as UTC."""
     values = [value.strip()[:100] for value in values]
-    day_first, orders = _day_comes_first(values), _short_year_orders(values)
+    day_first = _day_comes_first(values)
+    orders = _short_year_orders(values)
     instants: list[datetime | None] = []
     problem = None
     for value in values:

@@ -35,10 +35,10 @@ class ColumnMapping:
         parts, by_layout = [], []
         for role, choices in self.choices.items():
             by_layout += [role] if paths.get(role) in choices else []
-            if role in PREFERRED and (own := [",".join(each) for each in choices if each is not paths.get(role)]):
+            if role in PREFERRED and (own := [",".join(choice) for choice in choices if choice is not paths.get(role)]):
                 parts.append(f"{role}={' or '.join(own)}")
         if self.layout:
-            parts.append(f"the layout of {self.layout.name}{' for ' * bool(by_layout)}{', '.join(by_layout)}")
+            parts.append(f"the layout of {self.layout.name}{' for ' if by_layout else ''}{', '.join(by_layout)}")
         return "; ".join(parts)
 
 
@@ -75,7 +75,7 @@ class Resolver:
         return self._columns.required + self._columns.optional
 
     def _column(self, name: str) -> str | None:
-        exact = (each for each in self._keys if each.strip() == name)
+        exact = (key for key in self._keys if key.strip() == name)
         return next(exact, None) or next((each for each, key in self._keys.items() if key == plain(name) != ""), None)
 
     def _named(self, role: Role, names: str) -> Choice:

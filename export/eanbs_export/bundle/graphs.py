@@ -45,7 +45,7 @@ def write_head(predictor: Predictor, example: Inputs, bundle: Path) -> None:
 
 
 def write_fused(bundle: Path, encoders: Collection[str], precision: Precision) -> None:
-    """Write the whole model at one precision. A part that has no graph for it joins at fp32, as in the scorer."""
+    """Write the whole model at one precision. A part that has no graph for it joins at fp32, as in `Detector`."""
     lower = {name: graph_path(bundle, name, precision) for name in (*encoders, "head")}
     parts = [path if path.exists() else graph_path(bundle, name) for name, path in lower.items()]
     _fuse(parts, graph_path(bundle, "model", precision))
@@ -54,7 +54,7 @@ def write_fused(bundle: Path, encoders: Collection[str], precision: Precision) -
 def _fuse(parts: Sequence[Path], path: Path) -> None:
     """Join the parts into one graph, where their names match. It points at their weight files, and copies none."""
     models = [onnx.load(part, load_external_data=False) for part in parts]
-    imports = sorted(((a.domain, a.version) for model in models for a in model.opset_import), reverse=True)
+    imports = sorted(((opset.domain, opset.version) for model in models for opset in model.opset_import), reverse=True)
     opsets = dict(imports)  # Each domain gets its lowest version.
     graphs = [
         onnx.compose.add_prefix_graph(model.graph, f"{part.stem}/", rename_inputs=False, rename_outputs=False)

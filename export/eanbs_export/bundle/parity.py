@@ -44,7 +44,7 @@ def parity_posts(dataset: Dataset, modalities: Collection[Modality]) -> pl.DataF
 
 @torch.no_grad()
 def check_parity(bundle: Path, fused: Graph, predictor: Predictor, posts: pl.DataFrame, shards: Shards) -> float:
-    """Return the largest `p_fake` difference from PyTorch, of the scorer or the fused graph. Raise above `PARITY`."""
+    """Return the largest `p_fake` difference from PyTorch, of `Detector` or the fused graph. Raise above `PARITY`."""
     detector = Detector.load(bundle, "cpu", "fp32", lazy=True).sharing("features")
     encoders, preprocessor = detector.engine().encoders.values(), detector.encoders.preprocessor
     images = [preprocessor.decode(shards.content(key)) if key else None for key in posts["image"]]
@@ -53,7 +53,7 @@ def check_parity(bundle: Path, fused: Graph, predictor: Predictor, posts: pl.Dat
     expected = predictor({name: torch.from_numpy(array) for name, array in (arrays | features).items()}).numpy()
     raw = [raw_post(text, image, shards) for text, image in posts.select("text", "image").rows()]
     results = {
-        "the scorer": [score.p_fake for score in detector.score_posts(raw)],
+        "Detector": [score.p_fake for score in detector.score_posts(raw)],
         "model.onnx": fused.run(arrays)["p_fake"],
     }
     differences = {name: float(np.abs(np.array(each, float) - expected).max()) for name, each in results.items()}

@@ -21,7 +21,7 @@ from eanbs.errors import EanbsError
 from eanbs.evaluation.workspace_report import report_on_test_split
 from eanbs.model.predictor import Predictor, weights_revision
 from eanbs.runtime import Graph, graph_path, remove_graphs
-from eanbs.scoring.profile import SAMPLE, profile
+from eanbs.scoring.profile import PROFILE_POSTS, profile
 from eanbs.storage.files import atomic_path
 from eanbs.storage.hashing import hash_file
 from eanbs.training.dataset import Dataset
@@ -49,7 +49,8 @@ def run(workspace: Workspace, params: Params) -> Summary:
 def _write_bundle(bundle: Path, workspace: Workspace, params: Params) -> Summary:
     predictor = Predictor.load(workspace.model)
     read = {feature.name for feature in predictor.features}
-    dataset, contents = Dataset.open(workspace).with_features(read), _store_encoders(bundle, workspace, params, read)
+    dataset = Dataset.open(workspace).with_features(read)
+    contents = _store_encoders(bundle, workspace, params, read)
     log.debug("Exporting the head")
     example = dataset.inputs(np.arange(4), torch.device("cpu"))
     write_head(predictor, example | {name: example[name].float() for name in read}, bundle)
@@ -96,7 +97,7 @@ def _drift_reference(workspace: Workspace, params: Params) -> dict[str, dict[str
     """Describe the held-out posts of the feed, or the labelled ones if there is no sample of it."""
     posts = load_posts_and_feed(workspace).filter(is_held_out(params))
     posts = posts.filter(pl.col("is_feed") == pl.col("is_feed").any())
-    return profile(posts.head(SAMPLE).select("text", pl.col("image").is_not_null()).iter_rows())
+    return profile(posts.head(PROFILE_POSTS).select("text", pl.col("image").is_not_null()).iter_rows())
 
 
 def _store_encoders(bundle: Path, workspace: Workspace, params: Params, read: set[str]) -> Contents:
@@ -119,7 +120,9 @@ def _apply_variants(manifest: Manifest, bundle: Path) -> None:
         if variant.shipped:
             write_fused(bundle, manifest.encoders, precision)
         elif variant.mean_difference:
-            log.warning("%s strays too far from what the model learnt, and is left out: %s", precision, variant)
+            log.warning(
+                "%s differs too much from the precision used in training, and is left out: %s", precision, variant
+            )
             remove_graphs(bundle, precision)
             if precision == "fp32":
                 (bundle / "model.onnx").unlink()

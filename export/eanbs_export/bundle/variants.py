@@ -37,23 +37,25 @@ VALIDATION_POSTS: dict[Precision, int] = {"int8": 192, "fp32": 48}
 
 def validate_precisions(bundle: EncoderFolder, dataset: Dataset, workspace: Workspace) -> dict[Precision, Variant]:
     """Validate each precision. An encoder that fails by itself falls back to fp32, and the others keep theirs."""
-    predictor, shards = Predictor.load(workspace.model / FIRST_FOLD), Shards(workspace.images)
+    predictor = Predictor.load(workspace.model / FIRST_FOLD)
+    shards = Shards(workspace.images)
     keys = out_of_fold_posts(workspace.model).filter(fold=0)["key"]
     unseen = dataset.posts.filter(pl.col("key").is_in(keys.implode()))
     unseen = unseen.sort(has("both"), descending=True, maintain_order=True)
     if not predictor.config.image_beside_text:
         unseen = _half_without_text(unseen)
-    learnt, variants = FeatureDescription.load(workspace.features).precision, {}
+    in_training, variants = FeatureDescription.load(workspace.features).precision, {}
     for precision, count in VALIDATION_POSTS.items():
-        variant, posts = bundle.contents.variant(precision), replace(dataset, posts=unseen.head(count))
-        if variant.shipped and precision != learnt and len(posts):
+        variant = bundle.contents.variant(precision)
+        posts = replace(dataset, posts=unseen.head(count))
+        if variant.shipped and precision != in_training and len(posts):
             log.debug("Checking %s on the CPU, on %d held-out posts", precision, len(posts))
             validated = _PrecisionCheck(bundle, predictor, posts, shards).validate(precision)
             variant = validated.model_copy(update={"probe_errors": variant.probe_errors})
         variants[precision] = variant
     # A CPU runs an fp16 graph in fp32, so fp32's figures stand in for it. Overflow was ruled out at export.
     half = bundle.contents.variant("fp16")
-    is_validated = half.shipped and learnt != "fp16"
+    is_validated = half.shipped and in_training != "fp16"
     variants["fp16"] = variants["fp32"].model_copy(update={"probe_errors": half.probe_errors}) if is_validated else half
     return variants
 
@@ -128,8 +130,8 @@ def _with_outputs(posts: Dataset, outputs: Arrays) -> Dataset:
     """Replace the posts' features with those in `outputs`, which have a row for each post."""
     features = {}
     for feature, stored in posts.features.items():
-        learnt = stored[posts.posts[row_column(feature.modality)].to_numpy()]
-        features[feature] = np.concatenate([stored[:1], outputs.get(feature.name, learnt)])
+        in_training = stored[posts.posts[row_column(feature.modality)].to_numpy()]
+        features[feature] = np.concatenate([stored[:1], outputs.get(feature.name, in_training)])
     own_row = pl.int_range(1, pl.len() + 1)
     rows = {row_column(modality): pl.when(has(modality)).then(own_row).otherwise(0) for modality in MODALITIES}
     return replace(posts, posts=posts.posts.with_columns(**rows), features=features)

@@ -44,7 +44,8 @@ def export_encoder(encoder: Pretrained, folder: Path) -> Exported:
     operations = counter.get_total_flops() / len(probes.TEXTS)
     np.savez(probes.probes_path(folder, row.name), allow_pickle=False, **own_probes)
 
-    path, samples = graph_path(folder, row.name), sample_inputs(preprocessor, format)
+    path = graph_path(folder, row.name)
+    samples = sample_inputs(preprocessor, format)
     example = {name: torch.from_numpy(own_probes[name]) for name in format.input_names}
     write_graph(network, example, row.outputs, path)
     # The last sample differs from the probes in batch size and text length, which tests the dynamic axes.

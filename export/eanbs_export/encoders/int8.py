@@ -188,7 +188,8 @@ def quietly() -> Iterator[None]:
 
 def with_plain_weights(source: Path) -> onnx.ModelProto:
     """Load a graph with its weights in full precision, as onnxruntime's quantiser needs them."""
-    rewrite, model = Rewrite(source), onnx.load(source)
+    rewrite = Rewrite(source)
+    model = onnx.load(source)
     nodes = [node for node in model.graph.node if node.output[0] not in rewrite.widened]
     weights = [tensor for tensor in model.graph.initializer if tensor.name not in rewrite.widened.values()]
     weights += [onnx.numpy_helper.from_array(rewrite.read(name), name) for name in rewrite.widened]

@@ -23,7 +23,7 @@ _loading = threading.Lock()
 
 class DaskCluster:
     def __init__(self, client: "Client", encoders: Sequence[Pretrained]) -> None:
-        self._client, self._encoders = client, {each.row.name: each for each in encoders}
+        self._client, self._encoders = client, {encoder.row.name: encoder for encoder in encoders}
 
     def has_gpu(self) -> bool:
         return self._client.submit(gpu_present, pure=False).result()

@@ -84,7 +84,7 @@ def activations(source: Path, names: Sequence[str], samples: Sequence[Arrays]) -
     for node in rewrite.graph.node:
         rewrite.keep(node)
     outputs = {output.name for output in rewrite.graph.output}
-    rewrite.graph.output.extend(onnx.helper.make_empty_tensor_value_info(a) for a in names if a not in outputs)
+    rewrite.graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in names if name not in outputs)
     probed = source.with_suffix(".probed.onnx")
     rewrite.save(probed)
     graph = Graph(probed, "cpu")

@@ -62,7 +62,7 @@ def store_encoders(
             for precision in sorted(errors.keys() & {*precisions}):
                 variants.setdefault(precision, Variant()).probe_errors.update(errors[precision])
             files += [path.replace(folder / path.name) for path in own.iterdir()]
-    of_the_model = {each.row.name: each for each in encoders if each.row != COPY_ENCODER}
+    of_the_model = {encoder.row.name: encoder for encoder in encoders if encoder.row != COPY_ENCODER}
     return Contents(
         inputs=InputFormat(
             cleaning, {name: each.row.preprocessing for name, each in of_the_model.items()}, reads_words, rules
@@ -70,7 +70,7 @@ def store_encoders(
         quality_filter=quality_filter,
         encoders={name: each.origin for name, each in of_the_model.items()},
         operations=operations,
-        copy_encoder=next((each.origin for each in encoders if each.row == COPY_ENCODER), None),
+        copy_encoder=next((encoder.origin for encoder in encoders if encoder.row == COPY_ENCODER), None),
         variants=variants,
         files={path.name: hash_file(path) for path in sorted(files)},
     )

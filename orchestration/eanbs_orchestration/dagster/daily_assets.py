@@ -25,6 +25,7 @@ DAY_CHECKS = {
 
 
 def daily_assets(scope: Scope, structure: Structure, days: dg.DailyPartitionsDefinition) -> list[dg.AssetsDefinition]:
+    """Define the daily scores, and the index, matches and desk if the workspace has them."""
     workspace, resource = scope.workspace, scope.name("eanbs_days")
     asset = partial(dg.asset, key_prefix=list(scope.prefix) or None, group_name=scope.group, dagster_type=NO_VALUE)
     daily: Any = partial(asset, partitions_def=days, resource_defs={resource: _days_resource(workspace)})

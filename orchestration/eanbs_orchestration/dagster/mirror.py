@@ -34,7 +34,8 @@ def record_finished(instance: dg.DagsterInstance, scope: Scope, stages: Sequence
     upstream: dict[dg.AssetKey, str] = {}
     for stage in stages:
         asset = scope.key(stage.name)
-        inputs, version = scope.inputs_key(stage), results.stage_version(stage, hashes)
+        inputs = scope.inputs_key(stage)
+        version = results.stage_version(stage, hashes)
         has_same_upstream = all(_recorded_input(instance, asset, key) == each for key, each in upstream.items())
         recorded = _recorded_input(instance, asset, inputs)
         if not recorded or not has_same_upstream or _version(instance, asset) != version:

@@ -17,7 +17,8 @@ from eanbs_orchestration.workflows import release_model, retrain_and_release
 
 def nightly_definitions(scope: Scope, structure: Structure, stages: Sequence[dg.AssetsDefinition]) -> dg.Definitions:
     days = dg.DailyPartitionsDefinition(start_date=str(structure.first_day), end_offset=1)
-    release, daily = _release_asset(scope, stages[-1].key), daily_assets(scope, structure, days)
+    release = _release_asset(scope, stages[-1].key)
+    daily = daily_assets(scope, structure, days)
     retrain = scope.job("retrain", [*stages, release], "The stale stages, then the release gate.")
     score_day = scope.job("score_day", daily, "Scores one day of the inbox, and follows it up.")
     return dg.Definitions(

@@ -80,7 +80,8 @@ def inbox_sensor(scope: Scope, job: Any, partitions: dg.DailyPartitionsDefinitio
         for day in _days_to_look_at(days, requested):
             if time.monotonic() > deadline:
                 break
-            arrival, scored = Arrival.of(inbox / day), receipt(workspace.scores, day)
+            arrival = Arrival.of(inbox / day)
+            scored = receipt(workspace.scores, day)
             as_read = f"{arrival.fingerprint} {reading_settings(settings)}"
             state = f"{as_read} {arrival.changed}"  # With the ctime, fixing a file's permissions counts as a change.
             if requested.get(day) == state or (

@@ -23,7 +23,8 @@ _STATUS_SECONDS = 45
 
 
 def state_sensor(scope: Scope, structure: Structure) -> dg.SensorDefinition:
-    workspace, keys = scope.workspace, {scope.key(name) for name in ("release", *(a.name for a in structure.stages))}
+    workspace = scope.workspace
+    keys = {scope.key("release"), *(scope.key(stage.name) for stage in structure.stages)}
 
     @dg.sensor(
         name=scope.name("workspace_state"), default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=10

@@ -128,6 +128,7 @@ def load_lock(workspace: Workspace) -> dict[str, Any]:
 
 
 def pipeline(workspace: Workspace, params: Params, data: list[str]) -> dict[str, Any]:
+    """Return the content of dvc.yaml. `data` are the files that `ingest` reads."""
     encoders = _existing_files(workspace, params.text.encoder, params.image.weights)
     copy_encoder = _existing_files(workspace, params.dedupe.encoder)
     placeholders = _existing_files(workspace, *params.quality.placeholders)

@@ -90,7 +90,7 @@ def reproduce(workspace: Workspace, target: str | None, on_line: OnLine = None, 
     if target:
         last = stages.index(find_stage(target, params))
         stages = stages[last if alone else 0 : last + 1]
-    arguments = ["--single-item"] * alone + ([target] if target else [])
+    arguments = (["--single-item"] if alone else []) + ([target] if target else [])
     with workspace.lock("run") as lock:
         remove_stale_rwlock(workspace)
         _remove_a_damaged_lock(workspace)

@@ -66,14 +66,14 @@ def _read_sources(workspace: Workspace, params: Params, stack: ExitStack) -> tup
     readers = [Reader(source, workspace.root, FOR_TRAINING) for source in sources_with_snapshots(workspace, params)]
     sources = [stack.enter_context(take_snapshot(reader, forgotten=forgotten)) for reader in readers]
     own = dvc_setup.own_sources(workspace, params)
-    surveys = [each.survey for each in sources if each.reader.source in own]
+    surveys = [source.survey for source in sources if source.reader.source in own]
     _list_new_files(workspace, surveys)
     feed = [
         stack.enter_context(take_snapshot(reader, forgotten=forgotten)) for reader in feed_readers(workspace, params)
     ]
     for survey in (*surveys, *(each.survey for each in feed)):
         survey.require_right_image_root()
-        survey.warn(reads_images=any(each.survey.naming_images for each in sources))
+        survey.warn(reads_images=any(source.survey.naming_images for source in sources))
     return sources, feed
 
 
