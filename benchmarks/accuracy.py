@@ -1,37 +1,52 @@
-"""A recipe's AUC beside TF-IDF's on the public sets, with three training seeds.
-
-python -m benchmarks.accuracy DATA DIR [SET...] [aligned | paper | small]
-
-The set `events` leaves each of PHEME's events out in turn. Finished runs in DIR are kept. A run trains in a workspace
-of its own, and scores the test split from the stored features, which gives the bundle's scores without an export.
-"""
+"""Accuracy on the public sets, what each part of the model adds to it, and why published figures differ."""
 
 import shutil
-import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Annotated
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 import torch
+import typer
+from sklearn.metrics import roc_auc_score
 
-from benchmarks.measure import SETS, public_set
-from eanbs.config import RECIPES, Params, Split
+from benchmarks.common import Data, Existing, Folder, public_set, run_study
+from eanbs.compare.plan import ComparedModel, Trial
+from eanbs.compare.probes import probe_events
+from eanbs.compare.runs import Runner
+from eanbs.config import Params, Split
+from eanbs.curation.folds import assign_folds, sample_weights
 from eanbs.curation.posts import load_posts
 from eanbs.curation.split import assign, mark_copies_of_earlier_splits
 from eanbs.evaluation.summary import each_image_once
 from eanbs.metrics.classification import measure_posts
 from eanbs.model.predictor import Predictor
 from eanbs.post import case_of
-from eanbs.training import baselines, train
+from eanbs.training import baselines, decisions, ridge, train
 from eanbs.training.dataset import Dataset, has
+from eanbs.training.initial_state import find_events
+from eanbs.training.new_event import hold_out_events
 from eanbs.training.record import TrainingRecord
 from eanbs.workspace import Workspace
 from eanbs_orchestration import creation
 from tests.helpers import run_stages
 
 SEEDS = range(3)
+SETS = ("pheme", "mediaeval", "weibo", "verite", "mide22", "infodemic-en", "infodemic-bg", "infodemic-ar")
 EVENTS = ("charliehebdo", "ferguson", "germanwings", "ottawashooting", "sydneysiege")
+BLOCKS = {
+    "Without the middle layers": {"middle_layers"},
+    "Without the last layer": {"text_vector"},
+    "Without the quadratic form": {"quadratic"},
+    "Without the n-grams": {"ngrams"},
+    "Without the picture": {"image_embedding", "caption_embedding", "agreement"},
+    "Without SigLIP's text tower": {"caption_embedding", "agreement"},
+}
+
+Sets = Annotated[list[str] | None, typer.Argument(help=f"Some of {', '.join(SETS)}.")]
+Recipe = Annotated[str, typer.Option(help="aligned, paper or small.")]
 
 
 @dataclass
@@ -86,14 +101,12 @@ def score_test_split(workspace):
     return test.posts.with_columns(p_fake=p_fake, familiar=familiar)
 
 
-def with_verdicts(workspace, share=None):
-    """The test posts with their verdicts, by default at the share of fakes among the training posts."""
-    share = share or pl.read_parquet(workspace.splits).filter(split="train")["label"].mean()
-    posts, thresholds = (
-        pl.read_parquet(workspace.predictions),
-        TrainingRecord.load(workspace.model).policy.thresholds(share),
-    )
+def with_verdicts(workspace):
+    """The test posts with their verdicts, at the share of fakes among the training posts."""
+    share = pl.read_parquet(workspace.splits).filter(split="train")["label"].mean()
+    thresholds = TrainingRecord.load(workspace.model).policy.thresholds(share)
     modalities = Predictor.load(workspace.model).config.modalities
+    posts = pl.read_parquet(workspace.predictions)
     verdicts = [
         thresholds[case_of(text > 0, image > 0, modalities)].verdict(p_fake) if familiar else "review"
         for text, image, p_fake, familiar in posts["text_row", "image_row", "p_fake", "familiar"].rows()
@@ -104,36 +117,145 @@ def with_verdicts(workspace, share=None):
 def report(title, workspaces):
     """Print the figures of some seeds on one split, and return their mean AUC and TF-IDF's."""
     runs = list(map(with_verdicts, workspaces))
+    pooled = pl.concat(runs)
     learnt = load_posts(workspaces[0]).filter(pl.col("split") != "test")
     tfidf = runs[0].with_columns(p_fake=baselines.tfidf(learnt, runs[0]))
-    print(
-        f"{title}: {len(tfidf)} posts, {tfidf['label'].sum()} fake, {pl.concat(runs)['familiar'].mean():.1%} familiar"
-    )
+    print(f"{title}: {len(tfidf)} posts, {tfidf['label'].sum()} fake, {pooled['familiar'].mean():.1%} familiar")
     for name, parts in (("eanbs", runs), ("TF-IDF", [tfidf])):
-        aucs, accuracy = [measure_posts(a).auc for a in parts], np.mean([measure_posts(a).accuracy for a in parts])
+        aucs = [measure_posts(each).auc for each in parts]
+        accuracy = np.mean([measure_posts(each).accuracy for each in parts])
         by_image = np.mean([each_image_once(each, each["p_fake"].to_numpy()).auc or np.nan for each in parts])
         print(
             f"  {name}: AUC {np.mean(aucs):.4f} {np.round(aucs, 3)}, accuracy {accuracy:.3f}, by image {by_image:.4f}"
         )
-    counts = pl.concat(runs).group_by("verdict").agg(posts=pl.len() / len(runs), fakes=pl.sum("label") / len(runs))
+    counts = pooled.group_by("verdict").agg(posts=pl.len() / len(runs), fakes=pl.sum("label") / len(runs))
     print("  Verdicts:", "; ".join(f"{a} {b:.1f} with {c:.1f} fakes" for a, b, c in counts.sort("verdict").rows()))
     records = [TrainingRecord.load(each.model) for each in workspaces]
     estimate = np.mean([each.new_event.auc for each in records if each.new_event] or [np.nan])
-    print(
-        f"  Estimate for a new event {estimate:.3f}; image encoder:", *(a.encoders[0].runs for a in records), flush=True
-    )
+    print(f"  Estimate for a new event {estimate:.3f}; image encoder:", *(each.encoders[0].runs for each in records))
     return np.mean([measure_posts(each).auc for each in runs]), measure_posts(tfidf).auc
 
 
-def main(bench, names):
-    for name in names:
-        if name == "events":
-            aucs = [report(event, [bench.trained("pheme", seed, event) for seed in SEEDS]) for event in EVENTS]
-            print("Mean of the left-out events: AUC {:.4f}, TF-IDF {:.4f}".format(*np.mean(aucs, 0)))
-        else:
-            report(name, [bench.trained(name, seed) for seed in SEEDS])
+def sets(data: Data, folder: Folder, names: Sets = None, recipe: Recipe = "aligned"):
+    """A recipe's AUC beside TF-IDF's on the public sets, with three training seeds.
+
+    Finished runs in DIR are kept. A run trains in a workspace of its own, and scores the test split from the stored
+    features, which gives the bundle's scores without an export.
+    """
+    bench = Bench(data, folder, recipe)
+    for name in names or SETS:
+        report(name, [bench.trained(name, seed) for seed in SEEDS])
+
+
+def events(data: Data, folder: Folder, recipe: Recipe = "aligned"):
+    """The same figures with each of PHEME's events left out in turn. It shares DIR with `sets`."""
+    bench = Bench(data, folder, recipe)
+    aucs = [report(event, [bench.trained("pheme", seed, event) for seed in SEEDS]) for event in EVENTS]
+    print("Mean of the left-out events: AUC {:.4f}, TF-IDF {:.4f}".format(*np.mean(aucs, 0)))
+
+
+def auc(posts, scores):
+    return roc_auc_score(posts["label"], scores, sample_weight=sample_weights(posts))
+
+
+def ridge_scores(training, held_out, weights):
+    ((case, _),) = weights.items()
+    model = ridge.fit_ridge(training, weights)
+    return torch.cat([model(inputs)[case] for inputs in held_out.without_regions().batches("cpu")]).numpy()
+
+
+def stacked_auc(table):
+    """Each fold is scored by a stacker that was fitted on the others."""
+    parts = []
+    for (fold,), rows in table.group_by("fold"):
+        stacker = decisions.fit_stacker(table.filter(pl.col("fold") != fold))
+        parts.append(auc(rows, stacker.network * rows["network"] + stacker.ridge * rows["ridge"]))
+    return sum(parts) / len(parts)
+
+
+def ablate(workspace):
+    params = Params.load(workspace.params)
+    dataset, _ = train.training_posts(workspace, params)
+    table = pl.read_parquet(workspace.model / "out_of_fold.parquet")
+    case = "both" if 2 * dataset.posts["image"].count() > len(dataset) else "text"
+    table, folds = table.filter(case=case), assign_folds(dataset.posts, params)
+    dataset = dataset.masked_to(case)
+    learnt = ridge.learn_block_weights(dataset, [case])[case]
+    new_events = hold_out_events(dataset)[1] if workspace.root.name.startswith("pheme") else []
+
+    def show(name, weights):
+        parts = []
+        for (fold,), rows in table.group_by("fold"):
+            held_out = dataset.where(pl.col("key").is_in(rows["key"].implode()))
+            scores = ridge_scores(dataset.where(pl.lit(folds != fold)), held_out, {case: weights})
+            parts.append(rows.with_columns(ridge=scores))
+        alone = sum(auc(rows, rows["ridge"]) for rows in parts) / len(parts)
+        line = f"  {name}: ridge {alone:.4f}, stacked {stacked_auc(pl.concat(parts)):.4f}"
+        if new_events:
+            new = [auc(new.posts, ridge_scores(old, new, {case: weights})) for old, new in new_events]
+            line += f"; ridge on a new event {sum(new) / len(new):.4f}"
+        print(line)
+
+    show("Whole", learnt)
+    print(f"  The network alone: {stacked_auc(table.with_columns(ridge=0.0)):.4f}")
+    with patch.object(decisions, "_EQUAL_WEIGHTS_PRIOR", 0):
+        print(f"  Without the stacker's prior: {stacked_auc(table):.4f}")
+    for name, removed in BLOCKS.items():
+        if removed & learnt.keys():
+            show(name, {block: weight for block, weight in learnt.items() if block not in removed})
+    show("With equal block weights", dict.fromkeys(learnt, 1.0))
+    show("Without the extra penalty", {block: weight * ridge.EXTRA_PENALTY for block, weight in learnt.items()})
+
+
+def ablation(data: Data, folder: Folder, names: Sets = None):
+    """What each part of the default model adds to its out-of-fold AUC. No test post is read.
+
+    It shares DIR with `sets`. The networks' predictions are those of the run with seed 0. Each variant fits the ridge
+    regression again on the same folds, and then the stacker. A group of copies counts once.
+    """
+    for name in names or ("pheme", "mediaeval", "verite", "mide22"):
+        print(name)
+        ablate(Bench(data, folder).trained(name))
+
+
+def train_resplit(root, name, resplit, settings):
+    """Train one of the compared models on another split of a workspace. Return the run and the test posts."""
+    workspace = Workspace(root)
+    params = Params.load(workspace.params).updated(settings)
+    runner = Runner(workspace, params, check_inputs=lambda: None)
+    runner.dataset = replace(runner.dataset, posts=resplit(runner.dataset.posts))
+    return runner._train(Trial(ComparedModel.load(name), params.seed), params), runner.dataset.in_split("test")
+
+
+def validating_on(split, count):
+    def resplit(posts):
+        validation = posts.filter(split=split).head(count).with_columns(split=pl.lit("val"))
+        return pl.concat([posts.filter(pl.col("split") != "val"), validation])
+
+    return resplit
+
+
+def at_random(posts):
+    return posts.with_columns(pl.col("split").shuffle(0))
+
+
+def published_gap(mediaeval: Existing, pheme: Existing):
+    """Why published figures differ from ours. It breaks the protocol on purpose: none of its figures is a result.
+
+    MEDIAEVAL and PHEME are the workspaces of docs/claims.md.
+    """
+    for name in ("eann", "mvae", "bdann", "eanbs"):
+        peeking, _ = train_resplit(mediaeval, name, validating_on("test", 10**6), {"train.patience": 99})
+        by_epoch = [epoch["val_accuracy"] for epoch in peeking.history]
+        mixed, test = train_resplit(mediaeval, name, at_random, {"train.epochs": 2})
+        print(f"MediaEval, {name}: test accuracy by epoch {min(by_epoch):.3f} to {max(by_epoch):.3f};", end=" ")
+        print(f"on a random split of the posts {np.mean((mixed.p_fake >= 0.5) == test.labels):.3f}")
+
+    for name in ("eanbs", "no_adversary"):
+        run, test = train_resplit(pheme, name, validating_on("train", 200), {"train.epochs": 30, "train.patience": 99})
+        accuracy, _ = probe_events(run.text_features, find_events(test, 0), test.posts["group"].to_numpy())
+        print(f"PHEME, {name}, 30 epochs: probe {accuracy:.3f}, last event loss {run.history[-1]['event_loss']:.2f}")
 
 
 if __name__ == "__main__":
-    chosen = [each for each in sys.argv[3:] if each not in RECIPES] or [*SETS, "events"]
-    main(Bench(*(Path(each).resolve() for each in sys.argv[1:3]), *RECIPES.keys() & sys.argv[3:]), chosen)
+    run_study(__doc__, sets, events, ablation, published_gap)

@@ -1,62 +1,128 @@
-"""How many keys the desk takes, how it scales, and how well it traces pictures.
-
-python -m benchmarks.desk DATA BUNDLE DIR [keys] [scale] [tracing] [videos]
-
-BUNDLE lies in a finished workspace on PHEME.
-"""
+"""How many fakes the desk shows a reviewer, how many keys it takes, and how it scales."""
 
 import random
 import shutil
-import sys
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from itertools import compress, cycle
+from itertools import compress
 from pathlib import Path
 
-import av
+import numpy as np
 import polars as pl
 from playwright.sync_api import expect, sync_playwright
+from sklearn.metrics import roc_auc_score
 
-from benchmarks.measure import BIN, measure
-from benchmarks.scoring_scale import tiny_workspace
+from benchmarks.common import EANBS, Data, Existing, Folder, measure, read_strings, run_study, tiny_bundle
 from eanbs import Detector
-from eanbs.bundle import Manifest
 from eanbs.config import Source
-from eanbs.copies.labelled import LabelledIndex
-from eanbs.cores import CORES
-from eanbs.curation.shards import Shards
 from eanbs.desk.adding import addition
 from eanbs.desk.adding.tools import Tools
 from eanbs.desk.storage.folder import Desk
 from eanbs.desk.storage.marks import Step
 from eanbs.desk.work.board import Board
-from eanbs.encoders.folder import EncoderFolder
-from eanbs.media.examiner import Examiner
-from eanbs.post import UnusableImage
-from eanbs.preprocessing.images.decoding import decode
-from eanbs.storage.cache import MemoryCache
+from eanbs.sources.reader import FOR_REVIEW, Reader
+from eanbs.training.baselines import tfidf
 from eanbs.workspace import Workspace
-from eanbs_orchestration import creation
+from eanbs_export.index import build_index
 from tests import desks
-from tests.clips import clip, scenes
-from tests.edits import EDITS
-from tests.helpers import encoded, run_stages, write_table
+from tests.helpers import write_table
 from tests.system import servers
 from tests.system.commands import launch_browser
 
+POSTS, CARDS = 2400, 200
+ADDITIONS = (("small", 2000), ("large", 200_000), ("large", 2000))
+"""The desk that `scale` adds to, and the number of posts."""
+_ON_A_CARD = """
+SELECT key, posts.id FROM claims CROSS JOIN items ON claim = claims.id CROSS JOIN posts ON item = items.id
+WHERE card = ?
+"""
 
-def keys(data, bundle, folder):
-    """A careful reviewer puts each tick right, among the six lines of a screen, and then marks the ticked posts."""
-    posts, addition.EXPLAINED = pl.read_csv(data / "pheme/posts.csv", infer_schema=False), 0
+
+def addition_with(bundle, index=None, budget=None):
+    addition.EXPLAINED = 0  # Explanations take time, and no simulated reviewer reads them.
+    return addition.Addition(Tools.of(Detector.load(bundle, lazy=True), index), budget=budget)
+
+
+def replay(desk, is_fake, cards, without=()):
+    """Return the cards that hold a fake among the first half of `cards`, and among all. `without` names signals."""
+    shutil.rmtree(copy := desk.with_name("replayed"), ignore_errors=True)
+    with Desk(shutil.copytree(desk, copy)).opened() as db, db:
+        for signal in without:
+            db.execute(f"UPDATE claims SET {signal} = NULL")
+    board, found = Board(Desk(copy)), []
+    while len(found) < cards:
+        posts = dict(map(tuple, board.db.execute(_ON_A_CARD, board.lists()["todo"][:1])))
+        for label in ("fake", "real"):
+            marked = [key for key, id in posts.items() if is_fake[id] == (label == "fake")]
+            board.marks.store(Step("replay"), marked, label)
+        found.append(any(is_fake[id] for id in posts.values()))
+    return sum(found[: cards // 2]), sum(found)
+
+
+def draw_feed(data, name):
+    """Draw a feed's posts. Those of mide22 are thinned to 7% of fakes."""
+    posts = read_strings(data / ("mide22/posts.csv" if name == "mide22" else f"infodemic/{name}.csv"))
+    if name == "mide22":
+        real = posts.filter(label="real")
+        posts = pl.concat([real, posts.filter(label="fake").sample(len(real) * 7 // 93, seed=1)])
+    return posts.unique("id", maintain_order=True).sample(POSTS, shuffle=True, seed=1).select("id", "text", "label")
+
+
+def feeds(data: Data, bundle: Existing, folder: Folder):
+    """How many fakes a desk puts in front of a reviewer who marks each card with its true labels.
+
+    BUNDLE lies in a workspace that has learnt from covid2021/labelled.csv. The ranker's constants were chosen on `en`
+    and `mide22`. Desks in DIR are kept, and each replay works on a copy.
+    """
+    learnt = pl.read_parquet(Workspace(bundle.parent).grouped).drop_nulls("group")
+    for name in ("en", "mide22", "bg", "ar"):
+        posts, desk = draw_feed(data, name), folder / f"desk-{name}"
+        if not desk.exists():
+            index = folder / "index" if name == "mide22" else None
+            if index:
+                build_index([data / "mide22/fact_checks.csv"], index)
+            posts.drop("label").write_csv(table := folder / "feed.csv")
+            addition.review(Source(path=str(table)), desk, addition_with(bundle, index))
+        labels = posts["label"] == "fake"
+        auc = roc_auc_score(labels, pl.read_parquet(desk / "scores.parquet")["p_fake"].fill_null(0))
+        baseline = roc_auc_score(labels, tfidf(learnt, posts.with_columns(words=pl.lit(""))))
+        print(f"{name}: chance {CARDS * labels.mean():.0f}; the model's AUC {auc:.3f}, and TF-IDF's {baseline:.3f}")
+        is_fake = dict(zip(posts["id"], labels, strict=True))
+        for title, without in (("With the model", ()), ("With none", ("score",))):
+            early, total = replay(desk, is_fake, CARDS, without)
+            print(f"  {title}: {early} in {CARDS // 2} cards, {total} in {CARDS}")
+
+
+def events(data: Data, bundle: Existing, folder: Folder):
+    """The same replay on each of PHEME's events, with the scores of the model that left it out.
+
+    DIR is that of `benchmarks.accuracy events`, whose test predictions are the scores. BUNDLE lends only its encoders.
+    """
+    rows = {row.id: row for row in Reader(Source(path=str(data / "pheme/posts.csv")), Path(), FOR_REVIEW)}
+    found = []
+    for event in sorted({row.cells["event"] for row in rows.values()}):
+        posts = pl.read_parquet(Workspace(folder / f"pheme-aligned-{event}-0").predictions)
+        if not (desk := folder / f"desk-{event}").exists():
+            others = dict.fromkeys(("agreement", "image_problem", "model")) | {"verdict": "review"}
+            scores = [each | others for each in posts["p_fake", "familiar"].to_dicts()]
+            addition.add_rows(Desk.make(desk), [rows[id] for id in posts["id"]], scores, addition_with(bundle))
+        early, total = replay(desk, dict(posts["id", "label"].rows()), 100)
+        print(f"{event}: {early} in 50 cards, {total} in 100")
+        found.append((early, total))
+    print("Mean: {:.1f} and {:.1f}".format(*np.mean(found, 0)))
+
+
+def keys(data: Data, bundle: Existing, folder: Folder):
+    """How many keys a careful reviewer presses for two of PHEME's events, with a BUNDLE that was trained on PHEME.
+
+    The reviewer puts each tick right, among the six lines of a screen, and then marks the ticked posts.
+    """
+    posts = read_strings(data / "pheme/posts.csv")
     truth = {row["id"]: {"rumour": "fake", "non-rumour": "real"}[row["label"]] for row in posts.to_dicts()}
     for event in ("charliehebdo", "sydneysiege"):
         shutil.rmtree(desk := folder / f"keys-{event}", ignore_errors=True)
         own = posts.filter(event=event)
         source = Source(path=str(write_table(folder / "event.csv", own.to_dicts())), images=str(data / "pheme"))
-        addition.review(
-            source, desk, addition.Addition(Tools.of(Detector.load(bundle, lazy=True), None), budget=10_000)
-        )
+        addition.review(source, desk, addition_with(bundle, budget=10_000))
         board, presses, wrong = Board(Desk(desk)), 0, set()
         while card := desks.card(board, deal=True):
             lines = [line for line in card["lines"][:6] if not line["label"]]
@@ -69,20 +135,30 @@ def keys(data, bundle, folder):
         print(f"{event}, {len(own)} posts: {100 * presses / len(own):.0f} keys for 100; {len(wrong)} wrongly ticked")
 
 
-def scale(data, bundle, folder):
-    """The posts are random runs of PHEME's words, without pictures, and the model is tiny."""
-    words, rng = " ".join(pl.read_csv(data / "pheme/posts.csv")["text"]).split(), random.Random(0)
+def scale(data: Data, folder: Folder):
+    """The time to fill a large desk, and to work at it in a browser.
+
+    The posts are random runs of PHEME's words, without pictures, and the model is tiny.
+    """
+    words = " ".join(pl.read_csv(data / "pheme/posts.csv")["text"]).split()
     words = [word for word in words if "/" not in word]
-    tiny, large = tiny_workspace(folder / "tiny") / "bundle", folder / "large"
+    rng = random.Random(0)
+    bundle = tiny_bundle(folder / "tiny")
     for name in ("small", "large"):
         shutil.rmtree(folder / name, ignore_errors=True)
-    for name, count in (("small", 2000), ("large", 200_000), ("large", 2000)):
+    for name, count in ADDITIONS:
         posts = [{"id": f"{count}-{number}", "text": " ".join(rng.choices(words, k=12))} for number in range(count)]
         table = write_table(folder / "day.csv", posts)
-        run = measure(BIN / "eanbs", "review", table, "--model", tiny, "--out", folder / name)
-        print(f"Adding {count:,} posts to the {name} desk: {run.seconds:.0f} s, {run.gigabytes:.1f} GB", flush=True)
+        run = measure(EANBS, "review", table, "--model", bundle, "--out", folder / name)
+        print(f"Adding {count:,} posts to the {name} desk: {run}")
+    time_in_a_browser(folder / "large")
+    slowest = slowest_mark_with_a_history(Board(Desk(folder / "large")))
+    print(f"A mark, with 100,000 posts marked before: {slowest:.2f} s")
+
+
+def time_in_a_browser(desk):
     began = time.perf_counter()
-    with servers.desk(large) as (address, _), sync_playwright() as playwright:
+    with servers.desk(desk) as (address, _), sync_playwright() as playwright:
         print(f"Starting the server: {time.perf_counter() - began:.1f} s")
         page = launch_browser(playwright).new_page()
         page.add_init_script("localStorage.who = 'Ana'")
@@ -102,7 +178,6 @@ def scale(data, bundle, folder):
             print(f"Searching for {query!r}: {timed(lambda query=query: page.locator('#search').fill(query)):.2f} s")
         page.click("[data-view=findings]")
         expect(page.locator("#found")).to_contain_text("50")
-    print(f"A mark, with 100,000 posts marked before: {slowest_mark_with_a_history(Board(Desk(large))):.2f} s")
 
 
 def slowest_mark_with_a_history(board):
@@ -117,66 +192,5 @@ def slowest_mark_with_a_history(board):
     return max(seconds)
 
 
-def tracing(data, bundle, folder):
-    workspace = Workspace(bundle.parent)
-    known, shards = LabelledIndex(workspace.labelled), Shards(workspace.images)
-    examiner = Examiner.of(EncoderFolder(bundle, Manifest.load(bundle)), MemoryCache(), takes_stills=True)
-
-    def sources(image):
-        try:
-            return {known.stills[rows[0]][0]["key"] for rows in known.with_picture(examiner.examine(image).stills[0])}
-        except UnusableImage:
-            return set()
-
-    def traced(key, edit):
-        return key in sources(decode(encoded(EDITS[edit](shards.image(key)), "JPEG", quality=85)))
-
-    keys = random.Random(1).sample(sorted({stills[0]["key"] for stills in known.stills if stills}), 300)
-    files = [path for name in ("mediaeval2015", "weibo") for path in sorted((data / name).rglob("*"))]
-    others = [path for path in files if path.suffix.lower() in (".jpg", ".jpeg", ".png", ".gif")]
-    with ThreadPoolExecutor(CORES) as pool:
-        found = list(pool.map(traced, keys, cycle(EDITS)))
-        missed = Counter(edit for edit, hit in zip(cycle(EDITS), found) if not hit)
-        print(f"Traced to their source: {sum(found)} of {len(keys)}; missed: {dict(missed)}")
-        wrong = sum(map(bool, pool.map(lambda path: sources(decode(path.read_bytes(), 360)), others)))
-        print(f"Pictures of other sets that matched: {wrong} of {len(others)}")
-
-
-def videos(data, bundle, folder):
-    shutil.rmtree(folder := folder / "videos", ignore_errors=True)
-    clips = sorted(shutil.copytree(data / "videos", folder / "clips", copy_function=shutil.copyfile).iterdir())
-    rows = [
-        {"id": path.stem, "text": "", "image": path, "label": "fake" if "chair" in path.name else "real"}
-        for path in clips
-    ]
-    source = Source(path=str(write_table(folder / "clips.csv", rows)))
-    run_stages(workspace := creation.create(folder / "work", [source], "small", {}), "ingest", "dedupe")
-    print("Groups:", pl.read_parquet(workspace.grouped).group_by("group").agg("id")["id"].to_list())
-
-    original = folder / "clips/chair-orig-22-sd-bar.mp4"
-    for number, frame in enumerate(av.open(original).decode(video=0)):
-        if number % 33 == 7:
-            frame.to_image().save(folder / f"{number}.jpg")
-    stills = [{"id": path.stem, "text": "", "image": path.name} for path in folder.glob("*.jpg")]
-    board = desks.add(write_table(folder / "stills.csv", stills), folder / "desk", bundle, labelled=workspace.root)
-    seen = [row[0] for row in board.db.execute("SELECT seen FROM items")]
-    traced = sum("chair" in (each or "") for each in seen)
-    print(f"Stills from all through the clip that are traced to it: {traced} of {len(seen)}")
-
-    detector, good = Detector.load(bundle), original.read_bytes()
-    files = {
-        "A whole clip": good,
-        "Its first half": good[: len(good) // 2],
-        "A clip with random bytes in it": good[:50_000] + random.Random(0).randbytes(10**6) + good[1_050_000:],
-        "An hour-long one": clip([scenes(1)[0].resize((64, 48))] * 3600, rate=1),
-        "A playlist": b"#EXTM3U\n#EXTINF:2,\nchair-orig-22-sd-bar.mp4\n",
-    }
-    for title, content in files.items():
-        began, score = time.perf_counter(), detector.predict("A text", content)
-        print(f"{title}: {score.status} {score.image_problem or ''} in {time.perf_counter() - began:.2f} s")
-
-
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (keys, scale, tracing, videos)}
-    for chosen in sys.argv[4:] or studies:
-        studies[chosen](*(Path(each).resolve() for each in sys.argv[1:4]))
+    run_study(__doc__, feeds, events, keys, scale)

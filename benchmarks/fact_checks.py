@@ -1,25 +1,16 @@
-"""Fit and measure the matching of fact-checks, on CheckThat! 2022 and 2025.
-
-python -m benchmarks.fact_checks DATA DIR fit
-python -m benchmarks.fact_checks DATA DIR thresholds
-python -m benchmarks.fact_checks DATA DIR measure
-
-`fit` rewrites eanbs/fact_checks/coefficients.json. It and `thresholds` see only the parts `train` and `dev`, and the
-odd events of mide22.
-"""
+"""Fit and measure the matching of fact-checks, on CheckThat! 2022 and 2025."""
 
 import random
 import re
-import sys
 from dataclasses import dataclass, replace
 from itertools import chain, compress, product
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy import optimize, special
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from benchmarks.common import Data, Folder, run_study
 from eanbs.fact_checks import entailment
 from eanbs.fact_checks.fact_check import FactCheck
 from eanbs.fact_checks.index import encoded_texts, open_index
@@ -110,6 +101,17 @@ class Task:
         return found
 
 
+def index_in(folder):
+    """Make an index of one fact-check, for the sake of its encoders."""
+    build_index([write_table(folder / "one.csv", [{"claim": "A claim"}])], folder / "index")
+    return open_index(folder / "index")
+
+
+def cached_encoder(index, name):
+    """Load an encoder that remembers its outputs between runs."""
+    return index.load([name], "cpu", "auto", DiskCache())[name]
+
+
 def bounds(names):
     """More in common must never count against a candidate."""
     return [(None if name.startswith(("length", "one")) else 0, None) for name in names]
@@ -149,13 +151,15 @@ def mean_average_precision(model, found):
     return np.mean([precision_at_five(a.is_right[model.rank(a.candidates)], len(a.query.right)) for a in found])
 
 
-def fit(data, encoder):
+def fit(data: Data, folder: Folder):
+    """Rewrite eanbs/fact_checks/coefficients.json, from the parts `train` and `dev`."""
+    encoder = cached_encoder(index_in(folder), "text")
     tasks = [Task(data, "checkthat2022", encoder, ["train", "dev"], claims_only) for claims_only in (False, True)]
     tasks.append(Task(data, "checkthat2025", encoder, ["train"]))
     whole = [task.search(task.checks, task.posts[:2400]) for task in tasks]
     model = Coefficients(weights=fit_weights(list(chain(*whole))), calibration={}, usual_rival=0)
     for task, found in zip(tasks, whole, strict=True):
-        print(f"{task.name}: MAP@5 {mean_average_precision(model, found):.3f}", flush=True)
+        print(f"{task.name}: MAP@5 {mean_average_precision(model, found):.3f}")
 
     # In a feed most posts have no fact-check, so each post counts a second time without its own.
     orphans = [[each.without_its_own() for each in found] for found in whole]
@@ -175,7 +179,7 @@ class Judge:
     def __init__(self, index):
         self.model = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
         self.confirmer = entailment.Confirmer(index)
-        self.confirmer._encoder = index.load(["entailment"], "cpu", "auto", DiskCache())["entailment"]
+        self.confirmer._encoder = cached_encoder(index, "entailment")
 
     def confirmed(self, found):
         """Tell for each post whether a right match gets `same_claim`, and whether a wrong one does."""
@@ -194,7 +198,7 @@ class Judge:
         right, wrong = self.confirmed(found).sum(0)
         known = sum(each.is_right.any() for each in found) if "index of" in title else len(found)
         precision = right / max(right + wrong, 1)
-        print(f"{title}: same_claim finds {right / known:.1%} of {known}, and is right {precision:.1%}", flush=True)
+        print(f"{title}: same_claim finds {right / known:.1%} of {known}, and is right {precision:.1%}")
 
     def report_kinds(self, found):
         kinds, marks = np.array([each.query.language for each in found]), self.confirmed(found).any(1)
@@ -211,7 +215,10 @@ def in_mide22(data, task, parity):
     return task.search(read_fact_checks(data / "mide22/fact_checks.csv"), queries)
 
 
-def thresholds(data, encoder, judge):
+def thresholds(data: Data, folder: Folder):
+    """What other thresholds of same_claim find, in the parts `train` and `dev` and the odd events of mide22."""
+    index = index_in(folder)
+    encoder, judge = cached_encoder(index, "text"), Judge(index)
     tasks = [Task(data, "checkthat2022", encoder, ["train", "dev"]), Task(data, "checkthat2025", encoder, ["train"])]
     found, on_the_subject = [task.search(task.checks, task.posts[:400]) for task in tasks], in_mide22(data, tasks[0], 1)
     for entailment.MIN_SIMILARITY, entailment.MIN_ENTAILMENT in product((0.3, 0.4, 0.5), (0.005, 0.05, 0.2)):
@@ -235,15 +242,10 @@ def altered(query, claim):
     places = re.findall(r"\b(?:in|em|en|à|di|w|no|na) ((?:[A-Z]\w{3,} ?)+)", claim)
     if places := [each.strip() for each in places if each.strip() in text]:
         yield "place", text.replace(places[0], rng.choice(_PLACES))
-    if (
-        query.language in _VERBS
-        and (verb := re.search(_VERBS[query.language] + r" ?\w+ \w+", claim))
-        and verb[0] in text
-    ):
-        yield (
-            "negation",
-            text.replace(verb[0], re.sub(_VERBS[query.language], _DENIALS[query.language], verb[0], count=1)),
-        )
+    verb = _VERBS.get(query.language)
+    if verb and (phrase := re.search(verb + r" ?\w+ \w+", claim)) and phrase[0] in text:
+        denied = re.sub(verb, _DENIALS[query.language], phrase[0], count=1)
+        yield "negation", text.replace(phrase[0], denied)
 
 
 def report_altered(judge, task, found):
@@ -269,7 +271,10 @@ def by_tfidf(task):
     return np.array([precision_at_five(np.isin(ids, list(post.right)), len(post.right)) for ids, post in pairs])
 
 
-def measure(data, encoder, judge):
+def measure(data: Data, folder: Folder):
+    """MAP@5 beside TF-IDF's, and the recall and precision of same_claim, on posts that the other studies never see."""
+    index = index_in(folder)
+    encoder, judge = cached_encoder(index, "text"), Judge(index)
     model = judge.model
     for task in (Task(data, "checkthat2022", encoder, ["devtest"]), Task(data, "checkthat2025", encoder, ["test"])):
         found, baseline = task.search(task.checks, task.posts), by_tfidf(task)
@@ -285,14 +290,5 @@ def measure(data, encoder, judge):
     judge.report_kinds(in_mide22(data, task, 0))
 
 
-def main(data, folder, study):
-    build_index([write_table(folder / "one.csv", [{"claim": "A claim"}])], folder / "index")
-    index = open_index(folder / "index")
-    encoder = index.load(["text"], "cpu", "auto", DiskCache())["text"]  # It remembers its vectors.
-    fit(data, encoder) if study == "fit" else {"thresholds": thresholds, "measure": measure}[study](
-        data, encoder, Judge(index)
-    )
-
-
 if __name__ == "__main__":
-    main(*(Path(each).resolve() for each in sys.argv[1:3]), sys.argv[3])
+    run_study(__doc__, fit, thresholds, measure)

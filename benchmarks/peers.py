@@ -1,21 +1,11 @@
-"""The scorer beside the fastest ways in which a careful user would run the same encoders, from files to scores.
-
-python -m benchmarks.peers DATA WORKSPACE SMALL DIR
-
-WORKSPACE has the default recipe on PHEME, which runs every encoder there, and SMALL the recipe `small`. Each peer runs
-WORKSPACE's encoders inside our scorer. So all have the same decoding, reading of words, batches and head.
-OpenVINO is tried if it and NNCF are installed, which they are not by default.
-"""
+"""Speed and accuracy beside the fastest ways in which a careful user would run the same encoders."""
 
 import importlib.util
 import os
 import pkgutil
 import sys
-import time
-from copy import copy
 from pathlib import Path
 
-import numpy as np
 import onnx
 import onnxruntime
 import polars as pl
@@ -23,30 +13,34 @@ import torch
 from onnxruntime.quantization import quantize_dynamic
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.common import (
+    EANBS,
+    Data,
+    Existing,
+    Folder,
+    Program,
+    measure,
+    measure_one_and_all,
+    read_strings,
+    run_study,
+    timed,
+)
 from eanbs import Detector
-from eanbs.bundle import Manifest
-from eanbs.config import Params
+from eanbs.config import Params, Text
 from eanbs.cores import CORES
-from eanbs.encoders.folder import EncoderFolder
 from eanbs.encoders.pretrained import find_encoders
+from eanbs.encoders.weights import find_weights
 from eanbs.runtime import Graph
-from eanbs.scoring.engine import Engine
 from eanbs.workspace import Workspace
 from eanbs_export.encoders.int8 import with_plain_weights
 
 POSTS = 256
 CALIBRATION_POSTS = 16
-
-
-class PeerFolder(EncoderFolder):
-    """A bundle whose encoders a peer runs, however far from fp32 it strays."""
-
-    def __init__(self, bundle, graphs):
-        super().__init__(bundle, Manifest.load(bundle))
-        self.graphs = graphs
-
-    def _graph_that_passes(self, name, *_):
-        return self.graphs[name]
+TEXT_PEERS = {
+    "onnx": "sentence-transformers, ONNX int8",
+    "openvino": "sentence-transformers, OpenVINO bf16",
+    "fastembed": "fastembed, with that int8 graph",
+}
 
 
 def pytorch(encoder):
@@ -95,21 +89,20 @@ def openvino(path, samples):
 def posts_of(data, workspace, split):
     """Return a split's posts, with no text and no picture twice."""
     ids = pl.read_parquet(workspace.splits).filter(split=split).select("id", "label")
-    posts = ids.join(pl.read_csv(data / "pheme/posts.csv", infer_schema=False), on="id", maintain_order="left")
+    posts = ids.join(read_strings(data / "pheme/posts.csv"), on="id", maintain_order="left")
     posts = posts.filter(pl.col("text").is_first_distinct(), pl.col("image").is_first_distinct())
     return posts.with_columns(image=f"{data}/pheme/" + pl.col("image")).sample(fraction=1, shuffle=True, seed=0)
 
 
 def peers(workspace, data, folder):
     """Yield each peer's name, and a detector that runs its encoders through that peer."""
-    bundle, manifest = workspace.bundle, Manifest.load(workspace.bundle)
-    ours = EncoderFolder(bundle, manifest)
     encoders = {each.row.name: each for each in find_encoders(Params.load(workspace.params), workspace.root)}
     plain = {name: folder / f"{name}.onnx" for name in encoders}
     for path in plain.values():
-        onnx.save(with_plain_weights(bundle / path.name), path)
+        onnx.save(with_plain_weights(workspace.bundle / path.name), path)
+    preprocessor = Detector.load(workspace.bundle, lazy=True).encoders.preprocessor
     samples = [
-        ours.preprocessor.model_inputs([text], [ours.preprocessor.decode(Path(image).read_bytes())])
+        preprocessor.model_inputs([text], [preprocessor.decode(Path(image).read_bytes())])
         for text, image in posts_of(data, workspace, "train").head(CALIBRATION_POSTS)["text", "image"].rows()
     ]
     ways = {
@@ -119,34 +112,67 @@ def peers(workspace, data, folder):
     if importlib.util.find_spec("nncf"):
         ways["OpenVINO, bf16"] = lambda name: openvino(plain[name], None)
         ways["OpenVINO, int8 by NNCF"] = lambda name: openvino(plain[name], samples)
-    described = {name: ours.graph(name, "cpu", "int8") for name in encoders}
     for title, make in ways.items():
-        graphs = {name: copy(graph) for name, graph in described.items()}
-        for name, graph in graphs.items():
-            graph.run = make(name)
-        engine = Engine(PeerFolder(bundle, graphs), Manifest.load(bundle), "int8", "nothing", True, "cpu")
-        yield title, Detector(bundle, manifest, engine, None)
+        detector = Detector.load(workspace.bundle, "cpu", "int8")
+        # The peer takes over after the probes, so it runs however far from fp32 it strays.
+        for name, encoder in detector.engine().encoders.items():
+            encoder.graph.run = make(name)
+        yield title, detector
 
 
 def report(title, detector, posts):
-    list(detector.predict_many(posts.tail(4)["text", "image"].rows()))  # A peer may compile on its first call.
-    posts, began = posts.head(POSTS), time.perf_counter()
-    scores = np.array([score.p_fake for score in detector.predict_many(posts["text", "image"].rows())])
-    rate = len(posts) / (time.perf_counter() - began)
-    print(f"{title}: {rate:.1f} posts/s, AUC {roc_auc_score(posts['label'], scores):.3f}", flush=True)
+    def p_fake(posts):
+        return [score.p_fake for score in detector.predict_many(posts["text", "image"].rows())]
+
+    p_fake(posts.tail(4))  # A peer may compile on its first call.
+    posts = posts.head(POSTS)
+    scores, seconds = timed(p_fake, posts)
+    print(f"{title}: {len(posts) / seconds:.1f} posts/s, AUC {roc_auc_score(posts['label'], scores):.3f}")
 
 
-def main(data, root, small, folder):
+def runtimes(data: Data, bundle: Existing, small: Existing, folder: Folder):
+    """Other runtimes inside our scorer, on posts with pictures, from files to scores.
+
+    BUNDLE lies in a workspace with the default recipe on PHEME, which runs every encoder there. SMALL is a bundle of
+    the recipe `small`. Each peer runs BUNDLE's encoders, so all have the same decoding, reading of words, batches and
+    head. OpenVINO is tried if it and NNCF are installed, which they are not by default.
+    """
     torch.set_num_threads(1)  # The scorer runs a batch on each core.
-    folder.mkdir(parents=True, exist_ok=True)
-    whole = Workspace(root)
-    assert Manifest.load(whole.bundle).image_beside_text
-    posts = posts_of(data, whole, "test")
-    report("eanbs, small", Detector.load(Workspace(small).bundle, "cpu"), posts)
-    report("eanbs", Detector.load(whole.bundle, "cpu"), posts)
-    for title, detector in peers(whole, data, folder):
+    assert Detector.load(bundle, lazy=True).manifest.image_beside_text, "BUNDLE skips its image encoder."
+    workspace = Workspace(bundle.parent)
+    posts = posts_of(data, workspace, "test")
+    report("eanbs, small", Detector.load(small, "cpu"), posts)
+    report("eanbs", Detector.load(bundle, "cpu"), posts)
+    for title, detector in peers(workspace, data, folder):
         report(title, detector, posts)
 
 
+def texts(data: Data, folder: Folder, python: Program):
+    """Texts alone, from a file to scores, beside what a user would assemble from the same encoder and scikit-learn.
+
+    DIR is that of `benchmarks.speed first-run`, which has trained on 1,000 posts of covid2021. PYTHON is that of
+    another environment, with sentence-transformers[onnx,openvino], fastembed and pandas, since they need an older
+    transformers. Each peer learns from the posts that our model learnt from, and all score covid2021/test.csv.
+    """
+    workspace = Workspace(folder / "now/texts")
+    learnt = pl.read_parquet(workspace.splits).filter(pl.col("split") != "test")["id"]
+    posts = read_strings(folder / "texts.csv")
+    posts.filter(pl.col("id").is_in(learnt.implode())).write_csv(training := folder / "learnt.csv")
+    table, out = folder / "to score.csv", folder / "text scores.csv"
+    commands = {"eanbs": (EANBS, "score", table, "--model", workspace.bundle, "--out", out)}
+    weights = find_weights(Text().encoder, folder, "text.encoder").path
+    for peer, title in TEXT_PEERS.items():
+        program = (python, "-P", Path(__file__).with_name("text_peer.py"), peer, folder / "text peers")
+        if not (folder / f"text peers/{peer}.joblib").exists():
+            measure(*program, "fit", training, weights)
+        commands[title] = (*program, "score", table, out)
+    test = pl.read_csv(data / "covid2021/test.csv")
+    for title, command in commands.items():
+        one, many = measure_one_and_all(test, table, *command)
+        rate = len(test) / (many.seconds - one.seconds)
+        auc = roc_auc_score(test["label"] == "fake", pl.read_csv(out)["p_fake"])
+        print(f"{title}: {many.seconds:.1f} s for {len(test):,}, {rate:.0f} posts/s after the start, AUC {auc:.3f}")
+
+
 if __name__ == "__main__":
-    main(*(Path(each).resolve() for each in sys.argv[1:]))
+    run_study(__doc__, runtimes, texts)

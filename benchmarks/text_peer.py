@@ -1,4 +1,4 @@
-"""One peer of `benchmarks.text_peers`, which runs this file in the peers' own environment."""
+"""One peer of `benchmarks.peers texts`, which runs this file in the peers' own environment."""
 
 import os
 import sys

@@ -21,7 +21,7 @@ MAX_MARKS = 1000
 """The number of latest marks to fit on, whatever their day. Older ones reach the model by retraining."""
 _SKETCH = 2048
 _PICTURE_WEIGHT = 0.5
-# These three were tuned by replaying desks on English feeds, with `benchmarks.replay`.
+# These three were tuned by replaying desks on English feeds, with `benchmarks.desk feeds`.
 _PENALTY = 8.0
 _SIGNAL_SCALE = 0.2
 _PRIOR_WEIGHT = 0.2

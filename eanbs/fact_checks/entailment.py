@@ -19,7 +19,7 @@ from eanbs.preprocessing.text.words import fold
 
 log = logging.getLogger(__name__)
 
-# `python -m benchmarks.fact_checks DATA DIR thresholds` shows what other values of these two find.
+# `python -m benchmarks.fact_checks thresholds DATA DIR` shows what other values of these two find.
 MIN_SIMILARITY = 0.4
 MIN_ENTAILMENT = 0.05
 _MIN_COVERAGE = 0.8

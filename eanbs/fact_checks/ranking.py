@@ -26,7 +26,7 @@ def columns_of(candidates: Candidates) -> NDArray[np.float64]:
 
 
 class Coefficients(BaseModel):
-    """`python -m benchmarks.fact_checks DATA DIR fit` writes these."""
+    """`python -m benchmarks.fact_checks fit DATA DIR` writes these."""
 
     weights: dict[str, float]
     """A candidate's score is the sum of its `COLUMNS` with these weights."""
