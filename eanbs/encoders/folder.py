@@ -102,11 +102,9 @@ class EncoderFolder:
         own_probes = {name: self.probes(name) for name in names}
         errors = self.contents.variant(precision).probe_errors
 
-        def load(name: str) -> Encoder | None:
+        def load(name: str) -> Runnable | None:
             graph = self.graph(name, device, precision)
-            identity = self._identity(name, device, precision)
-            encoder = Encoder(graph, device, precision, self._format(name), self.preprocessor, cache, identity)
-            return encoder if probes.passes(graph, own_probes[name], errors) else None
+            return graph if probes.passes(graph, own_probes[name], errors) else None
 
         with ThreadPoolExecutor(len(names)) as pool:
             # The graphs load in other threads while this one parses the tokenizers, which takes as long.
@@ -114,9 +112,9 @@ class EncoderFolder:
             for format in map(self._format, names):
                 if isinstance(format, TokenFormat):
                     self.preprocessor.tokenizer(format)
-            passed = {name: encoder for name, encoder in zip(names, loading, strict=True) if encoder}
+            passed = {name: graph for name, graph in zip(names, loading, strict=True) if graph}
         if len(passed) == len(names):
-            return passed
+            return {name: self._encoder(name, graph, device, precision, cache) for name, graph in passed.items()}
         problem = f"{precision} fails the probes of {self.path} on this machine."
         if not others and device == "cuda":
             raise NoCuda(f"it gives wrong numbers for the probes of {self.path} at {precision}")
@@ -139,7 +137,7 @@ class EncoderFolder:
     def _format(self, name: str) -> TokenFormat | PixelFormat:
         return COPY_PIXELS if name == COPY_ENCODER.name else self.contents.inputs.encoders[name]
 
-    def _identity(self, name: str, device: Device, precision: Precision) -> str:
+    def _encoder(self, name: str, graph: Runnable, device: Device, precision: Precision, cache: Cache) -> Encoder:
         format = self._format(name)
         path = self._graph_path(name, precision)
         files = [path.name, path.with_suffix(".weights").name, f"{name}.weights"]
@@ -147,4 +145,5 @@ class EncoderFolder:
             files.append(format.tokenizer_file)
         hashes = list(map(self.contents.files.get, files))
         code = code_hash(type(format).__module__, *(DECODING if isinstance(format, PixelFormat) else ()))
-        return digest(ascii((hashes, format, device, code, onnxruntime.__version__)).encode())
+        identity = digest(ascii((hashes, format, device, code, onnxruntime.__version__)).encode())
+        return Encoder(graph, device, precision, format, self.preprocessor, cache, identity)

@@ -86,10 +86,8 @@ class Matcher:
             index: The folder that `eanbs index` wrote.
         """
         matcher = cls(Path(index).resolve())
-        with ThreadPoolExecutor(1) as pool:
-            opening = pool.submit(matcher._current_search)
-            matcher._encoder  # noqa: B018  Loads it while the store opens.
-            opening.result()
+        matcher._encoder  # noqa: B018  Verifies the files, and loads it.
+        matcher._current_search()
         return matcher
 
     @cached_property

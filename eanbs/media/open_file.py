@@ -62,4 +62,4 @@ def open_file(file: ImageContent, side: int | None, with_frames: bool) -> Iterat
 
 
 def _key_of_pixels(image: Image.Image) -> str:
-    return f"{image.size} {digest(image.tobytes())}"
+    return f"{image.width}x{image.height}-{digest(image.tobytes())}"

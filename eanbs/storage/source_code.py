@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import threading
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     import grimp
 
 PACKAGES = ("eanbs", "eanbs_export")
+_parsing = threading.Lock()
+"""Some releases of Python 3.11 cannot parse in several threads at once."""
 
 
 def package_folder(package: str) -> Path:
@@ -39,7 +42,8 @@ def imported_files(modules: Iterable[str]) -> list[str]:
 @cache
 def code_hash(*modules: str) -> str:
     """Hash these modules' syntax trees, ignoring comments and docstrings."""
-    return digest("\n".join(_without_prose(source_file(module).read_bytes()) for module in modules).encode())
+    with _parsing:
+        return digest("\n".join(_without_prose(source_file(module).read_bytes()) for module in modules).encode())
 
 
 @cache

@@ -103,7 +103,8 @@ def ui(workspace, page):
 def test_the_assets_are_the_workspace_as_it_is(ui, workspace, page):
     with ui.running() as server:
         family = [server, *server.children(recursive=True)]
-        assert {each.laddr.ip for process in family for each in process.net_connections()} == {"127.0.0.1"}
+        pids = {process.pid for process in family}
+        assert {each.laddr.ip for each in psutil.net_connections() if each.pid in pids} == {"127.0.0.1"}
         ui.shows("assets/evaluate", "new_event_auc")  # `eanbs run` made it.
         with page.context.expect_page() as opened:
             page.get_by_role("link", name="Open the report").first.click(modifiers=["ControlOrMeta"])
