@@ -151,7 +151,7 @@ def test_a_sample_of_the_feed_stops_false_alarms_and_is_in_the_report(with_feed,
     page, card = with_feed.report.read_text(), with_feed.model_card.read_text()
     measured = json.loads(with_feed.metrics.read_text())["feed"]["posts"]
     assert measured == len(pl.read_parquet(with_feed.feed).filter(split="test"))
-    assert page.index("On the test split") < page.index(f"of {measured} held-back posts") < page.index("地 震 地")
+    assert page.index("On the test split") < page.index(f"of {measured} held-out posts") < page.index("地 震 地")
     assert "地 震 地" not in card
 
 
