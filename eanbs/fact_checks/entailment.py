@@ -105,7 +105,7 @@ def swaps_a_detail(post: str, passage: str, claim: str, title: str) -> bool:
     """Tell whether a passage has another number or name in place of one of the claim's, which the model often misses.
 
     A name takes another's place if both follow the same word. On the training posts of CheckThat!, this rejects 4% of
-    the right matches, 86% of those with an altered number, and half of those with an altered place.
+    the right matches, 82% of those with an altered number, and half of those with an altered place.
     """
     check = f"{claim} {title}"
     if numbers_in(claim) - numbers_in(post) and numbers_in(passage) - numbers_in(check):

@@ -56,7 +56,8 @@ def match_snapshot(
             own = [cells[post] for post in table["post"].to_pylist()]
             yield carried.append_to(table.drop_columns("post"), own).replace_schema_metadata()
 
-    job = _MatchChunk(Matcher(index.resolve()), index_version(index), hash_file(COEFFICIENTS), detector)
+    version = f"{index_version(index)} {hash_file(COEFFICIENTS)}"
+    job = _MatchChunk(Matcher(index.resolve(), version), version, detector)
     run_job(job, posts, _output(out, None if detector else keep), scheduler, finish)
     log.info("Wrote %s: %s of %s posts state a checked claim.", out, f"{flagged:,}", f"{len(posts):,}")
     return flagged
@@ -72,7 +73,7 @@ def _output(path: Path, keep: Sequence[str] | None) -> Output:
 class _MatchChunk:
     matcher: Matcher = field(repr=False)
     version: str
-    coefficients: str
+    """That of the index and of the coefficients."""
     detector: Detector | None
 
     def __call__(self, chunk: list[Post], on_post: Callable[[], object] = lambda: None) -> pa.Table:
@@ -82,6 +83,6 @@ class _MatchChunk:
         for own in matcher.match_posts(chunk, examiner):
             matches.append(own)
             on_post()
-        if (matcher.version, hash_file(COEFFICIENTS)) != (self.version, self.coefficients):
+        if f"{matcher.version} {hash_file(COEFFICIENTS)}" != self.version:
             raise EanbsError(f"{matcher.folder} is not the index that this job started with. Run the job again.")
         return as_rows((post.id for post in chunk), matches).replace_schema_metadata({"posts": str(len(chunk))})

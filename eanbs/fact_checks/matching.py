@@ -68,15 +68,15 @@ class Matcher:
         Matcher.load("index").match("The reservoir was poisoned!")[0].claim
     """
 
-    def __init__(self, folder: Path) -> None:
-        """Name an index, which is loaded on first use."""
-        self.folder, self._lock = folder, threading.RLock()
+    def __init__(self, folder: Path, key: str = "") -> None:
+        """Name an index, which is loaded on first use. Pickled copies share what they load if their `key` is equal."""
+        self.folder, self._key, self._lock = folder, key, threading.RLock()
         self._coefficients = Coefficients.model_validate_json(COEFFICIENTS.read_bytes())
         self._search: Search | None = None
         self._file: int | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return once_per_process, (Matcher, self.folder)
+        return once_per_process, (Matcher, self.folder, self._key)
 
     @classmethod
     def load(cls, index: str | os.PathLike[str]) -> "Matcher":
@@ -188,15 +188,17 @@ class Matcher:
         Args:
             texts: Raw texts. One that is empty after cleaning gets no match.
         """
+        with self._lock:  # Only one thread loads them.
+            encoder, confirmer = self._encoder, self._confirmer
         prepared = list(map(readable, texts))
         matches: dict[str, list[Match]] = {text: [] for text in prepared}
         for batch in batched(filter(None, matches), _AT_ONCE):
-            vectors = self._encoder.unit_vectors(batch)
+            vectors = encoder.unit_vectors(batch)
             with self._lock:
                 search = self._current_search()
                 candidates = zip(batch, search.candidates(batch, vectors), strict=True)
                 best = [(text, *match) for text, own in candidates for match in self._best(own, search.store)]
-            relations = self._confirmer.relations(best)
+            relations = confirmer.relations(best)
             for (text, check, similarity), relation in zip(best, relations, strict=True):
                 matches[text].append(_as_match(check, similarity, relation))
         return [matches[text] for text in prepared]

@@ -25,7 +25,7 @@ _TAG = re.compile(r"[#@](\w+)")
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d)|_")
 _ORNAMENTS = re.compile("[\u0640\u064b-\u065f]")
 _THOUSANDS = re.compile(r"(?<=\d)[,.](?=\d{3}\b)")
-_NUMBER = re.compile(r"\d+(?:[,. ]\d{3}\b)*")
+_NUMBER = re.compile(r"\d{1,3}(?:(?:,\d\d)*[,. ]\d{3}\b)+|\d+")
 _GAP_WITHOUT_SPACES = re.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 _PAIR_OF_SIGNS = re.compile("(?=([\u3040-\u30ff\u3400-\u9fff]{2}))")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -62,8 +62,8 @@ class Ngrams:
 
 
 def numbers_in(text: str) -> set[str]:
-    """Return a text's numbers in ASCII digits, without thousands separators."""
-    return {re.sub(r"\D", "", number) for number in _NUMBER.findall(fold(text))}
+    """Return the significant digits of a text's numbers, so that 10k equals 10,000, and 05 equals 5."""
+    return {re.sub(r"\D", "", number).strip("0") for number in _NUMBER.findall(fold(text))}
 
 
 def stems(words: list[str]) -> list[str]:

@@ -60,6 +60,6 @@ def once_per_process(make: Callable[..., Result], *arguments: Hashable) -> Resul
     return _made(os.getpid(), make, *arguments)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=2)  # A job may need a detector and a matcher.
 def _made(process: int, make: Callable[..., Any], *arguments: Hashable) -> Any:
     return make(*arguments)

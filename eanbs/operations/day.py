@@ -71,9 +71,8 @@ class Day(ExitStack):
 
     def _detector(self, release: Release) -> Detector:
         """Return a detector that also caches the image results (stills or OCR text) that later steps need."""
-        detector = Detector.load(
-            release.bundle, chosen_device(), fake_share=self.settings.fake_share, lazy=True
-        ).only_for(self.posts)
+        detector = Detector.load(release.bundle, chosen_device(), fake_share=self.settings.fake_share, lazy=True)
+        detector = detector.only_for(self.posts)
         if self.settings.desk and len(self.posts) <= addition.MAX_POSTS:
             return detector.sharing("stills")
         return detector.sharing("words" if self.settings.desk or self.settings.fact_checks else "nothing")
@@ -169,7 +168,9 @@ def add_day_to_desk(day: Day, release: Release) -> int:
     if not scores["id"].equals(listed.filter(~pl.col("is_forgotten"))["id"]):
         raise EanbsError(f"The scores of {day.name} are not those of its posts. Score the day again.")
     is_added = scores["p_fake"].fill_null(0).rank("ordinal", descending=True) <= addition.MAX_POSTS
-    detector = day.detector(release)
+    if (detector := day.detector(release)).shares != "stills":
+        day.detector.cache_clear()  # Free its memory, since the desk must load another.
+        detector = detector.sharing("stills")
     tools = Tools.of(detector, None)
     if settings.fact_checks:
         with suppress(EanbsError):  # The index's own step reports this error.

@@ -19,7 +19,6 @@ from eanbs.evaluation.measuring import measure_bundle, score_curated, workspace_
 from eanbs.metrics.records import Metrics
 from eanbs.operations.releases import Release, Releases
 from eanbs.runtime import PARITY
-from eanbs.scoring.detector import Detector
 from eanbs.storage.hashing import hash_file
 from eanbs.training import baselines
 from eanbs.workspace import Workspace
@@ -81,7 +80,7 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
 
     detector = workspace_detector(candidate.bundle)
     rivals = {"tfidf": baselines.tfidf(posts.filter(is_training_post(params)), fair)}
-    scores = _score(detector, fair, shards)
+    scores = _score(candidate, fair, shards)
     if len(fair) > len(labelled):  # Must also pass on labelled posts alone, not just separate them from the feed.
         alone = {"tfidf": rivals["tfidf"][: len(labelled)]}
         compare(
@@ -90,7 +89,7 @@ def _judge(workspace: Workspace, params: Params, candidate: Release, current: Re
             evidence | {"unseen_feed_posts": 0},
         )
     if current:
-        rivals["current"] = _score(workspace_detector(current.bundle), fair, shards)["p_fake"].to_numpy()
+        rivals["current"] = _score(current, fair, shards)["p_fake"].to_numpy()
     earlier_loss = json.loads(current.record.read_bytes()).get("loss", 0.0) if current else 0.0
     return compare(measure_bundle(detector, fair, scores, rivals).metrics, earlier_loss, evidence)
 
@@ -147,6 +146,7 @@ def posts_new_to_both(posts: pl.DataFrame, workspace: Workspace, current: Releas
     return fair.filter(~pl.col("group").is_in(fair["group"].filter(traced).implode()))
 
 
-def _score(detector: Detector, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
+def _score(release: Release, posts: pl.DataFrame, shards: Shards) -> pl.DataFrame:
     """Score posts. An unscorable post gets 0.5, so that a model gains nothing from lower coverage."""
-    return score_curated(detector, posts, shards).with_columns(pl.col("p_fake").fill_null(0.5))
+    scores = score_curated(workspace_detector(release.bundle), posts, shards)
+    return scores.with_columns(pl.col("p_fake").fill_null(0.5))

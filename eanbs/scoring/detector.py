@@ -53,7 +53,7 @@ class Score:
     """Set if the picture seems to hold words of which OCR read none, or only some."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Detector:
     """Scores posts with a bundle. It can be pickled, and a copy refuses a bundle that has changed since.
 

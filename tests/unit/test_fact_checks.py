@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from dataclasses import asdict
 
@@ -249,3 +250,9 @@ def test_the_desks_search_folds_arabic(index, tmp_path):
         write_table(tmp_path / "a.csv", [{"text": text} for text in texts]), tmp_path / "desk", index=index
     )
     assert [len(desks.search(board, query)) for query in ("حوثي", "الحوثي", "2030")] == [4, 4, 1]
+
+
+def test_a_worker_shares_a_matcher_within_a_job_and_not_with_the_next_version(index):
+    first, again, later = (pickle.loads(pickle.dumps(Matcher(index, key))) for key in ("one", "one", "two"))
+    assert first is again is not later
+    assert later.match(CLAIMS["shark"])[0].claim == CLAIMS["shark"]

@@ -216,7 +216,7 @@ def test_evaluate_leaves_out_what_a_workspace_or_a_release_learnt(scratch, posts
     for bundle, measured in ((scratch.bundle, test_posts), (Releases(scratch).link, test_posts), (alone, 120)):
         result = evaluate_bundles(Source(path=str(posts)), [Detector.load(bundle, lazy=True)], tmp_path / "out")
         assert (result.posts, result.with_copies.posts) == (measured, 120)
-        assert ("figures here are too high" in (tmp_path / "out/report.html").read_text()) == (bundle == alone)
+        assert ("metrics are optimistic" in (tmp_path / "out/report.html").read_text()) == (bundle == alone)
     assert f"{120 - test_posts} posts are copies" in caplog.text
 
     table = write_table(tmp_path / "new.csv", [{"id": "again", "text": pl.read_csv(posts)["text"][0]}])
