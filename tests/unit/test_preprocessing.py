@@ -9,6 +9,9 @@ import pillow_heif
 import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFilter, ImageOps
+from tokenizers import AddedToken, Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
 from torchvision.transforms import v2
 
 from eanbs.encoders.table import IMAGENET_CROP
@@ -17,6 +20,7 @@ from eanbs.preprocessing.images import decoding, formats
 from eanbs.preprocessing.images.decoding import decode
 from eanbs.preprocessing.images.quality import QualityFilter, thumbprint
 from eanbs.preprocessing.text.cleaning import clean
+from eanbs.preprocessing.text.normaliser import prepend_cleaning
 from tests.helpers import encoded, picture
 
 PICTURE = picture(0)
@@ -157,3 +161,13 @@ def test_threads_together_hold_no_more_pixels_than_one_image_may_have(monkeypatc
     with ThreadPoolExecutor(8) as pool:
         counts = [count for count, _ in pool.map(decoding.with_decoded, [encoded(PICTURE)] * 8, [hold] * 8)]
     assert max(counts) <= 2
+
+
+@pytest.mark.parametrize("cleaning", ["light", "paper"])
+def test_a_tokenizer_whose_special_tokens_look_like_markup_still_works(cleaning, tmp_path):
+    tokenizer = Tokenizer(WordLevel({"<s>": 0, "shark": 1, "?": 2}, unk_token="?"))
+    tokenizer.pre_tokenizer = Whitespace()
+    tokenizer.add_special_tokens([AddedToken("<s>", normalized=True, special=True)])
+    tokenizer.save(str(path := tmp_path / "tokenizer.json"))
+    prepend_cleaning(path, cleaning, lower_case=False)
+    assert Tokenizer.from_file(str(path)).encode("<b>shark</b> 大桥 shark").ids == [1, 2, 1]

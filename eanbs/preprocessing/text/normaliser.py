@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from eanbs.preprocessing.text import repair
-from eanbs.preprocessing.text.cleaning import FULL_LINK, LINK_WITHOUT_SCHEME, Cleaning
+from eanbs.preprocessing.text.cleaning import FULL_LINK, LINK_WITHOUT_SCHEME, Cleaning, clean
 
 _ENTITIES = {"(?:amp;)+": "&", "lt;": "<", "gt;": ">", "quot;": '"', "(?:apos|#0?39|#x27);": "'", "nbsp;": " "}
 
@@ -30,6 +30,9 @@ def prepend_cleaning(tokenizer_file: Path, cleaning: Cleaning, lower_case: bool)
     steps += [{"type": "Lowercase"}] if lower_case else []
     settings = json.loads(tokenizer_file.read_bytes())
     settings["normalizer"] = {"type": "Sequence", "normalizers": [*steps, *filter(None, [settings["normalizer"]])]}
+    for token in settings["added_tokens"]:
+        # The normalisers also run on these. RoBERTa's <s> would become an empty token, on which `tokenizers` panics.
+        token["normalized"] &= clean(token["content"], cleaning) == token["content"]
     tokenizer_file.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
 
 
