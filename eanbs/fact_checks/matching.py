@@ -44,9 +44,16 @@ SCHEMA = pa.schema(
 
 @dataclass(frozen=True, slots=True)
 class Match:
+    """A fact-check that a post may be about. The fields from `rating` on, except `differs`, are the publisher's.
+
+    Example:
+        [match.url for match in matcher.match("The reservoir was poisoned!") if match.same_claim]
+    """
+
     fact_check: str
     """The fact-check's id."""
     similarity: float
+    """The probability that the post and the fact-check are about one thing."""
     same_claim: bool
     """The post states this very claim. It may do so to dispute it."""
     rating: str

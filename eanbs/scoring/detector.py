@@ -36,9 +36,18 @@ Status = Literal["ok", "no_image", "bad_image", "no_text", "unscorable"]
 
 @dataclass(frozen=True, slots=True)
 class Score:
+    """The result for one post.
+
+    Example:
+        detector.predict("A shark on the motorway!").verdict == "fake"
+    """
+
     p_fake: float | None
+    """The probability of fake at the training prevalence, whatever `fake_share` is. None if `unscorable`."""
     verdict: Verdict
+    """`fake`, `real`, or `review` where the model abstains."""
     status: Status
+    """`ok`, or what the post lacks."""
     agreement: float | None
     """The cosine of the image and the text. It is None unless both of SigLIP 2's towers have run."""
     image_problem: str | None

@@ -24,8 +24,9 @@ JUNK_FILES = (
     ".directory",
     "~$*",
     ".~lock.*",
+    ".#*",
 )
-"""Junk files that file managers and office programs leave in any folder that they open."""
+"""Junk files that file managers, office programs and editors leave in any folder that they open."""
 is_junk = re.compile("|".join(map(fnmatch.translate, JUNK_FILES))).match
 
 
@@ -45,7 +46,7 @@ def fingerprint(*paths: Path) -> str:
 
 def hash_listing(files: Iterable[ListedFile]) -> str:
     hashes = (digest(ascii((name, status.st_size, status.st_mtime_ns)).encode()) for _, name, status in files)
-    return f"{sum(int(hashe, 16) for hashe in hashes) % 2**64:016x}"
+    return f"{sum(int(file_hash, 16) for file_hash in hashes) % 2**64:016x}"
 
 
 def file_identity(path: Path) -> int | None:

@@ -98,3 +98,14 @@ def test_a_file_managers_litter_makes_nothing_stale_and_a_new_picture_does(tmp_p
     for name, is_stale in ((".DS_Store", False), ("Thumbs.db", False), ("new.jpg", True)):
         (tmp_path / "images" / name).write_bytes(b"x")
         assert ("ingest" in json.loads(dvc(folder, "status", "--json", "ingest"))) == is_stale
+
+
+def test_a_plain_repro_reads_a_table_that_has_joined_its_folder(tmp_path, networks):
+    write_posts(tmp_path / "posts/monday.csv", 40, seed=0)
+    folder = init(tmp_path / "work", tmp_path / "posts", networks)
+    dvc(folder, "repro", "ingest")
+    before = pl.read_parquet(Workspace(folder).rows).height
+    (tmp_path / "posts/tuesday.csv").write_text("id,text,label\nlate,The bridge has closed,real\n")
+    (tmp_path / "posts/.#tuesday.csv").symlink_to("an editor's lock")
+    dvc(folder, "repro", "ingest")
+    assert pl.read_parquet(Workspace(folder).rows)["id"][before:].to_list() == ["late"]

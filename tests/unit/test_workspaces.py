@@ -13,6 +13,7 @@ import pytest
 from eanbs import EanbsError
 from eanbs.config import Params, Source
 from eanbs.curation import ingest
+from eanbs.desk.storage.folder import Desk
 from eanbs.workspace import CHECKS, Workspace
 from eanbs_orchestration import creation
 from eanbs_orchestration.definitions import for_workspace
@@ -84,6 +85,22 @@ def table(tmp_path):
 @pytest.mark.parametrize(("folder", "prefix"), [("work", "../"), (".", "")])
 def test_a_workspace_sits_beside_its_data(table, folder, prefix):
     assert ingest_dependencies(create(table.parent / folder, table)) == [f"{prefix}posts.csv", f"{prefix}img"]
+
+
+def test_a_folder_of_tables_is_a_dependency_in_place_of_its_images(table, tmp_path_factory):
+    workspace = create(tmp_path_factory.mktemp("far") / "work", table.parent)
+    assert ingest_dependencies(workspace) == [str(table), str(table.parent)]
+
+
+def test_a_folder_that_holds_the_workspace_is_no_dependency(table):
+    assert ingest_dependencies(create(table.parent / "work", table.parent)) == ["../posts.csv", "../img"]
+
+
+def test_a_folder_that_holds_a_desk_is_no_dependency(table, tmp_path_factory):
+    desk = Desk.make(table.parent / "desk")
+    sources = [Source(path=str(path)) for path in (table.parent, desk.folder)]
+    workspace = creation.create(tmp_path_factory.mktemp("far") / "work", sources, "small", {})
+    assert dvc_file.listed_data(workspace) == [str(table), str(table.parent / "img")]
 
 
 def test_a_workspace_inside_an_image_folder_is_refused(table):

@@ -55,9 +55,10 @@ def load_stages(workspace: Workspace) -> dict[str, Any]:
 
 
 def data_dependencies(workspace: Workspace, params: Params, surveys: Sequence[Survey]) -> list[str]:
-    """List what the stage `ingest` reads: the tables, the labelled images' folders and the split file."""
+    """List what the stage `ingest` reads: the tables, the folders of tables or labelled images, and the split file."""
     demo = [str(RELATIVE.demo_data)] if params.demo else []
-    paths = (path for survey in surveys for path in _source_paths(survey, workspace))
+    desks = [desk.folder for desk in desks_of(workspace, params).values()]
+    paths = (path for survey in surveys for path in _source_paths(survey, workspace, desks))
     sources = [portable(path, workspace) for path in paths if not path.is_relative_to(workspace.marks)]
     feed = [portable(table, workspace) for reader in feed_readers(workspace, params) for table in reader.tables]
     return [*demo, *dict.fromkeys(sources + feed), *_existing_files(workspace, params.split.file, forgotten.FILE)]
@@ -190,12 +191,14 @@ def _entry(stage: Stage, params: Params, users_files: list[str], checkout: bool)
     }
 
 
-def _source_paths(survey: Survey, workspace: Workspace) -> list[Path]:
-    """List a source's tables, and the fewest folders that hold its images but not the workspace."""
+def _source_paths(survey: Survey, workspace: Workspace, desks: Sequence[Path]) -> list[Path]:
+    """List a source's tables, and the fewest folders that hold its images and any new table, but not the workspace."""
     reader = survey.reader
     if is_remote(reader.path) or is_remote(reader.images.folder):
         raise EanbsError("Training reads local files. Copy the posts and their images here first.")
-    folders = set()
+    # A folder that holds the workspace or a desk changes all the time, so it cannot be a dependency.
+    is_at_rest = not any(inner.is_relative_to(reader.path.resolve()) for inner in (workspace.root, *desks))
+    folders = {reader.path.resolve()} if reader.path.is_dir() and is_at_rest else set()
     for folder in survey.image_folders:
         if workspace.root.is_relative_to(folder):
             raise EanbsError(
@@ -203,7 +206,7 @@ def _source_paths(survey: Survey, workspace: Workspace) -> list[Path]:
                 "outputs from the data. Put it outside that folder."
             )
         below_root = [each for each in (folder, *folder.parents) if reader.images.folder in each.parents] or [folder]
-        folders.add([each for each in below_root if not workspace.root.is_relative_to(each)][-1])
+        folders.add([each for each in below_root if not workspace.root.is_relative_to(each)][-1].resolve())
     outermost = [folder for folder in folders if not folders.intersection(folder.parents)]
     return [*reader.tables, *sorted(outermost)]
 
