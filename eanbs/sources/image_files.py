@@ -15,7 +15,6 @@ from eanbs.errors import EanbsError, Option
 from eanbs.post import ImageFile, ImageProblem, SpooledImage
 from eanbs.sources.files.locations import is_remote
 from eanbs.sources.image_cells import decode_data_uri, is_blank, is_data_uri, is_url, names_in_cell
-from eanbs.storage.changes import list_files
 from eanbs.storage.hashing import digest
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".heic", ".heif")
@@ -110,7 +109,11 @@ class ImageRoot:
             return None
         if is_remote(image):
             return self._remote_listing(image.parent).get(image.name)
-        return next(((status.st_size, status.st_mtime_ns) for _, _, status in list_files([image])), None)
+        try:
+            status = image.stat()
+        except OSError:
+            return None
+        return status.st_size, status.st_mtime_ns
 
 
 def _list_remote_folder(folder: Any) -> dict[str, str]:
