@@ -38,7 +38,7 @@ Device = Annotated[
 Precision = Annotated[Literal["auto", "fp32", "fp16", "int8"], typer.Option(help="auto is the fastest validated one.")]
 FakeShare = Annotated[
     float | None,
-    typer.Option(help="The expected prevalence of fakes, which sets the verdicts. [default: 0.02]"),
+    typer.Option(help="The expected prevalence of fakes, which sets the verdicts. If unstated, 0.02 is assumed."),
 ]
 
 

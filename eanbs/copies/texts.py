@@ -25,7 +25,7 @@ def normalised_text(text: str, cleaning: Cleaning = "light") -> str:
 
 
 def wording(text: str, cleaning: Cleaning = "light") -> str:
-    """Return a text's `normalised_text`, or an empty string if they are too short to be evidence of copying."""
+    """Return a text's `normalised_text`, or an empty string if that is too short to be evidence of copying."""
     words = normalised_text(text, cleaning)
     return words if len(words.encode()) >= MIN_BYTES else ""
 
@@ -51,9 +51,8 @@ def differ_in_content(one: str, other: str) -> bool:
 
 def have_distinct_passages(one: str, other: str) -> bool:
     """Tell whether each of two OCR texts has a passage that the other lacks, as two chats in one app do."""
-    letters = [
-        re.sub(r"\d", "", normalised_text(words)).encode() for words in (one, other)
-    ]  # A clock or a count may move.
+    # Digits are dropped, since a clock or a count may move.
+    letters = [re.sub(r"\d", "", normalised_text(words)).encode() for words in (one, other)]
     return _has_own_passage(*letters) and _has_own_passage(*reversed(letters))
 
 

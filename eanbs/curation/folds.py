@@ -48,7 +48,7 @@ def has_no_copy_in(training: pl.DataFrame) -> pl.Expr:
     Near-duplicates can cross splits if events share an image, or a text cluster exceeds the group size limit.
     """
     copies = (pl.col(name).is_in(training[name].drop_nulls().unique().implode()) for name in ("picture", "wording"))
-    return ~pl.any_horizontal(copy.fill_null(False) for copy in copies)
+    return ~pl.any_horizontal(is_copy.fill_null(False) for is_copy in copies)
 
 
 def groups_per_label(posts: pl.DataFrame) -> int:

@@ -118,7 +118,7 @@ def evaluate_bundles(
                 copies_of_training_posts(detector.bundle, table.posts, table.stills, revision, table.still)
                 for detector in detectors
             ]
-            known = [copy for copy in copies if copy is not None]
+            known = [is_copy for is_copy in copies if is_copy is not None]
             table = replace(table, posts=table.posts.with_columns(seen=pl.any_horizontal(False, *known), **columns))
             detectors = [replace(each, fake_share=fake_share or observed_prevalence(table.posts)) for each in detectors]
             scores = [
@@ -133,7 +133,7 @@ def _write_report(
     detectors: Sequence[Detector],
     source: Path,
     folder: Path,
-    knows_learnt: bool,
+    knows_training_posts: bool,
     analyses: Analyses,
 ) -> Evaluation:
     posts = table.posts.with_columns(other=scores[1]["p_fake"]) if len(detectors) == 2 else table.posts
@@ -161,12 +161,14 @@ def _write_report(
     about["Posts"] = source.name + (f", without {left_out:,} rows that have no label or no score" if left_out else "")
 
     manifest = detectors[0].manifest
-    report = Report(detectors[0].model, new_posts, evaluation, about, manifest.encoders, manifest.policy, knows_learnt)
+    report = Report(
+        detectors[0].model, new_posts, evaluation, about, manifest.encoders, manifest.policy, knows_training_posts
+    )
     replace(report, other_name=other_name, by_column=analyses.by).write(folder / "report.html", table.image)
     write_text(folder / "metrics.json", evaluation.model_dump_json(indent=1))
     if copies := len(first.posts) - len(new_posts):
         log.warning("%s posts are copies of posts that a model was trained on, and are left out.", f"{copies:,}")
-    if not knows_learnt:
+    if not knows_training_posts:
         log.warning("A bundle outside its workspace or release cannot tell if it was trained on these posts.")
     auc = "no AUC, since they lack a label" if evaluation.auc is None else f"an AUC of {evaluation.auc:.3f}"
     log.info("On %s posts the model has %s. %s", f"{evaluation.posts:,}", auc, about.get("Difference", ""))

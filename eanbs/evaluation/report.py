@@ -37,7 +37,7 @@ class Report:
     """The lines at the top of the page, which name the model and the data."""
     encoders: dict[str, Origin]
     policy: Policy
-    knows_learnt: bool = True
+    knows_training_posts: bool = True
     """Whether near-duplicates of the training posts could be identified and left out."""
     feed: pl.DataFrame | None = None
     """Scored, held-out posts of the feed."""

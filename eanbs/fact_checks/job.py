@@ -77,8 +77,8 @@ class _MatchChunk:
     detector: Detector | None
 
     def __call__(self, chunk: list[Post], on_post: Callable[[], object] = lambda: None) -> pa.Table:
-        reads_words = self.detector and self.detector.manifest.inputs.reads_words
-        matcher, examiner = self.matcher, self.detector.engine().examiner if self.detector and reads_words else None
+        matcher, detector = self.matcher, self.detector
+        examiner = detector.engine().examiner if detector and detector.manifest.inputs.reads_words else None
         matches = []
         for own in matcher.match_posts(chunk, examiner):
             matches.append(own)

@@ -64,8 +64,8 @@ class Segment:
 
     @classmethod
     def of(cls, features: Mapping[int, CheckFeatures]) -> "Segment":
-        sizes = np.array([len(feature.grams) for feature in features.values()], np.int32)
-        hashes = np.concatenate([feature.grams for feature in features.values()]) % 2**BITS
+        sizes = np.array([len(check.grams) for check in features.values()], np.int32)
+        hashes = np.concatenate([check.grams for check in features.values()]) % 2**BITS
         pairs = np.sort(hashes.astype(np.uint64) << 16 | np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes))
         grams, starts = np.unique(pairs >> 16, return_index=True)
         vectors = np.stack([each.vectors for each in features.values()]).astype(np.float32).mean(1).astype(np.float16)

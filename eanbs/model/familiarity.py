@@ -18,7 +18,7 @@ class Familiarity(nn.Module):
     def __init__(self, features: Sequence[Feature], modalities: Sequence[Modality]) -> None:
         super().__init__()
         vectors = vector_features(features)
-        self.features = {name: next(vector for vector in vectors if vector.case == name) for name in modalities}
+        self.features = {name: next(feature for feature in vectors if feature.case == name) for name in modalities}
         # Unused rows stay zero.
         zeros = {name: torch.zeros(MAX_CENTRES, feature.width) for name, feature in self.features.items()}
         self.centres = nn.ParameterDict(zeros).requires_grad_(False)

@@ -59,7 +59,7 @@ class Predictor(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:  # → p_fake (B,)
         inputs = self._shown(inputs)
-        network = torch.stack([network(inputs) for network in self.networks]).mean(0)
+        network = torch.stack([member(inputs) for member in self.networks]).mean(0)
         ridge = self.ridge(inputs) if self.ridge else {}
         logits = {
             case: stacker.network * network + stacker.ridge * ridge[case] + stacker.bias

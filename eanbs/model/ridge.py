@@ -78,7 +78,7 @@ class Ridge(nn.Module):
 
     def forward(self, inputs: Inputs) -> dict[str, Tensor]:  # → (B,) for each case
         blocks = self.vectors(inputs)
-        (buckets, shares) = token_ngrams(inputs)
+        buckets, shares = token_ngrams(inputs)
         idf = look_up(self.idf, buckets)
         ngrams = idf * shares / (idf.square() * shares).sum(1, keepdim=True).clamp(min=1e-6).sqrt()
 

@@ -68,13 +68,13 @@ class HeldFile:
     @property
     def holds_posts(self) -> bool:
         """Whether this is a table of posts. In DVC's cache it must have our columns, as the user's may be there too."""
-        is_ours = self.kind == "marks" or any(self.has_columns(*column) for column in _OWN_COLUMNS)
+        is_ours = self.kind == "marks" or any(self.has_columns(*columns) for columns in _OWN_COLUMNS)
         return self.has_columns("id", "text") and (is_ours or not self.is_cached)
 
     @property
     def naming_columns(self) -> list[str]:
         """List the columns that identify posts, if this is one of our tables without a text column."""
-        is_ours = not self.has_columns("text") and any(self.has_columns(*text) for text in _WITHOUT_TEXTS)
+        is_ours = not self.has_columns("text") and any(self.has_columns(*columns) for columns in _WITHOUT_TEXTS)
         return [name for name in ("id", "key") if is_ours and self.has_columns(name)]
 
     @property

@@ -20,7 +20,7 @@ from eanbs.storage.files import atomic_path, flush_to_disk, reporting_a_full_dis
 from eanbs.storage.hashing import hash_file
 from eanbs.workspace import Workspace
 
-_SMALLEST = 2**16
+_MIN_LINKED_BYTES = 2**16
 _WRITABLE = 0o222
 
 
@@ -161,7 +161,7 @@ class StoredFiles:
     def __init__(self, folders: Iterable[Path]) -> None:
         self._by_size: dict[int, dict[int, Path]] = defaultdict(dict)
         for path, _, status in list_files(folders):
-            if status.st_size >= _SMALLEST and not status.st_mode & _WRITABLE:
+            if status.st_size >= _MIN_LINKED_BYTES and not status.st_mode & _WRITABLE:
                 self._by_size[status.st_size][status.st_ino] = Path(path)
 
     def link_or_copy(self, source: str, target: str) -> None:

@@ -144,7 +144,7 @@ def _unfitted(training: Dataset, cases: Sequence[Case]) -> tuple[Ridge, dict[str
     # The square root of the IDF keeps some weight on common tokens, such as punctuation.
     idf = (frequency >= 2) * np.sqrt(1 + np.log(len(training) / frequency.clip(1)))
     ridge.idf[:] = torch.from_numpy(idf)
-    blocks = {name: _Linear(torch.cat([vector[name] for vector in vectors]).numpy()) for name in ridge.vectors.widths}
+    blocks = {name: _Linear(torch.cat([batch[name] for batch in vectors]).numpy()) for name in ridge.vectors.widths}
     blocks["quadratic"] = _Quadratic(blocks["text_vector"].x)
     blocks["ngrams"] = _Linear(normalize(present @ sparse.diags(ridge.idf.numpy())))
     return ridge, blocks

@@ -74,7 +74,7 @@ def run(workspace: Workspace, params: Params) -> Summary:
         "feed_posts": len(trained_on) - len(trained_on.labelled()),
         "networks": len(folds),
         "held_out_auc": {case: measure_posts(table.filter(case=case, is_feed=False)).auc for case in held_out_cases},
-        "encoders": {worth.name: worth.runs for worth in record.encoders},
+        "encoders": {ablation.name: ablation.runs for ablation in record.encoders},
         "new_event_auc": record.new_event and record.new_event.auc,
         "block_weights": {name: round(weight, 3) for name, weight in weights.get(cases[0], {}).items()},
         "device": training_device().type,
@@ -113,15 +113,15 @@ def _describe_encoders(
     predictor: Predictor, gains: dict[AblationSet, AucGain | None], description: FeatureDescription, params: Params
 ) -> list[EncoderAblation]:
     """Describe when scoring runs each encoder of `image.encoder`, the costliest first."""
-    read, worths = {feature.name for feature in predictor.features}, []
+    read, ablations = {feature.name for feature in predictor.features}, []
     for row in sorted(image_encoder_rows(params.image.encoder), key=lambda row: row.modality != "image"):
-        worth = EncoderAblation(
+        ablation = EncoderAblation(
             name=row.name, modality=row.modality, operations=description.operations.get(row.name, 0)
         )
-        worth.gains = gains
+        ablation.gains = gains
         if not read.intersection(row.outputs):
-            worth.runs = "never"
+            ablation.runs = "never"
         elif row.modality == "image" and not predictor.config.image_beside_text:
-            worth.runs = "picture_alone"
-        worths.append(worth)
-    return worths
+            ablation.runs = "picture_alone"
+        ablations.append(ablation)
+    return ablations

@@ -157,11 +157,10 @@ def test_copies_do_not_narrow_an_interval():
     ],
 )
 def test_the_conclusion_needs_a_lead_beyond_the_noise(over_majority, over_tfidf, expected):
-    paired_differences = (
+    paired_differences = [
         {metric: Interval(low=low, high=low + 0.05) for metric in ("auc", "macro_f1")}
         for low in (over_majority, over_tfidf)
-    )
-    paired_differences = list(paired_differences)
+    ]
     assert conclude(*paired_differences, groups_per_label=30) == expected
     assert conclude(*paired_differences, groups_per_label=2) in ("too_few", "not_useful")
     assert conclude(*paired_differences, groups_per_label=30, is_less_accurate=True) in ("only_ranks", "not_useful")

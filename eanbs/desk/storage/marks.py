@@ -108,8 +108,11 @@ class Marks:
     def import_marks(self, marks: Iterable[tuple[str, Mark]]) -> int:
         """Import marks, unless their reviewer has one as recent on that item. Return the number imported."""
         query = "SELECT 1 FROM marks WHERE item = ? AND person = ? AND at >= ?"
-        ask = self._db.execute
-        new = [(item, mark) for item, mark in marks if not ask(query, [item, person_of(mark.who), mark.at]).fetchone()]
+        new = [
+            (item, mark)
+            for item, mark in marks
+            if not self._db.execute(query, [item, person_of(mark.who), mark.at]).fetchone()
+        ]
         self._insert(new)
         return len(new)
 

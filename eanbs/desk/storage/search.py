@@ -33,7 +33,7 @@ def spellings_of(query: str) -> list[list[str]]:
         elif words:
             letters = " ".join(word for word in words if word[0].isalnum())
             prefixes = _PREFIXES.get(unicodedata.name(words[0][0], "").partition(" ")[0], [])
-            parts += [[letters, *(searchable(prefixe + letters) for prefixe in prefixes)]] if letters else []
+            parts += [[letters, *(searchable(prefix + letters) for prefix in prefixes)]] if letters else []
             parts += [[word] for word in words if not word[0].isalnum()]
     return parts
 
@@ -73,4 +73,5 @@ def find_items(db: sqlite3.Connection, query: str) -> list[int]:
 
 
 def stills_of(db: sqlite3.Connection, file: str) -> list[sqlite3.Row]:
+    """Return the keys and embeddings of a file's stills. `StillStore.of_file` would read their JPEGs too."""
     return db.execute("SELECT key, embedding FROM stills WHERE file = ? ORDER BY number", [file]).fetchall()

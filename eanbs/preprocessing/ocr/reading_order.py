@@ -56,7 +56,7 @@ def _rows_in_columns(rows: list[list[_Line]]) -> int:
         block, count = block + rows[count], count + 1
     side_by_side = sum(len(_columns(row)) > 1 for row in rows[:count])
     lengths = ([(line.across[1] - line.across[0]) / line.height for line in column] for column in _columns(block))
-    return count if side_by_side > 1 and any(np.median(length) >= _PROSE_LENGTH for length in lengths) else 0
+    return count if side_by_side > 1 and any(np.median(column) >= _PROSE_LENGTH for column in lengths) else 0
 
 
 def _is_one_row(lines: list[_Line]) -> bool:

@@ -90,8 +90,8 @@ class Edges:
         """Return the anticlockwise deskew angle in degrees, which gives the sharpest row projection profile."""
         rows, columns = (each[:: len(each) // 1500 + 1] for each in np.nonzero(self._strong))
         heights = np.outer(np.cos(_TILTS), rows) - np.outer(np.sin(_TILTS), columns) + sum(self.grey.shape)
-        counts = (np.bincount((height / 2).astype(int), minlength=4) for height in heights)
-        return float(np.degrees(_TILTS[np.argmax([np.square(count[2:] - count[:-2]).sum() for count in counts])]))
+        counts = (np.bincount((at_tilt / 2).astype(int), minlength=4) for at_tilt in heights)
+        return float(np.degrees(_TILTS[np.argmax([np.square(bins[2:] - bins[:-2]).sum() for bins in counts])]))
 
 
 def turned(image: Image.Image, degrees: float) -> Image.Image:

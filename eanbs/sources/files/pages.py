@@ -43,9 +43,8 @@ def _contents(value: dict[str, Any], is_post: IsPost) -> list[Any] | None:
         return next((each for each in usual if each in of_posts and _has_id(each[0])), None) if may_be_page else None
     if has_single_post:
         return _with_includes([value["data"]], value)
-    if chats := query_path(
-        "[chats.list, left_chats.list][] | [?messages]", value
-    ):  # Telegram exports a whole account so.
+    # Telegram's export of a whole account.
+    if chats := query_path("[chats.list, left_chats.list][] | [?messages]", value):
         return [
             each | {"in_chat": chat.get("id")} for chat in chats for each in query_path("messages[?id]", chat) or ()
         ]

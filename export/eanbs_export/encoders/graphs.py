@@ -51,7 +51,7 @@ def _exported(module: nn.Module, example: dict[str, Tensor], outputs: Sequence[s
         tuple(example.values()),
         input_names=list(example),
         output_names=list(outputs),
-        dynamic_shapes=tuple(dict.fromkeys(axe, torch.export.Dim.DYNAMIC) for axe in axes),
+        dynamic_shapes=tuple(dict.fromkeys(of_input, torch.export.Dim.DYNAMIC) for of_input in axes),
         opset_version=POOLING_OPSET if has_pooling else OPSET,
         verbose=False,
     )

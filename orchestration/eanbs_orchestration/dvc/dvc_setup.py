@@ -71,7 +71,7 @@ def check_sources(surveys: Sequence[Survey], params: Params) -> None:
         survey.require_right_image_root()
     if not params.demo:
         meanings = [label_meanings(survey.labels, survey.reader.source) for survey in surveys]
-        require_both_labels((label for meaning in meanings for label in meaning.values()), "post")
+        require_both_labels((label for of_source in meanings for label in of_source.values()), "post")
 
 
 def prepare_machine(workspace: Workspace) -> None:

@@ -63,7 +63,7 @@ def count_fresh(workspace: Workspace, stages: Sequence[Stage], seconds: float | 
     if result.returncode:
         raise EanbsError(f"dvc status failed: {result.stderr.strip()[-300:]}")
     stale = list(json.loads(result.stdout))
-    # `dvc status` misses a table added to a folder, or a desk created, since dvc.yaml was written.
+    # `dvc status` misses a new desk, and a new table in a folder that could not be made a dependency.
     params = Params.load(workspace.params)
     desks = (desk.folder / MARKS_TABLE for desk in desks_of(workspace, params).values())
     tables = {dvc_file.portable(each, workspace) for each in (*dvc_setup.source_tables(workspace, params), *desks)}
